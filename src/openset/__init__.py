@@ -1,0 +1,42 @@
+"""Show it what you know; for each new sample it answers a known class or ``unknown``.
+
+The names in ``__all__`` are the whole public Python interface. They load on first use, so that
+the command line starts without scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from openset.base.errors import OpensetError, OpensetWarning
+    from openset.estimators import OneClassDetector, OpenSetClassifier, load
+    from openset.model.verdict import Verdict
+
+__version__ = "0.1.0"
+__all__ = [
+    "OneClassDetector",
+    "OpenSetClassifier",
+    "OpensetError",
+    "OpensetWarning",
+    "Verdict",
+    "load",
+]
+
+_HOMES = {
+    "OneClassDetector": "estimators",
+    "OpenSetClassifier": "estimators",
+    "OpensetError": "base.errors",
+    "OpensetWarning": "base.errors",
+    "Verdict": "model.verdict",
+    "load": "estimators",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'openset' has no attribute {name!r}")
+    return getattr(import_module(f"openset.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

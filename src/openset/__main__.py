@@ -1,0 +1,3 @@
+from openset.cli import main
+
+main()

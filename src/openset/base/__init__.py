@@ -1,0 +1,1 @@
+"""Errors, progress, threads and safe writing: what every other layer uses."""

@@ -1,0 +1,41 @@
+"""The zip container of model files and cached exports, and the arrays inside it."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from openset.base.arrays import Array
+from openset.base.atomic import replacing
+
+# Members are written uncompressed. This much growth still admits a file that was zipped again.
+_MOST_GROWTH = 20
+
+
+def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
+    """Equal members give equal bytes: no clock time is recorded."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in members.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, content)
+
+
+def read_archive(path: Path) -> dict[str, bytes]:
+    """Every member, each checked against its checksum. Nothing is extracted to disk."""
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
+        if sum(entry.file_size for entry in entries) > _MOST_GROWTH * path.stat().st_size:
+            raise ValueError(f"it expands to over {_MOST_GROWTH} times its size")
+        return {entry.filename: archive.read(entry) for entry in entries}
+
+
+def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
+    # safetensors silently scrambles an array that is not C-contiguous.
+    return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()})
+
+
+def unpack_arrays(content: bytes) -> dict[str, Array]:
+    return safetensors.numpy.load(content)

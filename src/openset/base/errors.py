@@ -1,0 +1,46 @@
+"""What openset raises and warns."""
+
+import warnings
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class OpensetError(ValueError):
+    """A request that openset refuses. The message names the cause and the remedy."""
+
+
+class UnreadableError(OpensetError):
+    """One input cannot be read; the others can go on."""
+
+
+class OpensetWarning(UserWarning):
+    """The work went on, but the result may not be what the user meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, OpensetWarning, stacklevel=2)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names for a one-line message, cut short when there are many."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def cause_of(error: BaseException) -> str:
+    """Another library's exception as a clause of a one-line message."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        place = ".".join(str(part) for part in first["loc"])
+        text = first["msg"].removeprefix("Value error, ")
+        return f"{place}: {text}" if place else text
+    lines = str(error).strip().splitlines()
+    return lines[0][:200].rstrip(".:") if lines else type(error).__name__

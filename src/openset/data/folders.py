@@ -1,0 +1,116 @@
+"""Finding the images in folders, and the classes that folders stand for."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from openset.base.errors import OpensetError, cause_of, counted, listed, warn
+from openset.data.formats import is_image
+
+_CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
+
+
+@dataclass
+class Found:
+    """Images in sorted order, with the class folder of each where there are classes."""
+
+    paths: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+def name_key(name: object) -> str:
+    """Equal for names that differ only in how a file system spells accents."""
+    return unicodedata.normalize("NFC", str(name))
+
+
+def find_inputs(arguments: Sequence[str]) -> Found:
+    """The images under each folder, and every other argument as it was given."""
+    if not any(os.path.lexists(argument) for argument in arguments):
+        raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
+    found = Found()
+    for argument in arguments:
+        if Path(argument).is_dir():
+            _walk(argument, (), found)
+        else:
+            found.paths.append(argument)
+    if not found.paths:
+        raise _no_images(listed(arguments), found)
+    return Found(sorted(set(found.paths)), skipped=found.skipped)
+
+
+def find_classes(folder: str, only: Sequence[str] | None = None, *, pooled: bool = False) -> Found:
+    """Subfolders are classes; a folder of files alone is one class named after it.
+
+    With ``pooled`` the labels only say where each image lay, so loose images are welcome beside
+    subfolders.
+    """
+    if not Path(folder).is_dir():
+        cause = "is not a folder" if Path(folder).exists() else "does not exist"
+        raise OpensetError(f"{folder} {cause}; give a folder of images or of class folders")
+    found = Found()
+    subfolders = _walk(folder, (), found)
+    if not found.paths:
+        raise _no_images(folder, found)
+    parts = {path: Path(path).relative_to(folder).parts for path in sorted(found.paths)}
+    labels = {path: part[0] for path, part in parts.items() if len(part) > 1}
+    loose = [path for path in parts if path not in labels]
+    if pooled or not labels:
+        own_name = Path(os.path.abspath(folder)).name  # noqa: PTH100 - a link keeps its own name
+        labels |= dict.fromkeys(loose, own_name)
+    elif len(loose) > len(labels):
+        raise OpensetError(
+            f"{folder} holds {counted(len(loose), 'loose image')} beside class folders "
+            f"({listed(subfolders)}), so its classes are unclear; move them into a class folder"
+        )
+    elif only is None:
+        if loose:
+            warn(f"left out {counted(len(loose), 'image')} in no class folder: {listed(loose, 3)}")
+        if empty := sorted(set(subfolders) - set(labels.values())):
+            warn(f"left out class folders with no images: {listed(empty)}")
+    if only is not None:
+        labels = _only(labels, only, folder)
+    paths = sorted(labels)
+    return Found(paths, [labels[path] for path in paths], found.skipped)
+
+
+def _only(labels: dict[str, str], names: Iterable[str], folder: str) -> dict[str, str]:
+    wanted = {name_key(name) for name in names}
+    present = {name_key(label) for label in labels.values()}
+    if missing := sorted(wanted - present):
+        raise OpensetError(
+            f"{folder} has no images of class {listed(map(repr, missing))}; "
+            f"choose among {listed(sorted(present), 20)}"
+        )
+    return {path: label for path, label in labels.items() if name_key(label) in wanted}
+
+
+def _walk(folder: str, above: tuple[Path, ...], found: Found) -> list[str]:
+    """Add what lies under ``folder``, following links. Returns its own subfolders' names."""
+    above = (*above, Path(folder).resolve())
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise OpensetError(
+            f"cannot list {folder}: {cause_of(error)}; make it readable or move it away"
+        ) from error
+    subfolders = []
+    for entry in entries:
+        path = Path(entry.path)
+        if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+            found.skipped.append(entry.path)
+        elif not path.is_dir():
+            (found.paths if is_image(path) else found.skipped).append(entry.path)
+        elif any(place.is_relative_to(path.resolve()) for place in above):  # a link back up
+            found.skipped.append(entry.path)
+        else:
+            subfolders.append(entry.name)
+            _walk(entry.path, above, found)
+    return subfolders
+
+
+def _no_images(where: str, found: Found) -> OpensetError:
+    others = f" (only {listed(Path(p).name for p in found.skipped)})" if found.skipped else ""
+    return OpensetError(f"no images in {where}{others}; give a folder that holds image files")

@@ -1,0 +1,1 @@
+"""From images to features: networks, their two runners, and the caches."""

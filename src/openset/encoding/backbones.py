@@ -1,0 +1,79 @@
+"""A backbone by name or file, exported once and from then on loaded without PyTorch."""
+
+import hashlib
+import json
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from openset.base import progress
+from openset.base.archive import read_archive, write_archive
+from openset.base.errors import OpensetError, cause_of, warn
+from openset.encoding.cache import cache_folder
+from openset.encoding.network import Network, NetworkSpec
+
+DEFAULT_BACKBONE = "dinov2-small"
+
+_EXPORT_VERSION = 1  # raise it when the same weights would be exported differently
+_EXPORTS_KEPT = 6
+_SPEC_MEMBER = "spec.json"
+_WEIGHTS_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".onnx")
+
+
+def load_backbone(backbone: str, size: int | None, architecture: str | None = None) -> Network:
+    file = _local_file(backbone)
+    name = file.name if file else backbone
+    identity = [_EXPORT_VERSION, name, size, architecture, _content(file) if file else None]
+    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
+    cached = cache_folder() / "exports" / f"{key}.zip"
+    with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):  # absent or damaged
+        members = read_archive(cached)
+        with suppress(OSError):
+            cached.touch()
+        return Network.from_members(NetworkSpec(**json.loads(members[_SPEC_MEMBER])), members)
+
+    from openset.encoding.export import export
+    from openset.encoding.pretrained import build
+    from openset.encoding.weights import download, read_local
+
+    weights = read_local(file, architecture) if file else download(name)
+    embedder, spec = build(name, weights, size)
+    with progress.task(f"Preparing {name} at {spec.size} px, once on this machine"):
+        network = export(embedder, spec)
+    _keep(network, cached)
+    return network
+
+
+def _local_file(backbone: str) -> Path | None:
+    path = Path(backbone).expanduser()
+    for file in (path, path / "model.safetensors"):
+        if file.is_file():
+            return file
+    if path.suffix in _WEIGHTS_SUFFIXES:
+        raise OpensetError(f"no weights file {backbone}; check the path")
+    return None
+
+
+def _content(file: Path) -> list[str]:
+    """The weights, and the configuration beside them that may name their architecture."""
+    digests = []
+    for path in filter(Path.is_file, (file, file.with_name("config.json"))):
+        try:
+            with path.open("rb") as stream:
+                digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        except OSError as error:
+            raise OpensetError(f"cannot read {path}: {cause_of(error)}; check it") from error
+    return digests
+
+
+def _keep(network: Network, path: Path) -> None:
+    spec = json.dumps(network.spec.model_dump()).encode()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_archive(path, {_SPEC_MEMBER: spec, **network.members()})
+    except (OSError, OpensetError):
+        warn(f"cannot keep the prepared backbone in {path.parent}; set OPENSET_CACHE elsewhere")
+    with suppress(OSError):  # another process may be tidying too
+        by_age = sorted(path.parent.iterdir(), key=lambda entry: -entry.stat().st_mtime)
+        for old in by_age[_EXPORTS_KEPT:]:
+            old.unlink()

@@ -1,0 +1,35 @@
+"""Putting training rows in an order of their own, each distinct row once, in their groups."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from openset.base.arrays import Floats, Ints
+
+
+def distinct_rows(
+    features: Floats, labels: Ints, groups: Sequence[Hashable | None]
+) -> tuple[Ints, Ints]:
+    """The rows to keep, and a group number for each of those.
+
+    Copies within a class count once. Copies in different classes, and rows with the same entry in
+    ``groups``, share a number. The order comes from the features alone, so neither file names nor
+    the order of the input change a model.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(features)
+    firsts: dict[Hashable, int] = {}
+    originals = np.array([firsts.setdefault((row + 0).tobytes(), i) for i, row in enumerate(features)])
+    firsts = {}
+    mates = [i if name is None else firsts.setdefault(name, i) for i, name in enumerate(groups)]
+    links = (np.tile(np.arange(count), 2), np.concatenate([originals, mates]))
+    joined = connected_components(coo_array((np.ones(2 * count), links), (count, count)))[1]
+
+    kept = np.unique(np.column_stack([originals, labels]), axis=0, return_index=True)[1]
+    # Sorting along a fixed direction, unlike sorting by hash, survives another machine's rounding.
+    direction = np.random.default_rng(0).standard_normal(features.shape[1])
+    kept = kept[np.lexsort((labels[kept], (features[kept] * direction).sum(axis=1)))]
+    _, first, inverse = np.unique(joined[kept], return_index=True, return_inverse=True)
+    return kept, np.argsort(np.argsort(first))[inverse]

@@ -1,0 +1,1 @@
+"""A fitted model, its verdicts, its file, and its measurement against labels."""

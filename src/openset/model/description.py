@@ -1,0 +1,23 @@
+"""How a model was made: the part of its manifest that is not the encoder."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from openset.model.verdict import Label
+
+
+class Description(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    estimator: Literal["classifier", "detector"] = "classifier"  # what ``load`` returns
+    method: str
+    scorer: str
+    settings: dict[str, JsonValue]  # every value that --set reaches, defaults included
+    seed: int
+    false_alarm: float = Field(ge=0, lt=1)
+    classes: list[Label] = Field(min_length=1)
+    normalize: bool  # whether features are brought to unit length before the scorer
+    calibration: Literal["cross-fit", "held-out"]
+    # Where the classes are clusters: how many of each one's samples came from each folder.
+    clusters: list[dict[str, int]] | None = None

@@ -1,0 +1,131 @@
+"""The model file. docs/model-file.md describes the format."""
+
+import json
+import zipfile
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from openset import __version__
+from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write_archive
+from openset.base.errors import OpensetError, cause_of
+from openset.data.preprocessing import Preprocessing
+from openset.encoding.encoder import Encoder
+from openset.encoding.network import Network, NetworkSpec
+from openset.model.description import Description
+from openset.model.model import Examples, Model
+from openset.scoring.calibration import Calibration
+from openset.scoring.scorer import from_arrays, to_arrays
+from openset.scoring.table import SCORERS
+
+FORMAT_VERSION = 1
+
+_MANIFEST = "manifest.json"
+_ARRAYS = "arrays.safetensors"
+_NAMES = "examples.json"
+_THUMBNAILS = "thumbnails.safetensors"
+
+
+class _Manifest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: int
+    written_by: str
+    model: Description
+    network: NetworkSpec | None
+    preprocessing: Preprocessing | None
+
+
+def save_model(model: Model, path: Path) -> None:
+    encoder = model.encoder
+    manifest = _Manifest(
+        format_version=FORMAT_VERSION,
+        written_by=f"openset {__version__}",
+        model=model.description,
+        network=encoder.network.spec if encoder else None,
+        preprocessing=encoder.preprocessing if encoder else None,
+    )
+    arrays = (
+        to_arrays(model.scorer, "scorer")
+        | to_arrays(model.calibration, "calibration")
+        | to_arrays(model.examples, "examples")
+    )
+    members = {
+        _MANIFEST: json.dumps(manifest.model_dump(), indent=1).encode(),
+        _ARRAYS: pack_arrays(arrays),
+        _NAMES: json.dumps(model.example_names).encode(),
+    }
+    if model.thumbnails:
+        jpegs = np.frombuffer(b"".join(model.thumbnails), np.uint8)
+        offsets = np.cumsum([0, *map(len, model.thumbnails)])
+        members[_THUMBNAILS] = pack_arrays({"jpegs": jpegs, "offsets": offsets})
+    write_archive(path, members | (encoder.network.members() if encoder else {}))
+
+
+def load_model(path: Path) -> Model:
+    if not path.is_file():
+        cause = "is not a file" if path.exists() else "does not exist"
+        raise OpensetError(f"the model {path} {cause}; give a file made by 'openset fit'")
+    try:
+        return _assemble(read_archive(path), path)
+    except OpensetError:
+        raise
+    except PermissionError as error:
+        raise OpensetError(f"cannot read {path}: permission denied; make it readable") from error
+    except Exception as error:  # damage can surface in any of the parsers
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else cause_of(error)
+        if isinstance(error, zipfile.BadZipFile) and not zipfile.is_zipfile(path):
+            cause = "it is cut short, or another kind of file"
+        raise OpensetError(
+            f"{path} is damaged or not an openset model ({cause}); copy it again, or fit again"
+        ) from error
+
+
+def _assemble(members: dict[str, bytes], path: Path) -> Model:
+    fields = json.loads(members[_MANIFEST])
+    if (version := fields["format_version"]) > FORMAT_VERSION:
+        raise OpensetError(
+            f"{path} has format {version}, newer than the {FORMAT_VERSION} that openset "
+            f"{__version__} reads; upgrade openset"
+        )
+    manifest = _Manifest(**fields)
+    if manifest.model.scorer not in SCORERS:
+        raise OpensetError(
+            f"{path} uses the scorer {manifest.model.scorer!r}, which is newer than openset "
+            f"{__version__}; upgrade openset"
+        )
+    encoder = None
+    if manifest.network and manifest.preprocessing:
+        encoder = Encoder(Network.from_members(manifest.network, members), manifest.preprocessing)
+    thumbnails = []
+    if _THUMBNAILS in members:
+        packed = unpack_arrays(members[_THUMBNAILS])
+        thumbnails = [packed["jpegs"][a:b].tobytes() for a, b in pairwise(packed["offsets"])]
+    arrays = unpack_arrays(members[_ARRAYS])
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("it holds numbers that are not finite")
+    model = Model(
+        manifest.model,
+        encoder,
+        from_arrays(SCORERS[manifest.model.scorer], arrays, "scorer"),
+        from_arrays(Calibration, arrays, "calibration"),
+        from_arrays(Examples, arrays, "examples"),
+        [str(name) for name in json.loads(members[_NAMES])],
+        thumbnails,
+    )
+    _check_parts_agree(model)
+    return model
+
+
+def _check_parts_agree(model: Model) -> None:
+    examples, calibration = model.examples, model.calibration
+    classes = len(model.description.classes)
+    if (
+        model.scorer.score(examples.features[:1]).shares.shape != (1, classes)
+        or not np.array_equal(np.unique(examples.labels), np.arange(classes))
+        or not len(examples.features) == len(examples.labels) == len(model.example_names)
+        or not len(calibration.scores) == len(calibration.labels) > 0
+    ):
+        raise ValueError("its parts do not agree")

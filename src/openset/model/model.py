@@ -1,0 +1,134 @@
+"""An encoder, a scorer, a calibration and class names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from openset.base import progress
+from openset.base.arrays import Floats, Ints, Mask
+from openset.base.errors import OpensetError
+from openset.base.streams import batched
+from openset.data.images import Source
+from openset.encoding.encoder import Encoded, Encoder, Runtime
+from openset.model.description import Description
+from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Label, Verdict
+from openset.scoring.calibration import Calibration, checked_rate
+from openset.scoring.geometry import Points, unit_length
+from openset.scoring.scorer import Scorer
+
+# Images, or a 2-D array of ready features.
+Samples = Sequence[Source] | Floats
+
+_SCORED_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The distinct training samples in order of label: enough to fit the scorer again."""
+
+    features: Floats  # as the encoder gave them
+    labels: Ints
+    groups: Ints
+    held_out: Mask  # kept from the scorer, for calibration alone
+
+
+@dataclass(frozen=True)
+class Model:
+    description: Description
+    encoder: Encoder | None  # None for a model of ready features
+    scorer: Scorer
+    calibration: Calibration
+    examples: Examples
+    example_names: list[str]
+    thumbnails: list[bytes]  # a JPEG for each example, or none at all
+
+    @property
+    def width(self) -> int:
+        return int(self.examples.features.shape[1])
+
+    @property
+    def unknown_label(self) -> Label:
+        return UNKNOWN if isinstance(self.description.classes[0], str) else UNKNOWN_NUMBER
+
+    def rate(self, false_alarm: float | None) -> float:
+        """The rate asked for now, or else the one chosen at fit."""
+        rate = checked_rate(self.description.false_alarm if false_alarm is None else false_alarm)
+        check_class_names(self.description.classes, rate)
+        return rate
+
+    def predict(
+        self, samples: Samples, runtime: Runtime, false_alarm: float | None = None
+    ) -> Iterator[Verdict]:
+        """One verdict a sample, in order, as they become ready."""
+        return (verdict for verdict, _ in self.predict_with_features(samples, runtime, false_alarm))
+
+    def predict_with_features(
+        self, samples: Samples, runtime: Runtime, false_alarm: float | None = None
+    ) -> Iterator[tuple[Verdict, Floats | None]]:
+        """Each verdict, with the features that the scorer saw."""
+        rate = self.rate(false_alarm)
+        pairs = zip(self._encode(samples, runtime), samples, strict=True)
+        for batch in batched(progress.track(pairs, "Scoring", len(samples)), _SCORED_AT_ONCE):
+            readable = [encoded.features for encoded, _ in batch if encoded.features is not None]
+            judged = self._judge(np.stack(readable), rate) if readable else iter(())
+            for encoded, sample in batch:
+                path = sample if isinstance(sample, str) else None
+                if encoded.features is None:
+                    yield Verdict(path=path, error=encoded.error), None
+                else:
+                    verdict, features = next(judged)
+                    yield replace(verdict, path=path), features
+
+    def _encode(self, samples: Samples, runtime: Runtime) -> Iterator[Encoded]:
+        if not isinstance(samples, np.ndarray):
+            if self.encoder is None:
+                raise OpensetError(
+                    "this model was fitted on ready features and cannot read images; "
+                    f"give it an array of {self.width} columns from Python"
+                )
+            return self.encoder.encode(samples, runtime)
+        if self.encoder is not None:
+            raise OpensetError(
+                "this model was fitted on images, and a 2-D array counts as ready features; "
+                "put a single grey image in a list"
+            )
+        return (Encoded(row) for row in samples)
+
+    def _judge(self, raw: Floats, rate: float) -> Iterator[tuple[Verdict, Floats]]:
+        features = self._prepared(raw)
+        novelty, shares = self.scorer.score(features)
+        p_values, threshold = self.calibration.p_values(novelty), self.calibration.threshold(rate)
+        closest = self._example_points.nearest(features).rows[:, 0]
+        for row, best in enumerate(shares.argmax(axis=1)):
+            unknown, name = bool(novelty[row] > threshold), self.description.classes[best]
+            verdict = Verdict(
+                label=self.unknown_label if unknown else name,
+                is_unknown=unknown,
+                novelty=float(novelty[row]),
+                p_value=float(p_values[row]),
+                closest_class=name,
+                confidence=float(shares[row, best]),
+                closest_example=self.example_names[closest[row]],
+            )
+            yield verdict, features[row]
+
+    def _prepared(self, features: Floats) -> Floats:
+        return unit_length(features) if self.description.normalize else features
+
+    @cached_property
+    def _example_points(self) -> Points:
+        return Points(self._prepared(self.examples.features), self.examples.labels)
+
+
+def check_class_names(classes: Sequence[Label], false_alarm: float) -> None:
+    """No class may look like the answer for samples of no class."""
+    for name in classes:
+        if isinstance(name, str) and name.strip().lower() == UNKNOWN:
+            raise OpensetError(
+                f"a class is named {name!r}, which is the answer for samples of no class; "
+                "rename it, or leave it out"
+            )
+        if name == UNKNOWN_NUMBER and false_alarm:
+            raise OpensetError("a class is numbered -1, which stands for unknown; renumber it")

@@ -1,0 +1,43 @@
+"""The answer for one input."""
+
+from dataclasses import dataclass
+
+Label = str | bool | int | float
+
+UNKNOWN = "unknown"
+UNKNOWN_NUMBER = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """One row of ``openset predict``. For an unreadable input only path and error are set."""
+
+    path: str | None = None
+    """The input as it was reached from the argument given; None for one that is in memory."""
+    label: Label | None = None
+    """A class, or else ``"unknown"`` among strings and -1 among numbers."""
+    is_unknown: bool | None = None
+    novelty: float | None = None
+    """Higher is stranger."""
+    p_value: float | None = None
+    """The share of known samples expected to look at least this strange."""
+    closest_class: Label | None = None
+    """The best known class, even for an unknown sample."""
+    confidence: float | None = None
+    """That class's uncalibrated share among the known classes."""
+    closest_example: str | None = None
+    """The most similar training file, or ``#N`` for row N of training data that was in memory."""
+    error: str | None = None
+
+
+COLUMNS: dict[str, type] = {
+    "path": str,
+    "label": str,
+    "is_unknown": bool,
+    "novelty": float,
+    "p_value": float,
+    "closest_class": str,
+    "confidence": float,
+    "closest_example": str,
+    "error": str,
+}

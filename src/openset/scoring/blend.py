@@ -1,0 +1,67 @@
+"""The mean of three standardised signs of novelty, each of which sees what the others miss.
+
+1. The largest logit of a logistic head, negated: high between classes.
+2. Mahalanobis distance: high in directions that the classes do not use.
+3. Neighbour distance over the neighbours' spacing: high beside a tight class.
+
+Each is standardised on training samples that it was not fitted on. The head names the class.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from openset.base.arrays import Floats
+from openset.scoring.folds import held_out_folds
+from openset.scoring.head import Head, softmax
+from openset.scoring.mahalanobis import Mahalanobis
+from openset.scoring.scorer import Known, Scorer, Scores, Settings
+from openset.scoring.spacing import Spacing
+
+_FOLDS = 3
+# With few samples each deviation leans on a usual one, which counts for this many samples: one
+# for the logit, and a fifth of the mean for each distance.
+_PRIOR_SAMPLES = 4
+
+
+@dataclass(frozen=True)
+class Cues:
+    head: Head
+    logit_cap: Floats  # logits grow without bound far from the data, where they mean nothing
+    mahalanobis: Mahalanobis
+    spacing: Spacing
+
+    @classmethod
+    def fit(cls, known: Known, rng: np.random.Generator) -> Self:
+        head = Head.fit(known)
+        cap = np.quantile(head.logits(known.features).max(axis=1), 0.95)
+        return cls(head, np.array(cap), Mahalanobis.fit(known, Settings(), rng), Spacing.fit(known))
+
+    def __call__(self, features: Floats) -> Floats:
+        logit = np.minimum(self.head.logits(features).max(axis=1), self.logit_cap)
+        distance = self.mahalanobis.score(features).novelty
+        return np.column_stack([-logit, distance, self.spacing.ratio(features)])
+
+
+@dataclass(frozen=True)
+class Blend(Scorer):
+    cues: Cues
+    means: Floats
+    deviations: Floats
+
+    @classmethod
+    def fit(cls, known: Known, settings: Settings, rng: np.random.Generator) -> Self:
+        cues = Cues.fit(known, rng)
+        folds = held_out_folds(known, _FOLDS, rng)
+        unseen = [Cues.fit(known[~fold], rng)(known.features[fold]) for fold in folds]
+        # With one sample a class nothing can be held out; the samples' own spread sets the scale.
+        seen = np.concatenate(unseen) if unseen else cues(known.features.mean(0, keepdims=True))
+        means = seen.mean(axis=0)
+        usual = np.array([1.0, means[1] / 5 or 1.0, means[2] / 5 or 1.0])
+        squares = ((seen - means) ** 2).sum(axis=0) + _PRIOR_SAMPLES * usual**2
+        return cls(cues, means, np.sqrt(squares / (len(seen) + _PRIOR_SAMPLES)))
+
+    def score(self, features: Floats) -> Scores:
+        novelty = ((self.cues(features) - self.means) / self.deviations).mean(axis=1)
+        return Scores(novelty, softmax(self.cues.head.logits(features)))

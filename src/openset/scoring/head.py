@@ -1,0 +1,45 @@
+"""A logistic regression on the known classes."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from openset.base.arrays import Floats
+from openset.scoring.scorer import Known
+
+_INVERSE_PENALTY = 20.0  # scikit-learn's C, for features at a mean square distance of one
+
+
+@dataclass(frozen=True)
+class Head:
+    weights: Floats  # (width, classes)
+    biases: Floats
+
+    @classmethod
+    def fit(cls, known: Known) -> Self:
+        from sklearn.linear_model import LogisticRegression
+
+        if known.classes == 1:
+            return cls(np.zeros((known.features.shape[1], 1)), np.zeros(1))
+        centre = known.features.mean(axis=0, dtype=np.float64)
+        moved = known.features - centre
+        scale = np.sqrt((moved**2).sum(axis=1).mean()) or 1.0
+        # An early stop, or many classes of few samples, is nothing that a user could act on.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=300, class_weight="balanced")
+            fitted.fit(moved / scale, known.labels)
+        weights, biases = fitted.coef_.T / scale, fitted.intercept_
+        if known.classes == 2:  # scikit-learn keeps only the difference of the two logits
+            weights, biases = weights * [-0.5, 0.5], biases * [-0.5, 0.5]
+        return cls(weights, biases - centre @ weights)
+
+    def logits(self, features: Floats) -> Floats:
+        return features @ self.weights + self.biases
+
+
+def softmax(logits: Floats) -> Floats:
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    shares: Floats = weights / weights.sum(axis=1, keepdims=True)
+    return shares

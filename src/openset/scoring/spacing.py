@@ -1,0 +1,37 @@
+"""Distance to the nearest training samples, over those samples' own spacing."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from openset.base.arrays import Floats
+from openset.scoring.geometry import Points
+from openset.scoring.scorer import Known
+
+NEIGHBOURS = 5
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """About one inside any class, whether the class is tight or loose."""
+
+    points: Points
+    spacing: Floats  # of each point: the mean distance to its neighbours in other groups
+
+    @classmethod
+    def fit(cls, known: Known) -> Self:
+        known = known[np.argsort(known.labels, kind="stable")]
+        points = Points(known.features, known.labels)
+        k = min(NEIGHBOURS, len(known.labels) - np.bincount(known.groups).max())
+        spacing = np.ones(len(known.labels))
+        if k:
+            for block, squared in points.squared_distances(known.features):
+                squared[known.groups[block, None] == known.groups] = np.inf
+                spacing[block] = np.sqrt(np.partition(squared, k - 1, axis=1)[:, :k]).mean(axis=1)
+        return cls(points, np.maximum(spacing, 1e-6 * spacing.max() or 1.0))
+
+    def ratio(self, features: Floats) -> Floats:
+        nearest = self.points.nearest(features, NEIGHBOURS)
+        ratio: Floats = nearest.distances.mean(axis=1) / self.spacing[nearest.rows].mean(axis=1)
+        return ratio
