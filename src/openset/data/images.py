@@ -14,7 +14,14 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from openset.base.arrays import Array
 from openset.base.errors import UnreadableError, cause_of
-from openset.data.deep import TIFF_SIGNATURES, Deep, deep_of, read_deep, read_deep_tiff, split_channels
+from openset.data.deep import (
+    TIFF_SIGNATURES,
+    Deep,
+    deep_of,
+    read_deep,
+    read_deep_tiff,
+    split_channels,
+)
 from openset.data.formats import UNSUPPORTED_SUFFIXES, diagnose, open_image
 from openset.data.intensity import Extent, Intensity
 from openset.data.limits import TOO_MANY_PIXELS, check_size

@@ -87,7 +87,9 @@ class FeatureCache:
                 "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)",
                 [(key, now, zlib.crc32(value), value) for key, value in new.items()],
             )
-            oldest = "DELETE FROM entries WHERE key IN (SELECT key FROM entries ORDER BY used LIMIT 16)"
+            oldest = (
+                "DELETE FROM entries WHERE key IN (SELECT key FROM entries ORDER BY used LIMIT 16)"
+            )
             while _bytes_in_use(database) > self._limit and database.execute(oldest).rowcount:
                 pass
 

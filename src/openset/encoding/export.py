@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import warnings
+from typing import Any
 
 import numpy as np
 import onnx
@@ -66,7 +67,8 @@ def _trace(embedder: Embedder, example: torch.Tensor) -> onnx.ModelProto:
     model: onnx.ModelProto = program.model_proto
     # The exporter's notes hold stack traces, and so the paths of the machine that made the file.
     graph = model.graph
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
     graph.ClearField("value_info")
     return model

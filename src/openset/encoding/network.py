@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 INPUT = "image"  # uint8, batch x size x size x 3
 OUTPUT = "embedding"  # float32, batch x width
@@ -22,8 +22,8 @@ class NetworkSpec(BaseModel):
     name: str
     architecture: str  # a timm architecture
     arguments: dict[str, int]
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+    mean: tuple[float, ...] = Field(min_length=3, max_length=3)
+    std: tuple[float, ...] = Field(min_length=3, max_length=3)
     size: PositiveInt
 
 

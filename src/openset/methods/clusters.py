@@ -16,7 +16,8 @@ def cluster(features: Floats, count: int, rng: np.random.Generator) -> Ints:
 
     count = min(count, len(np.unique(features, axis=0)))
     found = KMeans(count, n_init=4, random_state=rng.integers(2**31)).fit_predict(features)
-    return np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found]
+    by_size: Ints = np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found]
+    return by_size
 
 
 def choose_count(features: Floats, rng: np.random.Generator) -> int:

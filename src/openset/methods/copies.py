@@ -21,7 +21,9 @@ def distinct_rows(
 
     count = len(features)
     firsts: dict[Hashable, int] = {}
-    originals = np.array([firsts.setdefault((row + 0).tobytes(), i) for i, row in enumerate(features)])
+    originals = np.array(
+        [firsts.setdefault((row + 0).tobytes(), i) for i, row in enumerate(features)]
+    )
     firsts = {}
     mates = [i if name is None else firsts.setdefault(name, i) for i, name in enumerate(groups)]
     links = (np.tile(np.arange(count), 2), np.concatenate([originals, mates]))

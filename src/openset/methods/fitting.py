@@ -103,7 +103,9 @@ def fit_model(
         encoder,
         result.scorer,
         result.calibration,
-        Examples(features[order], result.labels[order], known.groups[order], result.held_out[order]),
+        Examples(
+            features[order], result.labels[order], known.groups[order], result.held_out[order]
+        ),
         [names[row] for row in read.rows[kept[order]]],
         [read.thumbnails[row] for row in kept[order]] if read.thumbnails else [],
     )

@@ -6,11 +6,13 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from openset.model.verdict import Label
 
+EstimatorKind = Literal["classifier", "detector"]
+
 
 class Description(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    estimator: Literal["classifier", "detector"] = "classifier"  # what ``load`` returns
+    estimator: EstimatorKind = "classifier"  # what ``load`` returns
     method: str
     scorer: str
     settings: dict[str, JsonValue]  # every value that --set reaches, defaults included
@@ -21,3 +23,4 @@ class Description(BaseModel):
     calibration: Literal["cross-fit", "held-out"]
     # Where the classes are clusters: how many of each one's samples came from each folder.
     clusters: list[dict[str, int]] | None = None
+    feature_names: list[str] | None = None  # the columns of a data frame of ready features

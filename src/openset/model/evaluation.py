@@ -14,6 +14,21 @@ from openset.model.model import Model
 from openset.model.verdict import UNKNOWN_NUMBER, Verdict
 from openset.scoring.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
 
+FIGURES = {
+    "auroc": "AUROC",
+    "auroc_to_10_fpr": "AUROC to 10% false positives (at most 0.1)",
+    "fpr_at_95_recall": "False positives at 95% recall of unknowns",
+    "equal_error_rate": "Equal error rate",
+    "oscr": "OSCR",
+    "closed_set_accuracy": "Closed-set accuracy",
+    "f1_known": "F1, known classes",
+    "f1_unknown": "F1, unknown",
+    "f1_overall": "F1, overall",
+    "iir": "IIR (lower is tighter)",
+    "false_alarm_rate": "False alarms",
+    "unknown_recall": "Unknowns caught",
+}
+
 
 @dataclass
 class FolderResult:
@@ -46,7 +61,7 @@ class Evaluation:
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
-def evaluate(
+def evaluate_model(
     model: Model, data: Found, runtime: Runtime, false_alarm: float | None = None
 ) -> Evaluation:
     """Folders that are not known classes count as unknown."""

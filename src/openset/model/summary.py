@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from openset.base.errors import counted
 from openset.model.model import Model
 
 
@@ -31,8 +32,28 @@ def summarise(model: Model) -> dict[str, Any]:
             "rate_range": calibration.rate_range(rate),
             "samples_missing": calibration.missing(rate),
         },
+        "clusters": description.clusters,
         "by_class": {
             name: {"examples": int(count), "calibration_samples": int(held), "flagged": int(hits)}
             for name, count, held, hits in zip(classes, examples, held_out, flagged, strict=True)
         },
     }
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
+
+
+def shortfall(model: Model, rate: float) -> str | None:
+    """What to tell a user who asks for a lower rate than the calibration can give."""
+    calibration = model.calibration
+    if not (missing := calibration.missing(rate)):
+        return None
+    # A held-out split calibrates on only a share of the samples that are added.
+    held_out = model.examples.held_out
+    more = -(-missing * len(held_out) // int(held_out.sum())) if held_out.any() else missing
+    return (
+        f"with {counted(len(calibration.scores), 'calibration sample')} the lowest false-alarm "
+        f"rate is {percent(calibration.expected_rate(rate))}, not the {percent(rate)} asked for; "
+        f"that takes {counted(more, 'more training sample')}"
+    )

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from openset.base.arrays import Floats
+from openset.base.streams import one_blas_thread
 from openset.scoring.scorer import Known
 
 _INVERSE_PENALTY = 20.0  # scikit-learn's C, for features at a mean square distance of one
@@ -27,7 +28,7 @@ class Head:
         moved = known.features - centre
         scale = np.sqrt((moved**2).sum(axis=1).mean()) or 1.0
         # An early stop, or many classes of few samples, is nothing that a user could act on.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with warnings.catch_warnings(action="ignore", category=UserWarning), one_blas_thread():
             fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=300, class_weight="balanced")
             fitted.fit(moved / scale, known.labels)
         weights, biases = fitted.coef_.T / scale, fitted.intercept_

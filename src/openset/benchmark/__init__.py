@@ -1,0 +1,1 @@
+"""Measuring methods over many splits of a labelled set."""

@@ -1,0 +1,77 @@
+"""The command line: each command parses, calls and prints.
+
+Exit status: 0 done; 1 done, but some inputs could not be read; 2 refused; 3 a fault of ours.
+"""
+
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from openset import __version__
+from openset.base.errors import OpensetError
+from openset.cli import terminal
+from openset.cli.benchmark import benchmark
+from openset.cli.demo import demo
+from openset.cli.evaluate import evaluate
+from openset.cli.fit import fit
+from openset.cli.info import info
+from openset.cli.predict import predict
+
+_REFUSED, _FAULT = 2, 3
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (fit, predict, evaluate, info, benchmark, demo):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        terminal.say(f"openset {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Show it folders of what you know. For each new image it answers a known class or
+    'unknown', at a false-alarm rate that you choose."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and give its exit status."""
+    try:
+        with terminal.attached():
+            app(list(arguments), prog_name="openset")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except OpensetError as error:
+        terminal.note(f"error: {error}")
+        return _REFUSED
+    except MemoryError:
+        terminal.note("error: out of memory; close other programs, or use a smaller --size")
+        return _REFUSED
+    except Exception:  # noqa: BLE001 - the exit status tells our faults from refusals
+        traceback.print_exc()
+        terminal.note("error: this is a fault in openset; please report it with the lines above")
+        return _FAULT
+    return 0
+
+
+def main() -> None:
+    # Leaving by an exception removes a half-written file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,76 @@
+"""``openset evaluate``."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Argument
+
+from openset.base.errors import counted, listed, warn
+from openset.cli import options, terminal
+from openset.data.folders import find_classes
+from openset.encoding.encoder import Runtime
+from openset.model.evaluation import FIGURES, Evaluation, evaluate_model
+from openset.model.file import load_model
+from openset.model.summary import percent, shortfall
+
+_MOST_UNKNOWN_FOLDERS_SHOWN = 10
+
+
+def evaluate(
+    model_file: options.ModelFile,
+    data: Annotated[
+        str, Argument(metavar="DATA", help="Class folders; those the model lacks are unknown.")
+    ],
+    as_json: options.Json = False,
+    false_alarm: options.OtherRate = None,
+    device: options.Device = "auto",
+    cache: options.Cache = True,
+) -> None:
+    """Measure a model on labelled folders."""
+    model = load_model(model_file)
+    if message := shortfall(model, model.rate(false_alarm)):
+        warn(message)
+    result = evaluate_model(model, find_classes(data), Runtime.of(device, cache=cache), false_alarm)
+    if not result.known_samples:
+        warn(f"no folder in {data} is named like a class: {listed(model.description.classes)}")
+    if as_json:
+        terminal.say_json(asdict(result))
+    else:
+        _print(result)
+    terminal.finish(result.unreadable)
+
+
+def _print(result: Evaluation) -> None:
+    terminal.say(
+        f"{counted(result.known_samples, 'known image')} and {result.unknown_samples:,} unknown, "
+        f"at a false-alarm rate of {percent(result.false_alarm)}.",
+        "",
+    )
+    figures = {words: getattr(result, name) for name, words in FIGURES.items()}
+    terminal.say_table(
+        None,
+        ([words, "-" if value is None else f"{value:.3f}"] for words, value in figures.items()),
+    )
+    if not result.unknown_samples:
+        terminal.say("", "The figures left blank need a folder that is not a known class.")
+    if known := {name: row for name, row in result.by_class.items() if row.known}:
+        terminal.say("")
+        terminal.say_table(
+            ["known class", "images", "false alarms", "closest class right"],
+            (
+                [name, f"{r.samples:,}", f"{r.flagged / r.samples:.1%}", f"{r.accuracy:.1%}"]
+                for name, r in known.items()
+            ),
+        )
+    caught = {name: r.flagged / r.samples for name, r in result.by_class.items() if not r.known}
+    if hardest := sorted(caught, key=lambda name: caught[name])[:_MOST_UNKNOWN_FOLDERS_SHOWN]:
+        terminal.say("")
+        terminal.say_table(
+            ["unknown folder", "images", "caught"],
+            (
+                [name, f"{result.by_class[name].samples:,}", f"{caught[name]:.1%}"]
+                for name in hardest
+            ),
+        )
+        if rest := len(caught) - len(hardest):
+            terminal.say(f"and {rest:,} more, caught at least as often; --json lists all")

@@ -1,0 +1,111 @@
+"""``openset fit``."""
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from openset.base.atomic import check_writable
+from openset.base.errors import OpensetError, counted, listed, warn
+from openset.cli import options, terminal
+from openset.cli.info import encoder_words, rate_lines
+from openset.data.folders import Found, find_classes
+from openset.data.groups import read_groups
+from openset.encoding.encoder import Runtime
+from openset.methods.fitting import Fitted, fit_model
+from openset.methods.recipe import Recipe
+from openset.model.file import save_model
+from openset.model.summary import percent, summarise
+
+
+def fit(
+    data: Annotated[
+        str, Argument(metavar="DATA", help="A folder of class folders, or of one class's images.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    method: Annotated[str, Option(metavar="NAME", help=f"{options.METHOD_NAMES}.")] = "auto",
+    classes: Annotated[
+        str | None, Option(metavar="A,B", help="Learn only these class folders.")
+    ] = None,
+    clusters: options.Clusters = None,
+    false_alarm: options.Rate = 0.05,
+    scorer: Annotated[
+        str | None, Option(metavar="NAME", help=f"{options.SCORER_NAMES}; or the method chooses.")
+    ] = None,
+    backbone: options.Backbone = None,
+    size: options.Size = None,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    groups: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A CSV of 'path' and 'group': a burst, a video, a patient."),
+    ] = None,
+    thumbnails: Annotated[
+        bool, Option(help="Keep a small picture of each training image in the model.")
+    ] = True,
+    device: options.Device = "auto",
+    cache: options.Cache = True,
+) -> None:
+    """Learn the known classes from a folder, and write a model."""
+    recipe = Recipe(
+        method=method,
+        scorer=scorer,
+        backbone=backbone,
+        size=size,
+        clusters=options.clusters_in(clusters),
+        false_alarm=false_alarm,
+        seed=seed,
+        settings=options.settings_in(settings),
+        thumbnails=thumbnails,
+    )
+    check_writable(output)
+    found = find_classes(data, options.names_in(classes), pooled=clusters is not None)
+    inputs = filter(None, [*found.paths, groups, backbone])
+    if output.exists() and any(Path(each).resolve() == output.resolve() for each in inputs):
+        raise OpensetError(f"{output} is one of the inputs; give the model another name")
+    if {"train", "test"} <= {label.lower() for label in found.labels}:
+        warn(f"'train' and 'test' count as classes; you may have meant {Path(data, 'train')}")
+    members = read_groups(groups, data, found.paths) if groups else None
+    fitted = fit_model(found.paths, found.labels, recipe, Runtime.of(device, cache=cache), members)
+    save_model(fitted.model, output)
+    terminal.say(*_report(found, fitted, output))
+    terminal.finish(fitted.unreadable)
+
+
+def _report(found: Found, fitted: Fitted, output: Path) -> list[str]:
+    model, summary = fitted.model, summarise(fitted.model)
+    by_class = summary["by_class"]
+    sizes = listed((f"{name} {row['examples']:,}" for name, row in by_class.items()), 12)
+    lines = [
+        f"Learned {counted(len(by_class), 'class', 'classes')} from "
+        f"{counted(summary['examples'], 'image')}: {sizes}."
+    ]
+    if found.skipped:
+        names = Counter(Path(path).name for path in found.skipped)
+        lines.append(f"Skipped {len(found.skipped):,} hidden or not images: {listed(names, 4)}.")
+    if fitted.copies:
+        lines.append(f"Left out {counted(fitted.copies, 'copy', 'copies')} of other images.")
+    if fitted.unreadable:
+        lines.append(f"Left out {counted(len(fitted.unreadable), 'unreadable file')}.")
+    lines += rate_lines(model)
+    if often := _often_flagged(by_class, summary["calibration"]["expected_rate"]):
+        lines.append(f"Flagged far more often, so add examples or check: {listed(often, 4)}.")
+    megabytes = output.stat().st_size / 1e6
+    return [
+        *lines,
+        f"Saved {output} ({megabytes:.1f} MB): {encoder_words(model)}, {summary['scorer']} scorer.",
+        f"Next: openset predict {shlex.quote(str(output))} NEW_IMAGES -o verdicts.csv",
+    ]
+
+
+def _often_flagged(by_class: dict[str, dict[str, int]], rate: float) -> list[str]:
+    """The classes flagged at twice the pooled rate or more, on too many samples to be one slip."""
+    shares = {
+        name: row["flagged"] / row["calibration_samples"]
+        for name, row in by_class.items()
+        if row["flagged"] >= 3
+    }
+    worst = sorted(shares, key=lambda name: -shares[name])
+    return [f"{name} {percent(shares[name])}" for name in worst if shares[name] >= 2 * rate]

@@ -1,0 +1,67 @@
+"""The arguments and flags that several commands share."""
+
+import csv
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from openset.base.errors import OpensetError
+from openset.methods.table import METHODS
+from openset.scoring.table import SCORERS
+
+METHOD_NAMES = ", ".join(METHODS)
+SCORER_NAMES = ", ".join(SCORERS)
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file made by 'openset fit'.")]
+Rate = Annotated[
+    float, Option(metavar="R", help="The share of known samples that may be called unknown.")
+]
+OtherRate = Annotated[
+    float | None, Option(metavar="R", help="Use this false-alarm rate, not the model's own.")
+]
+Backbone = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|FILE",
+        help="dinov2-small (the default), any timm name, or a .safetensors file.",
+    ),
+]
+Size = Annotated[
+    int | None, Option(metavar="PX", help="The side that images are resized to; less is faster.")
+]
+Clusters = Annotated[
+    str | None, Option(metavar="K|auto", help="Ignore the labels and find this many classes.")
+]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting of the method or scorer; repeatable."),
+]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where the network runs.")]
+Cache = Annotated[bool, Option(help="Keep features between runs, in $OPENSET_CACHE if set.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def names_in(text: str | None) -> list[str] | None:
+    """``A,B``; a name that holds a comma goes in double quotes."""
+    if text is None:
+        return None
+    names = [name for row in csv.reader([text], skipinitialspace=True) for name in row if name]
+    if not names:
+        raise OpensetError("--classes names no class; write it as --classes A,B")
+    return names
+
+
+def clusters_in(text: str | None) -> int | str | None:
+    return int(text) if text and text.isdecimal() else text
+
+
+def settings_in(pairs: list[str] | None) -> dict[str, str]:
+    settings = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise OpensetError(f"--set {pair} has no value; write it as --set KEY=VALUE")
+        settings[key.strip()] = value.strip()
+    return settings

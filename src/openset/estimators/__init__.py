@@ -1,0 +1,7 @@
+"""The scikit-learn faces of a model."""
+
+from openset.estimators.classifier import OpenSetClassifier
+from openset.estimators.detector import OneClassDetector
+from openset.estimators.loading import load
+
+__all__ = ["OneClassDetector", "OpenSetClassifier", "load"]

@@ -1,0 +1,73 @@
+"""A known class, or unknown."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from openset.base.arrays import Array
+from openset.base.errors import OpensetError, counted
+from openset.data.folders import find_classes
+from openset.estimators.base import Estimator
+from openset.estimators.inputs import path_in
+from openset.model.model import Model
+from openset.model.verdict import Label
+
+_UNLABELLED = "unlabelled"
+
+
+class OpenSetClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """Answers one of ``classes_``, or else ``"unknown"`` among strings and -1 among numbers.
+
+    ``X`` is a folder; a sequence of paths, Pillow images or arrays of pixels; or a 2-D array of
+    ready features.
+    """
+
+    _kind = "classifier"
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """A folder's subfolders are its labels. With ``clusters`` no labels are needed.
+
+        Samples with the same entry in ``groups`` stay on one side of each calibration split.
+        """
+        if (folder := path_in(X)) is not None:
+            if y is not None:
+                raise OpensetError(
+                    "a folder's subfolders are its labels; leave y out, or give paths"
+                )
+            found = find_classes(folder, pooled=self.clusters is not None)
+            self._fit(found.paths, found.labels, groups)
+        else:
+            samples = self._samples(X, reset=True)
+            self._fit(samples, self._labels(y, len(samples)), groups)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """One label a sample; a folder's images come in sorted order."""
+        labels = [verdict.label for verdict in self._verdicts(X)]
+        return np.array(
+            labels, np.array([*self.classes_.tolist(), self._model.unknown_label]).dtype
+        )
+
+    def _adopt(self, model: Model) -> None:
+        super()._adopt(model)
+        self.classes_ = np.array(model.description.classes)
+
+    def _labels(self, y: Any, count: int) -> list[Label]:
+        if y is None:
+            if self.clusters is None:
+                raise OpensetError(
+                    "OpenSetClassifier requires y to be passed, but the target y is None; "
+                    "give labels, set clusters, or use OneClassDetector"
+                )
+            return [_UNLABELLED] * count
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+        if len(y) != count:
+            raise OpensetError(
+                f"{counted(len(y), 'label')} for {counted(count, 'sample')}; give one a sample"
+            )
+        labels: list[Label] = y.tolist()
+        return labels
