@@ -51,7 +51,7 @@ def benchmark(
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
-    """Compare methods and scorers over many splits of labelled folders."""
+    """Compare methods over many splits of labelled folders."""
     if kind not in get_args(Kind):
         raise OpensetError(f"no benchmark named {kind!r}; choose one-class or open-set")
     recipes = [

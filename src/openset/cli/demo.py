@@ -21,7 +21,7 @@ def demo(
     size: options.Size = None,
     device: options.Device = "auto",
 ) -> None:
-    """Fit, predict and evaluate on handwritten digits: six known, four unknown."""
+    """Try it on handwritten digits: six known, four unknown."""
     train, test = write_digits(folder)
     model, verdicts = folder / "digits.openset", folder / "verdicts.csv"
     terminal.say(f"Wrote the digits 0 to 5 to {train}, and others of 0 to 9 to {test}.")

@@ -16,7 +16,7 @@ _FRAMING = {"stretch": "whole frame", "pad": "whole frame, padded", "crop": "cen
 
 
 def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
-    """Show a model's classes, settings and the false alarms to expect."""
+    """Show a model's classes, settings and false alarms."""
     model = load_model(model_file)
     summary = summarise(model)
     if as_json:

@@ -1,0 +1,80 @@
+"""Tiny networks with random weights, and small pictures that they can tell apart."""
+
+import csv
+import io
+from dataclasses import dataclass
+
+import pytest
+from samples import write_classes, write_weights
+
+from openset.cli import run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_caches(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENSET_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr("openset.encoding.runners._likely_device", lambda: "cpu")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture(scope="session")
+def resnet(tmp_path_factory):
+    return write_weights(tmp_path_factory.mktemp("resnet"), "test_resnet")
+
+
+@pytest.fixture(scope="session")
+def vit(tmp_path_factory):
+    return write_weights(tmp_path_factory.mktemp("vit"), "test_vit")
+
+
+@pytest.fixture(scope="session")
+def tiny(resnet):
+    """The flags that choose the tiny backbone."""
+    return ["--backbone", resnet, "--size", 32]
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """train/ has red, green and blue; test/ has those and stripes. Tests leave it as it is."""
+    folder = tmp_path_factory.mktemp("photos")
+    write_classes(folder / "train", ["red", "green", "blue"], 20, seed=0)
+    write_classes(folder / "test", ["red", "green", "blue", "stripes"], 10, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model_file(photos, tiny, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "colours.openset"
+    assert run(list(map(str, ["fit", photos / "train", "-o", path, *tiny]))) == 0
+    return path
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+    def refused(self, *words):
+        """One line that holds each of the words, and no result."""
+        assert (self.status, self.out) == (2, ""), self
+        (line,) = [each for each in self.err.splitlines() if not each.startswith("Preparing")]
+        assert line.startswith("error: ")
+        assert all(word in line for word in words), line
+
+
+@pytest.fixture
+def openset(capsys):
+    """Runs a command in this process."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        return Outcome(run(list(map(str, arguments))), *capsys.readouterr())
+
+    return call

@@ -1,0 +1,48 @@
+"""Seeded data for the tests."""
+
+import numpy as np
+from PIL import Image
+
+from openset.scoring.scorer import Known
+
+_COLOURS = {"red": (200, 50, 50), "green": (50, 200, 50), "blue": (50, 50, 200)}
+
+
+def picture(kind, rng, size=(40, 48)):
+    """A noisy patch of one colour, or black and white stripes."""
+    if kind == "stripes":
+        base = 255 * (np.arange(size[1]) // 6 % 2)[None, :, None]
+    else:
+        base = np.array(_COLOURS[kind]) + rng.normal(0, 8, 3)
+    return (base + rng.normal(0, 10, (*size, 3))).clip(0, 255).astype(np.uint8)
+
+
+def write_classes(folder, kinds, count, seed):
+    rng = np.random.default_rng(seed)
+    for kind in kinds:
+        (folder / kind).mkdir(parents=True)
+        for number in range(count):
+            Image.fromarray(picture(kind, rng)).save(folder / kind / f"{number:02}.png")
+    return folder
+
+
+def write_weights(folder, architecture, **arguments):
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    network = timm.create_model(architecture, **arguments)
+    for name, parameter in network.named_parameters():
+        if name.endswith("weight") and not parameter.any():  # timm starts residual branches at zero
+            torch.nn.init.ones_(parameter)
+    path = folder / f"{architecture}.safetensors"
+    save_file(network.state_dict(), path)
+    return path
+
+
+def blobs(rng, classes=3, each=30, width=8):
+    """Unit Gaussians far apart, at the same places for every ``rng``."""
+    labels = np.repeat(np.arange(classes), each)
+    features = 10 * np.eye(classes, width)[labels] + rng.standard_normal((len(labels), width))
+    return Known(features, labels, np.arange(len(labels)))

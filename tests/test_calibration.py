@@ -1,0 +1,124 @@
+"""The threshold, by its definition and by seeded simulation."""
+
+import numpy as np
+import pytest
+from samples import blobs
+
+from openset.base.errors import OpensetError
+from openset.encoding.encoder import Runtime
+from openset.methods.copies import distinct_rows
+from openset.methods.fitting import fit_model
+from openset.methods.recipe import Recipe
+from openset.scoring.calibration import Calibration
+from openset.scoring.folds import held_out_folds
+from openset.scoring.scorer import Known
+
+
+def calibration_of(scores):
+    return Calibration(np.array(scores, float), np.zeros(len(scores), int), np.arange(len(scores)))
+
+
+def fit(known, groups=None, **recipe):
+    labels = known.labels.tolist()
+    return fit_model(known.features, labels, Recipe(**recipe), Runtime(), groups).model
+
+
+def flagged(model, features):
+    threshold = model.calibration.threshold(model.description.false_alarm)
+    return (model.scorer.score(features).novelty > threshold).mean()
+
+
+@pytest.mark.parametrize("percent", [1, 5, 10, 29, 57])
+@pytest.mark.parametrize("count", [99, 100, 199])
+def test_unknown_exactly_when_p_is_at_most_the_rate(percent, count):
+    rng = np.random.default_rng(count)
+    scores, new = rng.integers(0, 150, count), np.arange(-1, 152)
+    calibration = calibration_of(scores)
+    at_least = np.array([(scores >= value).sum() for value in new])
+    np.testing.assert_allclose(calibration.p_values(new), (1 + at_least) / (count + 1))
+    expected = 100 * (1 + at_least) <= percent * (count + 1)
+    np.testing.assert_array_equal(new > calibration.threshold(percent / 100), expected)
+
+
+def test_too_few_samples_give_the_lowest_rate_that_they_can():
+    five = calibration_of(range(5))
+    assert (five.threshold(0.05), five.expected_rate(0.05), five.missing(0.05)) == (4, 1 / 6, 14)
+    assert calibration_of(range(19)).missing(0.05) == 0
+    assert five.threshold(0) == np.inf
+
+
+def test_the_stated_range_holds_nine_times_in_ten():
+    uniform = np.random.default_rng(0).random((4000, 100))
+    rates = np.array([1 - calibration_of(scores).threshold(0.05) for scores in uniform])
+    low, high = calibration_of(uniform[0]).rate_range(0.05)
+    assert (round(low, 2), round(high, 2)) == (0.02, 0.09)
+    assert ((low < rates) & (rates < high)).mean() == pytest.approx(0.9, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("classes", "each", "recipe", "expected"),
+    [
+        (1, 99, {}, 0.05),
+        (3, 33, {}, 0.05),
+        (3, 33, {"scorer": "knn", "false_alarm": 0.2}, 0.2),
+        (3, 33, {"scorer": "templates", "settings": {"templates": 5}}, 0.05),
+        (3, 33, {"scorer": "centroid", "clusters": 3}, 0.05),
+        (1, 156, {"scorer": "knn", "settings": {"calibration": "held-out"}}, 0.05),
+        (1, 5, {}, 1 / 6),
+    ],
+)
+def test_fresh_known_samples_are_flagged_at_the_rate_asked(classes, each, recipe, expected):
+    """Wide features, where a percentile of the training scores would flag nearly everything."""
+    rng, rates = np.random.default_rng(0), []
+    for seed in range(2000 // (classes * each)):
+        model = fit(blobs(rng, classes, each, 60), seed=seed, **recipe)
+        rates.append(flagged(model, blobs(rng, classes, 300, 60).features))
+    assert model.calibration.expected_rate(model.description.false_alarm) == expected
+    assert 0.6 * expected < np.mean(rates) < 1.25 * expected
+
+
+def test_bursts_keep_the_rate_only_when_they_are_declared():
+    rng = np.random.default_rng(0)
+    scenes, groups = blobs(rng, 1, 100, 20), np.repeat(np.arange(100), 4)
+    frames = scenes.features[groups] + rng.normal(0, 0.01, (400, 20))
+    known, fresh = Known(frames, np.zeros(400, int), groups), blobs(rng, 1, 500, 20).features
+    recipe = {"scorer": "knn", "settings": {"neighbours": 1}}
+    assert flagged(fit(known, groups.tolist(), **recipe), fresh) < 0.12
+    assert flagged(fit(known, **recipe), fresh) > 0.9
+
+
+def test_neither_copies_nor_order_change_a_model():
+    rng = np.random.default_rng(0)
+    known = blobs(rng)
+    plain, other = fit(known), fit(known[rng.permutation(np.tile(np.arange(90), 3))])
+    np.testing.assert_array_equal(plain.calibration.scores, other.calibration.scores)
+
+
+def test_copies_join_their_groups():
+    features = np.array([[0.0], [-0.0], [1], [2], [2], [3]])
+    kept, groups = distinct_rows(features, np.array([0, 0, 0, 0, 1, 1]), [*"abb", None, None, None])
+    members = {frozenset(kept[groups == group].tolist()) for group in groups}
+    assert members == {frozenset({0, 2}), frozenset({3, 4}), frozenset({5})}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_folds_keep_groups_whole_and_lose_no_class(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.unique(rng.integers(0, 6, 25), return_inverse=True)[1]
+    known = Known(np.zeros((25, 1)), labels, rng.integers(0, 12, 25))
+    folds = held_out_folds(known, 4, rng)
+    assert np.sum(folds, axis=0).max() == 1
+    for fold in folds:
+        assert not set(known.groups[fold]) & set(known.groups[~fold])
+        assert set(labels[~fold]) == set(labels)
+
+
+def test_one_group_cannot_be_calibrated():
+    with pytest.raises(OpensetError, match="no class has two independent samples"):
+        fit(blobs(np.random.default_rng(0), 1, 10), ["burst"] * 10)
+
+
+@pytest.mark.parametrize("classes", [1, 4])
+def test_the_number_of_clusters_is_found(classes):
+    model = fit(blobs(np.random.default_rng(0), classes, 40, 30), clusters="auto")
+    assert [len(origin) for origin in model.description.clusters] == [1] * classes
