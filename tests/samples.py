@@ -1,5 +1,7 @@
 """Seeded data for the tests."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
@@ -46,3 +48,23 @@ def blobs(rng, classes=3, each=30, width=8):
     labels = np.repeat(np.arange(classes), each)
     features = 10 * np.eye(classes, width)[labels] + rng.standard_normal((len(labels), width))
     return Known(features, labels, np.arange(len(labels)))
+
+
+def check_trained(path, photos):
+    """The saved model names the colours, finds stripes stranger, and runs on both runners."""
+    from openset import load
+    from openset.encoding.encoder import Encoder, Runtime
+    from openset.encoding.export import TOLERANCE
+    from openset.encoding.runners import OnnxRunner, TorchRunner
+
+    estimator = load(path)
+    verdicts, encoder = estimator.inspect(photos / "test"), estimator._model.encoder
+    known = [verdict for verdict in verdicts if "stripes" not in verdict.path]
+    assert all(Path(verdict.path).parent.name == verdict.closest_class for verdict in known)
+    stripes = [verdict.novelty for verdict in verdicts if "stripes" in verdict.path]
+    assert min(stripes) > np.median([verdict.novelty for verdict in known])
+    before = Encoder(encoder.trunk, encoder.preprocessing).encode([known[0].path], Runtime())
+    rows = np.stack([each.features for each in before])
+    ours, theirs = OnnxRunner(encoder.tail).run(rows), TorchRunner(encoder.tail, "cpu").run(rows)
+    assert np.linalg.norm(ours - theirs) < TOLERANCE * np.linalg.norm(theirs)
+    return estimator._model

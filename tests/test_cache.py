@@ -6,14 +6,14 @@ from contextlib import closing
 import pytest
 
 from openset.base.errors import OpensetWarning
-from openset.encoding.cache import FeatureCache
+from openset.encoding.cache import Cache
 
 WRITER = """
 import sys, warnings
 from pathlib import Path
-from openset.encoding.cache import FeatureCache
+from openset.encoding.cache import Cache
 warnings.simplefilter("error")
-cache = FeatureCache(Path(sys.argv[1]))
+cache = Cache(Path(sys.argv[1]))
 for number in range(2000):
     key = f"{sys.argv[2]}{number}".encode()
     cache.put(key, key * 50)
@@ -23,7 +23,7 @@ cache.close()
 
 
 def store(folder, keys, limit=None):
-    with closing(FeatureCache(folder, limit)) as cache:
+    with closing(Cache(folder, limit)) as cache:
         for key in keys:
             cache.put(key, key * 500)
 
@@ -32,9 +32,9 @@ def test_the_cache_is_bounded_and_keeps_what_is_used(tmp_path):
     limit = 500_000
     for batch in range(20):
         store(tmp_path, [b"%04d" % (50 * batch + row) for row in range(50)], limit)
-        with closing(FeatureCache(tmp_path, limit)) as cache:
+        with closing(Cache(tmp_path, limit)) as cache:
             assert cache.get(b"0000") == b"0000" * 500
-    with closing(FeatureCache(tmp_path, limit)) as cache:
+    with closing(Cache(tmp_path, limit)) as cache:
         assert cache.get(b"0001") is None
         assert cache.get(b"0999") == b"0999" * 500
     assert (tmp_path / "features.sqlite").stat().st_size < 1.5 * limit
@@ -43,7 +43,7 @@ def test_the_cache_is_bounded_and_keeps_what_is_used(tmp_path):
 def test_two_processes_write_at_once_and_lose_nothing(tmp_path):
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, tmp_path, name]) for name in "ab"]
     assert [writer.wait() for writer in writers] == [0, 0]
-    with closing(FeatureCache(tmp_path)) as cache:
+    with closing(Cache(tmp_path)) as cache:
         keys = [f"{name}{number}".encode() for name in "ab" for number in range(2000)]
         assert all(cache.get(key) == key * 50 for key in keys)
 
@@ -52,7 +52,7 @@ def test_a_damaged_entry_is_a_miss(tmp_path):
     store(tmp_path, [b"a", b"b"])
     with closing(sqlite3.connect(tmp_path / "features.sqlite")) as database, database:
         database.execute("UPDATE entries SET value = ? WHERE key = ?", (b"wrong", b"a"))
-    with closing(FeatureCache(tmp_path)) as cache:
+    with closing(Cache(tmp_path)) as cache:
         assert (cache.get(b"a"), cache.get(b"b")) == (None, b"b" * 500)
 
 
@@ -61,5 +61,5 @@ def test_a_damaged_cache_is_started_afresh(tmp_path):
     with pytest.warns(OpensetWarning, match="started afresh"):
         store(tmp_path, [b"a"])
     store(tmp_path, [b"a"])
-    with closing(FeatureCache(tmp_path)) as cache:
+    with closing(Cache(tmp_path)) as cache:
         assert cache.get(b"a") == b"a" * 500

@@ -63,14 +63,14 @@ def test_the_stated_range_holds_nine_times_in_ten():
         (3, 33, {"scorer": "knn", "false_alarm": 0.2}, 0.2),
         (3, 33, {"scorer": "templates", "settings": {"templates": 5}}, 0.05),
         (3, 33, {"scorer": "centroid", "clusters": 3}, 0.05),
-        (1, 156, {"scorer": "knn", "settings": {"calibration": "held-out"}}, 0.05),
+        (1, 99, {"scorer": "knn", "settings": {"calibration": "held-out"}}, 0.05),
         (1, 5, {}, 1 / 6),
     ],
 )
 def test_fresh_known_samples_are_flagged_at_the_rate_asked(classes, each, recipe, expected):
     """Wide features, where a percentile of the training scores would flag nearly everything."""
     rng, rates = np.random.default_rng(0), []
-    for seed in range(2000 // (classes * each)):
+    for seed in range(4000 // (classes * each)):
         model = fit(blobs(rng, classes, each, 60), seed=seed, **recipe)
         rates.append(flagged(model, blobs(rng, classes, 300, 60).features))
     assert model.calibration.expected_rate(model.description.false_alarm) == expected

@@ -54,7 +54,7 @@ def test_features_depend_on_neither_company_nor_order_nor_the_cache(resnet, phot
     np.testing.assert_array_equal(features(encoder, paths, tmp_path), plain)
     served = encoder_of(resnet)
     np.testing.assert_array_equal(features(served, paths, tmp_path), plain)
-    assert not served._runners
+    assert not served._trunk_runners.started
 
 
 def test_the_cache_tells_apart_content_weights_and_preprocessing(resnet, vit, tmp_path):

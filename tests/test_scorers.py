@@ -8,6 +8,7 @@ from sklearn.covariance import oas
 from sklearn.linear_model import LogisticRegression
 
 from openset.base.archive import pack_arrays, unpack_arrays
+from openset.base.errors import OpensetError
 from openset.scoring.geometry import Points
 from openset.scoring.head import Head, softmax
 from openset.scoring.scorer import Known, from_arrays, to_arrays
@@ -30,6 +31,7 @@ def rng():
 @every_scorer
 @pytest.mark.parametrize("classes", [1, 2, 3])
 def test_far_samples_are_stranger_and_near_ones_are_named(name, classes, rng):
+    classes += (name, classes) == ("openmax", 1)
     scorer, fresh = fitted(name, blobs(rng, classes, 60)), blobs(rng, classes)
     near = scorer.score(fresh.features)
     assert (near.shares.argmax(axis=1) == fresh.labels).mean() > 0.95
@@ -37,7 +39,8 @@ def test_far_samples_are_stranger_and_near_ones_are_named(name, classes, rng):
     for distance in (30, 1e4):
         far = scorer.score(distance * rng.standard_normal((50, 8))).novelty
         assert np.isfinite(far).all()
-        assert np.median(far) > np.quantile(near.novelty, 0.95)
+        share = 0.75 if name == "ocnn" else 0.5  # by its definition it sees one side only
+        assert np.quantile(far, share) > np.quantile(near.novelty, 0.95)
 
 
 @every_scorer
@@ -64,6 +67,7 @@ def test_stored_arrays_give_the_same_scorer_as_does_the_same_seed(name, rng):
     ("classes", "each", "width"), [(1, 1, 4), (1, 2, 1), (2, 1, 4), (3, 2, 300), (1, 5, 300)]
 )
 def test_the_fewest_samples_are_enough(name, classes, each, width, rng):
+    classes += (name, classes) == ("openmax", 1)
     scores = fitted(name, blobs(rng, classes, each, width)).score(rng.normal(size=(3, width)))
     assert scores.shares.shape == (3, classes)
     assert np.isfinite(scores.novelty).all()
@@ -83,6 +87,11 @@ def test_the_units_of_the_features_do_not_change_the_ranking(name, scale, rng):
         )
     ]
     assert np.corrcoef(ranks)[0, 1] > 0.99
+
+
+def test_openmax_refuses_one_class(rng):
+    with pytest.raises(OpensetError, match="two classes"):
+        fitted("openmax", blobs(rng, 1))
 
 
 def test_knn_is_the_mean_distance_to_the_nearest(rng):

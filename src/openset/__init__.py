@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from openset.base.errors import OpensetError, OpensetWarning
     from openset.estimators import OneClassDetector, OpenSetClassifier, load
+    from openset.learning.losses import compactness_loss, descriptiveness_loss
     from openset.model.verdict import Verdict
 
 __version__ = "0.1.0"
@@ -19,6 +20,8 @@ __all__ = [
     "OpensetError",
     "OpensetWarning",
     "Verdict",
+    "compactness_loss",
+    "descriptiveness_loss",
     "load",
 ]
 
@@ -28,6 +31,8 @@ _HOMES = {
     "OpensetError": "base.errors",
     "OpensetWarning": "base.errors",
     "Verdict": "model.verdict",
+    "compactness_loss": "learning.losses",
+    "descriptiveness_loss": "learning.losses",
     "load": "estimators",
 }
 

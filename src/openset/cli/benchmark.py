@@ -1,23 +1,24 @@
 """``openset benchmark``."""
 
 from dataclasses import asdict
+from itertools import product
 from typing import Annotated, cast, get_args
 
 from typer import Argument, Option
 
 from openset.base.errors import OpensetError, counted
-from openset.benchmark.running import Row, run_benchmark
-from openset.benchmark.splits import Kind, read_protocol
+from openset.benchmark.entries import Entry, ablation_entries, crossed, paper_entries
+from openset.benchmark.results import Results
+from openset.benchmark.running import run_benchmark
+from openset.benchmark.splits import Choice, Kind, Protocol, read_protocols
 from openset.cli import options, terminal
+from openset.cli.tables import say_results
 from openset.encoding.encoder import Runtime
-from openset.methods.recipe import Recipe
+from openset.methods.recipe import Recipe, with_flags
 from openset.model.summary import percent
+from openset.report.training import make_folder
 
-_COLUMNS = {
-    "one-class": {"auroc": "AUROC", "equal_error_rate": "equal error"},
-    "open-set": {"auroc": "AUROC", "oscr": "OSCR", "closed_set_accuracy": "accuracy"},
-}
-_AT_THRESHOLD = {"false_alarm_rate": "false alarms", "unknown_recall": "caught"}
+Several = list[str] | None
 
 
 def benchmark(
@@ -28,25 +29,51 @@ def benchmark(
         str, Argument(metavar="DATA", help="Class folders, or train/, test/ and splits.json.")
     ],
     methods: Annotated[
-        list[str] | None,
-        Option("--method", metavar="NAME", help=f"{options.METHOD_NAMES}; repeatable."),
+        Several, Option("--method", metavar="NAME", help=f"{options.METHOD_NAMES}; repeatable.")
     ] = None,
     scorers: Annotated[
-        list[str] | None,
-        Option("--scorer", metavar="NAME", help=f"{options.SCORER_NAMES}; repeatable."),
+        Several, Option("--scorer", metavar="NAME", help=f"{options.SCORER_NAMES}; repeatable.")
     ] = None,
+    presets: Annotated[
+        Several, Option("--preset", metavar="default|fast|paper", help="Repeatable.")
+    ] = None,
+    pretexts: Annotated[
+        Several, Option("--pretext", metavar=options.PRETEXT_NAMES, help="Repeatable.")
+    ] = None,
+    losses: Annotated[Several, Option("--loss", metavar="ce|triplet", help="Repeatable.")] = None,
+    vary: Annotated[
+        Several, Option(metavar="KEY=A,B", help="A row for each value of a setting; repeatable.")
+    ] = None,
+    tables: Annotated[
+        bool, Option("--tables", help="Compare all that the DOC or FD paper's tables compare.")
+    ] = False,
+    ablations: Annotated[
+        bool, Option("--ablations", help="Vary DOC's templates, layer, reference set and lambda.")
+    ] = False,
     classes: Annotated[
-        str | None, Option(metavar="A,B", help="The known classes: each in turn, or together.")
+        Several, Option(metavar="A,B", help="The known classes: each in turn, or together.")
     ] = None,
+    aliens: Annotated[
+        str | None, Option(metavar="A,B", help="Test on only these unknown classes.")
+    ] = None,
+    balanced: Annotated[
+        bool, Option("--balanced", help="Draw as many unknown test images as known ones.")
+    ] = False,
     splits: Annotated[
         int | None, Option(metavar="N", min=1, help="Draw this many tasks, whatever DATA lists.")
     ] = None,
+    repeats: Annotated[
+        int, Option(metavar="N", min=1, max=1000, help="Run it all with this many seeds.")
+    ] = 1,
     clusters: options.Clusters = None,
-    false_alarm: options.Rate = 0.05,
+    false_alarm: options.Rate = None,
     backbone: options.Backbone = None,
     size: options.Size = None,
+    reference: options.Reference = None,
+    steps: options.Steps = None,
     seed: options.Seed = 0,
     settings: options.Settings = None,
+    figures: options.Figures = None,
     as_json: options.Json = False,
     device: options.Device = "auto",
     cache: options.Cache = True,
@@ -54,49 +81,56 @@ def benchmark(
     """Compare methods over many splits of labelled folders."""
     if kind not in get_args(Kind):
         raise OpensetError(f"no benchmark named {kind!r}; choose one-class or open-set")
-    recipes = [
-        Recipe(
-            method=method,
-            scorer=scorer or None,
-            backbone=backbone,
-            size=size,
-            clusters=options.clusters_in(clusters),
-            false_alarm=false_alarm,
-            seed=seed,
-            settings=options.settings_in(settings),
-        )
-        for method in _each(methods) or ["auto"]
-        for scorer in _each(scorers) or [""]
-    ]
-    known = options.names_in(classes)
-    protocol = read_protocol(data, cast(Kind, kind), classes=known, count=splits, seed=seed)
-    results = run_benchmark(protocol, recipes, Runtime.of(device, cache=cache))
+    kind = cast(Kind, kind)
+    recipe = Recipe(
+        backbone=backbone,
+        size=size,
+        clusters=options.clusters_in(clusters),
+        false_alarm=false_alarm,
+        seed=seed,
+        settings=with_flags(options.settings_in(settings), reference=reference, steps=steps),
+    )
+    varied = {key: _each([text]) for key, text in options.settings_in(vary, "--vary").items()}
+    varied |= {k: _each(v) for k, v in (("pretext", pretexts), ("loss", losses)) if v}
+    known = [options.names_in(text) or [] for text in classes or []]
+    choice = Choice(known, options.names_in(aliens, "--aliens"), splits, balanced)
+    protocols = read_protocols(data, kind, choice, range(seed, seed + repeats))
+    count, entries = len(protocols[0].tasks[0]), []
+    for preset in _each(presets) or ["default"]:
+        base = Entry(recipe).using(preset=preset)
+        names = _each(methods) or (["fd"] if pretexts or losses else [])
+        if tables or ("paper" in _each(presets) and not names and not ablations):
+            entries += paper_entries(kind, base, count, _each(scorers))
+        elif not names and not ablations:
+            names = ["auto"]
+        pairs = product(names, _each(scorers) or [""])
+        entries += [base.using(method=method, scorer=scorer or None) for method, scorer in pairs]
+        entries += ablation_entries(base, count) if ablations else []
+    entries = crossed(entries, varied, count)
+    if figures:
+        make_folder(figures)
+    results = run_benchmark(protocols, entries, Runtime.of(device, cache=cache), figures)
     if as_json:
         terminal.say_json({"kind": kind, "data": data, **asdict(results)})
     else:
-        terminal.say(
-            f"{data}: {counted(len(protocol.tasks), kind + ' task')} from {protocol.origin}.",
-            f"Mean +- deviation over tasks; false alarms asked for: {percent(false_alarm)}.",
-            "",
-        )
-        _print(results.rows, _COLUMNS[kind] | _AT_THRESHOLD)
-        highest = max(run.expected_rate for row in results.rows for run in row.runs)
-        if highest > false_alarm:
-            terminal.say("", f"Some tasks have too few samples to go below {percent(highest)}.")
+        _print(data, kind, protocols, results)
     terminal.finish(results.unreadable)
 
 
-def _each(values: list[str] | None) -> list[str]:
+def _each(values: Several) -> list[str]:
     """A flag may be repeated, or hold several names with commas between."""
     return list(dict.fromkeys(name.strip() for text in values or [] for name in text.split(",")))
 
 
-def _print(rows: list[Row], columns: dict[str, str]) -> None:
-    def cell(row: Row, name: str) -> str:
-        return f"{row.mean[name]:.3f} +- {row.deviation[name]:.3f}" if name in row.mean else "-"
-
-    terminal.say_table(
-        ["method", "scorer", *columns.values()],
-        ([row.method, row.scorer, *(cell(row, name) for name in columns)] for row in rows),
-        texts=2,
+def _print(data: str, kind: Kind, protocols: list[Protocol], results: Results) -> None:
+    runs = [run for row in results.rows for run in row.runs]
+    rates = " or ".join(map(percent, sorted({run.false_alarm for run in runs})))
+    times = f", each with {len(protocols)} seeds" * (len(protocols) > 1)
+    terminal.say(
+        f"{data}: {counted(len(protocols[0].tasks), kind + ' task')} "
+        f"from {protocols[0].origin}{times}.",
+        f"Mean +- deviation over runs; false alarms asked for: {rates}.",
     )
+    say_results(kind, results.rows)
+    if short := [run.expected_rate for run in runs if run.expected_rate > run.false_alarm]:
+        terminal.say("", f"Some tasks have too few samples to go below {percent(max(short))}.")

@@ -9,7 +9,7 @@ from openset.base.errors import counted, listed, warn
 from openset.cli import options, terminal
 from openset.data.folders import find_classes
 from openset.encoding.encoder import Runtime
-from openset.model.evaluation import FIGURES, Evaluation, evaluate_model
+from openset.model.evaluation import FIGURES, Evaluation, evaluate_encoded
 from openset.model.file import load_model
 from openset.model.summary import percent, shortfall
 
@@ -30,7 +30,9 @@ def evaluate(
     model = load_model(model_file)
     if message := shortfall(model, model.rate(false_alarm)):
         warn(message)
-    result = evaluate_model(model, find_classes(data), Runtime.of(device, cache=cache), false_alarm)
+    found = find_classes(data, part="test")
+    encoded = model.encode(found.paths, Runtime.of(device, cache=cache))
+    result = evaluate_encoded(model, found, encoded, false_alarm)
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.description.classes)}")
     if as_json:

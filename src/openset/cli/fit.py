@@ -15,9 +15,10 @@ from openset.data.folders import Found, find_classes
 from openset.data.groups import read_groups
 from openset.encoding.encoder import Runtime
 from openset.methods.fitting import Fitted, fit_model
-from openset.methods.recipe import Recipe
+from openset.methods.recipe import Recipe, with_flags
 from openset.model.file import save_model
 from openset.model.summary import percent, summarise
+from openset.report.training import draw_fit, make_folder
 
 
 def fit(
@@ -30,12 +31,23 @@ def fit(
         str | None, Option(metavar="A,B", help="Learn only these class folders.")
     ] = None,
     clusters: options.Clusters = None,
-    false_alarm: options.Rate = 0.05,
+    false_alarm: options.Rate = None,
     scorer: Annotated[
         str | None, Option(metavar="NAME", help=f"{options.SCORER_NAMES}; or the method chooses.")
     ] = None,
     backbone: options.Backbone = None,
     size: options.Size = None,
+    reference: options.Reference = None,
+    preset: Annotated[
+        str, Option(metavar="default|fast|paper", help="The settings to start from.")
+    ] = "default",
+    pretext: Annotated[
+        str | None, Option(metavar=options.PRETEXT_NAMES, help="For fd: the pre-training task.")
+    ] = None,
+    loss: Annotated[
+        str | None, Option(metavar="ce|triplet", help="For fd: the fine-tuning loss.")
+    ] = None,
+    steps: options.Steps = None,
     seed: options.Seed = 0,
     settings: options.Settings = None,
     groups: Annotated[
@@ -45,37 +57,53 @@ def fit(
     thumbnails: Annotated[
         bool, Option(help="Keep a small picture of each training image in the model.")
     ] = True,
+    figures: options.Figures = None,
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
     """Learn the known classes from a folder, and write a model."""
+    flags = {"reference": reference, "pretext": pretext, "loss": loss, "steps": steps}
     recipe = Recipe(
         method=method,
+        preset=preset,
         scorer=scorer,
         backbone=backbone,
         size=size,
         clusters=options.clusters_in(clusters),
         false_alarm=false_alarm,
         seed=seed,
-        settings=options.settings_in(settings),
+        settings=with_flags(options.settings_in(settings), **flags),
         thumbnails=thumbnails,
     )
     check_writable(output)
     found = find_classes(data, options.names_in(classes), pooled=clusters is not None)
-    inputs = filter(None, [*found.paths, groups, backbone])
+    inputs = filter(None, [data, *found.paths, groups, backbone])
     if output.exists() and any(Path(each).resolve() == output.resolve() for each in inputs):
         raise OpensetError(f"{output} is one of the inputs; give the model another name")
     if {"train", "test"} <= {label.lower() for label in found.labels}:
         warn(f"'train' and 'test' count as classes; you may have meant {Path(data, 'train')}")
     members = read_groups(groups, data, found.paths) if groups else None
-    fitted = fit_model(found.paths, found.labels, recipe, Runtime.of(device, cache=cache), members)
+    if figures:
+        make_folder(figures)
+    runtime = Runtime.of(device, cache=cache)
+    fitted = fit_model(found.paths, found.labels, recipe, runtime, members)
     save_model(fitted.model, output)
     terminal.say(*_report(found, fitted, output))
-    terminal.finish(fitted.unreadable)
+    if figures:
+        _draw(figures, found, fitted, runtime)
+    terminal.finish(fitted.prepared.unreadable)
+
+
+def _draw(folder: Path, found: Found, fitted: Fitted, runtime: Runtime) -> None:
+    trained, title = fitted.prepared.trained, f"Method {fitted.model.description.method}"
+    others = trained.reference if trained else ()
+    samples = [*zip(found.paths, found.labels, strict=True), *((each, None) for each in others)]
+    draw_fit(f"{folder}/", title, fitted, samples, "reference", runtime)
+    terminal.say(f"Drew the figures in {folder}.")
 
 
 def _report(found: Found, fitted: Fitted, output: Path) -> list[str]:
-    model, summary = fitted.model, summarise(fitted.model)
+    model, prepared, summary = fitted.model, fitted.prepared, summarise(fitted.model)
     by_class = summary["by_class"]
     sizes = listed((f"{name} {row['examples']:,}" for name, row in by_class.items()), 12)
     lines = [
@@ -85,10 +113,16 @@ def _report(found: Found, fitted: Fitted, output: Path) -> list[str]:
     if found.skipped:
         names = Counter(Path(path).name for path in found.skipped)
         lines.append(f"Skipped {len(found.skipped):,} hidden or not images: {listed(names, 4)}.")
-    if fitted.copies:
-        lines.append(f"Left out {counted(fitted.copies, 'copy', 'copies')} of other images.")
-    if fitted.unreadable:
-        lines.append(f"Left out {counted(len(fitted.unreadable), 'unreadable file')}.")
+    if prepared.copies:
+        lines.append(f"Left out {counted(prepared.copies, 'copy', 'copies')} of other images.")
+    if prepared.unreadable:
+        lines.append(f"Left out {counted(len(prepared.unreadable), 'unreadable file')}.")
+    if trained := prepared.trained:
+        stages = (
+            f"{counted(max(map(len, losses.values())), 'step')} of {stage}"
+            for stage, losses in trained.losses.items()
+        )
+        lines += [f"Took {' and '.join(stages)}.", *trained.notes]
     lines += rate_lines(model)
     if often := _often_flagged(by_class, summary["calibration"]["expected_rate"]):
         lines.append(f"Flagged far more often, so add examples or check: {listed(often, 4)}.")

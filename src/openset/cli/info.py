@@ -22,9 +22,14 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
     if as_json:
         terminal.say_json(summary)
         return
-    settings = (f"{key}={value}" for key, value in summary["settings"].items() if value is not None)
+    settings = (
+        f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
+        for key, value in summary["settings"].items()
+        if value not in (None, [])
+    )
     terminal.say(
-        f"Method {summary['method']}, {summary['scorer']} scorer, seed {summary['seed']}.",
+        f"Method {summary['method']}, {summary['preset']} preset, {summary['scorer']} scorer, "
+        f"seed {summary['seed']}.",
         f"Encoder: {encoder_words(model)}.",
         *_intensity_lines(model),
         f"Settings: {', '.join(settings)}.",
@@ -49,14 +54,22 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
 def encoder_words(model: Model) -> str:
     if model.encoder is None:
         return f"none; it takes {counted(model.width, 'ready feature')}"
-    spec, framing = model.encoder.network.spec, _FRAMING[model.encoder.preprocessing.resize]
-    return f"{spec.name} at {spec.size} px ({framing})"
+    encoder, preprocessing = model.encoder, model.encoder.preprocessing
+    name = (encoder.backbone or "a small network") + " with a trained tail" * bool(
+        encoder.trunk and encoder.tail
+    )
+    return f"{name} at {preprocessing.size} px ({_FRAMING[preprocessing.resize]})"
 
 
 def rate_lines(model: Model) -> list[str]:
     calibration, rate = model.calibration, model.description.false_alarm
     if not rate:
         return ["False alarms: none, since at a rate of 0 nothing is called unknown."]
+    if model.description.calibration == "uncalibrated":
+        return [
+            f"False alarms: uncalibrated; {percent(rate)} of the training samples themselves are "
+            "flagged, and new ones may be flagged far more often."
+        ]
     low, high = map(percent, calibration.rate_range(rate))
     basis = _KINDS[model.description.calibration].format(counted(len(calibration.scores), "sample"))
     line = f"False alarms: asked for {percent(rate)}; expect {low} to {high} ({basis})."

@@ -12,10 +12,12 @@ from openset.scoring.table import SCORERS
 
 METHOD_NAMES = ", ".join(METHODS)
 SCORER_NAMES = ", ".join(SCORERS)
+PRETEXT_NAMES = "fd|dtae|rotnet|barlow|none"
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file made by 'openset fit'.")]
 Rate = Annotated[
-    float, Option(metavar="R", help="The share of known samples that may be called unknown.")
+    float | None,
+    Option(metavar="R", help="The share of known samples that may be called unknown; 0.05."),
 ]
 OtherRate = Annotated[
     float | None, Option(metavar="R", help="Use this false-alarm rate, not the model's own.")
@@ -33,23 +35,32 @@ Size = Annotated[
 Clusters = Annotated[
     str | None, Option(metavar="K|auto", help="Ignore the labels and find this many classes.")
 ]
+Reference = Annotated[
+    str | None, Option(metavar="DIR", help="For doc and binary: images of many other things.")
+]
+Steps = Annotated[
+    int | None, Option(metavar="N", help="The number of training steps, in each stage.")
+]
+Figures = Annotated[
+    Path | None, Option(metavar="DIR", help="Draw loss curves, t-SNE maps and the like there.")
+]
 Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting of the method or scorer; repeatable."),
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where the network runs.")]
-Cache = Annotated[bool, Option(help="Keep features between runs, in $OPENSET_CACHE if set.")]
+Cache = Annotated[bool, Option(help="Keep features and checkpoints, in $OPENSET_CACHE if set.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def names_in(text: str | None) -> list[str] | None:
+def names_in(text: str | None, flag: str = "--classes") -> list[str] | None:
     """``A,B``; a name that holds a comma goes in double quotes."""
     if text is None:
         return None
     names = [name for row in csv.reader([text], skipinitialspace=True) for name in row if name]
     if not names:
-        raise OpensetError("--classes names no class; write it as --classes A,B")
+        raise OpensetError(f"{flag} names no class; write it as {flag} A,B")
     return names
 
 
@@ -57,11 +68,11 @@ def clusters_in(text: str | None) -> int | str | None:
     return int(text) if text and text.isdecimal() else text
 
 
-def settings_in(pairs: list[str] | None) -> dict[str, str]:
+def settings_in(pairs: list[str] | None, flag: str = "--set") -> dict[str, str]:
     settings = {}
     for pair in pairs or []:
         key, equals, value = pair.partition("=")
         if not equals:
-            raise OpensetError(f"--set {pair} has no value; write it as --set KEY=VALUE")
+            raise OpensetError(f"{flag} {pair} has no value; write it as {flag} KEY=VALUE")
         settings[key.strip()] = value.strip()
     return settings

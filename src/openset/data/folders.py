@@ -8,6 +8,7 @@ from pathlib import Path
 
 from openset.base.errors import OpensetError, cause_of, counted, listed, warn
 from openset.data.formats import is_image
+from openset.data.packed import Part, packed_files, read_packed
 
 _CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
 
@@ -32,30 +33,36 @@ def find_inputs(arguments: Sequence[str]) -> Found:
         raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
     found = Found()
     for argument in arguments:
+        own = Found([argument])
         if Path(argument).is_dir():
-            _walk(argument, (), found)
-        else:
-            found.paths.append(argument)
+            _walk(argument, (), own := Found())
+        own = _unpacked(argument, "test", own) or own
+        found.paths += own.paths
+        found.skipped += own.skipped
     if not found.paths:
         raise _no_images(listed(arguments), found)
     return Found(sorted(set(found.paths)), skipped=found.skipped)
 
 
-def find_classes(folder: str, only: Sequence[str] | None = None, *, pooled: bool = False) -> Found:
+def find_classes(
+    folder: str, only: Sequence[str] | None = None, *, pooled: bool = False, part: Part = "train"
+) -> Found:
     """Subfolders are classes; a folder of files alone is one class named after it.
 
     With ``pooled`` the labels only say where each image lay, so loose images are welcome beside
-    subfolders.
+    subfolders. ``part`` chooses among the files of a set such as MNIST.
     """
+    found = Found()
+    subfolders = _walk(folder, (), found) if Path(folder).is_dir() else []
+    if packed := _unpacked(folder, part, found):
+        return _sorted(dict(zip(packed.paths, packed.labels, strict=True)), only, folder, [])
     if not Path(folder).is_dir():
         cause = "is not a folder" if Path(folder).exists() else "does not exist"
         raise OpensetError(f"{folder} {cause}; give a folder of images or of class folders")
-    found = Found()
-    subfolders = _walk(folder, (), found)
     if not found.paths:
         raise _no_images(folder, found)
     parts = {path: Path(path).relative_to(folder).parts for path in sorted(found.paths)}
-    labels = {path: part[0] for path, part in parts.items() if len(part) > 1}
+    labels = {path: steps[0] for path, steps in parts.items() if len(steps) > 1}
     loose = [path for path in parts if path not in labels]
     if pooled or not labels:
         own_name = Path(os.path.abspath(folder)).name  # noqa: PTH100 - a link keeps its own name
@@ -70,10 +77,21 @@ def find_classes(folder: str, only: Sequence[str] | None = None, *, pooled: bool
             warn(f"left out {counted(len(loose), 'image')} in no class folder: {listed(loose, 3)}")
         if empty := sorted(set(subfolders) - set(labels.values())):
             warn(f"left out class folders with no images: {listed(empty)}")
-    if only is not None:
-        labels = _only(labels, only, folder)
+    return _sorted(labels, only, folder, found.skipped)
+
+
+def _unpacked(place: str, part: Part, found: Found) -> Found | None:
+    """The images packed in a file, or in the standard files of a folder that has no others."""
+    files = [] if found.paths and Path(place).is_dir() else packed_files(Path(place), part)
+    return Found(*read_packed(files, part)) if files else None
+
+
+def _sorted(
+    labels: dict[str, str], only: Sequence[str] | None, folder: str, skipped: list[str]
+) -> Found:
+    labels = labels if only is None else _only(labels, only, folder)
     paths = sorted(labels)
-    return Found(paths, [labels[path] for path in paths], found.skipped)
+    return Found(paths, [labels[path] for path in paths], skipped)
 
 
 def _only(labels: dict[str, str], names: Iterable[str], folder: str) -> dict[str, str]:

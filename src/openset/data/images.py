@@ -25,6 +25,7 @@ from openset.data.deep import (
 from openset.data.formats import UNSUPPORTED_SUFFIXES, diagnose, open_image
 from openset.data.intensity import Extent, Intensity
 from openset.data.limits import TOO_MANY_PIXELS, check_size
+from openset.data.packed import Packed
 
 # A path, a Pillow image, or an array of height x width (x channels).
 Source = str | Image.Image | Array
@@ -64,8 +65,18 @@ def extent_of(source: Source) -> Extent | None:
         return None
 
 
+def side_of(source: Source) -> int:
+    """The longer side; 0 for an unreadable image."""
+    try:
+        with _opened(source) as opened:
+            return int(max(opened.samples.shape[:2] if isinstance(opened, Deep) else opened.size))
+    except UnreadableError:
+        return 0
+
+
 def digest_of(source: Source) -> bytes:
     """Equal for equal content, whatever the name."""
+    source = source.pixels if isinstance(source, Packed) else source
     with _explained():
         if isinstance(source, str):
             with _open_file(source) as file:
@@ -119,6 +130,7 @@ def _open_file(name: str) -> io.BufferedReader:
 
 @contextmanager
 def _opened(source: Source, least_side: int | None = None) -> Iterator[Image.Image | Deep]:
+    source = source.pixels if isinstance(source, Packed) else source
     with _explained():
         if isinstance(source, str):
             with _open_file(source) as file:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from openset.base import progress
 from openset.base.archive import read_archive, write_archive
 from openset.base.errors import OpensetError, cause_of, warn
 from openset.encoding.cache import cache_folder
-from openset.encoding.network import Network, NetworkSpec
+from openset.encoding.network import Network, network_in
+from openset.encoding.specs import BackboneSpec
 
 DEFAULT_BACKBONE = "dinov2-small"
 
@@ -20,26 +22,52 @@ _SPEC_MEMBER = "spec.json"
 _WEIGHTS_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".onnx")
 
 
-def load_backbone(backbone: str, size: int | None, architecture: str | None = None) -> Network:
+def load_backbone(
+    backbone: str, size: int | None, architecture: str | None = None
+) -> Network[BackboneSpec]:
     file = _local_file(backbone)
     name = file.name if file else backbone
-    identity = [_EXPORT_VERSION, name, size, architecture, _content(file) if file else None]
-    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
+
+    def make() -> Network[BackboneSpec]:
+        from openset.encoding.export import export_backbone
+        from openset.encoding.pretrained import build
+        from openset.encoding.weights import download, read_local
+
+        weights = read_local(file, architecture) if file else download(name)
+        embedder, spec = build(name, weights, size)
+        with progress.task(f"Preparing {name} at {spec.size} px, once on this machine"):
+            return export_backbone(embedder, spec)
+
+    return _kept([name, size, architecture, _content(file) if file else None], make)
+
+
+def trunk_of(whole: Network[BackboneSpec], cut: int) -> Network[BackboneSpec]:
+    """The backbone less its last ``cut`` layers."""
+
+    def make() -> Network[BackboneSpec]:
+        from openset.encoding.embedder import Embedder
+        from openset.encoding.export import export_backbone
+        from openset.encoding.modules import rebuild
+
+        spec = whole.spec.model_copy(update={"cut": cut})
+        trunk = Embedder(rebuild(whole).get_submodule("backbone"), spec)
+        with progress.task(f"Preparing the trunk of {spec.name}, once on this machine"):
+            return export_backbone(trunk, spec)
+
+    return _kept([whole.spec.name, whole.fingerprint.hex(), cut], make) if cut else whole
+
+
+def _kept(
+    identity: list[object], make: Callable[[], Network[BackboneSpec]]
+) -> Network[BackboneSpec]:
+    key = hashlib.sha256(json.dumps([_EXPORT_VERSION, *identity]).encode()).hexdigest()[:32]
     cached = cache_folder() / "exports" / f"{key}.zip"
     with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):  # absent or damaged
         members = read_archive(cached)
         with suppress(OSError):
             cached.touch()
-        return Network.from_members(NetworkSpec(**json.loads(members[_SPEC_MEMBER])), members)
-
-    from openset.encoding.export import export
-    from openset.encoding.pretrained import build
-    from openset.encoding.weights import download, read_local
-
-    weights = read_local(file, architecture) if file else download(name)
-    embedder, spec = build(name, weights, size)
-    with progress.task(f"Preparing {name} at {spec.size} px, once on this machine"):
-        network = export(embedder, spec)
+        return network_in(members, BackboneSpec(**json.loads(members[_SPEC_MEMBER])))
+    network = make()
     _keep(network, cached)
     return network
 
@@ -66,7 +94,7 @@ def _content(file: Path) -> list[str]:
     return digests
 
 
-def _keep(network: Network, path: Path) -> None:
+def _keep(network: Network[BackboneSpec], path: Path) -> None:
     spec = json.dumps(network.spec.model_dump()).encode()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
-"""The feature cache: a bounded SQLite table that threads and processes can share.
+"""The caches of features, activations, checkpoints and benchmark runs.
 
-It only ever saves time. When it fails, the work goes on without it.
+Each is a bounded SQLite table that threads and processes can share. It only ever saves time.
+When it fails, the work goes on without it.
 """
 
 import os
@@ -18,6 +19,7 @@ from openset.base.errors import OpensetError, cause_of, warn
 
 _DEFAULT_MEGABYTES = 1024
 _FLUSH_EVERY = 64
+_LARGEST_VALUE = 10**9 - 1000  # SQLite's own limit
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, used REAL, checksum INTEGER, value BLOB);
 CREATE INDEX IF NOT EXISTS by_use ON entries (used);
@@ -36,11 +38,11 @@ def _limit() -> int:
     return int(text) * 2**20
 
 
-class FeatureCache:
+class Cache:
     """Bytes by key; the entries that were used longest ago make room for new ones."""
 
-    def __init__(self, folder: Path, limit: int | None = None) -> None:
-        self._path = folder / "features.sqlite"
+    def __init__(self, folder: Path, limit: int | None = None, name: str = "features") -> None:
+        self._path = folder / f"{name}.sqlite"
         self._limit = _limit() if limit is None else limit
         self._lock = threading.RLock()
         self._new: dict[bytes, bytes] = {}
@@ -65,13 +67,17 @@ class FeatureCache:
 
     def put(self, key: bytes, value: bytes) -> None:
         with self._guarded():
-            self._new[key] = value
+            if len(value) < min(self._limit, _LARGEST_VALUE):
+                self._new[key] = value
             if len(self._new) >= _FLUSH_EVERY:
                 self._flush()
 
-    def close(self) -> None:
+    def flush(self) -> None:
         with self._guarded():
             self._flush()
+
+    def close(self) -> None:
+        self.flush()
         self._disconnect()
 
     def _flush(self) -> None:
@@ -88,7 +94,7 @@ class FeatureCache:
                 [(key, now, zlib.crc32(value), value) for key, value in new.items()],
             )
             oldest = (
-                "DELETE FROM entries WHERE key IN (SELECT key FROM entries ORDER BY used LIMIT 16)"
+                "DELETE FROM entries WHERE key IN (SELECT key FROM entries ORDER BY used LIMIT 1)"
             )
             while _bytes_in_use(database) > self._limit and database.execute(oldest).rowcount:
                 pass

@@ -2,42 +2,44 @@
 
 from typing import Any
 
-import safetensors.torch
 import timm
-import torch
-from torch import Tensor, nn
+from torch import Tensor, nn, tensor
 
-from openset.encoding.network import Network, NetworkSpec
+from openset.encoding.layers import cut_off
+from openset.encoding.specs import BackboneSpec
 
 
 class Embedder(nn.Module):
-    """(n, size, size, 3) uint8 to the (n, width) features that the network's head would take."""
+    """(n, size, size, 3) uint8 to the (n, width) features that the network's head would take.
+
+    With a cut, to the flattened activations that its last layers would take.
+    """
 
     # In the exported graph, a buffer named like an operator would clash with that one's output.
     pixel_mean: Tensor
     pixel_std: Tensor
 
-    def __init__(self, backbone: nn.Module, spec: NetworkSpec) -> None:
+    def __init__(self, backbone: nn.Module, spec: BackboneSpec) -> None:
         super().__init__()
-        self.backbone: Any = backbone
+        self.whole = not spec.cut
+        self.backbone: Any = backbone if self.whole else cut_off(backbone, spec.cut)[0]
         for name, values in (("pixel_mean", spec.mean), ("pixel_std", spec.std)):
-            self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)
+            self.register_buffer(name, 255 * tensor(values).view(3, 1, 1), persistent=False)
         self.eval()
 
     def forward(self, image: Tensor) -> Tensor:
         pixels = (image.float().permute(0, 3, 1, 2) - self.pixel_mean) / self.pixel_std
-        tokens = self.backbone.forward_features(pixels)
-        features: Tensor = self.backbone.forward_head(tokens, pre_logits=True)
+        features: Tensor = (
+            self.backbone.forward_head(self.backbone.forward_features(pixels), pre_logits=True)
+            if self.whole
+            else self.backbone(pixels)
+        )
         return features.flatten(1)
 
 
-def rebuild(network: Network) -> Embedder:
-    spec = network.spec
+def blank_backbone(spec: BackboneSpec) -> nn.Module:
+    """The whole network, with random weights."""
     if ":" in spec.architecture or not timm.is_model(spec.architecture):
         raise ValueError(f"timm {timm.__version__} has no architecture {spec.architecture!r}")
     arguments: dict[str, Any] = spec.arguments
-    with torch.random.fork_rng(devices=[]):  # initialising layers must not move the caller's seed
-        backbone = timm.create_model(spec.architecture, **arguments)
-    embedder = Embedder(backbone, spec)
-    embedder.load_state_dict(safetensors.torch.load(network.weights))
-    return embedder
+    return timm.create_model(spec.architecture, **arguments)

@@ -1,32 +1,34 @@
-"""Streaming images through a network: some threads decode while others run it."""
+"""Streaming images through the networks: some threads decode while others run them."""
 
+import copy
 import hashlib
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from openset.base.arrays import Floats, Pixels
-from openset.base.errors import OpensetError, UnreadableError, cause_of
+from openset.base.arrays import Array, Floats
+from openset.base.errors import UnreadableError
 from openset.base.streams import batched, threaded_map, usable_cores
 from openset.data.images import Source, digest_of
 from openset.data.preprocessing import Preprocessing, thumbnail_of
-from openset.encoding.cache import FeatureCache, cache_folder
+from openset.data.views import PLAIN, VIEWS
+from openset.encoding.cache import Cache, cache_folder
 from openset.encoding.network import Network
-from openset.encoding.runners import Runner, resolve_device, runner_type, start_runner
+from openset.encoding.runners import Runners, resolve_device, runner_type
+from openset.encoding.specs import BackboneSpec, TailSpec
 
 _READER_VERSION = 1  # raise it when the same file would be read or resized differently
-_STARTING = threading.Lock()
+_LIGHT_BATCH = 32  # without a trunk, handing one image to a thread would cost more than its work
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """Where and how to encode. None of it is stored in a model."""
+    """Where and how to encode and train. None of it is stored in a model."""
 
     device: str = "cpu"
     cache: Path | None = None
@@ -40,7 +42,7 @@ class Runtime:
 class Encoded:
     """One input's features, or else why it has none."""
 
-    features: Floats | None = None
+    features: Array | None = None
     error: str | None = None
     digest: bytes = b""
     thumbnail: bytes = b""
@@ -48,51 +50,87 @@ class Encoded:
 
 @dataclass(frozen=True)
 class _Job:
-    cache: FeatureCache | None
+    device: str
+    view: str
+    cache: Cache | None
     prefix: bytes  # of this encoder's cache keys
     digests: bool
     thumbnails: bool
 
 
-class Encoder:
-    def __init__(self, network: Network, preprocessing: Preprocessing) -> None:
-        self.network = network
-        self.preprocessing = preprocessing
-        self._runners: dict[str, Runner] = {}
+_Pending = tuple[Encoded, Array | None]  # with its pixels, if the cache did not know it
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Running sessions stay behind when scikit-learn copies an estimator."""
-        return {**vars(self), "_runners": {}}
+
+class Encoder:
+    """Preprocessing, then a frozen trunk whose output is cached, then a trained tail.
+
+    Either network may be absent. Without a trunk the tail takes the pixels themselves.
+    """
+
+    def __init__(
+        self,
+        trunk: Network[BackboneSpec] | None,
+        preprocessing: Preprocessing,
+        tail: Network[TailSpec] | None = None,
+    ) -> None:
+        self.trunk, self.preprocessing, self.tail = trunk, preprocessing, tail
+        self._trunk_runners = Runners(trunk) if trunk else None
+        self._tail_runners = Runners(tail) if tail else None
+
+    @property
+    def backbone(self) -> str | None:
+        return self.trunk.spec.name if self.trunk else None
+
+    def with_tail(self, tail: Network[TailSpec]) -> "Encoder":
+        other = copy.copy(self)
+        other.tail, other._tail_runners = tail, Runners(tail)
+        return other
 
     def encode(
         self,
         sources: Iterable[Source],
         runtime: Runtime,
         *,
+        view: str = PLAIN,
         digests: bool = False,
         thumbnails: bool = False,
     ) -> Iterator[Encoded]:
         """One result a source, in order, with only a few batches of images in memory."""
         kind, cores = runner_type(runtime.device), usable_cores()
+        together = 1 if self.trunk else _LIGHT_BATCH
         with ExitStack() as stack:
             cache, prefix = None, b""
-            if runtime.cache:
-                cache = stack.enter_context(closing(FeatureCache(runtime.cache)))
-                prefix = self._cache_prefix(runtime.device)
-            job = _Job(cache, prefix, digests or cache is not None, thumbnails)
-            ahead = 2 * max(cores, kind.batch_size)
-            read = threaded_map(partial(self._read, job), sources, cores, ahead)
-            batches = batched(stack.enter_context(closing(read)), kind.batch_size)
-            done = threaded_map(partial(self._run, job, runtime.device), batches, kind.lanes)
+            if runtime.cache and self.trunk:
+                name = "activations" if self.trunk.spec.cut else "features"
+                cache = stack.enter_context(closing(Cache(runtime.cache, name=name)))
+                prefix = self._cache_prefix(self.trunk, runtime.device, view)
+            job = _Job(runtime.device, view, cache, prefix, digests or bool(cache), thumbnails)
+            read = threaded_map(
+                lambda some: [self._read(job, source) for source in some],
+                batched(sources, together),
+                cores,
+                ahead=2 * max(cores, kind.batch_size // together),
+            )
+            pending = chain.from_iterable(stack.enter_context(closing(read)))
+            batches = batched(pending, max(together, kind.batch_size))
+            done = threaded_map(partial(self._run, job), batches, kind.lanes)
             for batch in stack.enter_context(closing(done)):
                 yield from batch
 
-    def _cache_prefix(self, device: str) -> bytes:
-        settings = f"{_READER_VERSION} {device} {self.preprocessing.model_dump_json()}"
-        return hashlib.sha256(self.network.fingerprint + settings.encode()).digest()[:16]
+    def finish(self, rows: Iterable[Array], runtime: Runtime) -> Iterator[Floats]:
+        """The tail's features of rows that have been through all that comes before it."""
+        runners, lanes = self._tail_runners, runner_type(runtime.device).lanes
+        assert runners
+        batches = map(np.stack, batched(rows, _LIGHT_BATCH))
+        for batch in threaded_map(partial(runners.run, device=runtime.device), batches, lanes):
+            yield from batch
 
-    def _read(self, job: _Job, source: Source) -> tuple[Encoded, Pixels | None]:
-        """What the cache knows of a source, and its pixels if the network must run."""
+    def _cache_prefix(self, trunk: Network[BackboneSpec], device: str, view: str) -> bytes:
+        settings = f"{_READER_VERSION} {device} {self.preprocessing.model_dump_json()}"
+        settings += "" if view == PLAIN else view
+        return hashlib.sha256(trunk.fingerprint + settings.encode()).digest()[:16]
+
+    def _read(self, job: _Job, source: Source) -> _Pending:
         result, pixels = Encoded(), None
         try:
             result.digest = digest_of(source) if job.digests else b""
@@ -106,7 +144,7 @@ class Encoder:
                     return result, None
             image = self.preprocessing.read(source)
             if result.features is None:
-                pixels = self.preprocessing.pixels(image)
+                pixels = VIEWS[job.view](self.preprocessing.pixels(image))
             if job.thumbnails:
                 result.thumbnail = thumbnail_of(image)
                 if job.cache:
@@ -115,29 +153,17 @@ class Encoder:
             return Encoded(error=str(error)), None
         return result, pixels
 
-    def _run(
-        self, job: _Job, device: str, batch: list[tuple[Encoded, Pixels | None]]
-    ) -> list[Encoded]:
+    def _run(self, job: _Job, batch: list[_Pending]) -> list[Encoded]:
         if waiting := [(result, pixels) for result, pixels in batch if pixels is not None]:
-            rows = self._features(np.stack([pixels for _, pixels in waiting]), device)
+            rows = np.stack([pixels for _, pixels in waiting])
+            rows = self._trunk_runners.run(rows, job.device) if self._trunk_runners else rows
             for (result, _), row in zip(waiting, rows, strict=True):
-                result.features = row
+                result.features = row.reshape(-1)
                 if job.cache:
                     job.cache.put(job.prefix + result.digest, row.astype("<f4").tobytes())
+        read = [(result, result.features) for result, _ in batch if result.features is not None]
+        if self._tail_runners and read:
+            rows = self._tail_runners.run(np.stack([row for _, row in read]), job.device)
+            for (result, _), row in zip(read, rows, strict=True):
+                result.features = row
         return [result for result, _ in batch]
-
-    def _features(self, images: Pixels, device: str) -> Floats:
-        try:
-            with _STARTING:  # on first need: a run served by the cache starts no runner
-                if device not in self._runners:
-                    self._runners[device] = start_runner(self.network, device)
-            # A copy, since ONNX Runtime's own result keeps a far larger block alive.
-            features = np.array(self._runners[device].run(images))
-            if not np.isfinite(features).all():
-                raise ValueError("its features are not finite")
-        except Exception as error:  # neither runtime has a common error type
-            remedy = "fit the model again" if device == "cpu" else "use --device cpu"
-            raise OpensetError(
-                f"cannot run {self.network.spec.name} on {device}: {cause_of(error)}; {remedy}"
-            ) from error
-        return features

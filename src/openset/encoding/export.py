@@ -1,6 +1,5 @@
 """From a PyTorch module to a Network: an ONNX graph and the weights that it shares."""
 
-import hashlib
 import json
 import logging
 import warnings
@@ -11,50 +10,82 @@ import onnx
 import safetensors.torch
 import torch
 from onnx.external_data_helper import set_external_data
+from torch import nn
 
+from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
-from openset.encoding.embedder import Embedder
-from openset.encoding.network import INPUT, OUTPUT, WEIGHTS_MEMBER, Network, NetworkSpec
+from openset.encoding.network import OUTPUT, Network, S, weights_member
 from openset.encoding.runners import OnnxRunner
+from openset.encoding.specs import BackboneSpec, Spec
 
 # The runners' features may differ by this share of their length. Rounding gives about 1e-6.
 TOLERANCE = 1e-3
 _OPSET = 20
 _LEAST_SHARED_BYTES = 1024  # ONNX Runtime wants small tensors, such as shapes, inside the graph
 
+# A tail's graph holds none of its weights, so the tails of a benchmark are traced only once.
+_tail_graphs: dict[str, bytes] = {}
 
-def export(embedder: Embedder, spec: NetworkSpec) -> Network:
-    """Export, and check on random images that ONNX Runtime gives what PyTorch does."""
+
+def export_backbone(module: nn.Module, spec: BackboneSpec) -> Network[BackboneSpec]:
     images = np.random.default_rng(0).integers(0, 256, (2, spec.size, spec.size, 3), np.uint8)
-    tensors = {name: value.contiguous().clone() for name, value in embedder.state_dict().items()}
-    weights = safetensors.torch.save(tensors)
     try:
-        with torch.inference_mode():
-            expected = embedder(torch.from_numpy(images)).numpy()
-        graph = _trace(embedder, torch.from_numpy(images))
-        _share_weights(graph, weights)
-        network = Network(spec, graph.SerializeToString(), weights)
-        gap = np.linalg.norm(OnnxRunner(network).run(images[:1]) - expected[0])
-        if not gap <= TOLERANCE * np.linalg.norm(expected[0]):
-            raise ValueError("ONNX Runtime and PyTorch disagree, or the features are not finite")
+        weights = _weights_of(module)
+        graph = _graph_of(module, spec, images, weights, _LEAST_SHARED_BYTES)
+        return _checked(Network(spec, graph, weights), module, images)
     except Exception as error:  # the exporter has no common error type
         raise OpensetError(
             f"cannot run {spec.name} at {spec.size} px: {cause_of(error)}; "
             "choose another --backbone or --size"
         ) from error
+
+
+def export_tail(module: nn.Module, spec: S, row: Array) -> Network[S]:
+    """``module`` lies on the CPU, and ``row`` is one of its inputs."""
+    weights, key, rows = _weights_of(module.eval()), repr(spec), np.stack([row, row])
+    if key not in _tail_graphs:
+        _tail_graphs[key] = _graph_of(module, spec, rows, weights, 0)
+    return _checked(Network(spec, _tail_graphs[key], weights), module, rows)
+
+
+def _weights_of(module: nn.Module) -> bytes:
+    state = module.state_dict()
+    return safetensors.torch.save({name: each.contiguous().clone() for name, each in state.items()})
+
+
+def _checked(network: Network[S], module: nn.Module, inputs: Array) -> Network[S]:
+    with torch.inference_mode():
+        expected = module(torch.from_numpy(inputs)).numpy()[0]
+    gap = np.linalg.norm(OnnxRunner(network).run(inputs[:1]) - expected)
+    if not gap <= TOLERANCE * np.linalg.norm(expected):
+        raise ValueError("ONNX Runtime and PyTorch disagree, or the features are not finite")
     return network
 
 
-def _trace(embedder: Embedder, example: torch.Tensor) -> onnx.ModelProto:
+def _graph_of(module: nn.Module, spec: Spec, inputs: Array, weights: bytes, least: int) -> bytes:
+    """Each tensor of ``least`` bytes or more is replaced by its place in the safetensors bytes."""
+    model = _trace(module, spec, torch.from_numpy(inputs))
+    start = 8 + int.from_bytes(weights[:8], "little")
+    places = json.loads(weights[8:start])
+    for tensor in model.graph.initializer:
+        if tensor.name in places and len(tensor.raw_data) >= least:
+            begin, end = places[tensor.name]["data_offsets"]
+            set_external_data(tensor, weights_member(spec), start + begin, end - begin)
+            tensor.ClearField("raw_data")
+    graph: bytes = model.SerializeToString()
+    return graph
+
+
+def _trace(module: nn.Module, spec: Spec, example: torch.Tensor) -> onnx.ModelProto:
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                embedder,
+                module,
                 (example,),
-                input_names=[INPUT],
+                input_names=[spec.input],
                 output_names=[OUTPUT],
                 dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
                 opset_version=_OPSET,
@@ -72,18 +103,3 @@ def _trace(embedder: Embedder, example: torch.Tensor) -> onnx.ModelProto:
         part.ClearField("metadata_props")
     graph.ClearField("value_info")
     return model
-
-
-def _share_weights(model: onnx.ModelProto, weights: bytes) -> None:
-    """Replace each tensor of the graph by its place in the safetensors bytes, if it has one."""
-    start = 8 + int.from_bytes(weights[:8], "little")
-    data = memoryview(weights)[start:]
-    places = {}
-    for entry in json.loads(weights[8:start]).values():
-        begin, end = entry["data_offsets"]
-        places[hashlib.sha256(data[begin:end]).digest()] = (start + begin, end - begin)
-    for tensor in model.graph.initializer:
-        place = places.get(hashlib.sha256(tensor.raw_data).digest())
-        if place and place[1] >= _LEAST_SHARED_BYTES:
-            set_external_data(tensor, WEIGHTS_MEMBER, *place)
-            tensor.ClearField("raw_data")

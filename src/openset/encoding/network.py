@@ -4,34 +4,25 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from openset.encoding.specs import Spec
 
-INPUT = "image"  # uint8, batch x size x size x 3
 OUTPUT = "embedding"  # float32, batch x width
-GRAPH_MEMBER = "encoder.onnx"
-WEIGHTS_MEMBER = "encoder.safetensors"
+
+S_co = TypeVar("S_co", bound=Spec, covariant=True)
+S = TypeVar("S", bound=Spec)
 
 
-class NetworkSpec(BaseModel):
-    """What PyTorch needs, beside the weights, to build the network again."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    name: str
-    architecture: str  # a timm architecture
-    arguments: dict[str, int]
-    mean: tuple[float, ...] = Field(min_length=3, max_length=3)
-    std: tuple[float, ...] = Field(min_length=3, max_length=3)
-    size: PositiveInt
+def weights_member(spec: Spec) -> str:
+    return f"{spec.member}.safetensors"
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Generic[S_co]):
     """The ONNX graph points into the safetensors bytes, so the weights are stored once."""
 
-    spec: NetworkSpec
+    spec: S_co
     graph: bytes = field(repr=False)
     weights: bytes = field(repr=False)
 
@@ -39,12 +30,12 @@ class Network:
     def fingerprint(self) -> bytes:
         digest = hashlib.sha256(self.weights)
         digest.update(self.graph)
-        digest.update(self.spec.model_dump_json(exclude={"name"}).encode())
+        digest.update(self.spec.model_dump_json(exclude={"name"}, exclude_defaults=True).encode())
         return digest.digest()
 
     def members(self) -> dict[str, bytes]:
-        return {GRAPH_MEMBER: self.graph, WEIGHTS_MEMBER: self.weights}
+        return {f"{self.spec.member}.onnx": self.graph, weights_member(self.spec): self.weights}
 
-    @classmethod
-    def from_members(cls, spec: NetworkSpec, members: Mapping[str, bytes]) -> Self:
-        return cls(spec, members[GRAPH_MEMBER], members[WEIGHTS_MEMBER])
+
+def network_in(members: Mapping[str, bytes], spec: S) -> Network[S]:
+    return Network(spec, members[f"{spec.member}.onnx"], members[weights_member(spec)])

@@ -9,13 +9,14 @@ from torch.nn.functional import interpolate
 
 from openset.base.errors import OpensetError
 from openset.encoding.embedder import Embedder
-from openset.encoding.network import NetworkSpec
+from openset.encoding.specs import BackboneSpec
 from openset.encoding.weights import Weights
 
+_TORCHVISION_FC8 = "classifier.6"
 _DINOV2_SIZE = 224  # timm's 518 costs seven times the arithmetic
 
 
-def build(name: str, weights: Weights, size: int | None) -> tuple[Embedder, NetworkSpec]:
+def build(name: str, weights: Weights, size: int | None) -> tuple[Embedder, BackboneSpec]:
     architecture = weights.architecture.split(".")[0]
     config = timm.get_pretrained_cfg(weights.architecture) or timm.models.PretrainedCfg()
     dinov2 = architecture.endswith("dinov2")
@@ -26,7 +27,7 @@ def build(name: str, weights: Weights, size: int | None) -> tuple[Embedder, Netw
 
     # With the file's own number of classes, timm insists that every tensor matches.
     heads = [config.classifier] if isinstance(config.classifier, str) else config.classifier or []
-    classes = max((len(tensors.get(f"{head}.weight", ())) for head in heads), default=0)
+    classes = max(len(tensors.get(f"{head}.weight", ())) for head in (*heads, _TORCHVISION_FC8))
     arguments: dict[str, Any] = {"num_classes": classes}
     if config.fixed_input_size:
         arguments["img_size"] = size
@@ -50,7 +51,7 @@ def build(name: str, weights: Weights, size: int | None) -> tuple[Embedder, Netw
             f"{name} works on patches of {step} px, and {size} is not a multiple; "
             f"use --size {max(1, round(size / step)) * step}"
         )
-    spec = NetworkSpec(
+    spec = BackboneSpec(
         name=name,
         architecture=architecture,
         arguments=arguments,

@@ -3,23 +3,27 @@
 import ctypes
 import platform
 import sys
-from typing import ClassVar, Protocol
+import threading
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from openset.base.arrays import Floats, Pixels
-from openset.base.errors import OpensetError
+from openset.base.arrays import Array, Floats
+from openset.base.errors import OpensetError, cause_of
 from openset.base.streams import usable_cores
-from openset.encoding.network import INPUT, OUTPUT, WEIGHTS_MEMBER, Network
+from openset.encoding.network import OUTPUT, Network, weights_member
+from openset.encoding.specs import Spec
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
+
+_STARTING = threading.Lock()
 
 
 class Runner(Protocol):
     batch_size: ClassVar[int]
     lanes: ClassVar[int]  # how many calls of ``run`` should be under way at once
 
-    def run(self, images: Pixels) -> Floats: ...
+    def run(self, inputs: Array) -> Floats: ...
 
 
 class OnnxRunner:
@@ -32,50 +36,79 @@ class OnnxRunner:
     batch_size: ClassVar[int] = 1
     lanes: ClassVar[int] = usable_cores()
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network[Spec]) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
+        weights = np.frombuffer(network.weights, np.uint8)
         options.add_external_initializers_from_files_in_memory(
-            [WEIGHTS_MEMBER], [np.frombuffer(network.weights, np.uint8)], [len(network.weights)]
+            [weights_member(network.spec)], [weights], [len(weights)]
         )
+        self._input = network.spec.input
         self._session = onnxruntime.InferenceSession(
             network.graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
 
-    def run(self, images: Pixels) -> Floats:
-        features: Floats = self._session.run([OUTPUT], {INPUT: images})[0]
-        return features
+    def run(self, inputs: Array) -> Floats:
+        # Joining copies: ONNX Runtime's own result keeps a far larger block alive.
+        results = [self._session.run([OUTPUT], {self._input: one[None]})[0] for one in inputs]
+        return np.concatenate(results)
 
 
 class TorchRunner:
     batch_size: ClassVar[int] = 32
     lanes: ClassVar[int] = 1
 
-    def __init__(self, network: Network, device: str) -> None:
-        from openset.encoding.embedder import rebuild
+    def __init__(self, network: Network[Spec], device: str) -> None:
+        from openset.encoding.modules import rebuild
 
         self._device = device
-        self._embedder = rebuild(network).to(device)
+        self._module = rebuild(network).to(device)
 
-    def run(self, images: Pixels) -> Floats:
+    def run(self, inputs: Array) -> Floats:
         import torch
 
         # TensorFloat-32 convolutions, cuDNN's default, would drift from the CPU's features.
         exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
         with torch.inference_mode(), exact:
-            features: Floats = self._embedder(torch.tensor(images).to(self._device)).cpu().numpy()
+            features: Floats = self._module(torch.tensor(inputs).to(self._device)).cpu().numpy()
         return features
+
+
+class Runners:
+    """One network's runner on each device, started on first need: the cache may serve a run."""
+
+    def __init__(self, network: Network[Spec]) -> None:
+        self._network = network
+        self.started: dict[str, Runner] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Running sessions stay behind when scikit-learn copies an estimator."""
+        return {**vars(self), "started": {}}
+
+    def run(self, inputs: Array, device: str) -> Floats:
+        try:
+            with _STARTING:
+                if device not in self.started:
+                    self.started[device] = self._start(device)
+            features = self.started[device].run(inputs)
+            if not np.isfinite(features).all():
+                raise ValueError("its features are not finite")
+        except Exception as error:  # neither runtime has a common error type
+            remedy = "fit the model again" if device == "cpu" else "use --device cpu"
+            raise OpensetError(
+                f"cannot run the network on {device}: {cause_of(error)}; {remedy}"
+            ) from error
+        return features
+
+    def _start(self, device: str) -> Runner:
+        return OnnxRunner(self._network) if device == "cpu" else TorchRunner(self._network, device)
 
 
 def runner_type(device: str) -> type[Runner]:
     return OnnxRunner if device == "cpu" else TorchRunner
-
-
-def start_runner(network: Network, device: str) -> Runner:
-    return OnnxRunner(network) if device == "cpu" else TorchRunner(network, device)
 
 
 def resolve_device(device: str) -> str:

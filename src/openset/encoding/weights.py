@@ -12,6 +12,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError, RepositoryNotFoundE
 from torch import Tensor
 
 from openset.base.errors import OpensetError, cause_of, listed
+from openset.encoding import alexnet  # noqa: F401 - registers its name with timm
 from openset.encoding.transformers_layout import to_timm
 
 _FILE = "model.safetensors"
@@ -44,7 +45,10 @@ def download(name: str) -> Weights:
         repository = timm.get_pretrained_cfg_value(architecture, "hf_hub_id")
     remedy = "or pass a .safetensors file as --backbone"
     if not repository:
-        raise OpensetError(f"{name} has no weights on the hub; choose another backbone, {remedy}")
+        raise OpensetError(
+            f"{name} has no weights on the hub; save its state dictionary as {name}.safetensors, "
+            "and pass that as --backbone"
+        )
     repository, _, revision = repository.partition("@")
     path = huggingface_hub.try_to_load_from_cache(repository, _FILE, revision=revision or None)
     try:

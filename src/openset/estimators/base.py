@@ -16,12 +16,13 @@ from openset.base.errors import OpensetError, counted, warn
 from openset.encoding.encoder import Runtime
 from openset.estimators.inputs import images_in
 from openset.methods.fitting import fit_model
-from openset.methods.recipe import Recipe
+from openset.methods.recipe import FLAGS, Recipe, with_flags
 from openset.model.description import EstimatorKind
 from openset.model.file import save_model
 from openset.model.model import Model, Samples
 from openset.model.summary import shortfall
 from openset.model.verdict import Label, Verdict
+from openset.scoring.calibration import checked_rate
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -32,10 +33,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         false_alarm: float = 0.05,
         *,
         method: str = "auto",
+        preset: str = "default",
         scorer: str | None = None,
         backbone: str | os.PathLike[str] | None = None,
         size: int | None = None,
         clusters: int | str | None = None,
+        reference: str | os.PathLike[str] | None = None,
+        pretext: str | None = None,
+        loss: str | None = None,
+        steps: int | None = None,
         settings: Mapping[str, object] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         thumbnails: bool = True,
@@ -50,10 +56,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         self.false_alarm = false_alarm
         self.method = method
+        self.preset = preset
         self.scorer = scorer
         self.backbone = backbone
         self.size = size
         self.clusters = clusters
+        self.reference = reference
+        self.pretext = pretext
+        self.loss = loss
+        self.steps = steps
         self.settings = settings
         self.random_state = random_state
         self.thumbnails = thumbnails
@@ -98,22 +109,23 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         recipe = Recipe(
             method=self.method,
+            preset=self.preset,
             scorer=self.scorer,
             backbone=None if self.backbone is None else os.fspath(self.backbone),
             size=self.size,
             clusters=self.clusters,
-            false_alarm=self.false_alarm,
+            false_alarm=checked_rate(self.false_alarm),
             seed=int(
                 seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
             ),
-            settings=self.settings or {},
+            settings=with_flags(self.settings or {}, **{f: getattr(self, f) for f in FLAGS}),
             thumbnails=self.thumbnails,
         )
         runtime = self._runtime(samples, cache=self.cache is None or self.cache)
         fitted = fit_model(samples, labels, recipe, runtime, groups)
-        for name, why in fitted.unreadable.items():
+        for name, why in fitted.prepared.unreadable.items():
             warn(f"left out {name}: {why}")
-        if message := shortfall(fitted.model, recipe.false_alarm):
+        if message := shortfall(fitted.model, self.false_alarm):
             warn(message)
         self._adopt(fitted.model)
 

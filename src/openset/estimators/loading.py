@@ -11,18 +11,19 @@ from openset.model.file import load_model
 def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
     """The fitted estimator that was saved; for a model from the command line, the classifier."""
     model = load_model(Path(path))
-    description, spec = model.description, model.encoder.network.spec if model.encoder else None
+    description, encoder = model.description, model.encoder
     kind = OneClassDetector if description.estimator == "detector" else OpenSetClassifier
     estimator = kind(
         description.false_alarm,
         method=description.method,
+        preset=description.preset,
         scorer=description.scorer,
-        backbone=spec.name if spec else None,
-        size=spec.size if spec else None,
+        backbone=encoder.backbone if encoder else None,
+        size=encoder.preprocessing.size if encoder else None,
         clusters=len(description.clusters) if description.clusters else None,
         settings=dict(description.settings),
         random_state=description.seed,
-        thumbnails=bool(model.thumbnails) or not spec,
+        thumbnails=bool(model.thumbnails) or not encoder,
     )
     estimator._adopt(model)
     return estimator

@@ -1,14 +1,15 @@
 """Putting training rows in an order of their own, each distinct row once, in their groups."""
 
+import hashlib
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from openset.base.arrays import Floats, Ints
+from openset.base.arrays import Array, Ints
 
 
 def distinct_rows(
-    features: Floats, labels: Ints, groups: Sequence[Hashable | None]
+    features: Sequence[Array], labels: Ints, groups: Sequence[Hashable | None]
 ) -> tuple[Ints, Ints]:
     """The rows to keep, and a group number for each of those.
 
@@ -21,9 +22,8 @@ def distinct_rows(
 
     count = len(features)
     firsts: dict[Hashable, int] = {}
-    originals = np.array(
-        [firsts.setdefault((row + 0).tobytes(), i) for i, row in enumerate(features)]
-    )
+    digests = (hashlib.sha256((row + 0).data).digest() for row in features)  # -0.0 + 0 is 0.0
+    originals = np.array([firsts.setdefault(digest, i) for i, digest in enumerate(digests)])
     firsts = {}
     mates = [i if name is None else firsts.setdefault(name, i) for i, name in enumerate(groups)]
     links = (np.tile(np.arange(count), 2), np.concatenate([originals, mates]))
@@ -31,7 +31,7 @@ def distinct_rows(
 
     kept = np.unique(np.column_stack([originals, labels]), axis=0, return_index=True)[1]
     # Sorting along a fixed direction, unlike sorting by hash, survives another machine's rounding.
-    direction = np.random.default_rng(0).standard_normal(features.shape[1])
-    kept = kept[np.lexsort((labels[kept], (features[kept] * direction).sum(axis=1)))]
+    direction = np.random.default_rng(0).standard_normal(len(features[0]))
+    kept = kept[np.lexsort((labels[kept], [(features[i] * direction).sum() for i in kept]))]
     _, first, inverse = np.unique(joined[kept], return_index=True, return_inverse=True)
     return kept, np.argsort(np.argsort(first))[inverse]

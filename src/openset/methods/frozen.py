@@ -2,37 +2,42 @@
 
 from collections.abc import Sequence
 
-from pydantic import field_validator
-
 from openset.base import progress
-from openset.base.streams import threaded_map, usable_cores
+from openset.base.streams import batched, threaded_map, usable_cores
 from openset.data.images import Source, extent_of
-from openset.data.intensity import Intensity, Range
-from openset.data.preprocessing import Preprocessing, Resize
+from openset.data.intensity import Intensity
+from openset.data.preprocessing import Preprocessing
 from openset.encoding.backbones import DEFAULT_BACKBONE, load_backbone
 from openset.encoding.encoder import Encoder
+from openset.encoding.network import Network
+from openset.encoding.specs import BackboneSpec
 from openset.methods.recipe import MethodSettings, Recipe
 
-
-class FrozenSettings(MethodSettings):
-    resize: Resize = "stretch"
-    intensity: Range | None = None  # by default found from the training images
-    architecture: str | None = None  # of a weights file
-
-    @field_validator("intensity", mode="before")
-    @classmethod
-    def _from_text(cls, value: object) -> object:
-        return value.split(",") if isinstance(value, str) else value
+_HEADERS_AT_ONCE = 16
 
 
-def frozen_encoder(sources: Sequence[Source], recipe: Recipe, settings: FrozenSettings) -> Encoder:
+def frozen_encoder(sources: Sequence[Source], recipe: Recipe, settings: MethodSettings) -> Encoder:
+    network = backbone_of(recipe, settings)
+    return Encoder(network, preprocessing_for(sources, network.spec.size, settings))
+
+
+def backbone_of(recipe: Recipe, settings: MethodSettings) -> Network[BackboneSpec]:
     size = int(recipe.size) if recipe.size else None
-    network = load_backbone(recipe.backbone or DEFAULT_BACKBONE, size, settings.architecture)
+    return load_backbone(recipe.backbone or DEFAULT_BACKBONE, size, settings.architecture)
+
+
+def preprocessing_for(
+    sources: Sequence[Source], size: int, settings: MethodSettings
+) -> Preprocessing:
     if settings.intensity:
         intensity = Intensity(integer=settings.intensity, floating=settings.intensity)
     else:
-        extents = threaded_map(extent_of, sources, usable_cores())
+        batches = threaded_map(
+            lambda some: list(map(extent_of, some)),
+            batched(sources, _HEADERS_AT_ONCE),
+            usable_cores(),
+        )
+        extents = (extent for batch in batches for extent in batch)
         tracked = progress.track(extents, "Checking bit depths", len(sources))
         intensity = Intensity.fit(extent for extent in tracked if extent)
-    size = network.spec.size
-    return Encoder(network, Preprocessing(size=size, resize=settings.resize, intensity=intensity))
+    return Preprocessing(size=size, resize=settings.resize, intensity=intensity)

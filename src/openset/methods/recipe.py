@@ -1,41 +1,63 @@
 """What a user asks of ``fit``, and the typed settings behind ``--set``."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import ValidationError
+from pydantic import BeforeValidator
 
-from openset.base.errors import OpensetError, cause_of
-from openset.data.preprocessing import MAX_SIZE
+from openset.base.errors import OpensetError
+from openset.data.intensity import Range
+from openset.data.preprocessing import MAX_SIZE, Resize
+from openset.model.description import CalibrationKind
 from openset.scoring.calibration import checked_rate
 from openset.scoring.scorer import Settings
 
-S = TypeVar("S", bound=Settings)
+# The flags that are short for a setting of the same name.
+FLAGS = ("reference", "pretext", "loss", "steps")
+
+
+def _from_text(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def as_path(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+CommaSeparated = BeforeValidator(_from_text)
 
 
 class MethodSettings(Settings):
     """Those that every method has."""
 
     normalize: bool | None = None  # by default on for images, off for ready features
-    calibration: Literal["auto", "cross-fit", "held-out"] = "auto"
+    calibration: Literal["auto", CalibrationKind] = "auto"
+    resize: Resize = "stretch"
+    intensity: Annotated[Range | None, CommaSeparated] = None  # by default from the training images
+    architecture: str | None = None  # of a weights file
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """Whatever is None is left to the method and its preset."""
+
     method: str = "auto"
+    preset: str = "default"
     scorer: str | None = None
     backbone: str | None = None
     size: int | None = None
     clusters: int | str | None = None
-    false_alarm: float = 0.05
+    false_alarm: float | None = None
     seed: int = 0
     settings: Mapping[str, object] = field(default_factory=dict)
     thumbnails: bool = True
 
     def __post_init__(self) -> None:
-        checked_rate(self.false_alarm)
+        if self.false_alarm is not None:
+            checked_rate(self.false_alarm)
         if not _whole(self.seed, 0, 2**32 - 1):
             raise OpensetError(f"the seed is {self.seed!r}; give a whole number under 2**32")
         if self.size is not None and not _whole(self.size, 1, MAX_SIZE):
@@ -43,20 +65,9 @@ class Recipe:
         if self.clusters not in (None, "auto") and not _whole(self.clusters, 1, 2**32):
             raise OpensetError(f"clusters is {self.clusters!r}; give a count from 1 up, or 'auto'")
 
-    def split_settings(self, method: type[S], scorer: type[Settings]) -> tuple[S, Settings]:
-        """Each setting goes to the method or to the scorer, whichever has it."""
-        names = sorted([*method.model_fields, *scorer.model_fields])
-        if stray := sorted(self.settings.keys() - set(names)):
-            raise OpensetError(
-                f"this method and scorer have no setting {stray[0]!r}; they have {', '.join(names)}"
-            )
-        return self._settings_of(method), self._settings_of(scorer)
 
-    def _settings_of(self, kind: type[S]) -> S:
-        try:
-            return kind(**{k: v for k, v in self.settings.items() if k in kind.model_fields})
-        except ValidationError as error:
-            raise OpensetError(f"bad setting {cause_of(error)}") from error
+def with_flags(settings: Mapping[str, object], **flags: object) -> dict[str, object]:
+    return {**settings, **{name: value for name, value in flags.items() if value is not None}}
 
 
 def _whole(value: object, least: int, most: int) -> bool:

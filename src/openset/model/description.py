@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from openset.model.verdict import Label
 
 EstimatorKind = Literal["classifier", "detector"]
+CalibrationKind = Literal["cross-fit", "held-out", "uncalibrated"]
 
 
 class Description(BaseModel):
@@ -14,13 +15,14 @@ class Description(BaseModel):
 
     estimator: EstimatorKind = "classifier"  # what ``load`` returns
     method: str
+    preset: str = "default"
     scorer: str
     settings: dict[str, JsonValue]  # every value that --set reaches, defaults included
     seed: int
     false_alarm: float = Field(ge=0, lt=1)
     classes: list[Label] = Field(min_length=1)
     normalize: bool  # whether features are brought to unit length before the scorer
-    calibration: Literal["cross-fit", "held-out"]
+    calibration: CalibrationKind
     # Where the classes are clusters: how many of each one's samples came from each folder.
     clusters: list[dict[str, int]] | None = None
     feature_names: list[str] | None = None  # the columns of a data frame of ready features

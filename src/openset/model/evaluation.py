@@ -1,6 +1,7 @@
 """Measuring a model on labelled folders."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -9,7 +10,7 @@ import numpy as np
 from openset.base.arrays import Floats, Ints
 from openset.base.errors import OpensetError
 from openset.data.folders import Found, name_key
-from openset.encoding.encoder import Runtime
+from openset.encoding.encoder import Encoded
 from openset.model.model import Model
 from openset.model.verdict import UNKNOWN_NUMBER, Verdict
 from openset.scoring.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
@@ -61,18 +62,18 @@ class Evaluation:
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
-def evaluate_model(
-    model: Model, data: Found, runtime: Runtime, false_alarm: float | None = None
+def evaluate_encoded(
+    model: Model, data: Found, encoded: Iterable[Encoded], false_alarm: float | None = None
 ) -> Evaluation:
     """Folders that are not known classes count as unknown."""
     folder_ids, answer_ids = _identities(model)
     answers = dict(zip(model.description.classes, answer_ids, strict=True))
     verdicts: list[Verdict] = []
     folders, known_features, unreadable = [], [], {}
-    rows = model.predict_with_features(data.paths, runtime, false_alarm)
+    rows = model.judge(encoded, data.paths, false_alarm)
     for (verdict, features), path, folder in zip(rows, data.paths, data.labels, strict=True):
         if features is None:
-            unreadable[path] = str(verdict.error)
+            unreadable[str(path)] = str(verdict.error)
             continue
         verdicts.append(verdict)
         folders.append(folder)

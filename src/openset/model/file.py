@@ -13,7 +13,8 @@ from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write
 from openset.base.errors import OpensetError, cause_of
 from openset.data.preprocessing import Preprocessing
 from openset.encoding.encoder import Encoder
-from openset.encoding.network import Network, NetworkSpec
+from openset.encoding.network import network_in
+from openset.encoding.specs import BackboneSpec, TailSpec
 from openset.model.description import Description
 from openset.model.model import Examples, Model
 from openset.scoring.calibration import Calibration
@@ -34,17 +35,20 @@ class _Manifest(BaseModel):
     format_version: int
     written_by: str
     model: Description
-    network: NetworkSpec | None
+    network: BackboneSpec | None
+    tail: TailSpec | None = None
     preprocessing: Preprocessing | None
 
 
 def save_model(model: Model, path: Path) -> None:
     encoder = model.encoder
+    trunk, tail = (encoder.trunk, encoder.tail) if encoder else (None, None)
     manifest = _Manifest(
         format_version=FORMAT_VERSION,
         written_by=f"openset {__version__}",
         model=model.description,
-        network=encoder.network.spec if encoder else None,
+        network=trunk.spec if trunk else None,
+        tail=tail.spec if tail else None,
         preprocessing=encoder.preprocessing if encoder else None,
     )
     arrays = (
@@ -61,7 +65,9 @@ def save_model(model: Model, path: Path) -> None:
         jpegs = np.frombuffer(b"".join(model.thumbnails), np.uint8)
         offsets = np.cumsum([0, *map(len, model.thumbnails)])
         members[_THUMBNAILS] = pack_arrays({"jpegs": jpegs, "offsets": offsets})
-    write_archive(path, members | (encoder.network.members() if encoder else {}))
+    for network in filter(None, (trunk, tail)):
+        members |= network.members()
+    write_archive(path, members)
 
 
 def load_model(path: Path) -> Model:
@@ -97,8 +103,10 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
             f"{__version__}; upgrade openset"
         )
     encoder = None
-    if manifest.network and manifest.preprocessing:
-        encoder = Encoder(Network.from_members(manifest.network, members), manifest.preprocessing)
+    if manifest.preprocessing:
+        trunk = network_in(members, manifest.network) if manifest.network else None
+        tail = network_in(members, manifest.tail) if manifest.tail else None
+        encoder = Encoder(trunk, manifest.preprocessing, tail)
     thumbnails = []
     if _THUMBNAILS in members:
         packed = unpack_arrays(members[_THUMBNAILS])

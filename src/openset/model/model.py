@@ -1,6 +1,6 @@
 """An encoder, a scorer, a calibration and class names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -62,26 +62,27 @@ class Model:
         self, samples: Samples, runtime: Runtime, false_alarm: float | None = None
     ) -> Iterator[Verdict]:
         """One verdict a sample, in order, as they become ready."""
-        return (verdict for verdict, _ in self.predict_with_features(samples, runtime, false_alarm))
+        judged = self.judge(self.encode(samples, runtime), samples, false_alarm)
+        return (verdict for verdict, _ in judged)
 
-    def predict_with_features(
-        self, samples: Samples, runtime: Runtime, false_alarm: float | None = None
+    def judge(
+        self, stream: Iterable[Encoded], samples: Samples, false_alarm: float | None = None
     ) -> Iterator[tuple[Verdict, Floats | None]]:
         """Each verdict, with the features that the scorer saw."""
         rate = self.rate(false_alarm)
-        pairs = zip(self._encode(samples, runtime), samples, strict=True)
+        pairs = zip(stream, samples, strict=True)
         for batch in batched(progress.track(pairs, "Scoring", len(samples)), _SCORED_AT_ONCE):
             readable = [encoded.features for encoded, _ in batch if encoded.features is not None]
-            judged = self._judge(np.stack(readable), rate) if readable else iter(())
+            judged = self._verdicts(np.stack(readable), rate) if readable else iter(())
             for encoded, sample in batch:
-                path = sample if isinstance(sample, str) else None
+                path = str(sample) if isinstance(sample, str) else None
                 if encoded.features is None:
                     yield Verdict(path=path, error=encoded.error), None
                 else:
                     verdict, features = next(judged)
                     yield replace(verdict, path=path), features
 
-    def _encode(self, samples: Samples, runtime: Runtime) -> Iterator[Encoded]:
+    def encode(self, samples: Samples, runtime: Runtime) -> Iterator[Encoded]:
         if not isinstance(samples, np.ndarray):
             if self.encoder is None:
                 raise OpensetError(
@@ -96,7 +97,7 @@ class Model:
             )
         return (Encoded(row) for row in samples)
 
-    def _judge(self, raw: Floats, rate: float) -> Iterator[tuple[Verdict, Floats]]:
+    def _verdicts(self, raw: Floats, rate: float) -> Iterator[tuple[Verdict, Floats]]:
         features = self._prepared(raw)
         novelty, shares = self.scorer.score(features)
         p_values, threshold = self.calibration.p_values(novelty), self.calibration.threshold(rate)

@@ -1,11 +1,14 @@
 """What a model is and what to expect of it, as plain values: ``openset info --json``."""
 
+import sys
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
 
 from openset.base.errors import counted
 from openset.model.model import Model
+from openset.scoring.folds import held_out_count
 
 
 def summarise(model: Model) -> dict[str, Any]:
@@ -15,8 +18,9 @@ def summarise(model: Model) -> dict[str, Any]:
     examples = np.bincount(model.examples.labels)
     return {
         "method": description.method,
+        "preset": description.preset,
         "scorer": description.scorer,
-        "backbone": encoder.network.spec.name if encoder else None,
+        "backbone": encoder.backbone if encoder else None,
         "preprocessing": encoder.preprocessing.model_dump() if encoder else None,
         "features": model.width,
         "settings": description.settings,
@@ -50,8 +54,11 @@ def shortfall(model: Model, rate: float) -> str | None:
     if not (missing := calibration.missing(rate)):
         return None
     # A held-out split calibrates on only a share of the samples that are added.
-    held_out = model.examples.held_out
-    more = -(-missing * len(held_out) // int(held_out.sum())) if held_out.any() else missing
+    held_out, more = model.examples.held_out, missing
+    if held_out.any():
+        rows = len(held_out)
+        wanted = min(held_out_count(rows) + missing, held_out_count(sys.maxsize))
+        more = bisect_left(range(rows, sys.maxsize), wanted, key=held_out_count) or missing
     return (
         f"with {counted(len(calibration.scores), 'calibration sample')} the lowest false-alarm "
         f"rate is {percent(calibration.expected_rate(rate))}, not the {percent(rate)} asked for; "

@@ -15,11 +15,13 @@ import numpy as np
 from openset.base.arrays import Floats
 from openset.scoring.folds import held_out_folds
 from openset.scoring.head import Head, softmax
+from openset.scoring.kernel import some_rows
 from openset.scoring.mahalanobis import Mahalanobis
 from openset.scoring.scorer import Known, Scorer, Scores, Settings
 from openset.scoring.spacing import Spacing
 
 _FOLDS = 3
+_MOST_ROWS = 10_000  # for the head and the neighbours, whose cost grows fastest
 # With few samples each deviation leans on a usual one, which counts for this many samples: one
 # for the logit, and a fifth of the mean for each distance.
 _PRIOR_SAMPLES = 4
@@ -34,9 +36,14 @@ class Cues:
 
     @classmethod
     def fit(cls, known: Known, rng: np.random.Generator) -> Self:
-        head = Head.fit(known)
+        some = (
+            known[some_rows(known.labels, rng, _MOST_ROWS)]
+            if len(known.labels) > _MOST_ROWS
+            else known
+        )
+        head = Head.fit(some)
         cap = np.quantile(head.logits(known.features).max(axis=1), 0.95)
-        return cls(head, np.array(cap), Mahalanobis.fit(known, Settings(), rng), Spacing.fit(known))
+        return cls(head, np.array(cap), Mahalanobis.fit(known, Settings(), rng), Spacing.fit(some))
 
     def __call__(self, features: Floats) -> Floats:
         logit = np.minimum(self.head.logits(features).max(axis=1), self.logit_cap)

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, get_type_hints
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from openset.base.arrays import Array, Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    from openset.scoring.head import Head
 
 T = TypeVar("T")
 
@@ -16,7 +19,11 @@ T = TypeVar("T")
 class Settings(BaseModel):
     """Typed values that ``--set`` reaches."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class SlackSettings(Settings):
+    nu: float = Field(0.1, gt=0, lt=1)  # the share of training samples left outside the boundary
 
 
 @dataclass(frozen=True)
@@ -26,9 +33,10 @@ class Known:
     features: Floats
     labels: Ints
     groups: Ints
+    head: "Head | None" = None  # where the encoder was trained with one
 
     def __getitem__(self, rows: Mask | Ints) -> "Known":
-        return Known(self.features[rows], self.labels[rows], self.groups[rows])
+        return Known(self.features[rows], self.labels[rows], self.groups[rows], self.head)
 
     @property
     def classes(self) -> int:

@@ -1,0 +1,66 @@
+"""A benchmark's results as the papers' tables."""
+
+from collections.abc import Mapping, Sequence
+
+from openset.benchmark.results import IIR_BEFORE, Row, variation_of
+from openset.benchmark.splits import Kind
+from openset.cli import terminal
+
+_AT_THRESHOLD = {"false_alarm_rate": "false alarms", "unknown_recall": "caught"}
+_ONE_CLASS = {"auroc": "AUROC", "equal_error_rate": "equal error", **_AT_THRESHOLD}
+_AREAS = {"auroc": "AUROC", "auroc_to_10_fpr": "to 10%"}
+_RANKING = {
+    **_AREAS,
+    "oscr": "OSCR",
+    "closed_set_accuracy": "accuracy",
+    IIR_BEFORE: "IIR before",
+    "iir": "IIR",
+}
+_F1 = {"f1_known": "F1 known", "f1_unknown": "F1 unknown", "f1_overall": "F1 overall"}
+
+
+def say_results(kind: Kind, rows: Sequence[Row]) -> None:
+    labelled = [row for row in rows if row.clusters is None]
+    if kind == "open-set":
+        _say_rows("Ranking", labelled, _RANKING)
+        _say_rows("At the threshold", labelled, _F1 | _AT_THRESHOLD)
+        clustered = [row for row in rows if row.clusters is not None]
+        _say_rows("Without labels", clustered, _AREAS | {"iir": "IIR"} | _AT_THRESHOLD)
+        return
+    plain = [row for row in rows if not row.varied]
+    if 1 < len({_method(row) for row in plain}) < len(plain):
+        _say_grid(plain)
+        _say_rows("One change at a time", [row for row in rows if row.varied], _ONE_CLASS)
+    else:
+        _say_rows(None, rows, _ONE_CLASS)
+
+
+def _method(row: Row) -> str:
+    return f"{row.method} {variation_of(row.preset, row.varied)}".strip()
+
+
+def _cell(row: Row | None, name: str) -> str:
+    known = row and name in row.mean
+    return f"{row.mean[name]:.3f} +- {row.deviation[name]:.3f}" if row and known else "-"
+
+
+def _say_rows(title: str | None, rows: Sequence[Row], columns: Mapping[str, str]) -> None:
+    if not rows:
+        return
+    names = [name for name in columns if any(name in row.mean for row in rows)]
+    terminal.say("", *filter(None, [title]))
+    terminal.say_table(
+        ["method", "scorer", *(columns[name] for name in names)],
+        ([_method(row), row.scorer, *(_cell(row, name) for name in names)] for row in rows),
+        texts=2,
+    )
+
+
+def _say_grid(rows: Sequence[Row]) -> None:
+    cells = {(row.scorer, _method(row)): row for row in rows}
+    scorers, methods = (dict.fromkeys(names) for names in zip(*cells, strict=True))
+    terminal.say("")
+    terminal.say_table(
+        ["AUROC", *methods],
+        ([s, *(_cell(cells.get((s, method)), "auroc") for method in methods)] for s in scorers),
+    )

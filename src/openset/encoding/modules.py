@@ -1,0 +1,27 @@
+"""From a Network back to a PyTorch module."""
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from openset.encoding.adapted import blank_adapted
+from openset.encoding.embedder import Embedder, blank_backbone
+from openset.encoding.network import Network
+from openset.encoding.small import SmallTail
+from openset.encoding.specs import AdaptedSpec, BackboneSpec, SmallSpec, Spec
+
+
+def rebuild(network: Network[Spec]) -> nn.Module:
+    with torch.random.fork_rng(devices=[]):
+        module = _blank(network.spec)
+    module.load_state_dict(safetensors.torch.load(network.weights))
+    return module.eval()
+
+
+def _blank(spec: Spec) -> nn.Module:
+    if isinstance(spec, AdaptedSpec):
+        return blank_adapted(spec)
+    if isinstance(spec, SmallSpec):
+        return SmallTail(spec)
+    assert isinstance(spec, BackboneSpec)
+    return Embedder(blank_backbone(spec), spec)
