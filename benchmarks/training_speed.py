@@ -18,7 +18,7 @@ from torchvision.transforms import functional as transforms
 
 from openset import OneClassDetector, compactness_loss
 from openset.data.folders import find_classes
-from openset.data.views import turned_orders
+from openset.data.views import orders_of
 from openset.encoding.backbones import load_backbone, trunk_of
 from openset.encoding.encoder import Runtime
 from openset.encoding.small import SmallEncoder, decoder_for
@@ -108,7 +108,7 @@ def fd(data):
             optimiser.step()
             optimiser.zero_grad()
 
-    views = Permuted(images.reshape(len(images), -1), turned_orders(side), DEVICE)
+    views = Permuted(images.reshape(len(images), -1), orders_of("rotation", side), DEVICE)
     task = Decoupling(SmallEncoder(spec), Feed(views, FD_BATCH))
     task.to(DEVICE, memory_format=torch.channels_last)
     schedule = Schedule(name="timing", steps=FD_STEPS, seed=0, rate=1e-3)

@@ -82,7 +82,7 @@ def test_doc_draws_the_class_together_and_the_same_seed_gives_the_same_file(
     doc = {"method": "doc", "reference": reference, "steps": 40}
     assert spread("first", **doc) == spread("second", **doc) < 0.7 * spread("frozen")
     assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
-    assert load(tmp_path / "first").get_params()["settings"]["lambda"] == 2
+    assert load(tmp_path / "first").get_params()["settings"]["lambda"] == 1
 
 
 @pytest.mark.parametrize(

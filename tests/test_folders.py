@@ -57,7 +57,7 @@ def test_loose_images_beside_classes_are_pointed_out(make):
 def test_classes_are_chosen_however_accents_are_spelled(make):
     make("d/cafe\u0301/1.png", "d/tea/1.png")
     assert find_classes("d", ["caf\u00e9"]).labels == ["cafe\u0301"]
-    with pytest.raises(OpensetError, match="no images of class 'milk'"):
+    with pytest.raises(OpensetError, match="nothing of class 'milk'"):
         find_classes("d", ["milk"])
 
 

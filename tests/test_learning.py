@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from openset.base.errors import OpensetError
-from openset.data.views import TURNS, VIEWS, turned_orders
+from openset.data.views import TURNS, VIEWS, orders_of
 from openset.encoding.encoder import Runtime
 from openset.encoding.small import SmallEncoder
 from openset.encoding.specs import SmallSpec
@@ -67,7 +67,8 @@ def digits_task(kind, batch=64, **feed):
     )
     with seeded(0):
         task = kind(
-            SmallEncoder(spec), Feed(Permuted(cells, turned_orders(8), "cpu"), batch, **feed)
+            SmallEncoder(spec),
+            Feed(Permuted(cells, orders_of("rotation", 8), "cpu"), batch, **feed),
         )
     return task.to(memory_format=torch.channels_last)
 
@@ -168,7 +169,7 @@ def test_a_loss_that_diverges_is_refused():
 def test_views_made_by_permutation_are_the_turned_images(colours):
     images = np.random.default_rng(0).integers(0, 256, (5, 6, 6, colours), np.uint8)
     rows, views = np.array([4, 0, 2, 2]), np.arange(4)
-    made = Permuted(images.reshape(5, -1), turned_orders(6), "cpu").take(rows, views)
+    made = Permuted(images.reshape(5, -1), orders_of("rotation", 6), "cpu").take(rows, views)
     expected = [VIEWS[name](images[row]).ravel() for row, name in zip(rows, TURNS, strict=True)]
     np.testing.assert_array_equal(made, expected)
     assert made.dtype == torch.uint8

@@ -54,7 +54,7 @@ def ablation_entries(base: Entry, classes: int) -> list[Entry]:
         "templates": (1, 5, 10, 20, 30, 40),
         "layer": ["fc6"] * (has_fc6 and deep) + ["fc7", "fc8"],
         "reference": dict.fromkeys([recipe.settings.get("reference", NO_REFERENCE), NO_REFERENCE]),
-        "lambda": (0, 0.1, 1, 10),
+        "lambda": (0.1, 1, 10),
     }
     return [doc.where(**{key: value}) for key, values in changes.items() for value in values]
 

@@ -42,7 +42,7 @@ class Ledger:
         parts: list[object] = [recipe, settings, plan.scorer_name, plan.scorer_settings]
         if folder := getattr(settings, "reference_folder", None):
             content = self._once(
-                (folder,), lambda: self._content(find_classes(folder, pooled=True))
+                (folder,), lambda: self._content(find_classes(folder, pooled=True, kind="images"))
             )
             parts.append(content)
         if recipe.backbone:

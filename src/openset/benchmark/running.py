@@ -156,7 +156,7 @@ def _draw(
         samples = list(zip(task.test.paths, classes, strict=True))
         draw_fit(stem, job.name, fitted, samples, "unknown", runtime)
     judged = fitted.model.judge(encoded, task.test.paths)
-    novelty = np.array([verdict.novelty for verdict, _ in judged], float)
+    novelty = np.array([each.verdict.novelty for each in judged], float)
     read, scorer = np.isfinite(novelty), job.plan.scorer_name
     draw_scores(
         Path(f"{stem}{scorer}-scores.png"),

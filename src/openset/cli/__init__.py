@@ -47,8 +47,8 @@ def _root(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Show it folders of what you know. For each new image it answers a known class or
-    'unknown', at a false-alarm rate that you choose."""
+    """Show it folders of what you know. For each new image or call graph it answers a known
+    class or 'unknown', at a false-alarm rate that you choose."""
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -30,7 +30,7 @@ def evaluate(
     model = load_model(model_file)
     if message := shortfall(model, model.rate(false_alarm)):
         warn(message)
-    found = find_classes(data, part="test")
+    found = find_classes(data, part="test", kind=model.kind)
     encoded = model.encode(found.paths, Runtime.of(device, cache=cache))
     result = evaluate_encoded(model, found, encoded, false_alarm)
     if not result.known_samples:
@@ -38,16 +38,20 @@ def evaluate(
     if as_json:
         terminal.say_json(asdict(result))
     else:
-        _print(result)
+        _print(result, model.noun)
     terminal.finish(result.unreadable)
 
 
-def _print(result: Evaluation) -> None:
+def _print(result: Evaluation, noun: str) -> None:
     terminal.say(
-        f"{counted(result.known_samples, 'known image')} and {result.unknown_samples:,} unknown, "
-        f"at a false-alarm rate of {percent(result.false_alarm)}.",
-        "",
+        f"{counted(result.known_samples, f'known {noun}')} and {result.unknown_samples:,} unknown, "
+        f"at a false-alarm rate of {percent(result.false_alarm)}."
     )
+    if copies := result.copies_of_training:
+        terminal.say(f"Also in training, which flatters the figures: {counted(copies, noun)}.")
+    elif noun == "graph":
+        terminal.say("None of them is also in training.")
+    terminal.say("")
     figures = {words: getattr(result, name) for name, words in FIGURES.items()}
     terminal.say_table(
         None,
@@ -58,7 +62,7 @@ def _print(result: Evaluation) -> None:
     if known := {name: row for name, row in result.by_class.items() if row.known}:
         terminal.say("")
         terminal.say_table(
-            ["known class", "images", "false alarms", "closest class right"],
+            ["known class", f"{noun}s", "false alarms", "closest class right"],
             (
                 [name, f"{r.samples:,}", f"{r.flagged / r.samples:.1%}", f"{r.accuracy:.1%}"]
                 for name, r in known.items()
@@ -68,7 +72,7 @@ def _print(result: Evaluation) -> None:
     if hardest := sorted(caught, key=lambda name: caught[name])[:_MOST_UNKNOWN_FOLDERS_SHOWN]:
         terminal.say("")
         terminal.say_table(
-            ["unknown folder", "images", "caught"],
+            ["unknown folder", f"{noun}s", "caught"],
             (
                 [name, f"{result.by_class[name].samples:,}", f"{caught[name]:.1%}"]
                 for name in hardest

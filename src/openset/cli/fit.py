@@ -23,7 +23,7 @@ from openset.report.training import draw_fit, make_folder
 
 def fit(
     data: Annotated[
-        str, Argument(metavar="DATA", help="A folder of class folders, or of one class's images.")
+        str, Argument(metavar="DATA", help="A folder of class folders, or of one class's files.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     method: Annotated[str, Option(metavar="NAME", help=f"{options.METHOD_NAMES}.")] = "auto",
@@ -108,13 +108,17 @@ def _report(found: Found, fitted: Fitted, output: Path) -> list[str]:
     sizes = listed((f"{name} {row['examples']:,}" for name, row in by_class.items()), 12)
     lines = [
         f"Learned {counted(len(by_class), 'class', 'classes')} from "
-        f"{counted(summary['examples'], 'image')}: {sizes}."
+        f"{counted(summary['examples'], model.noun)}: {sizes}."
     ]
     if found.skipped:
         names = Counter(Path(path).name for path in found.skipped)
-        lines.append(f"Skipped {len(found.skipped):,} hidden or not images: {listed(names, 4)}.")
+        lines.append(
+            f"Skipped {len(found.skipped):,} hidden or not {model.noun}s: {listed(names, 4)}."
+        )
     if prepared.copies:
-        lines.append(f"Left out {counted(prepared.copies, 'copy', 'copies')} of other images.")
+        lines.append(
+            f"Left out {counted(prepared.copies, 'copy', 'copies')} of other {model.noun}s."
+        )
     if prepared.unreadable:
         lines.append(f"Left out {counted(len(prepared.unreadable), 'unreadable file')}.")
     if trained := prepared.trained:
@@ -130,7 +134,7 @@ def _report(found: Found, fitted: Fitted, output: Path) -> list[str]:
     return [
         *lines,
         f"Saved {output} ({megabytes:.1f} MB): {encoder_words(model)}, {summary['scorer']} scorer.",
-        f"Next: openset predict {shlex.quote(str(output))} NEW_IMAGES -o verdicts.csv",
+        f"Next: openset predict {shlex.quote(str(output))} NEW_FILES -o verdicts.csv",
     ]
 
 

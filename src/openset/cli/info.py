@@ -4,6 +4,8 @@ from collections import Counter
 
 from openset.base.errors import counted, listed
 from openset.cli import options, terminal
+from openset.data.graphs.matrix import GraphPreprocessing
+from openset.data.preprocessing import Preprocessing
 from openset.model.file import load_model
 from openset.model.model import Model
 from openset.model.summary import percent, shortfall, summarise
@@ -55,6 +57,9 @@ def encoder_words(model: Model) -> str:
     if model.encoder is None:
         return f"none; it takes {counted(model.width, 'ready feature')}"
     encoder, preprocessing = model.encoder, model.encoder.preprocessing
+    if isinstance(preprocessing, GraphPreprocessing):
+        name = "a small network on call matrices" if encoder.tail else "call matrices"
+        return f"{name} (functions told apart by {preprocessing.functions})"
     name = (encoder.backbone or "a small network") + " with a trained tail" * bool(
         encoder.trunk and encoder.tail
     )
@@ -78,7 +83,8 @@ def rate_lines(model: Model) -> list[str]:
 
 
 def _intensity_lines(model: Model) -> list[str]:
-    ranges = dict(model.encoder.preprocessing.intensity) if model.encoder else {}
+    preprocessing = model.encoder.preprocessing if model.encoder else None
+    ranges = dict(preprocessing.intensity) if isinstance(preprocessing, Preprocessing) else {}
     return [
         f"High-bit-depth {kind} images run from {ends[0]:g} (black) to {ends[1]:g} (white)."
         for kind, ends in ranges.items()

@@ -23,7 +23,9 @@ from openset.model.verdict import COLUMNS
 
 def predict(
     model_file: options.ModelFile,
-    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Images, or folders of them.")],
+    inputs: Annotated[
+        list[str], Argument(metavar="INPUT...", help="Images or graphs, or folders of them.")
+    ],
     output: Annotated[
         Path | None,
         Option(
@@ -37,11 +39,11 @@ def predict(
     device: options.Device = "auto",
     cache: options.Cache = False,
 ) -> None:
-    """Answer a known class or 'unknown' for each image, one row each."""
+    """Answer a known class or 'unknown' for each input, one row each."""
     model = load_model(model_file)
     if message := shortfall(model, model.rate(false_alarm)):
         warn(message)
-    found = find_inputs(inputs)
+    found = find_inputs(inputs, model.kind)
     verdicts = model.predict(found.paths, Runtime.of(device, cache=cache), false_alarm)
     tally: Counter[bool | None] = Counter()
 
@@ -62,8 +64,10 @@ def predict(
         parts[1] += f" ({percent(tally[True] / (tally[True] + tally[False]))})"
     if tally[None]:
         parts.append(f"{tally[None]:,} unreadable (see the error column)")
-    skipped = f" Skipped {len(found.skipped):,} hidden or not images." if found.skipped else ""
+    skipped = (
+        f" Skipped {len(found.skipped):,} hidden or not {model.noun}s." if found.skipped else ""
+    )
     wrote = f" Wrote {output}." if output else ""
-    terminal.note(f"{counted(tally.total(), 'image')}: {', '.join(parts)}.{skipped}{wrote}")
+    terminal.note(f"{counted(tally.total(), model.noun)}: {', '.join(parts)}.{skipped}{wrote}")
     if tally[None]:
         raise typer.Exit(1)

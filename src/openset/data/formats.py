@@ -20,6 +20,7 @@ UNSUPPORTED_SUFFIXES = frozenset(
     {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2"}
     | {".dcm", ".exr", ".jxl", ".psd", ".svg", ".tga"}
 )
+IMAGE_SUFFIXES = _SUFFIXES | UNSUPPORTED_SUFFIXES
 
 
 def open_image(file: BinaryIO) -> ImageFile.ImageFile:
@@ -29,8 +30,7 @@ def open_image(file: BinaryIO) -> ImageFile.ImageFile:
 
 def is_image(path: Path) -> bool:
     """Whether a file is meant as an image, by its name or else by its header."""
-    suffix = path.suffix.lower()
-    if suffix in _SUFFIXES or suffix in UNSUPPORTED_SUFFIXES:
+    if path.suffix.lower() in IMAGE_SUFFIXES:
         return True
     if not path.is_file():
         return False

@@ -38,7 +38,7 @@ def read_groups(table: Path, folder: str, paths: Sequence[str]) -> list[str | No
     if not any(groups):
         raise OpensetError(
             f"{table} gives a group to no training image; write each path as it is below "
-            f"{folder}, such as {Path(paths[0]).relative_to(folder)}"
+            f"{folder}, such as {os.path.relpath(paths[0], folder)}"
         )
     if strangers:
         warn(f"{table} names {counted(len(strangers), 'missing file')}: {listed(strangers, 3)}")

@@ -22,12 +22,14 @@ from openset.data.deep import (
     read_deep_tiff,
     split_channels,
 )
+from openset.data.files import open_file
 from openset.data.formats import UNSUPPORTED_SUFFIXES, diagnose, open_image
 from openset.data.intensity import Extent, Intensity
 from openset.data.limits import TOO_MANY_PIXELS, check_size
 from openset.data.packed import Packed
 
-# A path, a Pillow image, or an array of height x width (x channels).
+# A path, a Pillow image, or an array of height x width (x channels). Where the samples are graphs,
+# whatever ``read_graph`` takes.
 Source = str | Image.Image | Array
 
 _LOADING = threading.Lock()  # a caller may pass one lazily opened image several times
@@ -115,17 +117,9 @@ def _loaded(image: Image.Image) -> Image.Image:
 
 
 def _open_file(name: str) -> io.BufferedReader:
-    path = Path(name)
-    try:
-        if path.is_symlink() and not path.exists():
-            raise UnreadableError("broken symlink; restore its target or remove it")
-        if path.exists() and not path.is_file():
-            raise UnreadableError("not a regular file; give an image file")
-        if path.suffix.lower() in UNSUPPORTED_SUFFIXES:
-            raise UnreadableError(f"{path.suffix} is not supported; export it as PNG or TIFF")
-        return path.open("rb")
-    except OSError as error:
-        raise UnreadableError(f"{cause_of(error)}; check the path and its permissions") from error
+    if (suffix := Path(name).suffix).lower() in UNSUPPORTED_SUFFIXES:
+        raise UnreadableError(f"{suffix} is not supported; export it as PNG or TIFF")
+    return open_file(name)
 
 
 @contextmanager

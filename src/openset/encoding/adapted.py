@@ -8,7 +8,10 @@ from openset.encoding.specs import AdaptedSpec
 
 
 class Adapter(nn.Module):
-    """x + s g(x / s), where s is the features' usual size. It starts as the identity."""
+    """x + s g(x / s), where s is the features' usual size. It starts as the identity.
+
+    g is linear and of low rank. With a ReLU inside, it learns a few dozen samples by heart.
+    """
 
     usual_size: Tensor
 
@@ -20,7 +23,7 @@ class Adapter(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, features: Tensor) -> Tensor:
-        change: Tensor = self.outer(self.inner(features / self.usual_size).relu())
+        change: Tensor = self.outer(self.inner(features / self.usual_size))
         return features + self.usual_size * change
 
 

@@ -14,7 +14,10 @@ import numpy as np
 from openset.base.arrays import Array, Floats
 from openset.base.errors import UnreadableError
 from openset.base.streams import batched, threaded_map, usable_cores
+from openset.data.graphs.matrix import GraphPreprocessing
+from openset.data.graphs.reading import read_graph
 from openset.data.images import Source, digest_of
+from openset.data.kinds import Kind
 from openset.data.preprocessing import Preprocessing, thumbnail_of
 from openset.data.views import PLAIN, VIEWS
 from openset.encoding.cache import Cache, cache_folder
@@ -64,13 +67,13 @@ _Pending = tuple[Encoded, Array | None]  # with its pixels, if the cache did not
 class Encoder:
     """Preprocessing, then a frozen trunk whose output is cached, then a trained tail.
 
-    Either network may be absent. Without a trunk the tail takes the pixels themselves.
+    Either network may be absent. Without a trunk the tail takes the pixels, or a graph's row.
     """
 
     def __init__(
         self,
         trunk: Network[BackboneSpec] | None,
-        preprocessing: Preprocessing,
+        preprocessing: Preprocessing | GraphPreprocessing,
         tail: Network[TailSpec] | None = None,
     ) -> None:
         self.trunk, self.preprocessing, self.tail = trunk, preprocessing, tail
@@ -80,6 +83,10 @@ class Encoder:
     @property
     def backbone(self) -> str | None:
         return self.trunk.spec.name if self.trunk else None
+
+    @property
+    def kind(self) -> Kind:
+        return "images" if isinstance(self.preprocessing, Preprocessing) else "graphs"
 
     def with_tail(self, tail: Network[TailSpec]) -> "Encoder":
         other = copy.copy(self)
@@ -133,6 +140,9 @@ class Encoder:
     def _read(self, job: _Job, source: Source) -> _Pending:
         result, pixels = Encoded(), None
         try:
+            if isinstance(self.preprocessing, GraphPreprocessing):
+                row = self.preprocessing.row(read_graph(source))
+                return Encoded(digest=hashlib.sha256(row.data).digest()), row
             result.digest = digest_of(source) if job.digests else b""
             key = job.prefix + result.digest
             if job.cache and (stored := job.cache.get(key)):

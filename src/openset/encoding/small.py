@@ -37,7 +37,7 @@ class SmallEncoder(nn.Module):
         )
 
     def scaled(self, rows: Tensor) -> Tensor:
-        """Bytes run from -1 to 1."""
+        """Cells run from -1 to 1."""
         return (rows.float() - self.input_centre) / self.input_scale
 
     def hidden(self, scaled: Tensor) -> Tensor:
@@ -72,7 +72,8 @@ class SmallTail(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         spec, encoder = self.spec, self.encoder
-        scaled = encoder.scaled(grey_of(rows) if spec.side and spec.colours == 1 else rows)
+        grey = spec.side and spec.colours == 1 and not spec.counts
+        scaled = encoder.scaled(grey_of(rows) if grey else rows)
         if spec.output == "hidden":
             return encoder.hidden(scaled)
         content: Tensor = encoder(scaled)[:, : spec.content]

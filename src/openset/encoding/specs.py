@@ -41,7 +41,7 @@ class AdaptedSpec(Spec):
     trunk: BackboneSpec
     shape: tuple[PositiveInt, ...]  # of one row, before it was flattened
     width: PositiveInt  # of the pooled features
-    adapter: NonNegativeInt  # hidden units
+    adapter: NonNegativeInt  # its rank
     layer: Layer = "fc7"
     classes: PositiveInt = 1  # of the head
 
@@ -55,6 +55,7 @@ class SmallSpec(Spec):
     dense: tuple[PositiveInt, ...] = Field(min_length=1)
     content: PositiveInt
     transformation: NonNegativeInt
+    counts: bool = False  # whether the cells are a graph's matrix, and not pixels
     output: SmallOutput = "content"
 
 

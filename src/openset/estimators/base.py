@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from openset.base.errors import OpensetError, counted, warn
 from openset.encoding.encoder import Runtime
-from openset.estimators.inputs import images_in
+from openset.estimators.inputs import sources_in
 from openset.methods.fitting import fit_model
 from openset.methods.recipe import FLAGS, Recipe, with_flags
 from openset.model.description import EstimatorKind
@@ -141,8 +141,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 self.feature_names_in_ = np.array(names, dtype=object)
 
     def _samples(self, X: Any, *, reset: bool) -> Samples:
-        if (images := images_in(X)) is not None:
-            return images
+        if (sources := sources_in(X, None if reset else self._model.kind)) is not None:
+            return sources
         features: Samples = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
         return features
 
@@ -157,7 +157,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         for row, verdict in enumerate(verdicts):
             if verdict.error:
                 raise OpensetError(
-                    f"cannot read {verdict.path or f'image {row}'}: {verdict.error} "
+                    f"cannot read {verdict.path or f'sample {row}'}: {verdict.error} "
                     "(inspect() goes on past unreadable inputs)"
                 )
         return verdicts

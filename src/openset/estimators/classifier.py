@@ -21,8 +21,8 @@ _UNLABELLED = "unlabelled"
 class OpenSetClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """Answers one of ``classes_``, or else ``"unknown"`` among strings and -1 among numbers.
 
-    ``X`` is a folder; a sequence of paths, Pillow images or arrays of pixels; or a 2-D array of
-    ready features.
+    ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
+    adjacency matrices; or a 2-D array of ready features.
     """
 
     _kind = "classifier"

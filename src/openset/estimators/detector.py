@@ -17,8 +17,8 @@ _NORMAL = "normal"
 class OneClassDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     """Answers +1 for a sample like those that it was fitted on, and -1 for any other.
 
-    ``X`` is a folder; a sequence of paths, Pillow images or arrays of pixels; or a 2-D array of
-    ready features.
+    ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
+    adjacency matrices; or a 2-D array of ready features.
     """
 
     _kind = "detector"

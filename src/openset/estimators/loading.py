@@ -19,7 +19,7 @@ def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
         preset=description.preset,
         scorer=description.scorer,
         backbone=encoder.backbone if encoder else None,
-        size=encoder.preprocessing.size if encoder else None,
+        size=getattr(encoder.preprocessing, "size", None) if encoder else None,
         clusters=len(description.clusters) if description.clusters else None,
         settings=dict(description.settings),
         random_state=description.seed,

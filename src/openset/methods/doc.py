@@ -23,7 +23,7 @@ class TailSettings(MethodSettings):
     exclude: Annotated[tuple[str, ...], CommaSeparated] = ()
     references: int = Field(2000, ge=2)  # the most images taken from the reference set
     depth: PositiveInt = 1  # trained layers, the head among them
-    adapter: int = Field(256, ge=0, le=8192)  # hidden units
+    adapter: int = Field(256, ge=0, le=8192)  # its rank
     layer: Layer = "fc7"
     views: int = Field(1, ge=1, le=len(AUGMENTATIONS))
     steps: PositiveInt | None = None  # by default until the loss settles
@@ -38,7 +38,7 @@ class TailSettings(MethodSettings):
 
 
 class DocSettings(TailSettings):
-    weight: NonNegativeFloat = Field(2, alias="lambda")
+    weight: NonNegativeFloat = Field(1, alias="lambda")
     compact: Literal["features", "logits"] = "features"
     anchor: NonNegativeFloat = 10
     low_memory: bool = False
@@ -53,7 +53,9 @@ def doc_trunk(sources: Sequence[Source], recipe: Recipe, settings: TailSettings)
     if settings.layer == "fc6" and settings.depth < 3:
         raise OpensetError("fc6 is the third layer from the end; use --set depth=3 or more")
     if settings.reference_folder is not None:
-        find_classes(settings.reference_folder, pooled=True)  # refused before the long work
+        find_classes(
+            settings.reference_folder, pooled=True, kind="images"
+        )  # refused before the long work
     whole = backbone_of(recipe, settings)
     if settings.layer == "fc6" and not whole.spec.architecture.startswith(("vgg", "alexnet")):
         raise OpensetError(f"{whole.spec.name} has no fc6; use --set layer=fc7, AlexNet or VGG")

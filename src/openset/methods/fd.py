@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from openset.base.errors import OpensetError
 from openset.data.images import Source, side_of
+from openset.data.views import ViewSet
 from openset.encoding.encoder import Encoder
 from openset.methods.frozen import frozen_encoder, preprocessing_for
 from openset.methods.recipe import CommaSeparated, MethodSettings, Recipe
@@ -30,6 +31,7 @@ class SmallSettings(MethodSettings):
 class FdSettings(SmallSettings):
     pretext: Literal["fd", "dtae", "rotnet", "barlow", "none"] = "fd"
     loss: Literal["ce", "triplet"] = "ce"
+    views: ViewSet | None = None  # by default rotation for images, and random for graphs
     transformation: Units = 8
     layer: Literal["content", "hidden"] = "hidden"
     pretraining_steps: PositiveInt | None = None  # by default ``steps``

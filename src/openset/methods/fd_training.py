@@ -11,7 +11,9 @@ from openset.base.arrays import Array, Floats
 from openset.base.errors import OpensetError
 from openset.base.identity import key_of
 from openset.base.rows import stacked
-from openset.data.views import TURNS, turned_orders
+from openset.data.graphs.matrix import SIDE
+from openset.data.preprocessing import Preprocessing
+from openset.data.views import TURNS, ViewSet, orders_of
 from openset.encoding.encoder import Encoder
 from openset.encoding.export import export_tail
 from openset.encoding.small import SmallEncoder, SmallTail, grey_of
@@ -38,7 +40,8 @@ def train_fd(lesson: Lesson, settings: FdSettings) -> Trained:
             "nothing; choose another pretext task"
         )
     encoder, rows = _untrained(lesson, settings, settings.transformation if decoupled else 0)
-    views = _views(lesson, encoder.spec, rows, turned=settings.pretext != "none")
+    view_set = settings.views or ("random" if encoder.spec.counts else "rotation")
+    views = _views(lesson, encoder.spec, rows, None if settings.pretext == "none" else view_set)
     feed = Feed(views, settings.batch, settings.reconstruction, settings.in_turn)
     losses, earlier, head, pictures = {}, {}, None, None
     if settings.pretext != "none":
@@ -46,7 +49,7 @@ def train_fd(lesson: Lesson, settings: FdSettings) -> Trained:
             task = PRETEXTS[settings.pretext](encoder, feed)
         schedule = _schedule("pre-training", lesson, settings, settings.pretraining_steps)
         schedule = replace(schedule, update_each_pass=settings.in_turn)
-        identity = key_of(settings.pretext, feed.batch, feed.reconstruction, rows)
+        identity = key_of(settings.pretext, view_set, feed.batch, feed.reconstruction, rows)
         losses[schedule.name] = _train(task, schedule, lesson, identity)
         pictures = _reconstructions(task) if isinstance(task, Dtae) and encoder.spec.side else None
         if tuned:
@@ -72,7 +75,7 @@ def train_fd(lesson: Lesson, settings: FdSettings) -> Trained:
 def train_autoencoder(lesson: Lesson, settings: SmallSettings) -> Trained:
     encoder, rows = _untrained(lesson, settings, 0)
     with seeded(lesson.recipe.seed + 1):
-        task = Dtae(encoder, Feed(_views(lesson, encoder.spec, rows, turned=False), settings.batch))
+        task = Dtae(encoder, Feed(_views(lesson, encoder.spec, rows, None), settings.batch))
     schedule = _schedule("training", lesson, settings)
     losses = _train(task, schedule, lesson, key_of(settings.batch, rows))
     return Trained(
@@ -86,10 +89,13 @@ def _untrained(
     lesson: Lesson, settings: SmallSettings, transformation: int
 ) -> tuple[SmallEncoder, Array]:
     """With the rows as it takes them: one byte a cell if they are grey."""
-    rows, side, colours = lesson.rows, lesson.encoder.preprocessing.size, 3
+    rows, preprocessing, colours = lesson.rows, lesson.encoder.preprocessing, 3
+    side = preprocessing.size if isinstance(preprocessing, Preprocessing) else SIDE
     blocks = np.array_split(rows, -(-len(rows) // _AT_ONCE))
     if lesson.encoder.trunk:
         side, colours = 0, rows.shape[1]
+    elif lesson.encoder.kind == "graphs":
+        colours = 1
     elif settings.grey or (settings.grey is None and all(map(_is_grey, blocks))):
         greys = (grey_of(on("cpu", block)).byte().numpy() for block in blocks)
         rows, colours = stacked(row for block in greys for row in block), 1
@@ -99,10 +105,14 @@ def _untrained(
         dense=settings.dense,
         content=settings.content,
         transformation=transformation,
+        counts=lesson.encoder.kind == "graphs",
     )
     with seeded(lesson.recipe.seed):
         encoder = SmallEncoder(spec)
-    if not side:
+    if spec.counts:
+        for buffer in (encoder.input_centre, encoder.input_scale):
+            buffer.fill_(float(rows.max()) / 2)
+    elif not side:
         encoder.input_centre.copy_(on("cpu", rows.mean(axis=0)))
         encoder.input_scale.fill_(float(np.sqrt(rows.var(axis=0).mean())) or 1)
     return encoder, rows
@@ -112,10 +122,13 @@ def _is_grey(rows: Array) -> bool:
     return not np.diff(rows.reshape(-1, 3)).any()
 
 
-def _views(lesson: Lesson, spec: SmallSpec, rows: Array, *, turned: bool) -> Views:
-    count, device = len(TURNS) if turned else 1, lesson.runtime.device
+def _views(lesson: Lesson, spec: SmallSpec, rows: Array, views: ViewSet | None) -> Views:
+    count, device = len(TURNS) if views else 1, lesson.runtime.device
     if spec.side:
-        return Permuted(rows, turned_orders(spec.side)[:count], device)
+        orders = orders_of(views or "rotation", spec.side, lesson.recipe.seed)
+        return Permuted(rows, orders[:count], device)
+    if views not in (None, "rotation"):
+        raise OpensetError(f"a backbone's features have no {views} views; use --set views=rotation")
     return Stored(lesson.viewed(TURNS[:count]), device)
 
 

@@ -10,9 +10,11 @@ from openset.base.arrays import Array, Ints, Mask
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.base.rows import stacked
 from openset.data.images import Source
+from openset.data.kinds import kind_of
 from openset.encoding.encoder import Encoder, Runtime
 from openset.methods.calibrating import hold_out
 from openset.methods.copies import distinct_rows
+from openset.methods.graphs import graph_encoder
 from openset.methods.lesson import Lesson, Trained
 from openset.methods.plan import Plan
 from openset.methods.recipe import Recipe
@@ -63,12 +65,17 @@ def prepare(
 
     names = [str(s) if isinstance(s, str) else f"#{row}" for row, s in enumerate(samples)]
     if not isinstance(samples, np.ndarray):
-        encoder = plan.method.encoder(samples, recipe, plan.settings)
-        read = _encode(encoder, samples, runtime, thumbnails=recipe.thumbnails)
+        inputs = plan.settings.inputs
+        if kind_of(samples, None if inputs == "auto" else inputs) == "graphs":
+            encoder, thumbnails = graph_encoder(samples, plan), False
+        else:
+            encoder = plan.method.encoder(samples, recipe, plan.settings)
+            thumbnails = recipe.thumbnails
+        read = _encode(encoder, samples, runtime, thumbnails=thumbnails)
     elif plan.method.train:
         raise OpensetError(
-            f"method {recipe.method} trains on images, and a 2-D array counts as ready features; "
-            "give images, or use method auto"
+            f"method {recipe.method} trains on images or graphs, and a 2-D array counts as ready "
+            "features; give those, or use method auto"
         )
     else:
         encoder, read = None, _Read(samples, list(range(len(samples))), list(range(len(samples))))
@@ -172,6 +179,6 @@ def _numbered(
         return [], np.zeros(len(rows), np.int64)
     classes = sorted({labels[row] for row in rows})
     if lost := sorted(set(labels) - set(classes)):
-        warn(f"left out classes with no readable image: {listed(lost)}")
+        warn(f"left out classes with no readable file: {listed(lost)}")
     number = {name: index for index, name in enumerate(classes)}
     return classes, np.array([number[labels[row]] for row in rows])

@@ -9,7 +9,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from openset.base.errors import OpensetError
+from openset.data.graphs.matrix import Functions
 from openset.data.intensity import Range
+from openset.data.kinds import Kind
 from openset.data.preprocessing import MAX_SIZE, Resize
 from openset.model.description import CalibrationKind
 from openset.scoring.calibration import checked_rate
@@ -35,6 +37,8 @@ class MethodSettings(Settings):
 
     normalize: bool | None = None  # by default on for images, off for ready features
     calibration: Literal["auto", CalibrationKind] = "auto"
+    inputs: Literal["auto", Kind] = "auto"
+    functions: Literal["auto", Functions] = "auto"  # of a graph: what tells them apart
     resize: Resize = "stretch"
     intensity: Annotated[Range | None, CommaSeparated] = None  # by default from the training images
     architecture: str | None = None  # of a weights file

@@ -64,7 +64,7 @@ def read_reference(
         numbers = range(min(most, _GENERATED))
         reference = Reference([*map(generated_image, numbers)], [*map(str, numbers)], False)
     else:
-        found = find_classes(folder, pooled=True)
+        found = find_classes(folder, pooled=True, kind="images")
         labelled = len(set(found.labels)) > 1
         reference = Reference(found.paths, found.labels if labelled else found.paths, labelled)
     reference = _thinned(reference.without(_named(exclude, reference.names)), most)

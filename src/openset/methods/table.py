@@ -34,6 +34,7 @@ class Method:
     encoder: Callable[[Sequence[Source], Recipe, Any], Encoder]  # the part that is not trained
     train: Trainer | None
     presets: Mapping[str, Preset]
+    graphs: bool = False  # whether it takes them as well as images
 
     def preset(self, recipe: Recipe) -> Preset:
         if recipe.preset not in self.presets:
@@ -92,9 +93,13 @@ _BEST = Preset("mahalanobis", "blend")
 _ERROR = Preset("residual", "residual", {"normalize": False})
 
 METHODS = {
-    "auto": Method(MethodSettings, frozen_encoder, None, _pretrained(_BEST)),
+    "auto": Method(MethodSettings, frozen_encoder, None, _pretrained(_BEST), graphs=True),
     "frozen": Method(
-        MethodSettings, frozen_encoder, None, _pretrained(Preset("knn", "knn"), paper=_doc_paper())
+        MethodSettings,
+        frozen_encoder,
+        None,
+        _pretrained(Preset("knn", "knn"), paper=_doc_paper()),
+        graphs=True,
     ),
     "doc": Method(
         DocSettings,
@@ -116,12 +121,14 @@ METHODS = {
             _BEST,
             paper=Preset("prototype", "prototype", _PAPER_FD, false_alarm=0.01),
         ),
+        graphs=True,
     ),
     "autoencoder": Method(
         SmallSettings,
         small_trunk,
         _trainer("fd_training", "train_autoencoder"),
         _small(_ERROR, paper=_ERROR),
+        graphs=True,
     ),
 }
 

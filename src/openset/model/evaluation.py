@@ -46,6 +46,7 @@ class Evaluation:
     false_alarm: float
     known_samples: int
     unknown_samples: int
+    copies_of_training: int = 0  # samples that the encoder cannot tell from a training sample
     auroc: float | None = None
     auroc_to_10_fpr: float | None = None
     fpr_at_95_recall: float | None = None
@@ -71,23 +72,25 @@ def evaluate_encoded(
     verdicts: list[Verdict] = []
     folders, known_features, unreadable = [], [], {}
     rows = model.judge(encoded, data.paths, false_alarm)
-    for (verdict, features), path, folder in zip(rows, data.paths, data.labels, strict=True):
+    copies = 0
+    for (verdict, features, copy), path, folder in zip(rows, data.paths, data.labels, strict=True):
         if features is None:
             unreadable[str(path)] = str(verdict.error)
             continue
         verdicts.append(verdict)
         folders.append(folder)
+        copies += copy
         if name_key(folder) in folder_ids:
             known_features.append(features)
     if not verdicts:
         path, error = next(iter(unreadable.items()))
-        raise OpensetError(f"none of the images can be read; {path}: {error}")
+        raise OpensetError(f"none of the {model.noun}s can be read; {path}: {error}")
 
     truth = np.array([folder_ids.get(name_key(folder), UNKNOWN_NUMBER) for folder in folders])
     closest = np.array([answers[v.closest_class] for v in verdicts if v.closest_class is not None])
     flagged = np.array([verdict.is_unknown for verdict in verdicts])
     known, correct = truth != UNKNOWN_NUMBER, closest == truth
-    result = Evaluation(model.rate(false_alarm), int(known.sum()), int((~known).sum()))
+    result = Evaluation(model.rate(false_alarm), int(known.sum()), int((~known).sum()), copies)
     result.unreadable = unreadable
     names = np.array(folders, dtype=object)
     for folder in sorted(set(folders)):

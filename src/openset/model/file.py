@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from openset import __version__
 from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write_archive
 from openset.base.errors import OpensetError, cause_of
+from openset.data.graphs.matrix import GraphPreprocessing
 from openset.data.preprocessing import Preprocessing
 from openset.encoding.encoder import Encoder
 from openset.encoding.network import network_in
@@ -37,7 +38,7 @@ class _Manifest(BaseModel):
     model: Description
     network: BackboneSpec | None
     tail: TailSpec | None = None
-    preprocessing: Preprocessing | None
+    preprocessing: Preprocessing | GraphPreprocessing | None
 
 
 def save_model(model: Model, path: Path) -> None:

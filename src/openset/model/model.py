@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from openset.base.arrays import Floats, Ints, Mask
 from openset.base.errors import OpensetError
 from openset.base.streams import batched
 from openset.data.images import Source
+from openset.data.kinds import Kind, kind_of
 from openset.encoding.encoder import Encoded, Encoder, Runtime
 from openset.model.description import Description
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Label, Verdict
@@ -22,6 +24,13 @@ from openset.scoring.scorer import Scorer
 Samples = Sequence[Source] | Floats
 
 _SCORED_AT_ONCE = 256
+_ROUNDING = 1e-5  # features this near, as a share of their length, are of the same sample
+
+
+class Judged(NamedTuple):
+    verdict: Verdict
+    features: Floats | None = None  # as the scorer saw them
+    is_copy: bool = False  # of a training sample
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,15 @@ class Model:
         return int(self.examples.features.shape[1])
 
     @property
+    def kind(self) -> Kind | None:
+        return self.encoder.kind if self.encoder else None
+
+    @property
+    def noun(self) -> str:
+        """For one of its inputs, in a message."""
+        return (self.kind or "samples").removesuffix("s")
+
+    @property
     def unknown_label(self) -> Label:
         return UNKNOWN if isinstance(self.description.classes[0], str) else UNKNOWN_NUMBER
 
@@ -63,12 +81,11 @@ class Model:
     ) -> Iterator[Verdict]:
         """One verdict a sample, in order, as they become ready."""
         judged = self.judge(self.encode(samples, runtime), samples, false_alarm)
-        return (verdict for verdict, _ in judged)
+        return (each.verdict for each in judged)
 
     def judge(
         self, stream: Iterable[Encoded], samples: Samples, false_alarm: float | None = None
-    ) -> Iterator[tuple[Verdict, Floats | None]]:
-        """Each verdict, with the features that the scorer saw."""
+    ) -> Iterator[Judged]:
         rate = self.rate(false_alarm)
         pairs = zip(stream, samples, strict=True)
         for batch in batched(progress.track(pairs, "Scoring", len(samples)), _SCORED_AT_ONCE):
@@ -77,10 +94,10 @@ class Model:
             for encoded, sample in batch:
                 path = str(sample) if isinstance(sample, str) else None
                 if encoded.features is None:
-                    yield Verdict(path=path, error=encoded.error), None
+                    yield Judged(Verdict(path=path, error=encoded.error))
                 else:
-                    verdict, features = next(judged)
-                    yield replace(verdict, path=path), features
+                    each = next(judged)
+                    yield each._replace(verdict=replace(each.verdict, path=path))
 
     def encode(self, samples: Samples, runtime: Runtime) -> Iterator[Encoded]:
         if not isinstance(samples, np.ndarray):
@@ -89,19 +106,21 @@ class Model:
                     "this model was fitted on ready features and cannot read images; "
                     f"give it an array of {self.width} columns from Python"
                 )
+            kind_of(samples, self.encoder.kind)
             return self.encoder.encode(samples, runtime)
         if self.encoder is not None:
             raise OpensetError(
-                "this model was fitted on images, and a 2-D array counts as ready features; "
-                "put a single grey image in a list"
+                f"this model was fitted on {self.kind}, and a 2-D array counts as ready features; "
+                "put a single grey image or adjacency matrix in a list"
             )
         return (Encoded(row) for row in samples)
 
-    def _verdicts(self, raw: Floats, rate: float) -> Iterator[tuple[Verdict, Floats]]:
+    def _verdicts(self, raw: Floats, rate: float) -> Iterator[Judged]:
         features = self._prepared(raw)
         novelty, shares = self.scorer.score(features)
         p_values, threshold = self.calibration.p_values(novelty), self.calibration.threshold(rate)
-        closest = self._example_points.nearest(features).rows[:, 0]
+        distances, closest, _ = self._example_points.nearest(features)
+        copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(features, axis=1)
         for row, best in enumerate(shares.argmax(axis=1)):
             unknown, name = bool(novelty[row] > threshold), self.description.classes[best]
             verdict = Verdict(
@@ -111,9 +130,9 @@ class Model:
                 p_value=float(p_values[row]),
                 closest_class=name,
                 confidence=float(shares[row, best]),
-                closest_example=self.example_names[closest[row]],
+                closest_example=self.example_names[closest[row, 0]],
             )
-            yield verdict, features[row]
+            yield Judged(verdict, features[row], bool(copies[row]))
 
     def _prepared(self, features: Floats) -> Floats:
         return unit_length(features) if self.description.normalize else features

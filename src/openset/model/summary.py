@@ -20,6 +20,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "method": description.method,
         "preset": description.preset,
         "scorer": description.scorer,
+        "inputs": model.kind,
         "backbone": encoder.backbone if encoder else None,
         "preprocessing": encoder.preprocessing.model_dump() if encoder else None,
         "features": model.width,

@@ -21,7 +21,8 @@ from openset.scoring.scorer import Known, Scorer, Scores, Settings
 from openset.scoring.spacing import Spacing
 
 _FOLDS = 3
-_MOST_ROWS = 10_000  # for the head and the neighbours, whose cost grows fastest
+_PLENTY = 3000  # with more rows, one fold is enough to standardise on
+_MOST_ROWS = 10_000  # neighbours, whose cost grows with the square
 # With few samples each deviation leans on a usual one, which counts for this many samples: one
 # for the logit, and a fifth of the mean for each distance.
 _PRIOR_SAMPLES = 4
@@ -36,14 +37,10 @@ class Cues:
 
     @classmethod
     def fit(cls, known: Known, rng: np.random.Generator) -> Self:
-        some = (
-            known[some_rows(known.labels, rng, _MOST_ROWS)]
-            if len(known.labels) > _MOST_ROWS
-            else known
-        )
-        head = Head.fit(some)
+        head = Head.fit(known)
         cap = np.quantile(head.logits(known.features).max(axis=1), 0.95)
-        return cls(head, np.array(cap), Mahalanobis.fit(known, Settings(), rng), Spacing.fit(some))
+        mahalanobis = Mahalanobis.fit(known, Settings(), rng)
+        return cls(head, np.array(cap), mahalanobis, Spacing.fit(_thinned(known, rng)))
 
     def __call__(self, features: Floats) -> Floats:
         logit = np.minimum(self.head.logits(features).max(axis=1), self.logit_cap)
@@ -60,7 +57,8 @@ class Blend(Scorer):
     @classmethod
     def fit(cls, known: Known, settings: Settings, rng: np.random.Generator) -> Self:
         cues = Cues.fit(known, rng)
-        folds = held_out_folds(known, _FOLDS, rng)
+        known = _thinned(known, rng)
+        folds = held_out_folds(known, _FOLDS, rng)[: 1 if len(known.labels) > _PLENTY else None]
         unseen = [Cues.fit(known[~fold], rng)(known.features[fold]) for fold in folds]
         # With one sample a class nothing can be held out; the samples' own spread sets the scale.
         seen = np.concatenate(unseen) if unseen else cues(known.features.mean(0, keepdims=True))
@@ -72,3 +70,8 @@ class Blend(Scorer):
     def score(self, features: Floats) -> Scores:
         novelty = ((self.cues(features) - self.means) / self.deviations).mean(axis=1)
         return Scores(novelty, softmax(self.cues.head.logits(features)))
+
+
+def _thinned(known: Known, rng: np.random.Generator) -> Known:
+    many = len(known.labels) > _MOST_ROWS
+    return known[some_rows(known.labels, rng, _MOST_ROWS)] if many else known

@@ -25,13 +25,16 @@ class Head:
         if known.classes == 1:
             return cls(np.zeros((known.features.shape[1], 1)), np.zeros(1))
         centre = known.features.mean(axis=0, dtype=np.float64)
-        moved = known.features - centre
+        varied = np.ptp(known.features, axis=0) > 0  # half of a call matrix is always empty
+        varied[0] = True
+        moved = known.features[:, varied] - centre[varied]
         scale = np.sqrt((moved**2).sum(axis=1).mean()) or 1.0
         # An early stop, or many classes of few samples, is nothing that a user could act on.
         with warnings.catch_warnings(action="ignore", category=UserWarning), one_blas_thread():
             fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=300, class_weight="balanced")
             fitted.fit(moved / scale, known.labels)
-        weights, biases = fitted.coef_.T / scale, fitted.intercept_
+        weights, biases = np.zeros((len(centre), len(fitted.coef_))), fitted.intercept_
+        weights[varied] = fitted.coef_.T / scale
         if known.classes == 2:  # scikit-learn keeps only the difference of the two logits
             weights, biases = weights * [-0.5, 0.5], biases * [-0.5, 0.5]
         return cls(weights, biases - centre @ weights)

@@ -1,0 +1,33 @@
+"""Node-link JSON, as NetworkX and D3 write it."""
+
+import json
+
+from openset.base.errors import UnreadableError
+from openset.data.graphs.graph import Builder, Graph, fault_on
+
+_FORM = 'give {"nodes": [{"id": ...}], "edges": [{"source": ..., "target": ...}]}'
+
+
+def read_node_link(content: bytes) -> Graph:
+    try:
+        data = json.loads(content)
+    except json.JSONDecodeError as error:
+        raise fault_on(error.lineno, f"bad JSON ({error.msg.removesuffix(' at')})") from error
+    except RecursionError as error:
+        raise UnreadableError(f"JSON nested too deeply; {_FORM}") from error
+    builder = Builder()
+    try:
+        for place, node in enumerate(data.get("nodes", ())):
+            if isinstance(node, dict):
+                builder.function(str(node.get("id", place)), node)
+        directed = data.get("directed") is not False
+        for edge in data["links" if "links" in data else "edges"]:
+            ends = edge[:2] if isinstance(edge, list) else (edge["source"], edge["target"])
+            if None in ends:
+                raise KeyError("an end of a call")
+            builder.call(str(ends[0]), str(ends[1]), directed=directed)
+    except KeyError as error:
+        raise UnreadableError(f"not node-link JSON: it lacks {error}; {_FORM}") from error
+    except (AttributeError, IndexError, TypeError) as error:
+        raise UnreadableError(f"not node-link JSON; {_FORM}") from error
+    return builder.graph()
