@@ -38,6 +38,7 @@ def digits():
         ([], "30 steps of pre-training and 30 steps of fine-tuning"),
         (["--pretext", "barlow", "--loss", "triplet"], "pre-training and"),
         (["--pretext", "rotnet", "--scorer", "knn"], "pre-training and"),
+        (["--set", "tuning_steps=35"], "30 steps of pre-training and 35 steps"),
         (["--pretext", "none"], "Took 30 steps of fine-tuning."),
     ],
 )
@@ -73,6 +74,7 @@ def test_the_paper_preset_flags_one_training_sample_in_a_hundred(digits, openset
     flags = ["--method", "fd", "--preset", "paper", "--steps", 40]
     outcome = openset("fit", tmp_path / "digits.npz", "-o", tmp_path / "model", *flags)
     assert "uncalibrated" in outcome.out
+    assert "40 steps of pre-training and 40 steps" in outcome.out
     classifier = load(tmp_path / "model")
     model, answers = classifier._model, classifier.predict(images)
     assert (answers == "unknown").sum() == 9  # the tenth highest score is the threshold

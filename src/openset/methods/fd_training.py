@@ -138,7 +138,7 @@ def _schedule(
     usual = min(max(_EPOCHS * len(lesson.rows) // settings.batch, _LEAST_STEPS), _MOST_STEPS)
     return Schedule(
         name=name,
-        steps=settings.steps or steps or usual,
+        steps=steps or settings.steps or usual,
         seed=lesson.recipe.seed,
         rate=settings.rate,
         weight_decay=settings.weight_decay,

@@ -32,7 +32,10 @@ def plan_of(recipe: Recipe, classes: int) -> Plan:
         raise _no_setting(stray[0], recipe, classes)
     method = method_named(recipe.method)
     preset, scorer_name = method.preset(recipe), _scorer_name(recipe, classes)
-    scorer, values = scorer_named(scorer_name), {**preset.settings, **recipe.settings}
+    scorer, values = scorer_named(scorer_name), dict(preset.settings)
+    if recipe.settings.get("steps"):  # the user's count is for every stage, whatever the preset's
+        values = {name: value for name, value in values.items() if not name.endswith("_steps")}
+    values |= recipe.settings
     settings = _settings_of(method.settings, values)
     if method.train and settings.calibration == "cross-fit":
         raise OpensetError(
