@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
+from tasks import show
+
 RATE = 0.05
 FIGURES = {"one-class": ["auroc"], "open-set": ["auroc", "closed_set_accuracy"]}
 
@@ -20,10 +22,6 @@ def pooled(runs):
     return fmean(shares, [run["known_samples"] for run in runs])
 
 
-def show(*cells):
-    print("|", " | ".join(cells), "|")
-
-
 def main(folders):
     show("", *(Path(folder).name for folder in folders), "All")
     show(*["---"] * (len(folders) + 2))
@@ -31,7 +29,7 @@ def main(folders):
         rows = [row_of(kind, folder) for folder in folders]
         for figure in figures:
             means = [row["mean"][figure] for row in rows]
-            show(f"{kind} {figure}", *(f"{mean:.3f}" for mean in [*means, fmean(means)]))
+            show(f"{kind} {figure}", *means, fmean(means))
         enough = [run for row in rows for run in row["runs"] if run["expected_rate"] <= RATE]
         rates = [*(pooled(row["runs"]) for row in rows), pooled(enough)]
         show(f"{kind} false alarms", *(f"{rate:.1%}" for rate in rates))

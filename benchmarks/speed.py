@@ -26,6 +26,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with train/ and test/")
     parser.add_argument("--peer", required=True, help="such as 'python benchmarks/peer_pyod.py'")
+    parser.add_argument("--method", default="auto")
     arguments = parser.parse_args()
     train, test = arguments.data / "train", arguments.data / "test"
     peer, ours = shlex.split(arguments.peer), [sys.executable, "-m", "openset"]
@@ -34,7 +35,7 @@ def main():
         model, out = Path(scratch, "model"), Path(scratch, "out.csv")
         jobs = {
             "openset": [
-                measure(*ours, "fit", train, "-o", model, *flags),
+                measure(*ours, "fit", train, "-o", model, "--method", arguments.method, *flags),
                 measure(*ours, "predict", model, test, "-o", out, *flags),
             ],
             "peer": [

@@ -1,11 +1,14 @@
 """The threshold, by its definition and by seeded simulation."""
 
+import networkx as nx
 import numpy as np
 import pytest
 from samples import blobs
+from sklearn.preprocessing import normalize
 
 from openset.base.errors import OpensetError
 from openset.encoding.encoder import Runtime
+from openset.methods.clusters import choose_count, modularity
 from openset.methods.copies import distinct_rows
 from openset.methods.fitting import fit_model
 from openset.methods.recipe import Recipe
@@ -60,6 +63,7 @@ def test_the_stated_range_holds_nine_times_in_ten():
     [
         (1, 99, {}, 0.05),
         (3, 33, {}, 0.05),
+        (3, 33, {"scorer": "support"}, 0.05),
         (3, 33, {"scorer": "knn", "false_alarm": 0.2}, 0.2),
         (3, 33, {"scorer": "templates", "settings": {"templates": 5}}, 0.05),
         (3, 33, {"scorer": "centroid", "clusters": 3}, 0.05),
@@ -75,6 +79,17 @@ def test_fresh_known_samples_are_flagged_at_the_rate_asked(classes, each, recipe
         rates.append(flagged(model, blobs(rng, classes, 300, 60).features))
     assert model.calibration.expected_rate(model.description.false_alarm) == expected
     assert 0.6 * expected < np.mean(rates) < 1.25 * expected
+
+
+@pytest.mark.parametrize("each", [2, 3, 8, 20])
+def test_with_few_samples_the_default_keeps_the_rate_and_still_rejects(each):
+    rng = np.random.default_rng(0)
+    recipe = {"settings": {"normalize": True}}
+    models = [fit(blobs(rng, 1, each, 60), seed=seed, **recipe) for seed in range(60)]
+    assert models[0].description.scorer == ("support" if each > 7 else "mahalanobis")
+    fresh, other = np.split(normalize(blobs(rng, 2, 200, 60).features), 2)
+    assert np.mean([flagged(model, fresh) for model in models]) < 1.25 / (each + 1)
+    assert np.mean([flagged(model, other) for model in models]) > 0.9
 
 
 def test_bursts_keep_the_rate_only_when_they_are_declared():
@@ -122,3 +137,15 @@ def test_one_group_cannot_be_calibrated():
 def test_the_number_of_clusters_is_found(classes):
     model = fit(blobs(np.random.default_rng(0), classes, 40, 30), clusters="auto")
     assert [len(origin) for origin in model.description.clusters] == [1] * classes
+
+
+def test_wide_classes_with_no_clear_silhouette_are_counted():
+    assert choose_count(blobs(rng := np.random.default_rng(0), 7, 40, 300).features, rng) == 7
+
+
+def test_modularity_matches_networkx():
+    rng = np.random.default_rng(0)
+    neighbours, labels = rng.random((30, 30)).argsort()[:, :4], rng.integers(3, size=30)
+    graph = nx.DiGraph((row, end) for row, ends in enumerate(neighbours) for end in ends)
+    parts = [np.flatnonzero(labels == label) for label in range(3)]
+    assert modularity(neighbours, labels) == pytest.approx(nx.community.modularity(graph, parts))

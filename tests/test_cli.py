@@ -123,7 +123,7 @@ def test_hopeless_folders_are_refused(openset, photos, tiny, tmp_path):
     fit = ["fit", data, "-o", tmp_path / "m", *tiny]
     openset(*fit).refused("does not exist")
     data.mkdir()
-    openset(*fit).refused("no images in", "give a folder")
+    openset(*fit).refused("no images or graphs in", "give a folder")
     shutil.copy(photos / "train/red/00.png", data)
     openset(*fit).refused("only 1 sample", "at least 2")
     shutil.copy(data / "00.png", data / "copy.png")

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 from samples import blobs
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.covariance import oas
-from sklearn.linear_model import LogisticRegression
+from sklearn.kernel_approximation import Nystroem
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import normalize
 
 from openset.base.archive import pack_arrays, unpack_arrays
 from openset.base.errors import OpensetError
@@ -145,6 +148,48 @@ def test_spacing_is_neighbour_distance_over_the_neighbours_own(rng):
     distances = cdist(queries, known.features)
     expected = np.sort(distances)[:, :5].mean(axis=1) / own[distances.argsort()[:, :5]].mean(axis=1)
     np.testing.assert_allclose(Spacing.fit(known).ratio(queries), expected)
+
+
+@pytest.mark.parametrize("on_sphere", [False, True])
+def test_support_matches_scikit_learns_kernel_ridge(on_sphere, rng):
+    known, queries = blobs(rng, 3, 12), blobs(rng).features + rng.normal(size=(90, 8))
+    rows, labels = known.features, known.labels
+    if on_sphere:
+        rows, queries = normalize(rows), normalize(queries)
+
+    def outputs(rows, targets, bandwidth):
+        ridge = KernelRidge(alpha=0.05, kernel="rbf", gamma=1 / bandwidth)
+        return ridge.fit(rows, targets).predict(queries)
+
+    classes = [rows[labels == label] for label in range(3)]
+    whole, *spreads = (pdist(each, "sqeuclidean").mean() for each in (rows, *classes))
+    joint = outputs(rows, np.eye(3)[labels], whole)
+    own = [
+        outputs(each, np.ones(12), 0.7 * (11 * spread + np.mean(spreads)) / 12)
+        for each, spread in zip(classes, spreads, strict=True)
+    ]
+    covariance = sum(np.cov(each.T) for each in classes)
+    root = np.linalg.cholesky(
+        np.linalg.inv(0.8 * covariance / covariance.trace() + 0.9 * np.eye(8))
+    )
+    ends = [normalize(x @ root) if on_sphere else x @ root / whole**0.5 for x in (queries, rows)]
+    nearness = np.sort(cdist(*ends, "sqeuclidean"))[:, :2].mean(axis=1)
+    scores = fitted("support", Known(rows, labels, known.groups)).score(queries)
+    spacing = Spacing.fit(Known(rows, labels, known.groups)).ratio(queries)
+    expected = 1 - joint.max(1) + 2.5 * (1 - np.max(own, axis=0)) + nearness / 2 + 1.5 * spacing
+    np.testing.assert_allclose(scores.novelty, expected)
+    np.testing.assert_array_equal(scores.shares.argmax(axis=1), joint.argmax(axis=1))
+
+
+def test_support_on_fewer_centres_than_rows_is_a_nystroem_regression(rng, monkeypatch):
+    monkeypatch.setattr("openset.scoring.support.some_rows", lambda *_: np.arange(0, 90, 6))
+    known = blobs(rng)
+    scorer = fitted("support", known)
+    mapping = Nystroem(gamma=1 / float(scorer.joint_bandwidth), n_components=15)
+    mapped = mapping.fit(known.features[::6]).transform(known.features)
+    ridge = Ridge(0.05, fit_intercept=False).fit(mapped, np.eye(3)[known.labels])
+    kernel = np.exp(-(cdist(known.features, scorer.points.rows) ** 2) / scorer.joint_bandwidth)
+    np.testing.assert_allclose(kernel @ scorer.joint, ridge.predict(mapped), atol=1e-5)
 
 
 def test_neighbours_are_exact_far_from_the_origin_and_across_blocks(rng, monkeypatch):

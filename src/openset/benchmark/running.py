@@ -17,7 +17,7 @@ from openset.benchmark.ledger import Ledger
 from openset.benchmark.results import IIR_BEFORE, Results, Row, Run, variation_of
 from openset.benchmark.splits import Protocol, Task
 from openset.encoding.encoder import Encoded, Encoder, Runtime
-from openset.methods.fitting import Fitted, model_of
+from openset.methods.fitting import Fitted, finish_fit
 from openset.methods.plan import Plan, plan_of
 from openset.methods.preparing import prepare
 from openset.model.evaluation import FIGURES, evaluate_encoded
@@ -104,15 +104,15 @@ def _run_together(
         for earlier in prepared.trained.earlier.values():
             before = dict(zip(known, _encoded(earlier, known, runtime), strict=True))
     for job in jobs:
-        model = model_of(prepared, job.plan)
+        model = (fitted := finish_fit(prepared, job.plan)).model
         result = evaluate_encoded(model, task.test, encoded)
         iir = _iir(before, task, normalize=model.description.normalize)
         if figures:
-            _draw(job, Fitted(model, prepared), task, encoded, runtime, figures, job is jobs[0])
+            _draw(job, fitted, task, encoded, runtime, figures, job is jobs[0])
         yield Run(
             task.known,
             task.seed,
-            job.plan.scorer_name,
+            model.description.scorer,
             result.known_samples,
             job.plan.false_alarm,
             model.calibration.expected_rate(job.plan.false_alarm),

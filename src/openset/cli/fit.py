@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_type_hints
 
 from typer import Argument, Option
 
@@ -13,12 +13,17 @@ from openset.cli import options, terminal
 from openset.cli.info import encoder_words, rate_lines
 from openset.data.folders import Found, find_classes
 from openset.data.groups import read_groups
+from openset.data.tables import check_table, write_table
 from openset.encoding.encoder import Runtime
 from openset.methods.fitting import Fitted, fit_model
+from openset.methods.patch import near_identical
 from openset.methods.recipe import Recipe, with_flags
+from openset.methods.suspects import Suspect
 from openset.model.file import save_model
 from openset.model.summary import percent, summarise
 from openset.report.training import draw_fit, make_folder
+
+_SUSPECTS_SHOWN = 10
 
 
 def fit(
@@ -57,6 +62,10 @@ def fit(
     thumbnails: Annotated[
         bool, Option(help="Keep a small picture of each training image in the model.")
     ] = True,
+    suspects: Annotated[
+        Path | None,
+        Option(metavar="OUT", help="Write every file that looks mislabelled or out of place."),
+    ] = None,
     figures: options.Figures = None,
     device: options.Device = "auto",
     cache: options.Cache = True,
@@ -76,10 +85,13 @@ def fit(
         thumbnails=thumbnails,
     )
     check_writable(output)
+    if suspects:
+        check_table(suspects)
     found = find_classes(data, options.names_in(classes), pooled=clusters is not None)
-    inputs = filter(None, [data, *found.paths, groups, backbone])
-    if output.exists() and any(Path(each).resolve() == output.resolve() for each in inputs):
-        raise OpensetError(f"{output} is one of the inputs; give the model another name")
+    inputs = [*filter(None, [data, *found.paths, groups, backbone])]
+    for written in filter(None, (output, suspects)):
+        if written.exists() and any(Path(each).resolve() == written.resolve() for each in inputs):
+            raise OpensetError(f"{written} is one of the inputs; give the output another name")
     if {"train", "test"} <= {label.lower() for label in found.labels}:
         warn(f"'train' and 'test' count as classes; you may have meant {Path(data, 'train')}")
     members = read_groups(groups, data, found.paths) if groups else None
@@ -88,6 +100,8 @@ def fit(
     runtime = Runtime.of(device, cache=cache)
     fitted = fit_model(found.paths, found.labels, recipe, runtime, members)
     save_model(fitted.model, output)
+    if suspects:
+        write_table(suspects, get_type_hints(Suspect), map(vars, fitted.suspects))
     terminal.say(*_report(found, fitted, output))
     if figures:
         _draw(figures, found, fitted, runtime)
@@ -130,12 +144,25 @@ def _report(found: Found, fitted: Fitted, output: Path) -> list[str]:
     lines += rate_lines(model)
     if often := _often_flagged(by_class, summary["calibration"]["expected_rate"]):
         lines.append(f"Flagged far more often, so add examples or check: {listed(often, 4)}.")
+    lines += _suspect_lines(fitted.suspects)
+    whole = model.kind == "images" and summary["method"] == "auto" and len(by_class) == 1
+    if whole and near_identical(model.examples.features):
+        lines.append("These pictures are nearly alike. To find small defects, use --method patch.")
     megabytes = output.stat().st_size / 1e6
     return [
         *lines,
         f"Saved {output} ({megabytes:.1f} MB): {encoder_words(model)}, {summary['scorer']} scorer.",
         f"Next: openset predict {shlex.quote(str(output))} NEW_FILES -o verdicts.csv",
     ]
+
+
+def _suspect_lines(suspects: list[Suspect]) -> list[str]:
+    if not suspects:
+        return []
+    lines = [f"  {each.path}: {each.reason}" for each in suspects[:_SUSPECTS_SHOWN]]
+    if (more := len(suspects) - _SUSPECTS_SHOWN) > 0:
+        lines.append(f"  and {more:,} more; --suspects OUT.csv lists them all")
+    return [f"Check {counted(len(suspects), 'training file')}:", *lines]
 
 
 def _often_flagged(by_class: dict[str, dict[str, int]], rate: float) -> list[str]:

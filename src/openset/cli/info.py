@@ -63,13 +63,20 @@ def encoder_words(model: Model) -> str:
     name = (encoder.backbone or "a small network") + " with a trained tail" * bool(
         encoder.trunk and encoder.tail
     )
-    return f"{name} at {preprocessing.size} px ({_FRAMING[preprocessing.resize]})"
+    framing, (columns, rows) = _FRAMING[preprocessing.resize], preprocessing.tiles
+    framing += f" in {columns} x {rows} tiles" * (columns * rows > 1)
+    return f"{'patches of ' * encoder.gives_patches}{name} at {preprocessing.size} px ({framing})"
 
 
 def rate_lines(model: Model) -> list[str]:
     calibration, rate = model.calibration, model.description.false_alarm
     if not rate:
         return ["False alarms: none, since at a rate of 0 nothing is called unknown."]
+    if len(model.example_names) == 1:
+        return [
+            "False alarms: uncalibrated, since one image cannot set a threshold; rank by novelty, "
+            f"or give {1 + calibration.missing(rate):,} images for {percent(rate)}."
+        ]
     if model.description.calibration == "uncalibrated":
         return [
             f"False alarms: uncalibrated; {percent(rate)} of the training samples themselves are "

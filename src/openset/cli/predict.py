@@ -19,6 +19,7 @@ from openset.encoding.encoder import Runtime
 from openset.model.file import load_model
 from openset.model.summary import percent, shortfall
 from openset.model.verdict import COLUMNS
+from openset.report.heatmaps import Heatmaps
 
 
 def predict(
@@ -36,6 +37,10 @@ def predict(
         ),
     ] = None,
     false_alarm: options.OtherRate = None,
+    heatmaps: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For method patch: draw where each image is strange."),
+    ] = None,
     device: options.Device = "auto",
     cache: options.Cache = False,
 ) -> None:
@@ -44,11 +49,15 @@ def predict(
     if message := shortfall(model, model.rate(false_alarm)):
         warn(message)
     found = find_inputs(inputs, model.kind)
-    verdicts = model.predict(found.paths, Runtime.of(device, cache=cache), false_alarm)
+    encoded = model.encode(found.paths, Runtime.of(device, cache=cache))
+    maps = Heatmaps(heatmaps, model, found.paths, model.rate(false_alarm)) if heatmaps else None
     tally: Counter[bool | None] = Counter()
 
     def rows() -> Iterator[dict[str, Any]]:
-        for verdict in verdicts:
+        judged = model.judge(encoded, found.paths, false_alarm)
+        for (verdict, *_, distances), path in zip(judged, found.paths, strict=True):
+            if maps and distances is not None:
+                maps.write(path, distances)
             tally[verdict.is_unknown] += 1
             yield vars(verdict)
 
@@ -67,7 +76,7 @@ def predict(
     skipped = (
         f" Skipped {len(found.skipped):,} hidden or not {model.noun}s." if found.skipped else ""
     )
-    wrote = f" Wrote {output}." if output else ""
+    wrote = f" Wrote {output}." * bool(output) + f" Drew heatmaps in {heatmaps}." * bool(heatmaps)
     terminal.note(f"{counted(tally.total(), model.noun)}: {', '.join(parts)}.{skipped}{wrote}")
     if tally[None]:
         raise typer.Exit(1)

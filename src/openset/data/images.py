@@ -67,6 +67,14 @@ def extent_of(source: Source) -> Extent | None:
         return None
 
 
+def shape_of(source: Source, intensity: Intensity) -> tuple[int, int] | None:
+    """Width and height as displayed; None for an unreadable image."""
+    try:
+        return read_image(source, intensity).size
+    except UnreadableError:
+        return None
+
+
 def side_of(source: Source) -> int:
     """The longer side; 0 for an unreadable image."""
     try:

@@ -1,7 +1,7 @@
 """From an image of any size and kind to the square of bytes that a network takes."""
 
 import io
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -14,8 +14,11 @@ from openset.data.intensity import Intensity
 Resize = Literal["stretch", "pad", "crop"]
 
 MAX_SIZE = 2048
+MAX_TILES = 64
 THUMBNAIL_SIZE = 96
 _PADDING = (124, 116, 104)  # ImageNet's mean colour, which networks normalise to about zero
+
+_Tiles = Annotated[int, Field(ge=1, le=MAX_TILES)]
 
 
 class Preprocessing(BaseModel):
@@ -26,20 +29,21 @@ class Preprocessing(BaseModel):
     size: int = Field(ge=1, le=MAX_SIZE)
     resize: Resize = "stretch"
     intensity: Intensity = Intensity()
+    tiles: tuple[_Tiles, _Tiles] = (1, 1)  # columns and rows of squares; several only if stretched
 
     def read(self, source: Source) -> Image.Image:
         # Decoding a JPEG to no less than twice the final size keeps resampling smooth.
-        return read_image(source, self.intensity, least_side=2 * self.size)
+        return read_image(source, self.intensity, least_side=2 * self.size * max(self.tiles))
 
     def pixels(self, image: Image.Image) -> Pixels:
-        """size x size x 3."""
+        """size x size x 3, or that many such squares side by side."""
         square, method = (self.size, self.size), Image.Resampling.BICUBIC
         if self.resize == "crop":
             image = ImageOps.fit(image, square, method)
         elif self.resize == "pad":
             image = ImageOps.pad(_within(image, self.size).convert("RGB"), square, color=_PADDING)
         else:
-            image = image.resize(square, method)
+            image = image.resize((self.size * self.tiles[0], self.size * self.tiles[1]), method)
         return np.asarray(image.convert("RGB"))
 
 

@@ -67,10 +67,14 @@ _WRITERS: dict[str, Callable[[BinaryIO, Columns, Rows], None]] = {
 }
 
 
+def check_table(path: Path) -> None:
+    check_writable(path)
+    if path.suffix.lower() not in _WRITERS:
+        raise OpensetError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
+
+
 def write_table(path: Path, columns: Columns, rows: Rows) -> None:
     """The suffix chooses the format. The destination is checked before a row is asked for."""
-    check_writable(path)
-    if (write := _WRITERS.get(path.suffix.lower())) is None:
-        raise OpensetError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
+    check_table(path)
     with replacing(path) as file:
-        write(file, columns, rows)
+        _WRITERS[path.suffix.lower()](file, columns, rows)

@@ -43,18 +43,30 @@ def load_backbone(
 
 def trunk_of(whole: Network[BackboneSpec], cut: int) -> Network[BackboneSpec]:
     """The backbone less its last ``cut`` layers."""
+    return _part_of(whole, "trunk", cut) if cut else whole
 
+
+def patches_of(whole: Network[BackboneSpec], layers: tuple[int, ...]) -> Network[BackboneSpec]:
+    """The backbone's features of each patch, from those layers or else its middle ones."""
+    return _part_of(whole, "patches", 0, layers)
+
+
+def _part_of(
+    whole: Network[BackboneSpec], part: str, cut: int, layers: tuple[int, ...] | None = None
+) -> Network[BackboneSpec]:
     def make() -> Network[BackboneSpec]:
         from openset.encoding.embedder import Embedder
         from openset.encoding.export import export_backbone
+        from openset.encoding.local import checked_layers
         from openset.encoding.modules import rebuild
 
-        spec = whole.spec.model_copy(update={"cut": cut})
-        trunk = Embedder(rebuild(whole).get_submodule("backbone"), spec)
-        with progress.task(f"Preparing the trunk of {spec.name}, once on this machine"):
-            return export_backbone(trunk, spec)
+        backbone = rebuild(whole).get_submodule("backbone")
+        chosen = () if layers is None else checked_layers(backbone, layers)
+        spec = whole.spec.model_copy(update={"cut": cut, "layers": chosen})
+        with progress.task(f"Preparing the {part} of {spec.name}, once on this machine"):
+            return export_backbone(Embedder(backbone, spec), spec)
 
-    return _kept([whole.spec.name, whole.fingerprint.hex(), cut], make) if cut else whole
+    return _kept([whole.spec.name, whole.fingerprint.hex(), cut, layers], make)
 
 
 def _kept(

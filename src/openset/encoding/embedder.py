@@ -6,13 +6,15 @@ import timm
 from torch import Tensor, nn, tensor
 
 from openset.encoding.layers import cut_off
+from openset.encoding.local import local_features
 from openset.encoding.specs import BackboneSpec
 
 
 class Embedder(nn.Module):
     """(n, size, size, 3) uint8 to the (n, width) features that the network's head would take.
 
-    With a cut, to the flattened activations that its last layers would take.
+    With a cut, to the flattened activations that its last layers would take. With layers, to the
+    features of each patch.
     """
 
     # In the exported graph, a buffer named like an operator would clash with that one's output.
@@ -21,7 +23,7 @@ class Embedder(nn.Module):
 
     def __init__(self, backbone: nn.Module, spec: BackboneSpec) -> None:
         super().__init__()
-        self.whole = not spec.cut
+        self.whole, self.layers = not spec.cut, spec.layers
         self.backbone: Any = backbone if self.whole else cut_off(backbone, spec.cut)[0]
         for name, values in (("pixel_mean", spec.mean), ("pixel_std", spec.std)):
             self.register_buffer(name, 255 * tensor(values).view(3, 1, 1), persistent=False)
@@ -29,6 +31,8 @@ class Embedder(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         pixels = (image.float().permute(0, 3, 1, 2) - self.pixel_mean) / self.pixel_std
+        if self.layers:
+            return local_features(self.backbone, pixels, self.layers)
         features: Tensor = (
             self.backbone.forward_head(self.backbone.forward_features(pixels), pre_logits=True)
             if self.whole

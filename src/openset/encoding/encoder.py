@@ -49,6 +49,7 @@ class Encoded:
     error: str | None = None
     digest: bytes = b""
     thumbnail: bytes = b""
+    patches: Array | None = None  # rows x columns x width; the features are then their mean
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,10 @@ class Encoder:
     def kind(self) -> Kind:
         return "images" if isinstance(self.preprocessing, Preprocessing) else "graphs"
 
+    @property
+    def gives_patches(self) -> bool:
+        return bool(self.trunk and self.trunk.spec.layers)
+
     def with_tail(self, tail: Network[TailSpec]) -> "Encoder":
         other = copy.copy(self)
         other.tail, other._tail_runners = tail, Runners(tail)
@@ -107,7 +112,7 @@ class Encoder:
         together = 1 if self.trunk else _LIGHT_BATCH
         with ExitStack() as stack:
             cache, prefix = None, b""
-            if runtime.cache and self.trunk:
+            if runtime.cache and self.trunk and not self.gives_patches:
                 name = "activations" if self.trunk.spec.cut else "features"
                 cache = stack.enter_context(closing(Cache(runtime.cache, name=name)))
                 prefix = self._cache_prefix(self.trunk, runtime.device, view)
@@ -164,7 +169,12 @@ class Encoder:
         return result, pixels
 
     def _run(self, job: _Job, batch: list[_Pending]) -> list[Encoded]:
-        if waiting := [(result, pixels) for result, pixels in batch if pixels is not None]:
+        waiting = [(result, pixels) for result, pixels in batch if pixels is not None]
+        if self.gives_patches:
+            for result, pixels in waiting:
+                result.patches = self._patches(pixels, job.device).astype(np.float16)
+                result.features = result.patches.mean(axis=(0, 1), dtype=np.float32)
+        elif waiting:
             rows = np.stack([pixels for _, pixels in waiting])
             rows = self._trunk_runners.run(rows, job.device) if self._trunk_runners else rows
             for (result, _), row in zip(waiting, rows, strict=True):
@@ -177,3 +187,12 @@ class Encoder:
             for (result, _), row in zip(read, rows, strict=True):
                 result.features = row
         return [result for result, _ in batch]
+
+    def _patches(self, pixels: Array, device: str) -> Floats:
+        """Each tile goes through the trunk alone, and their grids are joined."""
+        assert self.trunk
+        assert self._trunk_runners
+        size = self.trunk.spec.size
+        tiles = pixels.reshape(len(pixels) // size, size, -1, size, 3).swapaxes(1, 2)
+        grids = self._trunk_runners.run(tiles.reshape(-1, size, size, 3), device)
+        return np.concatenate([np.hstack([*row]) for row in np.split(grids, len(tiles))])

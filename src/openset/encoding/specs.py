@@ -20,7 +20,10 @@ class Spec(BaseModel):
 
 
 class BackboneSpec(Spec):
-    """A pretrained network up to its pooled features, or up to its last ``cut`` layers."""
+    """A pretrained network up to its pooled features, or up to its last ``cut`` layers.
+
+    With ``layers`` it gives those layers' features of each patch: rows x columns x width.
+    """
 
     member: ClassVar[str] = "encoder"
     input: ClassVar[str] = "image"  # uint8, batch x size x size x 3
@@ -32,6 +35,7 @@ class BackboneSpec(Spec):
     std: tuple[float, ...] = Field(min_length=3, max_length=3)
     size: PositiveInt
     cut: NonNegativeInt = 0
+    layers: tuple[PositiveInt, ...] = ()
 
 
 class AdaptedSpec(Spec):

@@ -12,13 +12,16 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, warn
+from openset.data.images import read_image
 from openset.encoding.encoder import Runtime
 from openset.estimators.inputs import sources_in
 from openset.methods.fitting import fit_model
 from openset.methods.recipe import FLAGS, Recipe, with_flags
 from openset.model.description import EstimatorKind
 from openset.model.file import save_model
+from openset.model.heat import patch_preprocessing, spread_over
 from openset.model.model import Model, Samples
 from openset.model.summary import shortfall
 from openset.model.verdict import Label, Verdict
@@ -81,6 +84,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             warn(message)
         runtime = self._runtime(samples, cache=bool(self.cache))
         return list(model.predict(samples, runtime, self.false_alarm))
+
+    def heatmaps(self, X: Any) -> list[Floats]:
+        """For method ``patch``: each image's novelty at every pixel, as it is displayed."""
+        check_is_fitted(self)
+        model, samples, maps = self._model, self._samples(X, reset=False), []
+        intensity = patch_preprocessing(model).intensity
+        encoded = model.encode(samples, self._runtime(samples, cache=False))
+        for row, (verdict, *_, distances) in enumerate(model.judge(encoded, samples)):
+            if distances is None:
+                raise _unreadable(row, verdict)
+            maps.append(spread_over(distances, read_image(samples[row], intensity).size))
+        return maps
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that ``load`` and the command line open, with the present rate."""
@@ -156,8 +171,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         verdicts = self.inspect(X)
         for row, verdict in enumerate(verdicts):
             if verdict.error:
-                raise OpensetError(
-                    f"cannot read {verdict.path or f'sample {row}'}: {verdict.error} "
-                    "(inspect() goes on past unreadable inputs)"
-                )
+                raise _unreadable(row, verdict)
         return verdicts
+
+
+def _unreadable(row: int, verdict: Verdict) -> OpensetError:
+    return OpensetError(
+        f"cannot read {verdict.path or f'sample {row}'}: {verdict.error} "
+        "(inspect() goes on past unreadable inputs)"
+    )

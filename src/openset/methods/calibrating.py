@@ -12,9 +12,11 @@ from openset.methods.plan import Plan
 from openset.model.description import CalibrationKind
 from openset.scoring.calibration import Calibration
 from openset.scoring.folds import held_out_count, held_out_folds, held_out_share
-from openset.scoring.scorer import Known, Scorer
+from openset.scoring.memory import Memory
+from openset.scoring.scorer import Known, Scorer, Scores
 
 _MOST_CROSS_FITTED = 8000  # past this, the samples that a held-out split spends are not missed
+_MOST_CROSS_FITTED_BYTES = 2**25  # of patches, for which each fold takes seconds
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Calibrated:
     kind: CalibrationKind
     labels: Ints  # of every row: as given, or its cluster
     held_out: Mask
+    unseen: Scores  # of every row; meaningful where ``scored``
+    scored: Mask
 
 
 def hold_out(known: Known, seed: int) -> Mask:
@@ -40,8 +44,12 @@ def fit_calibrated(known: Known, plan: Plan, unseen: Mask | None) -> Calibrated:
     ``unseen`` marks the rows that were kept from a trained encoder; only those can calibrate.
     """
     rows, kind, clusters = len(known.labels), plan.settings.calibration, plan.recipe.clusters
-    if kind == "auto":
-        kind = "cross-fit" if unseen is None and rows <= _MOST_CROSS_FITTED else "held-out"
+    heavy = known.patches.nbytes if known.patches else 0
+    if rows == 1:
+        kind = "uncalibrated"
+    elif kind == "auto":
+        few = rows <= _MOST_CROSS_FITTED and heavy <= _MOST_CROSS_FITTED_BYTES
+        kind = "cross-fit" if unseen is None and few else "held-out"
     rng, held_out = np.random.default_rng(plan.recipe.seed), np.zeros(rows, bool)
     if kind == "held-out":
         held_out = hold_out(known, plan.recipe.seed) if unseen is None else unseen
@@ -49,7 +57,7 @@ def fit_calibrated(known: Known, plan: Plan, unseen: Mask | None) -> Calibrated:
     elif kind == "uncalibrated":
         folds = [~held_out]
     else:  # the fewer the samples, the more it matters that a fold's scorer lacks some
-        folds = held_out_folds(known, 10 if rows < 500 else 5, rng)
+        folds = held_out_folds(known, 10 if rows < (20 if heavy else 500) else 5, rng)
     if not folds:
         raise _nothing_to_hold_out()
     if clusters == "auto":
@@ -63,16 +71,23 @@ def fit_calibrated(known: Known, plan: Plan, unseen: Mask | None) -> Calibrated:
     scores, labels = np.zeros(rows), known.labels.copy()
     with progress.task("Calibrating", len(folds) + 1) as advance:
         final, labels[~held_out] = fit(known[~held_out])
+        shares = np.zeros((rows, labels.max() + 1), np.float32)
         advance()
         for fold in folds:
             judge = fit(known[~fold])[0] if kind == "cross-fit" else final
-            scores[fold] = judge.score(known.features[fold]).novelty
+            scores[fold], named, _ = judge.score(known[fold].scored)
+            if clusters is None:  # a fold's clusters are numbered in its own way
+                shares[fold] = named
             advance()
     if clusters is not None and held_out.any():
-        labels[held_out] = final.score(known.features[held_out]).shares.argmax(axis=1)
+        labels[held_out] = final.score(known[held_out].scored).shares.argmax(axis=1)
+    if rows == 1 and isinstance(final, Memory):
+        scores[0] = final.own_novelty()
+    if clusters is not None:
+        shares[np.arange(rows), labels] = 1
     scored = np.any(folds, axis=0)
     calibration = Calibration(scores[scored], labels[scored], known.groups[scored])
-    return Calibrated(final, calibration, kind, labels, held_out)
+    return Calibrated(final, calibration, kind, labels, held_out, Scores(scores, shares), scored)
 
 
 def _nothing_to_hold_out() -> OpensetError:

@@ -12,6 +12,7 @@ from openset.methods.calibrating import fit_calibrated
 from openset.methods.plan import Plan, plan_of
 from openset.methods.preparing import Prepared, prepare
 from openset.methods.recipe import Recipe
+from openset.methods.suspects import Suspect, conflicting_copies, misfits
 from openset.model.description import Description
 from openset.model.model import Examples, Model, Samples
 from openset.model.verdict import Label
@@ -22,6 +23,7 @@ from openset.scoring.geometry import unit_length
 class Fitted:
     model: Model
     prepared: Prepared
+    suspects: list[Suspect]
 
 
 def fit_model(
@@ -32,14 +34,15 @@ def fit_model(
     groups: Sequence[Hashable | None] | None = None,
 ) -> Fitted:
     plan = plan_of(recipe, len(set(labels)))
-    prepared = prepare(samples, labels, plan, runtime, groups)
-    return Fitted(model_of(prepared, plan), prepared)
+    return finish_fit(prepare(samples, labels, plan, runtime, groups), plan)
 
 
-def model_of(prepared: Prepared, plan: Plan) -> Model:
+def finish_fit(prepared: Prepared, plan: Plan) -> Fitted:
     """The second half of a fit: the scorer and its calibration."""
     known, settings, recipe = prepared.known, plan.settings, plan.recipe
     normalize = prepared.encoder is not None if settings.normalize is None else settings.normalize
+    graphs = prepared.encoder is not None and prepared.encoder.kind == "graphs"
+    plan = plan.suited_to(known, embeddings=normalize and not graphs)
     if normalize:
         known = replace(known, features=unit_length(known.features))
     elif prepared.trained:
@@ -65,7 +68,7 @@ def model_of(prepared: Prepared, plan: Plan) -> Model:
     )
     order = np.argsort(result.labels, kind="stable")
     features = prepared.known.features[order]
-    return Model(
+    model = Model(
         description,
         prepared.encoder,
         result.scorer,
@@ -74,6 +77,11 @@ def model_of(prepared: Prepared, plan: Plan) -> Model:
         [prepared.names[row] for row in order],
         [prepared.thumbnails[row] for row in order] if prepared.thumbnails else [],
     )
+    words = prepared.names, [*map(str, classes)]
+    suspects = conflicting_copies(prepared.known, *words)
+    paths = {suspect.path for suspect in suspects}
+    others = misfits(result.unseen, result.labels, result.scored, *words)
+    return Fitted(model, prepared, suspects + [each for each in others if each.path not in paths])
 
 
 def _origins(clusters: Ints, folders: list[str]) -> list[dict[str, int]]:

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
 from pydantic import ValidationError
 
 from openset.base.errors import OpensetError, cause_of
 from openset.methods.recipe import FLAGS, MethodSettings, Recipe
 from openset.methods.table import METHODS, Method, method_named
-from openset.scoring.scorer import Scorer, Settings
+from openset.scoring.scorer import Known, Scorer, Settings
 from openset.scoring.table import scorer_named
 
 S = TypeVar("S", bound=Settings)
+
+_HANDFUL = 7
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,14 @@ class Plan:
     scorer_name: str
     scorer: type[Scorer]
     scorer_settings: Settings
+
+    def suited_to(self, known: Known, *, embeddings: bool) -> "Plan":
+        """``support`` is for embeddings at unit length, and enough to take a bandwidth from."""
+        few = len(np.unique(known.groups)) <= _HANDFUL
+        if self.recipe.scorer or self.scorer_name != "support" or (embeddings and not few):
+            return self
+        name = "blend" if known.classes > 1 or self.recipe.clusters else "mahalanobis"
+        return replace(self, scorer_name=name, scorer=scorer_named(name))
 
 
 def plan_of(recipe: Recipe, classes: int) -> Plan:

@@ -8,16 +8,18 @@ import numpy as np
 from openset.base import progress
 from openset.base.arrays import Array, Ints, Mask
 from openset.base.errors import OpensetError, counted, listed, warn
-from openset.base.rows import stacked
+from openset.base.rows import Shelf, stacked
 from openset.data.images import Source
 from openset.data.kinds import kind_of
 from openset.encoding.encoder import Encoder, Runtime
 from openset.methods.calibrating import hold_out
 from openset.methods.copies import distinct_rows
+from openset.methods.frozen import frozen_encoder
 from openset.methods.graphs import graph_encoder
 from openset.methods.lesson import Lesson, Trained
 from openset.methods.plan import Plan
 from openset.methods.recipe import Recipe
+from openset.methods.table import method_named
 from openset.model.model import Samples, check_class_names
 from openset.model.verdict import Label
 from openset.scoring.scorer import Known
@@ -48,6 +50,7 @@ class _Read:
     twins: list[int] = field(default_factory=list)  # the first of them with the same content
     thumbnails: list[bytes] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
+    patches: Shelf = field(default_factory=Shelf)
 
 
 def prepare(
@@ -72,9 +75,9 @@ def prepare(
             encoder = plan.method.encoder(samples, recipe, plan.settings)
             thumbnails = recipe.thumbnails
         read = _encode(encoder, samples, runtime, thumbnails=thumbnails)
-    elif plan.method.train:
+    elif plan.method.encoder is not frozen_encoder:
         raise OpensetError(
-            f"method {recipe.method} trains on images or graphs, and a 2-D array counts as ready "
+            f"method {recipe.method} needs images or graphs, and a 2-D array counts as ready "
             "features; give those, or use method auto"
         )
     else:
@@ -87,9 +90,12 @@ def prepare(
     kept, group_numbers = distinct_rows([read.features[i] for i in read.twins], numbers, members)
     _check_enough(len(kept), recipe, unreadable)
     rows = [read.rows[i] for i in kept]
+    originals = np.array(read.twins)[kept]
+    features = stacked(read.features[row] for row in originals)
+    patches = read.patches[originals] if read.patches else None
     prepared = Prepared(
         encoder,
-        Known(stacked(read.features[read.twins[i]] for i in kept), numbers[kept], group_numbers),
+        Known(features, numbers[kept], group_numbers, patches=patches),
         classes,
         [names[row] for row in rows],
         [str(labels[row]) for row in rows],
@@ -152,6 +158,8 @@ def _encode(
             read.rows.append(row)
             if thumbnails:
                 read.thumbnails.append(encoded.thumbnail)
+            if encoded.patches is not None:
+                read.patches.append(encoded.patches)
             yield encoded.features
 
     read.features = stacked(features())
@@ -159,7 +167,7 @@ def _encode(
 
 
 def _check_enough(count: int, recipe: Recipe, unreadable: dict[str, str] | None = None) -> None:
-    if count < 2:
+    if count < method_named(recipe.method).least:
         lost = "".join(f" ({name}: {why})" for name, why in list((unreadable or {}).items())[:1])
         raise OpensetError(
             f"only {counted(count, 'sample')} to learn from{lost}; give at least 2 different, "

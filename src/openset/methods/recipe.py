@@ -22,6 +22,7 @@ FLAGS = ("reference", "pretext", "loss", "steps")
 
 
 def _from_text(value: object) -> object:
+    value = str(value) if isinstance(value, Integral) else value
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 

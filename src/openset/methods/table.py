@@ -12,6 +12,7 @@ from openset.methods.doc import DocSettings, TailSettings, doc_trunk
 from openset.methods.fd import FdSettings, SmallSettings, small_trunk
 from openset.methods.frozen import frozen_encoder
 from openset.methods.lesson import Lesson, Trained
+from openset.methods.patch import PatchSettings, patch_encoder
 from openset.methods.recipe import MethodSettings, Recipe
 
 Trainer = Callable[[Lesson, Any], Trained]
@@ -35,6 +36,7 @@ class Method:
     train: Trainer | None
     presets: Mapping[str, Preset]
     graphs: bool = False  # whether it takes them as well as images
+    least: int = 2  # samples
 
     def preset(self, recipe: Recipe) -> Preset:
         if recipe.preset not in self.presets:
@@ -89,7 +91,8 @@ _PAPER_FD = {
     "normalize": False,
     "calibration": "uncalibrated",
 }
-_BEST = Preset("mahalanobis", "blend")
+_BEST = Preset("support", "support")
+_TRAINED = Preset("mahalanobis", "blend")
 _ERROR = Preset("residual", "residual", {"normalize": False})
 
 METHODS = {
@@ -101,11 +104,14 @@ METHODS = {
         _pretrained(Preset("knn", "knn"), paper=_doc_paper()),
         graphs=True,
     ),
+    "patch": Method(
+        PatchSettings, patch_encoder, None, _pretrained(Preset("memory", "memory")), least=1
+    ),
     "doc": Method(
         DocSettings,
         doc_trunk,
         _trainer("doc_training", "train_doc"),
-        _pretrained(_BEST, paper=_doc_paper(**_PAPER_TAIL, **_PAPER_DOC)),
+        _pretrained(_TRAINED, paper=_doc_paper(**_PAPER_TAIL, **_PAPER_DOC)),
     ),
     "binary": Method(
         TailSettings,
@@ -118,7 +124,7 @@ METHODS = {
         small_trunk,
         _trainer("fd_training", "train_fd"),
         _small(
-            _BEST,
+            _TRAINED,
             paper=Preset("prototype", "prototype", _PAPER_FD, false_alarm=0.01),
         ),
         graphs=True,

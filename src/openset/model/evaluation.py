@@ -73,7 +73,8 @@ def evaluate_encoded(
     folders, known_features, unreadable = [], [], {}
     rows = model.judge(encoded, data.paths, false_alarm)
     copies = 0
-    for (verdict, features, copy), path, folder in zip(rows, data.paths, data.labels, strict=True):
+    for row, path, folder in zip(rows, data.paths, data.labels, strict=True):
+        verdict, features, copy, _ = row
         if features is None:
             unreadable[str(path)] = str(verdict.error)
             continue

@@ -23,7 +23,7 @@ from openset.scoring.scorer import Scorer
 # Images, or a 2-D array of ready features.
 Samples = Sequence[Source] | Floats
 
-_SCORED_AT_ONCE = 256
+_SCORED_AT_ONCE, _PATCHED_AT_ONCE = 256, 4
 _ROUNDING = 1e-5  # features this near, as a share of their length, are of the same sample
 
 
@@ -31,6 +31,7 @@ class Judged(NamedTuple):
     verdict: Verdict
     features: Floats | None = None  # as the scorer saw them
     is_copy: bool = False  # of a training sample
+    distances: Floats | None = None  # of its patches, as a grid
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,9 @@ class Model:
     ) -> Iterator[Judged]:
         rate = self.rate(false_alarm)
         pairs = zip(stream, samples, strict=True)
-        for batch in batched(progress.track(pairs, "Scoring", len(samples)), _SCORED_AT_ONCE):
-            readable = [encoded.features for encoded, _ in batch if encoded.features is not None]
-            judged = self._verdicts(np.stack(readable), rate) if readable else iter(())
+        count = _PATCHED_AT_ONCE if self.encoder and self.encoder.gives_patches else _SCORED_AT_ONCE
+        for batch in batched(progress.track(pairs, "Scoring", len(samples)), count):
+            judged = self._verdicts([encoded for encoded, _ in batch], rate)
             for encoded, sample in batch:
                 path = str(sample) if isinstance(sample, str) else None
                 if encoded.features is None:
@@ -115,9 +116,11 @@ class Model:
             )
         return (Encoded(row) for row in samples)
 
-    def _verdicts(self, raw: Floats, rate: float) -> Iterator[Judged]:
-        features = self._prepared(raw)
-        novelty, shares = self.scorer.score(features)
+    def _verdicts(self, batch: list[Encoded], rate: float) -> Iterator[Judged]:
+        """Of the readable ones."""
+        features = self._prepared(np.stack([e.features for e in batch if e.features is not None]))
+        patches = [each.patches for each in batch if each.patches is not None]
+        novelty, shares, maps = self.scorer.score(np.stack(patches) if patches else features)
         p_values, threshold = self.calibration.p_values(novelty), self.calibration.threshold(rate)
         distances, closest, _ = self._example_points.nearest(features)
         copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(features, axis=1)
@@ -132,7 +135,7 @@ class Model:
                 confidence=float(shares[row, best]),
                 closest_example=self.example_names[closest[row, 0]],
             )
-            yield Judged(verdict, features[row], bool(copies[row]))
+            yield Judged(verdict, features[row], bool(copies[row]), maps[row] if maps else None)
 
     def _prepared(self, features: Floats) -> Floats:
         return unit_length(features) if self.description.normalize else features

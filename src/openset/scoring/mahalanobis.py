@@ -30,7 +30,7 @@ class Whitening:
     base: Floats
 
     @classmethod
-    def fit(cls, residuals: Floats, freedom: int) -> Self:
+    def fit(cls, residuals: Floats, freedom: int, shrinkage: float | None = None) -> Self:
         count, width = residuals.shape
         if freedom == 0 or not residuals.any():
             return cls(np.zeros((width, 0)), np.zeros(0), np.array(1.0))
@@ -42,8 +42,9 @@ class Whitening:
         if wide:
             axes = residuals.T @ axes / np.sqrt(spread)
         variances = spread * width / spread.sum()
-        square = float((variances**2).sum())
-        shrinkage = (square + width**2) / max((freedom + 1) * (square - width), square + width**2)
+        if shrinkage is None:
+            square = float((variances**2).sum())
+            shrinkage = 1 / max((freedom + 1) * (square - width) / (square + width**2), 1)
         base = shrinkage**-0.5
         return cls(axes, ((1 - shrinkage) * variances + shrinkage) ** -0.5 - base, np.array(base))
 

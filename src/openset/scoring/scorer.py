@@ -1,7 +1,7 @@
 """What every scorer is: fitted on labelled features, stored as arrays, scored in NumPy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, get_type_hints
 
@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from openset.base.arrays import Array, Floats, Ints, Mask
+from openset.base.rows import Shelf
 
 if TYPE_CHECKING:
     from openset.scoring.head import Head
@@ -34,9 +35,16 @@ class Known:
     labels: Ints
     groups: Ints
     head: "Head | None" = None  # where the encoder was trained with one
+    patches: Shelf | None = None  # where the encoder gives them; the features are their means
 
     def __getitem__(self, rows: Mask | Ints) -> "Known":
-        return Known(self.features[rows], self.labels[rows], self.groups[rows], self.head)
+        patches = None if self.patches is None else self.patches[rows]
+        return Known(self.features[rows], self.labels[rows], self.groups[rows], self.head, patches)
+
+    @property
+    def scored(self) -> Any:
+        """What ``Scorer.score`` takes."""
+        return self.features if self.patches is None else self.patches
 
     @property
     def classes(self) -> int:
@@ -51,6 +59,7 @@ class Known:
 class Scores(NamedTuple):
     novelty: Floats  # (n,); higher is stranger
     shares: Floats  # (n, classes); each row sums to one
+    maps: Sequence[Floats] | None = None  # the novelty of each sample's patches
 
 
 class Scorer(ABC):

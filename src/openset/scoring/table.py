@@ -8,12 +8,14 @@ from openset.scoring.iforest import IsolationForest
 from openset.scoring.knfst import Knfst
 from openset.scoring.knn import Knn
 from openset.scoring.mahalanobis import Mahalanobis
+from openset.scoring.memory import Memory
 from openset.scoring.ocnn import OneClassNetwork
 from openset.scoring.ocsvm import OneClassSvm
 from openset.scoring.openmax import OpenMax
 from openset.scoring.prototype import Prototype
 from openset.scoring.residual import Residual
 from openset.scoring.scorer import Scorer
+from openset.scoring.support import Support
 from openset.scoring.svdd import Svdd
 from openset.scoring.templates import Templates
 
@@ -25,11 +27,13 @@ SCORERS: dict[str, type[Scorer]] = {
     "knfst": Knfst,
     "knn": Knn,
     "mahalanobis": Mahalanobis,
+    "memory": Memory,
     "ocnn": OneClassNetwork,
     "ocsvm": OneClassSvm,
     "openmax": OpenMax,
     "prototype": Prototype,
     "residual": Residual,
+    "support": Support,
     "svdd": Svdd,
     "templates": Templates,
 }

@@ -1,0 +1,73 @@
+"""A bounded set of rows that leaves no row far from one of them: greedy k-centre selection."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from openset.base.arrays import Floats, Ints
+
+_POOL = 2**16  # rows held at once, beside those already chosen
+_PROJECTED = 128  # dimensions in which rows are compared
+_CANDIDATES = 512
+_SLACK = 0.8  # a row may be taken at this share of the farthest one's squared distance
+_BLOCK_CELLS = 2**21
+
+
+def coreset(blocks: Iterable[Floats], count: int, rng: np.random.Generator) -> Floats:
+    """At most ``count`` distinct rows of the blocks, which are never all held at once."""
+    pool: list[Floats] = []
+    waiting = 0
+    for block in blocks:
+        pool.append(block)
+        if (waiting := waiting + len(block)) >= _POOL:
+            pool, waiting = [_chosen(np.concatenate(pool), count, rng)], 0
+    return _chosen(np.concatenate(pool), count, rng)
+
+
+def nearest_squared(queries: Floats, rows: Floats, lengths: Floats) -> Floats:
+    """From each query to the nearest of the rows, whose squared lengths are given."""
+    step, nearest = max(1, _BLOCK_CELLS // len(rows)), squared_lengths(queries)
+    for start in range(0, len(queries), step):
+        products = (-2 * queries[start : start + step]) @ rows.T
+        nearest[start : start + step] += np.add(products, lengths, out=products).min(axis=1)
+    return np.maximum(nearest, 0)
+
+
+def squared_lengths(rows: Floats) -> Floats:
+    lengths: Floats = np.einsum("ij,ij->i", rows, rows)
+    return lengths
+
+
+def _chosen(rows: Floats, count: int, rng: np.random.Generator) -> Floats:
+    if len(rows) <= count:
+        return rows
+    points = rows - rows.mean(axis=0)
+    if points.shape[1] > _PROJECTED:
+        directions = np.linalg.qr(rng.standard_normal((points.shape[1], _PROJECTED)))[0]
+        points = points @ directions.astype(points.dtype)
+    gaps, lengths = np.full(len(rows), np.inf, points.dtype), squared_lengths(points)
+    taken, new = np.zeros(len(rows), bool), np.array([lengths.argmax()])
+    while len(new):
+        taken[new] = True
+        gaps = np.minimum(gaps, nearest_squared(points, points[new], lengths[new]))
+        gaps[new] = 0
+        new = _farthest(points, gaps, count - int(taken.sum()))
+    return rows[taken]
+
+
+def _farthest(points: Floats, gaps: Floats, most: int) -> Ints:
+    """The next greedy choices, as many as the farthest few hundred rows hold.
+
+    Taking them together makes the pass over all rows a matrix product.
+    """
+    among = np.argpartition(-gaps, min(_CANDIDATES, len(gaps) - 1))[:_CANDIDATES]
+    some, left, chosen = points[among], gaps[among], []
+    lengths, floor = squared_lengths(some), _SLACK * left.min()
+    between = lengths[:, None] + lengths - 2 * some @ some.T
+    np.fill_diagonal(between, 0)
+    for _ in range(most):
+        if left[best := left.argmax()] <= floor:
+            break
+        chosen.append(best)
+        left = np.minimum(left, between[best])
+    return among[chosen]
