@@ -73,10 +73,7 @@ def rate_lines(model: Model) -> list[str]:
     if not rate:
         return ["False alarms: none, since at a rate of 0 nothing is called unknown."]
     if len(model.example_names) == 1:
-        return [
-            "False alarms: uncalibrated, since one image cannot set a threshold; rank by novelty, "
-            f"or give {1 + calibration.missing(rate):,} images for {percent(rate)}."
-        ]
+        return [f"False alarms: uncalibrated; {shortfall(model, rate)}."]
     if model.description.calibration == "uncalibrated":
         return [
             f"False alarms: uncalibrated; {percent(rate)} of the training samples themselves are "

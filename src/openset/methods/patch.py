@@ -20,7 +20,7 @@ from openset.scoring.geometry import unit_length
 
 _DINOV2_SIZE = 280  # 20 x 20 patches
 _SHAPES_READ = 15
-_NEAR_IDENTICAL = 0.05  # the variance of whole-image features at unit length
+_NEAR_IDENTICAL = 0.15  # variance at unit length: parts and textures are under 0.11, photos 0.3 up
 
 
 class PatchSettings(MethodSettings):

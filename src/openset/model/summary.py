@@ -52,7 +52,13 @@ def percent(share: float) -> str:
 def shortfall(model: Model, rate: float) -> str | None:
     """What to tell a user who asks for a lower rate than the calibration can give."""
     calibration = model.calibration
-    if not (missing := calibration.missing(rate)):
+    missing = calibration.missing(rate)
+    if rate and len(model.example_names) == 1:
+        return (
+            "one image cannot set a threshold, and most others will be flagged; rank by novelty, "
+            f"or give {max(2, 1 + missing):,} images for {percent(rate)}"
+        )
+    if not missing:
         return None
     # A held-out split calibrates on only a share of the samples that are added.
     held_out, more = model.examples.held_out, missing
