@@ -135,5 +135,5 @@ def test_what_it_cannot_train_on_is_refused(fit):
     fit("--size", 4).refused("8 to 256 px")
     fit("--loss", "hinge").refused("loss", "'ce' or 'triplet'")
     fit("--reference", "somewhere").refused("use --method doc or binary")
-    with pytest.raises(OpensetError, match="trains on images"):
+    with pytest.raises(OpensetError, match="needs images or graphs"):
         OneClassDetector(method="fd").fit(np.eye(30))
