@@ -30,8 +30,9 @@ class Heatmaps:
         # At a rate of 0 nothing is unknown, and the strangest known sample sets the colours.
         self._threshold = min(model.calibration.threshold(rate), model.calibration.scores.max())
         self._folder = folder
-        self._root = Path(os.path.commonpath([_absolute(path).parent for path in paths]))
-        if any(_absolute(path).parent.resolve().is_relative_to(folder.resolve()) for path in paths):
+        parents, resolved = {_absolute(path).parent for path in paths}, folder.resolve()
+        self._root = Path(os.path.commonpath([*parents]))
+        if any(parent.resolve().is_relative_to(resolved) for parent in parents):
             raise OpensetError(f"{folder} holds some of the inputs; give --heatmaps its own folder")
         make_folder(folder)
 

@@ -23,6 +23,7 @@ from typing import Self
 import numpy as np
 
 from openset.base.arrays import Floats
+from openset.scoring.coreset import squared_lengths
 from openset.scoring.geometry import Points, unit_length
 from openset.scoring.head import softmax
 from openset.scoring.kernel import log_kernel, some_rows
@@ -54,7 +55,7 @@ class Support(Scorer):
         some, counts = known[some_rows(known.labels, rng)], np.bincount(known.labels)
         points, centroids = (spacing := Spacing.fit(some)).points, known.centroids()
         residuals = known.features - centroids[known.labels]
-        squares = 2 * np.bincount(known.labels, np.einsum("ij,ij->i", residuals, residuals))
+        squares = 2 * np.bincount(known.labels, squared_lengths(residuals))
         between = 2 * counts @ ((centroids - counts @ centroids / counts.sum()) ** 2).sum(axis=1)
         whole = (squares.sum() + between) / max(counts.sum() - 1, 1) or _NO_SPREAD
         freedom = int(counts.sum()) - known.classes
