@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 
@@ -12,8 +13,8 @@ RATE = 0.05
 FIGURES = {"one-class": ["auroc"], "open-set": ["auroc", "closed_set_accuracy"]}
 
 
-def row_of(kind, folder):
-    command = [sys.executable, "-m", "openset", "benchmark", kind, folder, "--json"]
+def row_of(kind, folder, flags):
+    command = [sys.executable, "-m", "openset", "benchmark", kind, folder, "--json", *flags]
     return json.loads(subprocess.check_output(command))["rows"][0]
 
 
@@ -22,11 +23,11 @@ def pooled(runs):
     return fmean(shares, [run["known_samples"] for run in runs])
 
 
-def main(folders):
+def main(folders, flags):
     show("", *(Path(folder).name for folder in folders), "All")
     show(*["---"] * (len(folders) + 2))
     for kind, figures in FIGURES.items():
-        rows = [row_of(kind, folder) for folder in folders]
+        rows = [row_of(kind, folder, flags) for folder in folders]
         for figure in figures:
             means = [row["mean"][figure] for row in rows]
             show(f"{kind} {figure}", *means, fmean(means))
@@ -36,4 +37,5 @@ def main(folders):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or sys.exit("usage: accuracy.py SET..."))
+    sets = list(takewhile(lambda word: not word.startswith("-"), sys.argv[1:]))
+    main(sets or sys.exit("usage: accuracy.py SET... [FLAG...]"), sys.argv[1 + len(sets) :])

@@ -7,14 +7,15 @@ import numpy as np
 from openset.benchmark.splits import Choice, read_protocols
 from openset.encoding.encoder import Runtime
 from openset.methods.frozen import frozen_encoder
-from openset.methods.recipe import MethodSettings, Recipe
+from openset.methods.plan import plan_of
+from openset.methods.recipe import Recipe
 
 KINDS = ("one-class", "open-set")
 
 
 @cache
 def features_of(paths):
-    encoder = frozen_encoder(paths, Recipe(), MethodSettings())
+    encoder = frozen_encoder(paths, Recipe(), plan_of(Recipe(), 1).settings)
     return np.stack(
         [each.features for each in encoder.encode(paths, Runtime.of("cpu", cache=True))]
     )

@@ -7,6 +7,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -14,24 +15,24 @@ import typer
 from openset import __version__
 from openset.base.errors import OpensetError
 from openset.cli import terminal
-from openset.cli.benchmark import benchmark
-from openset.cli.demo import demo
-from openset.cli.evaluate import evaluate
-from openset.cli.fit import fit
-from openset.cli.info import info
-from openset.cli.predict import predict
 
 _REFUSED, _FAULT = 2, 3
+_COMMANDS = ("fit", "predict", "evaluate", "info", "benchmark", "demo")
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for _command in (fit, predict, evaluate, info, benchmark, demo):
-    app.command()(_command)
+
+def _app(arguments: Sequence[str]) -> typer.Typer:
+    """Only the command that was named is imported, so that it starts sooner."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    for name in [name for name in _COMMANDS if name in arguments[:1]] or _COMMANDS:
+        app.command()(getattr(import_module(f"openset.cli.{name}"), name))
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -40,7 +41,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool,
@@ -55,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command and give its exit status."""
     try:
         with terminal.attached():
-            app(list(arguments), prog_name="openset")
+            _app(arguments)(list(arguments), prog_name="openset")
     except SystemExit as stop:
         return int(stop.code or 0)
     except OpensetError as error:

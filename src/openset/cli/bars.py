@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
-from rich import progress
-from rich.console import Console
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 10
-_showing: list[progress.Progress] = []  # a task inside another joins its display
+_showing: list["Progress"] = []  # a task inside another joins its display
 
 
 @contextmanager
@@ -25,7 +26,10 @@ def live(description: str, total: int | None) -> Iterator[Callable[[], None]]:
         yield lambda: display.advance(task)
 
 
-def _display() -> progress.Progress:
+def _display() -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),

@@ -15,8 +15,10 @@ from openset.cli import options, terminal
 from openset.cli.tables import say_results
 from openset.encoding.encoder import Runtime
 from openset.methods.recipe import Recipe, with_flags
+from openset.methods.table import METHODS
 from openset.model.summary import percent
 from openset.report.training import make_folder
+from openset.scoring.table import SCORERS
 
 Several = list[str] | None
 
@@ -29,10 +31,10 @@ def benchmark(
         str, Argument(metavar="DATA", help="Class folders, or train/, test/ and splits.json.")
     ],
     methods: Annotated[
-        Several, Option("--method", metavar="NAME", help=f"{options.METHOD_NAMES}; repeatable.")
+        Several, Option("--method", metavar="NAME", help=f"{', '.join(METHODS)}; repeatable.")
     ] = None,
     scorers: Annotated[
-        Several, Option("--scorer", metavar="NAME", help=f"{options.SCORER_NAMES}; repeatable.")
+        Several, Option("--scorer", metavar="NAME", help=f"{', '.join(SCORERS)}; repeatable.")
     ] = None,
     presets: Annotated[
         Several, Option("--preset", metavar="default|fast|paper", help="Repeatable.")

@@ -19,9 +19,11 @@ from openset.methods.fitting import Fitted, fit_model
 from openset.methods.patch import near_identical
 from openset.methods.recipe import Recipe, with_flags
 from openset.methods.suspects import Suspect
+from openset.methods.table import METHODS
 from openset.model.file import save_model
 from openset.model.summary import percent, summarise
 from openset.report.training import draw_fit, make_folder
+from openset.scoring.table import SCORERS
 
 _SUSPECTS_SHOWN = 10
 
@@ -31,14 +33,14 @@ def fit(
         str, Argument(metavar="DATA", help="A folder of class folders, or of one class's files.")
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    method: Annotated[str, Option(metavar="NAME", help=f"{options.METHOD_NAMES}.")] = "auto",
+    method: Annotated[str, Option(metavar="NAME", help=f"{', '.join(METHODS)}.")] = "auto",
     classes: Annotated[
         str | None, Option(metavar="A,B", help="Learn only these class folders.")
     ] = None,
     clusters: options.Clusters = None,
     false_alarm: options.Rate = None,
     scorer: Annotated[
-        str | None, Option(metavar="NAME", help=f"{options.SCORER_NAMES}; or the method chooses.")
+        str | None, Option(metavar="NAME", help=f"{', '.join(SCORERS)}; or the method chooses.")
     ] = None,
     backbone: options.Backbone = None,
     size: options.Size = None,

@@ -7,11 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from openset.base.errors import OpensetError
-from openset.methods.table import METHODS
-from openset.scoring.table import SCORERS
 
-METHOD_NAMES = ", ".join(METHODS)
-SCORER_NAMES = ", ".join(SCORERS)
 PRETEXT_NAMES = "fd|dtae|rotnet|barlow|none"
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file made by 'openset fit'.")]

@@ -11,9 +11,6 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 import typer
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from openset.base import progress
 from openset.base.errors import OpensetError, OpensetWarning, cause_of, counted
@@ -59,6 +56,10 @@ def say_table(
     header: Sequence[str] | None, rows: Iterable[Sequence[object]], texts: int = 1
 ) -> None:
     """The first ``texts`` columns stand to the left and the others to the right."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
     cells = [[Text(_shown(cell, sys.stdout)) for cell in row] for row in rows]
     columns = [
         Column(Text(_shown(name, sys.stdout)), justify="left" if number < texts else "right")

@@ -6,39 +6,47 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from openset.base import progress
 from openset.base.archive import read_archive, write_archive
 from openset.base.errors import OpensetError, cause_of, warn
 from openset.encoding.cache import cache_folder
 from openset.encoding.network import Network, network_in
-from openset.encoding.specs import BackboneSpec
+from openset.encoding.specs import BackboneSpec, Precision
 
 DEFAULT_BACKBONE = "dinov2-small"
 
-_EXPORT_VERSION = 1  # raise it when the same weights would be exported differently
+_EXPORT_VERSION = 2  # raise it when the same weights would be exported differently
 _EXPORTS_KEPT = 6
+_FINE_IN_INT8 = ("vit_small_patch14_dinov2",)
 _SPEC_MEMBER = "spec.json"
 _WEIGHTS_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".onnx")
 
 
 def load_backbone(
-    backbone: str, size: int | None, architecture: str | None = None
+    backbone: str,
+    size: int | None,
+    architecture: str | None = None,
+    precision: Precision | Literal["auto"] = "float32",
 ) -> Network[BackboneSpec]:
+    """``auto`` is int8 for the networks whose accuracy is known to survive it."""
     file = _local_file(backbone)
     name = file.name if file else backbone
 
     def make() -> Network[BackboneSpec]:
-        from openset.encoding.export import export_backbone
-        from openset.encoding.pretrained import build
-        from openset.encoding.weights import download, read_local
+        with progress.task(f"Preparing {name}, once on this machine"):
+            from openset.encoding.export import export_backbone
+            from openset.encoding.pretrained import build
+            from openset.encoding.weights import download, read_local
 
-        weights = read_local(file, architecture) if file else download(name)
-        embedder, spec = build(name, weights, size)
-        with progress.task(f"Preparing {name} at {spec.size} px, once on this machine"):
+            weights = read_local(file, architecture) if file else download(name)
+            embedder, spec = build(name, weights, size)
+            if precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8):
+                spec = spec.model_copy(update={"precision": "int8"})
             return export_backbone(embedder, spec)
 
-    return _kept([name, size, architecture, _content(file) if file else None], make)
+    return _kept([name, size, architecture, precision, _content(file) if file else None], make)
 
 
 def trunk_of(whole: Network[BackboneSpec], cut: int) -> Network[BackboneSpec]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from openset.encoding.runners import Runners, resolve_device, runner_type
 from openset.encoding.specs import BackboneSpec, TailSpec
 
 _READER_VERSION = 1  # raise it when the same file would be read or resized differently
+_READ_FOR_A_GPU = 8  # images that a thread decodes in one go
 _LIGHT_BATCH = 32  # without a trunk, handing one image to a thread would cost more than its work
 
 
@@ -109,7 +111,7 @@ class Encoder:
     ) -> Iterator[Encoded]:
         """One result a source, in order, with only a few batches of images in memory."""
         kind, cores = runner_type(runtime.device), usable_cores()
-        together = 1 if self.trunk else _LIGHT_BATCH
+        together = min(kind.batch_size, _READ_FOR_A_GPU) if self.trunk else _LIGHT_BATCH
         with ExitStack() as stack:
             cache, prefix = None, b""
             if runtime.cache and self.trunk and not self.gives_patches:
@@ -124,7 +126,8 @@ class Encoder:
                 ahead=2 * max(cores, kind.batch_size // together),
             )
             pending = chain.from_iterable(stack.enter_context(closing(read)))
-            batches = batched(pending, max(together, kind.batch_size))
+            tiles = prod(getattr(self.preprocessing, "tiles", ()))
+            batches = batched(pending, max(together, kind.batch_size) // tiles or 1)
             done = threaded_map(partial(self._run, job), batches, kind.lanes)
             for batch in stack.enter_context(closing(done)):
                 yield from batch
@@ -170,9 +173,10 @@ class Encoder:
 
     def _run(self, job: _Job, batch: list[_Pending]) -> list[Encoded]:
         waiting = [(result, pixels) for result, pixels in batch if pixels is not None]
-        if self.gives_patches:
-            for result, pixels in waiting:
-                result.patches = self._patches(pixels, job.device).astype(np.float16)
+        if self.gives_patches and waiting:
+            grids = self._patches([pixels for _, pixels in waiting], job.device)
+            for (result, _), grid in zip(waiting, grids, strict=True):
+                result.patches = grid.astype(np.float16)
                 result.features = result.patches.mean(axis=(0, 1), dtype=np.float32)
         elif waiting:
             rows = np.stack([pixels for _, pixels in waiting])
@@ -188,11 +192,13 @@ class Encoder:
                 result.features = row
         return [result for result, _ in batch]
 
-    def _patches(self, pixels: Array, device: str) -> Floats:
+    def _patches(self, images: list[Array], device: str) -> Floats:
         """Each tile goes through the trunk alone, and their grids are joined."""
         assert self.trunk
         assert self._trunk_runners
         size = self.trunk.spec.size
-        tiles = pixels.reshape(len(pixels) // size, size, -1, size, 3).swapaxes(1, 2)
+        rows, columns = (length // size for length in images[0].shape[:2])
+        tiles = np.stack(images).reshape(-1, size, columns, size, 3).swapaxes(1, 2)
         grids = self._trunk_runners.run(tiles.reshape(-1, size, size, 3), device)
-        return np.concatenate([np.hstack([*row]) for row in np.split(grids, len(tiles))])
+        joined = grids.reshape(-1, columns, *grids.shape[1:]).swapaxes(1, 2)
+        return joined.reshape(len(images), rows * grids.shape[1], -1, grids.shape[3])

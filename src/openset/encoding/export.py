@@ -7,32 +7,51 @@ from typing import Any
 
 import numpy as np
 import onnx
-import safetensors.torch
 import torch
 from onnx.external_data_helper import set_external_data
 from torch import nn
 
+from openset.base.archive import pack_arrays
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
+from openset.base.sketch import OPSET
+from openset.encoding.eight_bit import rounded
+from openset.encoding.embedder import Embedder
 from openset.encoding.network import OUTPUT, Network, S, weights_member
 from openset.encoding.runners import OnnxRunner
 from openset.encoding.specs import BackboneSpec, Spec
+from openset.encoding.transformer import is_plain, transformer_graph
 
 # The runners' features may differ by this share of their length. Rounding gives about 1e-6.
 TOLERANCE = 1e-3
-_OPSET = 20
+INT8_TOLERANCE = 0.2  # against float32. DINOv2-small gives about 0.07.
 _LEAST_SHARED_BYTES = 1024  # ONNX Runtime wants small tensors, such as shapes, inside the graph
 
 # A tail's graph holds none of its weights, so the tails of a benchmark are traced only once.
 _tail_graphs: dict[str, bytes] = {}
 
 
-def export_backbone(module: nn.Module, spec: BackboneSpec) -> Network[BackboneSpec]:
+def export_backbone(module: Embedder, spec: BackboneSpec) -> Network[BackboneSpec]:
+    """``module`` is in float32, whatever precision ``spec`` asks for."""
     images = np.random.default_rng(0).integers(0, 256, (2, spec.size, spec.size, 3), np.uint8)
+    plain, whole_numbers = is_plain(module.backbone, spec), spec.precision == "int8"
+    if whole_numbers and not plain:
+        raise OpensetError(
+            f"only plain vision transformers run in int8, and {spec.name} is not one; "
+            "use --set precision=float32"
+        )
     try:
-        weights = _weights_of(module)
-        graph = _graph_of(module, spec, images, weights, _LEAST_SHARED_BYTES)
-        return _checked(Network(spec, graph, weights), module, images)
+        tensors = _tensors_of(module)
+        if whole_numbers:
+            tensors = rounded(tensors, len(module.backbone.blocks))
+        model = (
+            transformer_graph(module.backbone, spec, tensors)
+            if plain
+            else _trace(module, spec, torch.from_numpy(images))
+        )
+        weights = pack_arrays(tensors)
+        network = Network(spec, _sharing(model, spec, weights, _LEAST_SHARED_BYTES), weights)
+        return _checked(network, module, images, INT8_TOLERANCE if whole_numbers else TOLERANCE)
     except Exception as error:  # the exporter has no common error type
         raise OpensetError(
             f"cannot run {spec.name} at {spec.size} px: {cause_of(error)}; "
@@ -42,29 +61,27 @@ def export_backbone(module: nn.Module, spec: BackboneSpec) -> Network[BackboneSp
 
 def export_tail(module: nn.Module, spec: S, row: Array) -> Network[S]:
     """``module`` lies on the CPU, and ``row`` is one of its inputs."""
-    weights, key, rows = _weights_of(module.eval()), repr(spec), np.stack([row, row])
+    weights, key, rows = pack_arrays(_tensors_of(module.eval())), repr(spec), np.stack([row, row])
     if key not in _tail_graphs:
-        _tail_graphs[key] = _graph_of(module, spec, rows, weights, 0)
-    return _checked(Network(spec, _tail_graphs[key], weights), module, rows)
+        _tail_graphs[key] = _sharing(_trace(module, spec, torch.from_numpy(rows)), spec, weights, 0)
+    return _checked(Network(spec, _tail_graphs[key], weights), module, rows, TOLERANCE)
 
 
-def _weights_of(module: nn.Module) -> bytes:
-    state = module.state_dict()
-    return safetensors.torch.save({name: each.contiguous().clone() for name, each in state.items()})
+def _tensors_of(module: nn.Module) -> dict[str, Array]:
+    return {name: each.numpy() for name, each in module.state_dict().items()}
 
 
-def _checked(network: Network[S], module: nn.Module, inputs: Array) -> Network[S]:
+def _checked(network: Network[S], module: nn.Module, inputs: Array, share: float) -> Network[S]:
     with torch.inference_mode():
         expected = module(torch.from_numpy(inputs)).numpy()[0]
     gap = np.linalg.norm(OnnxRunner(network).run(inputs[:1]) - expected)
-    if not gap <= TOLERANCE * np.linalg.norm(expected):
+    if not gap <= share * np.linalg.norm(expected):
         raise ValueError("ONNX Runtime and PyTorch disagree, or the features are not finite")
     return network
 
 
-def _graph_of(module: nn.Module, spec: Spec, inputs: Array, weights: bytes, least: int) -> bytes:
+def _sharing(model: onnx.ModelProto, spec: Spec, weights: bytes, least: int) -> bytes:
     """Each tensor of ``least`` bytes or more is replaced by its place in the safetensors bytes."""
-    model = _trace(module, spec, torch.from_numpy(inputs))
     start = 8 + int.from_bytes(weights[:8], "little")
     places = json.loads(weights[8:start])
     for tensor in model.graph.initializer:
@@ -88,7 +105,7 @@ def _trace(module: nn.Module, spec: Spec, example: torch.Tensor) -> onnx.ModelPr
                 input_names=[spec.input],
                 output_names=[OUTPUT],
                 dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
-                opset_version=_OPSET,
+                opset_version=OPSET,
                 optimize=False,  # folded weights could not be shared; ONNX Runtime folds on loading
                 verbose=False,
             )

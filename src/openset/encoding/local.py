@@ -9,7 +9,7 @@ from torch.nn.functional import avg_pool2d, interpolate, normalize
 
 from openset.base.errors import OpensetError
 
-_MOST_WIDTH = 384
+MOST_WIDTH = 384
 
 
 def checked_layers(backbone: Any, layers: tuple[int, ...]) -> tuple[int, ...]:
@@ -38,7 +38,7 @@ def local_features(backbone: Any, pixels: Tensor, layers: tuple[int, ...]) -> Te
     )
     if not transformer:  # a transformer's tokens already know their surroundings
         maps = [avg_pool2d(each, 3, 1, 1, count_include_pad=False) for each in maps]
-    width = min(_MOST_WIDTH, *(each.shape[1] for each in maps))
+    width = min(MOST_WIDTH, *(each.shape[1] for each in maps))
     folded = (normalize(_folded(each, width)) for each in maps)
     spread = [interpolate(each, maps[0].shape[2:], mode="bilinear") for each in folded]
     return torch.stack(spread).mean(dim=0).permute(0, 2, 3, 1)

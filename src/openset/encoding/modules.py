@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from openset.encoding.adapted import blank_adapted
+from openset.encoding.eight_bit import load_rounded
 from openset.encoding.embedder import Embedder, blank_backbone
 from openset.encoding.network import Network
 from openset.encoding.small import SmallTail
@@ -14,7 +15,7 @@ from openset.encoding.specs import AdaptedSpec, BackboneSpec, SmallSpec, Spec
 def rebuild(network: Network[Spec]) -> nn.Module:
     with torch.random.fork_rng(devices=[]):
         module = _blank(network.spec)
-    module.load_state_dict(safetensors.torch.load(network.weights))
+    load_rounded(module, safetensors.torch.load(network.weights))
     return module.eval()
 
 

@@ -4,6 +4,7 @@ import ctypes
 import platform
 import sys
 import threading
+from queue import SimpleQueue
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -12,11 +13,12 @@ from openset.base.arrays import Array, Floats
 from openset.base.errors import OpensetError, cause_of
 from openset.base.streams import usable_cores
 from openset.encoding.network import OUTPUT, Network, weights_member
-from openset.encoding.specs import Spec
+from openset.encoding.specs import BackboneSpec, Spec
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 _STARTING = threading.Lock()
+_IN_FULL = threading.Lock()  # cuDNN's flags belong to the whole process
 
 
 class Runner(Protocol):
@@ -58,22 +60,51 @@ class OnnxRunner:
 
 
 class TorchRunner:
-    batch_size: ClassVar[int] = 32
-    lanes: ClassVar[int] = 1
+    """On CUDA a backbone runs in half precision, and two batches take turns.
+
+    Each has its own stream, so that one is copied from pinned memory while the other runs.
+    """
+
+    batch_size: ClassVar[int] = 64
+    lanes: ClassVar[int] = 2
 
     def __init__(self, network: Network[Spec], device: str) -> None:
+        import torch
+
         from openset.encoding.modules import rebuild
 
-        self._device = device
-        self._module = rebuild(network).to(device)
+        self._device, self._module = device, rebuild(network).to(device)
+        self._half = device == "cuda" and isinstance(network.spec, BackboneSpec)
+        self._streams: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
+        if self._half:
+            torch.cuda.synchronize()
+            for _ in range(self.lanes):
+                self._streams.put(torch.cuda.Stream())
 
     def run(self, inputs: Array) -> Floats:
         import torch
 
-        # TensorFloat-32 convolutions, cuDNN's default, would drift from the CPU's features.
-        exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-        with torch.inference_mode(), exact:
-            features: Floats = self._module(torch.tensor(inputs).to(self._device)).cpu().numpy()
+        with torch.inference_mode():
+            if self._half and np.isfinite(features := self._in_half(inputs)).all():
+                return features
+            # TensorFloat-32 convolutions, cuDNN's default, would drift from the CPU's features.
+            exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+            with _IN_FULL, exact:
+                features = self._module(torch.tensor(inputs).to(self._device)).cpu().numpy()
+        return features
+
+    def _in_half(self, images: Array) -> Floats:
+        import torch
+
+        stream = self._streams.get()
+        try:
+            with torch.cuda.stream(stream), torch.autocast("cuda", torch.float16):
+                pinned = torch.empty(images.shape, dtype=torch.uint8, pin_memory=True)
+                pinned.numpy()[:] = images
+                result = self._module(pinned.to("cuda", non_blocking=True))
+                features: Floats = result.float().cpu().numpy()
+        finally:
+            self._streams.put(stream)
         return features
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 Layer = Literal["fc6", "fc7", "fc8"]
+Precision = Literal["float32", "int8"]
 SmallOutput = Literal["content", "hidden", "residual"]
 
 
@@ -26,7 +27,7 @@ class BackboneSpec(Spec):
     """
 
     member: ClassVar[str] = "encoder"
-    input: ClassVar[str] = "image"  # uint8, batch x size x size x 3
+    input: ClassVar[str] = "image"  # uint8, 1 x size x size x 3
 
     name: str
     architecture: str  # a timm architecture
@@ -36,6 +37,7 @@ class BackboneSpec(Spec):
     size: PositiveInt
     cut: NonNegativeInt = 0
     layers: tuple[PositiveInt, ...] = ()
+    precision: Precision = "float32"
 
 
 class AdaptedSpec(Spec):

@@ -58,7 +58,11 @@ class Permuted:
 
 
 def on(device: str | torch.device, array: Array) -> Tensor:
-    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
+    """From pinned memory, a copy to CUDA does not wait for the steps that are under way."""
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    if torch.device(device).type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def draw(rng: np.random.Generator, count: int, size: int) -> Ints:

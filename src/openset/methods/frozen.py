@@ -1,6 +1,7 @@
 """A pretrained network as it is: nothing is trained but the scorer."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from openset.base import progress
 from openset.base.streams import batched, threaded_map, usable_cores
@@ -10,10 +11,14 @@ from openset.data.preprocessing import Preprocessing
 from openset.encoding.backbones import DEFAULT_BACKBONE, load_backbone
 from openset.encoding.encoder import Encoder
 from openset.encoding.network import Network
-from openset.encoding.specs import BackboneSpec
+from openset.encoding.specs import BackboneSpec, Precision
 from openset.methods.recipe import MethodSettings, Recipe
 
 _HEADERS_AT_ONCE = 16
+
+
+class FrozenSettings(MethodSettings):
+    precision: Literal["auto", Precision] = "float32"
 
 
 def frozen_encoder(sources: Sequence[Source], recipe: Recipe, settings: MethodSettings) -> Encoder:
@@ -23,7 +28,9 @@ def frozen_encoder(sources: Sequence[Source], recipe: Recipe, settings: MethodSe
 
 def backbone_of(recipe: Recipe, settings: MethodSettings) -> Network[BackboneSpec]:
     size = int(recipe.size) if recipe.size else None
-    return load_backbone(recipe.backbone or DEFAULT_BACKBONE, size, settings.architecture)
+    precision = settings.precision if isinstance(settings, FrozenSettings) else "float32"
+    backbone = recipe.backbone or DEFAULT_BACKBONE
+    return load_backbone(backbone, size, settings.architecture, precision)
 
 
 def preprocessing_for(

@@ -10,7 +10,7 @@ from openset.data.images import Source
 from openset.encoding.encoder import Encoder
 from openset.methods.doc import DocSettings, TailSettings, doc_trunk
 from openset.methods.fd import FdSettings, SmallSettings, small_trunk
-from openset.methods.frozen import frozen_encoder
+from openset.methods.frozen import FrozenSettings, frozen_encoder
 from openset.methods.lesson import Lesson, Trained
 from openset.methods.patch import PatchSettings, patch_encoder
 from openset.methods.recipe import MethodSettings, Recipe
@@ -91,14 +91,14 @@ _PAPER_FD = {
     "normalize": False,
     "calibration": "uncalibrated",
 }
-_BEST = Preset("support", "support")
+_BEST = Preset("support", "support", {"precision": "auto"})
 _TRAINED = Preset("mahalanobis", "blend")
 _ERROR = Preset("residual", "residual", {"normalize": False})
 
 METHODS = {
-    "auto": Method(MethodSettings, frozen_encoder, None, _pretrained(_BEST), graphs=True),
+    "auto": Method(FrozenSettings, frozen_encoder, None, _pretrained(_BEST), graphs=True),
     "frozen": Method(
-        MethodSettings,
+        FrozenSettings,
         frozen_encoder,
         None,
         _pretrained(Preset("knn", "knn"), paper=_doc_paper()),

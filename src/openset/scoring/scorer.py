@@ -20,7 +20,7 @@ T = TypeVar("T")
 class Settings(BaseModel):
     """Typed values that ``--set`` reaches."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class SlackSettings(Settings):

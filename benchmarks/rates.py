@@ -1,0 +1,59 @@
+"""Where the time of one image goes, each figure beside its yardstick from the same run.
+
+rates.py MODEL FOLDER    a model of the default backbone, and photos
+"""
+
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
+
+from openset.data.folders import find_inputs
+from openset.encoding.encoder import Runtime
+from openset.encoding.runners import OnnxRunner, TorchRunner
+from openset.model.file import load_model
+
+LARGE, SECONDS = (6000, 4000), 5
+
+
+def rate(work, count):
+    work()
+    start, rounds = time.perf_counter(), 0
+    while time.perf_counter() - start < SECONDS:
+        work()
+        rounds += 1
+    return rounds * count / (time.perf_counter() - start)
+
+
+def predicted(paths):
+    paths = paths * (1 if runtime.device == "cpu" else 64)
+    return rate(lambda: list(model.predict(paths, runtime)), len(paths))
+
+
+def enlarged(paths, folder, grain):
+    """A sensor's grain, which the decoder must read through, decides the size of a file."""
+    noise = np.random.default_rng(0).normal(0, grain, (*LARGE[::-1], 1)).astype(np.float32)
+    for number, path in enumerate(paths):
+        pixels = np.asarray(Image.open(path).convert("RGB").resize(LARGE)) + noise
+        target = Path(folder, f"{number}.jpg")
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(target, quality=90)
+        yield str(target)
+
+
+if len(sys.argv) != 3:
+    sys.exit(__doc__)
+model, runtime = load_model(Path(sys.argv[1])), Runtime.of("auto", cache=False)
+photos, trunk = find_inputs([sys.argv[2]]).paths[:64], model.encoder.trunk
+small = predicted(photos)
+print(f"predict on {runtime.device}: {small:,.1f} images a second")
+runner = OnnxRunner(trunk) if runtime.device == "cpu" else TorchRunner(trunk, runtime.device)
+batch = np.zeros((runner.batch_size, trunk.spec.size, trunk.spec.size, 3), np.uint8)
+print(f"the network alone, in one lane: {rate(lambda: runner.run(batch), len(batch)):,.1f}")
+for grain in (0, 4):
+    with TemporaryDirectory() as folder:
+        large = list(enlarged(photos[:4], folder, grain))
+        megabytes = np.mean([Path(path).stat().st_size for path in large]) / 1e6
+        print(f"24 megapixels in {megabytes:.1f} MB: {predicted(large * 8) / small:.0%} as fast")
