@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from speed import measure
+from processes import measure
 
 CALLS = 1_000_000
 FORMS = {  # what goes before the calls, each call, and what goes after

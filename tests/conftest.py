@@ -1,5 +1,10 @@
 """Tiny networks with random weights, and small pictures that they can tell apart."""
 
+import os
+
+# Tests run side by side, and on inputs too small to share among threads.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
 import csv
 import io
 from dataclasses import dataclass

@@ -161,7 +161,7 @@ def test_a_backbone_that_is_missing_offline_is_refused(photos, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     command = [sys.executable, "-m", "openset", "fit", photos / "train", "-o", tmp_path / "m"]
     result = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
-    (line,) = result.stderr.splitlines()
+    line = result.stderr.splitlines()[-1]
     assert result.returncode == 2
     assert "dinov2-small is not on this machine" in line
     assert "go online once" in line

@@ -76,4 +76,4 @@ def test_a_mishap_leaves_the_old_file(command, mishap, status, model_file, photo
     )
     assert (result.returncode, old.read_text()) == (status, "precious")
     assert b"Traceback" not in result.stderr
-    assert status < 0 or list(tmp_path.iterdir()) == [old]
+    assert status < 0 or {p.suffix for p in tmp_path.iterdir()} <= {".csv", ".journal"}

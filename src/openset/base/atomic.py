@@ -3,8 +3,9 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +21,59 @@ def check_writable(path: Path) -> None:
         raise OpensetError(f"cannot write {path}: no folder {path.parent}; create it first")
     if not os.access(target.parent, os.W_OK):
         raise OpensetError(f"cannot write {path}: its folder is read-only; choose another")
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OpensetError(f"cannot make {folder}: {cause_of(error)}; choose another") from error
+    if not os.access(folder, os.W_OK):
+        raise OpensetError(f"cannot write in {folder}: it is read-only; choose another")
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """No file that a command writes may be another of them, or one that it reads."""
+    targets: set[Path] = set()
+    for output in filter(None, outputs):
+        check_writable(output)
+        if output.resolve() in targets:
+            raise OpensetError(f"{output} is named for two outputs; give each its own name")
+        targets.add(output.resolve())
+    existing = {target.stat()[1:3] for target in targets if target.exists()}  # inode and device
+    for each in filter(None, inputs) if existing else ():
+        try:
+            taken = Path(each).stat()[1:3] in existing
+        except (OSError, ValueError):
+            continue
+        if taken:
+            raise OpensetError(f"{each} is one of the inputs; give the output another name")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Processes that change ``path`` take turns. A kill ends a turn."""
+    from filelock import FileLock
+
+    check_writable(path)
+    marker = beside(path, "lock")
+    while True:
+        with marker.open("a") as pinned, FileLock(marker):
+            # The one before deletes the marker, and a lock on a deleted file means nothing.
+            if not os.fstat(pinned.fileno()).st_nlink:
+                continue
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    marker.unlink()
+            return
+
+
+def beside(path: Path, suffix: str) -> Path:
+    """A hidden file that belongs to ``path``, however long its name."""
+    target = path.resolve()
+    return target.with_name(f".openset-{zlib.crc32(os.fsencode(target.name)):08x}.{suffix}")
 
 
 @contextmanager

@@ -22,6 +22,10 @@ def warn(message: str) -> None:
     warnings.warn(message, OpensetWarning, stacklevel=2)
 
 
+def lacking(what: str, extra: str) -> OpensetError:
+    return OpensetError(f"{what} needs the [{extra}] extra; run \"pip install 'openset[{extra}]'\"")
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -18,8 +18,10 @@ def stacked(rows: Iterable[Array]) -> Array:
     """Rows of one shape and type, read-only. Past the bound they lie in a temporary file."""
     count, row = 0, np.empty(0)
     with SpooledTemporaryFile(MOST_BYTES_IN_MEMORY) as file:
-        for row in rows:
-            count += 1
+        for each in rows:
+            if count and each.shape != row.shape:
+                raise ValueError(f"a row of shape {each.shape} follows one of {row.shape}")
+            count, row = count + 1, each
             _write(file, row)
         if file.tell() > MOST_BYTES_IN_MEMORY:
             return np.memmap(file, row.dtype, "r", shape=(count, *row.shape))

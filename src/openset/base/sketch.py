@@ -16,7 +16,7 @@ _IR_VERSION = 10
 # A tensor's name, or else a constant. Python's own numbers become float32 and int64.
 Operand = str | Array | np.generic | float | Sequence[int]
 # Each tensor's type, and its shape with a name for each free length.
-Ports = Mapping[str, tuple[type, Sequence[int | str]]]
+Ports = Mapping[str, tuple[type, Sequence[int | str] | None]]
 
 
 class Sketch:

@@ -9,7 +9,8 @@ from openset.base.identity import key_of
 from openset.base.streams import batched, threaded_map, usable_cores
 from openset.benchmark.results import Run
 from openset.benchmark.splits import content_of
-from openset.data.folders import Found, find_classes
+from openset.data.folders import find_classes
+from openset.data.found import Found
 from openset.encoding.cache import Cache
 from openset.methods.frozen import backbone_of
 from openset.methods.plan import Plan

@@ -117,7 +117,7 @@ def _run_together(
             job.plan.false_alarm,
             model.calibration.expected_rate(job.plan.false_alarm),
             {name: getattr(result, name) for name in FIGURES} | {IIR_BEFORE: iir},
-            prepared.unreadable | result.unreadable,
+            prepared.read.unreadable | result.unreadable,
         )
 
 

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict
 
 from openset.base.arrays import Mask
 from openset.base.errors import OpensetError, UnreadableError, cause_of, listed
-from openset.data.folders import Found, find_classes, name_key
+from openset.data.folders import find_classes
+from openset.data.found import Found, name_key
 from openset.data.images import digest_of
 from openset.data.packed import packed_files
 

@@ -17,7 +17,19 @@ from openset.base.errors import OpensetError
 from openset.cli import terminal
 
 _REFUSED, _FAULT = 2, 3
-_COMMANDS = ("fit", "predict", "evaluate", "info", "benchmark", "demo")
+_COMMANDS = (
+    "fit",
+    "predict",
+    "evaluate",
+    "add",
+    "remove",
+    "info",
+    "export",
+    "serve",
+    "watch",
+    "benchmark",
+    "demo",
+)
 
 
 def _app(arguments: Sequence[str]) -> typer.Typer:
@@ -72,6 +84,5 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # Leaving by an exception removes a half-written file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, terminal.Terminated.throw)
     sys.exit(run(sys.argv[1:]))

@@ -6,6 +6,7 @@ from typing import Annotated, cast, get_args
 
 from typer import Argument, Option
 
+from openset.base.atomic import make_folder
 from openset.base.errors import OpensetError, counted
 from openset.benchmark.entries import Entry, ablation_entries, crossed, paper_entries
 from openset.benchmark.results import Results
@@ -17,7 +18,6 @@ from openset.encoding.encoder import Runtime
 from openset.methods.recipe import Recipe, with_flags
 from openset.methods.table import METHODS
 from openset.model.summary import percent
-from openset.report.training import make_folder
 from openset.scoring.table import SCORERS
 
 Several = list[str] | None

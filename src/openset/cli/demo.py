@@ -15,7 +15,7 @@ from openset.data.digits import write_digits
 
 def demo(
     folder: Annotated[
-        Path, Argument(metavar="[FOLDER]", help="Where the images, model and verdicts go.")
+        Path, Argument(metavar="[FOLDER]", help="Where the images, model and report go.")
     ] = Path("openset-demo"),
     backbone: options.Backbone = None,
     size: options.Size = None,
@@ -35,8 +35,8 @@ def demo(
     fit(str(train), model, backbone=backbone, size=size, device=device)
     _announce("predict", model, test, "-o", verdicts, "--cache")
     predict(model, [str(test)], verdicts, device=device, cache=True)
-    _announce("evaluate", model, test)
-    evaluate(model, str(test), device=device)
+    _announce("evaluate", model, test, "--report", report := folder / "report.html")
+    evaluate(model, str(test), report=report, device=device)
 
 
 def _announce(*words: object) -> None:

@@ -5,15 +5,18 @@ from typing import Annotated
 
 from typer import Argument
 
+from openset.base.atomic import check_outputs
 from openset.base.errors import counted, listed, warn
 from openset.cli import options, terminal
 from openset.data.folders import find_classes
 from openset.encoding.encoder import Runtime
-from openset.model.evaluation import FIGURES, Evaluation, evaluate_encoded
-from openset.model.file import load_model
-from openset.model.summary import percent, shortfall
+from openset.model.evaluation import FIGURES, Evaluation, evaluate_encoded, truth_of
+from openset.model.summary import percent
+from openset.report.gathering import Gatherer
+from openset.report.page import write_report
 
 _MOST_UNKNOWN_FOLDERS_SHOWN = 10
+_AT_ANY_THRESHOLD = ("auroc", "equal_error_rate", "closed_set_accuracy")
 
 
 def evaluate(
@@ -22,23 +25,29 @@ def evaluate(
         str, Argument(metavar="DATA", help="Class folders; those the model lacks are unknown.")
     ],
     as_json: options.Json = False,
+    report: options.Report = None,
     false_alarm: options.OtherRate = None,
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
     """Measure a model on labelled folders."""
-    model = load_model(model_file)
-    if message := shortfall(model, model.rate(false_alarm)):
-        warn(message)
+    model, rate = options.model_and_rate(model_file, false_alarm)
     found = find_classes(data, part="test", kind=model.kind)
-    encoded = model.encode(found.paths, Runtime.of(device, cache=cache))
-    result = evaluate_encoded(model, found, encoded, false_alarm)
+    check_outputs([report], [model_file, data, *found.paths])
+    runtime, gatherer = Runtime.of(device, cache=cache), Gatherer(model, found.paths)
+    encoded = model.encode(found.paths, runtime, digests=True)
+    result = evaluate_encoded(model, found, encoded, rate, gatherer.see if report else None)
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.description.classes)}")
     if as_json:
         terminal.say_json(asdict(result))
     else:
         _print(result, model.noun)
+    if report:
+        run = gatherer.finish(runtime, truth_of(model, found.labels))
+        figures = {FIGURES[name]: getattr(result, name) for name in _AT_ANY_THRESHOLD}
+        write_report(report, model, model_file, run, rate, figures)
+        terminal.note(f"Wrote {report}.")
     terminal.finish(result.unreadable)
 
 

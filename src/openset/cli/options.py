@@ -1,12 +1,19 @@
 """The arguments and flags that several commands share."""
 
 import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from openset.base.errors import OpensetError
+from openset.base.errors import OpensetError, warn
+from openset.encoding.encoder import Runtime
+from openset.model.file import load_model
+from openset.model.model import Model
+from openset.model.summary import shortfall
 
 PRETEXT_NAMES = "fd|dtae|rotnet|barlow|none"
 
@@ -47,7 +54,32 @@ Settings = Annotated[
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where the network runs.")]
 Cache = Annotated[bool, Option(help="Keep features and checkpoints, in $OPENSET_CACHE if set.")]
+Ray = Annotated[
+    str | None, Option(metavar="local|ADDRESS", help="Spread the work over a Ray cluster.")
+]
+Report = Annotated[
+    Path | None, Option(metavar="OUT.html", help="Also write a page that shows the verdicts.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def model_and_rate(model_file: Path, false_alarm: float | None) -> tuple[Model, float]:
+    model = load_model(model_file)
+    if message := shortfall(model, rate := model.rate(false_alarm)):
+        warn(message)
+    return model, rate
+
+
+@contextmanager
+def runtime_on(device: str, cache: bool, ray: str | None) -> Iterator[Runtime]:
+    runtime = Runtime.of(device if ray is None or device != "cuda" else "auto", cache=cache)
+    if ray is None:
+        yield runtime
+        return
+    from openset.distributed.cluster import connected
+
+    with connected(ray, device) as cluster:
+        yield replace(runtime, cluster=cluster)
 
 
 def names_in(text: str | None, flag: str = "--classes") -> list[str] | None:

@@ -22,6 +22,14 @@ _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 _NEVER_WRAPS = 10_000
 
 
+class Terminated(SystemExit):
+    """SIGTERM. Leaving by an exception removes a half-written file."""
+
+    @classmethod
+    def throw(cls, number: int, frame: object) -> None:
+        raise cls(128 + number)
+
+
 def _shown(text: object, stream: TextIO) -> str:
     """On one line, and with nothing that a terminal would obey."""
     escaped = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))

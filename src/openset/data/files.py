@@ -1,18 +1,74 @@
-"""Opening an input."""
+"""Opening an input: a file, an object in a store, or an upload."""
 
 import io
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
+from typing import BinaryIO, Self, TypeVar
 
 from openset.base.errors import UnreadableError, cause_of
+from openset.base.streams import threaded_map
+from openset.data import remote
+
+T = TypeVar("T")
+
+_DOWNLOADS = 8
 
 
-def open_file(name: str) -> io.BufferedReader:
+class Held(str):
+    """A name whose content is already open. The name itself is never opened."""
+
+    file: BinaryIO
+
+    @classmethod
+    def of(cls, name: str, file: BinaryIO) -> Self:
+        held = cls(name)
+        held.file = file
+        return held
+
+
+def fetched_ahead(sources: Iterable[T]) -> Generator[T | Held | UnreadableError, None, None]:
+    """Each as it is, but with remote objects downloaded, several at a time."""
+
+    def fetch(source: T) -> Held | UnreadableError:
+        try:
+            return _fetched(str(source))
+        except UnreadableError as error:
+            return error
+
+    for far, some in groupby(sources, is_remote):
+        if far:
+            yield from threaded_map(fetch, some, _DOWNLOADS, _DOWNLOADS)
+        else:
+            yield from some
+
+
+def _fetched(name: str) -> Held:
+    return Held.of(name, io.BytesIO(remote.content_of(name)))
+
+
+def is_remote(source: object) -> bool:
+    return type(source) is str and remote.is_location(source)
+
+
+@contextmanager
+def open_file(name: str) -> Iterator[BinaryIO]:
+    name = _fetched(name) if is_remote(name) else name
+    if isinstance(name, Held):
+        name.file.seek(0)
+        yield name.file
+        return
     path = Path(name)
     try:
         if path.is_symlink() and not path.exists():
             raise UnreadableError("broken symlink; restore its target or remove it")
         if path.exists() and not path.is_file():
             raise UnreadableError("not a regular file; give an image or a graph file")
-        return path.open("rb")
-    except OSError as error:
+        file = path.open("rb")
+    except UnreadableError:
+        raise
+    except (OSError, ValueError) as error:  # the latter for a name that holds a NUL
         raise UnreadableError(f"{cause_of(error)}; check the path and its permissions") from error
+    with file:
+        yield file

@@ -1,5 +1,6 @@
 """Which files are images, and what a file that is not one turned out to be."""
 
+import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +22,10 @@ UNSUPPORTED_SUFFIXES = frozenset(
     | {".dcm", ".exr", ".jxl", ".psd", ".svg", ".tga"}
 )
 IMAGE_SUFFIXES = _SUFFIXES | UNSUPPORTED_SUFFIXES
+
+
+def suffix_of(name: str) -> str:
+    return os.path.splitext(name)[1].lower()  # noqa: PTH122 - a tenth of Path's time
 
 
 def open_image(file: BinaryIO) -> ImageFile.ImageFile:
@@ -50,6 +55,8 @@ def diagnose(start: bytes) -> str:
         return "empty file; copy it again"
     if start.startswith(b"version https://git-lfs"):
         return "Git LFS pointer, not the image; run 'git lfs pull'"
+    if start[4:8] == b"ftyp" or start.startswith(b"\x1aE\xdf\xa3") or start[8:12] == b"AVI ":
+        return "a video, not an image; use 'openset watch'"
     if b"<!doctype html" in start.lower() or b"<html" in start.lower():
         return "HTML page, not an image; download it again"
     return "not a readable image; save it again as PNG, JPEG or TIFF"

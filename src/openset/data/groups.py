@@ -1,15 +1,12 @@
 """The table that says which files belong together: a burst, a video, a patient."""
 
-import csv
-import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from openset.base.errors import OpensetError, cause_of, counted, listed, warn
-from openset.data.folders import name_key
-
-_SEPARATORS = ",;\t|"
+from openset.base.errors import OpensetError, counted, listed, warn
+from openset.data.found import name_key
+from openset.data.sheets import read_sheet
 
 
 def read_groups(table: Path, folder: str, paths: Sequence[str]) -> list[str | None]:
@@ -21,7 +18,7 @@ def read_groups(table: Path, folder: str, paths: Sequence[str]) -> list[str | No
     known = {_place(path): index for index, path in enumerate(paths)}
     groups: list[str | None] = [None] * len(paths)
     strangers = []
-    for line, name, group in _rows(table):
+    for line, name, _, group in filter(lambda entry: entry.group, read_sheet(str(table))):
         spellings = dict.fromkeys([name, name.replace("\\", "/")])
         tries = [Path(base, each) for base in (folder, table.parent, ".") for each in spellings]
         index = next((known[key] for key in map(_place, tries) if key in known), None)
@@ -37,8 +34,8 @@ def read_groups(table: Path, folder: str, paths: Sequence[str]) -> list[str | No
             groups[index] = group
     if not any(groups):
         raise OpensetError(
-            f"{table} gives a group to no training image; write each path as it is below "
-            f"{folder}, such as {os.path.relpath(paths[0], folder)}"
+            f"{table} gives a 'group' to no training image; add that column, and write each path "
+            f"as it is below {folder}, such as {os.path.relpath(paths[0], folder)}"
         )
     if strangers:
         warn(f"{table} names {counted(len(strangers), 'missing file')}: {listed(strangers, 3)}")
@@ -47,32 +44,3 @@ def read_groups(table: Path, folder: str, paths: Sequence[str]) -> list[str | No
 
 def _place(path: str | Path) -> str:
     return name_key(os.path.abspath(path))  # noqa: PTH100 - links to one file are separate inputs
-
-
-def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
-    """Line number, path and group of each row below the header."""
-    try:
-        text = table.read_text(encoding="utf-8-sig")
-        for separator in _SEPARATORS:
-            reader = csv.reader(
-                io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t"
-            )
-            header: list[str] = []
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if not header:
-                    names = [cell.lower() for cell in cells]
-                    header = names if {"path", "group"} <= set(names) else []
-                    continue
-                if any(cells[len(header) :]):
-                    raise csv.Error(f"line {reader.line_num} has more cells than the header")
-                record = dict(zip(header, cells, strict=False))
-                if record.get("path") and record.get("group"):
-                    yield reader.line_num, record["path"], record["group"]
-            if header:
-                return
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise OpensetError(
-            f"cannot read {table}: {cause_of(error)}; give a table saved as CSV UTF-8"
-        ) from error
-    raise OpensetError(f"{table} has no header with the columns 'path' and 'group'; add one")

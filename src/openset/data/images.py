@@ -4,16 +4,16 @@ import hashlib
 import io
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from openset.base.arrays import Array
-from openset.base.errors import UnreadableError, cause_of
+from openset.base.errors import OpensetError, UnreadableError, cause_of
 from openset.data.deep import (
     TIFF_SIGNATURES,
     Deep,
@@ -22,8 +22,8 @@ from openset.data.deep import (
     read_deep_tiff,
     split_channels,
 )
-from openset.data.files import open_file
-from openset.data.formats import UNSUPPORTED_SUFFIXES, diagnose, open_image
+from openset.data.files import is_remote, open_file
+from openset.data.formats import UNSUPPORTED_SUFFIXES, diagnose, open_image, suffix_of
 from openset.data.intensity import Extent, Intensity
 from openset.data.limits import TOO_MANY_PIXELS, check_size
 from openset.data.packed import Packed
@@ -60,6 +60,8 @@ def read_image(source: Source, intensity: Intensity, least_side: int | None = No
 
 def extent_of(source: Source) -> Extent | None:
     """The values that a high-bit-depth image uses; None for others, and for unreadable ones."""
+    if is_remote(source) and suffix_of(str(source)) in (".jpg", ".jpeg"):  # not worth a download
+        return None
     try:
         with _opened(source) as opened:
             return Extent.of(opened.samples) if isinstance(opened, Deep) else None
@@ -90,7 +92,7 @@ def digest_of(source: Source) -> bytes:
     with _explained():
         if isinstance(source, str):
             with _open_file(source) as file:
-                return hashlib.file_digest(file, "sha256").digest()
+                return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").digest()
         if isinstance(source, Image.Image):
             content = _loaded(source).tobytes()
             looks = [source.info.get(key) for key in ("transparency", "icc_profile")]
@@ -105,7 +107,7 @@ def digest_of(source: Source) -> bytes:
 def _explained() -> Iterator[None]:
     try:
         yield
-    except UnreadableError:
+    except OpensetError:
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableError(TOO_MANY_PIXELS) from error
@@ -124,7 +126,7 @@ def _loaded(image: Image.Image) -> Image.Image:
     return image
 
 
-def _open_file(name: str) -> io.BufferedReader:
+def _open_file(name: str) -> AbstractContextManager[BinaryIO]:
     if (suffix := Path(name).suffix).lower() in UNSUPPORTED_SUFFIXES:
         raise UnreadableError(f"{suffix} is not supported; export it as PNG or TIFF")
     return open_file(name)

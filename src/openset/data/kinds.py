@@ -1,13 +1,13 @@
 """Telling images from graphs, before any is read."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from openset.base.errors import OpensetError
-from openset.data.formats import IMAGE_SUFFIXES
+from openset.data.files import Held
+from openset.data.formats import IMAGE_SUFFIXES, suffix_of
 from openset.data.graphs.reading import GENERAL_SUFFIXES, SUFFIXES, is_network
 from openset.data.packed import Packed
 
@@ -52,9 +52,10 @@ def kind_of(sources: Sequence[Any], wanted: Kind | None = None) -> Kind:
 def _sign(source: Any) -> str:
     if isinstance(source, Packed):
         return "images"
+    if isinstance(source, Held):  # a stranger's upload spoils only its own row
+        return "other"
     if isinstance(source, str):
-        suffix = os.path.splitext(source)[1].lower()  # noqa: PTH122 - a tenth of Path's time
-        if suffix in SUFFIXES:
+        if (suffix := suffix_of(source)) in SUFFIXES:
             return "general" if suffix in GENERAL_SUFFIXES else "graphs"
         return "images" if suffix in IMAGE_SUFFIXES else "other"
     if isinstance(source, np.ndarray) and source.ndim == 2:

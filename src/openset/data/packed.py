@@ -6,10 +6,10 @@ import pickletools
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -28,9 +28,15 @@ _PAIRS = [("x", "y"), ("images", "labels"), ("data", "labels"), ("arr_0", "arr_1
 
 
 class Packed(str):
-    """One image of such a file, named ``FILE#NUMBER``."""
+    """One image of such a file or of a video, named ``FILE#NUMBER``."""
 
     pixels: Array
+
+    @classmethod
+    def of(cls, name: str, pixels: Array) -> Self:
+        source = cls(name)
+        source.pixels = pixels
+        return source
 
 
 # The images, their labels if there are any, and what goes before each one's number.
@@ -68,11 +74,15 @@ def read_packed(files: list[Path], part: Part) -> tuple[list[str], list[str]]:
             raise OpensetError(
                 f"cannot read {file}: {cause_of(error)}; copy or save it again"
             ) from error
-        for number, pixels in enumerate(images):
-            source = Packed(f"{file}#{prefix}{number:0{len(str(len(images) - 1))}}")
-            source.pixels = pixels
-            sources.append(source)
+        sources += numbered(f"{file}#{prefix}", range(len(images)), images)
     return sources, classes
+
+
+def numbered(prefix: str, numbers: Sequence[int], images: Array) -> list[str]:
+    """Names that sort as the numbers do."""
+    digits = len(str(numbers[-1]))
+    pairs = zip(numbers, images, strict=True)
+    return [Packed.of(f"{prefix}{number:0{digits}}", pixels) for number, pixels in pairs]
 
 
 def _reader(file: Path) -> Callable[[Path, Part], _Content] | None:

@@ -1,22 +1,24 @@
 """From an image of any size and kind to the square of bytes that a network takes."""
 
 import io
-from typing import Annotated, Literal
+import math
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from PIL import Image, ImageOps
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from openset.base.arrays import Pixels
 from openset.data.images import Source, read_image
 from openset.data.intensity import Intensity
+from openset.data.limits import MAX_PIXELS
 
 Resize = Literal["stretch", "pad", "crop"]
 
 MAX_SIZE = 2048
 MAX_TILES = 64
 THUMBNAIL_SIZE = 96
-_PADDING = (124, 116, 104)  # ImageNet's mean colour, which networks normalise to about zero
+PADDING = (124, 116, 104)  # ImageNet's mean colour, which networks normalise to about zero
 
 _Tiles = Annotated[int, Field(ge=1, le=MAX_TILES)]
 
@@ -31,31 +33,47 @@ class Preprocessing(BaseModel):
     intensity: Intensity = Intensity()
     tiles: tuple[_Tiles, _Tiles] = (1, 1)  # columns and rows of squares; several only if stretched
 
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if math.prod(self.tiles) > MAX_TILES or math.prod(self.tiles) * self.size**2 > MAX_PIXELS:
+            raise ValueError("there are too many tiles, or too large ones")
+        return self
+
     def read(self, source: Source) -> Image.Image:
         # Decoding a JPEG to no less than twice the final size keeps resampling smooth.
         return read_image(source, self.intensity, least_side=2 * self.size * max(self.tiles))
 
     def pixels(self, image: Image.Image) -> Pixels:
         """size x size x 3, or that many such squares side by side."""
-        square, method = (self.size, self.size), Image.Resampling.BICUBIC
+        square = self.size, self.size
         if self.resize == "crop":
-            image = ImageOps.fit(image, square, method)
+            image = _resized(image, square, (min(image.size), min(image.size)))
         elif self.resize == "pad":
-            image = ImageOps.pad(_within(image, self.size).convert("RGB"), square, color=_PADDING)
+            image = ImageOps.pad(within(image, self.size).convert("RGB"), square, color=PADDING)
         else:
-            image = image.resize((self.size * self.tiles[0], self.size * self.tiles[1]), method)
+            image = _resized(image, (self.size * self.tiles[0], self.size * self.tiles[1]))
         return np.asarray(image.convert("RGB"))
 
 
 def thumbnail_of(image: Image.Image) -> bytes:
     """A small JPEG of the whole frame, with none of the file's metadata."""
-    small = _within(image, min(THUMBNAIL_SIZE, max(image.size)))
+    small = within(image, min(THUMBNAIL_SIZE, max(image.size)))
     small.info = {}
     buffer = io.BytesIO()
     small.save(buffer, "JPEG", quality=70, optimize=True)
     return buffer.getvalue()
 
 
-def _within(image: Image.Image, side: int) -> Image.Image:
+def within(image: Image.Image, side: int) -> Image.Image:
     width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
-    return image.resize((width, height), Image.Resampling.BICUBIC)
+    return _resized(image, (width, height))
+
+
+def _resized(
+    image: Image.Image, size: tuple[int, int], middle: tuple[int, int] | None = None
+) -> Image.Image:
+    """Across, then down: left to itself, Pillow's order depends on its version."""
+    (width, height), method = image.size, Image.Resampling.BICUBIC
+    left, top = ((width - middle[0]) / 2, (height - middle[1]) / 2) if middle else (0, 0)
+    image = image.resize((size[0], height), method, (left, 0, width - left, height))
+    return image.resize(size, method, (0, top, size[0], height - top))

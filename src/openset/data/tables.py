@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from openset.base.atomic import check_writable, replacing
-from openset.base.errors import OpensetError
+from openset.base.errors import OpensetError, lacking
 from openset.base.streams import batched
 
 Columns = Mapping[str, type]  # each str, bool or float; any cell may be None
@@ -43,9 +43,7 @@ def _write_parquet(file: BinaryIO, columns: Columns, rows: Rows) -> None:
         import pyarrow as pa
         from pyarrow.parquet import ParquetWriter
     except ImportError as error:
-        raise OpensetError(
-            "Parquet needs the [parquet] extra; run 'pip install pyarrow', or write .csv"
-        ) from error
+        raise lacking("Parquet", "parquet") from error
 
     types = {str: pa.string(), bool: pa.bool_(), float: pa.float64()}
     schema = pa.schema([(name, types[kind]) for name, kind in columns.items()])

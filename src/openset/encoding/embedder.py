@@ -45,5 +45,5 @@ def blank_backbone(spec: BackboneSpec) -> nn.Module:
     """The whole network, with random weights."""
     if ":" in spec.architecture or not timm.is_model(spec.architecture):
         raise ValueError(f"timm {timm.__version__} has no architecture {spec.architecture!r}")
-    arguments: dict[str, Any] = spec.arguments
+    arguments: dict[Any, Any] = spec.arguments
     return timm.create_model(spec.architecture, **arguments)

@@ -4,17 +4,19 @@ import copy
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from math import prod
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
 from openset.base.arrays import Array, Floats
 from openset.base.errors import UnreadableError
 from openset.base.streams import batched, threaded_map, usable_cores
+from openset.data.files import fetched_ahead
 from openset.data.graphs.matrix import GraphPreprocessing
 from openset.data.graphs.reading import read_graph
 from openset.data.images import Source, digest_of
@@ -23,12 +25,24 @@ from openset.data.preprocessing import Preprocessing, thumbnail_of
 from openset.data.views import PLAIN, VIEWS
 from openset.encoding.cache import Cache, cache_folder
 from openset.encoding.network import Network
-from openset.encoding.runners import Runners, resolve_device, runner_type
+from openset.encoding.runners import Runners, TorchRunner, resolve_device, runner_type
 from openset.encoding.specs import BackboneSpec, TailSpec
 
 _READER_VERSION = 1  # raise it when the same file would be read or resized differently
 _READ_FOR_A_GPU = 8  # images that a thread decodes in one go
 _LIGHT_BATCH = 32  # without a trunk, handing one image to a thread would cost more than its work
+
+
+class Cluster(Protocol):
+    """Other machines that can do ``Encoder.encode`` and ``Model.answers``."""
+
+    def encode(
+        self, encoder: "Encoder", sources: Iterable[Source], cache: bool, **options: Any
+    ) -> Iterator["Encoded"]: ...
+
+    def answers(
+        self, model: Any, sources: Iterable[Source], cache: bool, rate: float
+    ) -> Iterator[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,13 @@ class Runtime:
 
     device: str = "cpu"
     cache: Path | None = None
+    cores: int = field(default_factory=usable_cores)
+    cluster: Cluster | None = None
+
+    @property
+    def lanes(self) -> int:
+        """How many calls of a runner should be under way at once."""
+        return self.cores if self.device == "cpu" else TorchRunner.lanes
 
     @classmethod
     def of(cls, device: str, *, cache: bool) -> "Runtime":
@@ -110,7 +131,11 @@ class Encoder:
         thumbnails: bool = False,
     ) -> Iterator[Encoded]:
         """One result a source, in order, with only a few batches of images in memory."""
-        kind, cores = runner_type(runtime.device), usable_cores()
+        if runtime.cluster:
+            options = {"view": view, "digests": digests, "thumbnails": thumbnails}
+            yield from runtime.cluster.encode(self, sources, bool(runtime.cache), **options)
+            return
+        kind, cores = runner_type(runtime.device), runtime.cores
         together = min(kind.batch_size, _READ_FOR_A_GPU) if self.trunk else _LIGHT_BATCH
         with ExitStack() as stack:
             cache, prefix = None, b""
@@ -119,22 +144,23 @@ class Encoder:
                 cache = stack.enter_context(closing(Cache(runtime.cache, name=name)))
                 prefix = self._cache_prefix(self.trunk, runtime.device, view)
             job = _Job(runtime.device, view, cache, prefix, digests or bool(cache), thumbnails)
+            at_hand = stack.enter_context(closing(fetched_ahead(sources)))
             read = threaded_map(
                 lambda some: [self._read(job, source) for source in some],
-                batched(sources, together),
+                batched(at_hand, together),
                 cores,
                 ahead=2 * max(cores, kind.batch_size // together),
             )
             pending = chain.from_iterable(stack.enter_context(closing(read)))
             tiles = prod(getattr(self.preprocessing, "tiles", ()))
             batches = batched(pending, max(together, kind.batch_size) // tiles or 1)
-            done = threaded_map(partial(self._run, job), batches, kind.lanes)
+            done = threaded_map(partial(self._run, job), batches, runtime.lanes)
             for batch in stack.enter_context(closing(done)):
                 yield from batch
 
     def finish(self, rows: Iterable[Array], runtime: Runtime) -> Iterator[Floats]:
         """The tail's features of rows that have been through all that comes before it."""
-        runners, lanes = self._tail_runners, runner_type(runtime.device).lanes
+        runners, lanes = self._tail_runners, runtime.lanes
         assert runners
         batches = map(np.stack, batched(rows, _LIGHT_BATCH))
         for batch in threaded_map(partial(runners.run, device=runtime.device), batches, lanes):
@@ -145,7 +171,9 @@ class Encoder:
         settings += "" if view == PLAIN else view
         return hashlib.sha256(trunk.fingerprint + settings.encode()).digest()[:16]
 
-    def _read(self, job: _Job, source: Source) -> _Pending:
+    def _read(self, job: _Job, source: Source | UnreadableError) -> _Pending:
+        if isinstance(source, UnreadableError):
+            return Encoded(error=str(source)), None
         result, pixels = Encoded(), None
         try:
             if isinstance(self.preprocessing, GraphPreprocessing):

@@ -13,6 +13,10 @@ from openset.encoding.specs import AdaptedSpec, BackboneSpec, SmallSpec, Spec
 
 
 def rebuild(network: Network[Spec]) -> nn.Module:
+    with torch.device("meta"):  # takes no memory, whatever sizes a model file claims
+        claimed = sum(each.numel() for each in _blank(network.spec).parameters())
+    if claimed > len(network.weights):
+        raise ValueError("its weights are too few for its architecture")
     with torch.random.fork_rng(devices=[]):
         module = _blank(network.spec)
     load_rounded(module, safetensors.torch.load(network.weights))

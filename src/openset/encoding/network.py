@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from openset.encoding.specs import Spec
+from openset.encoding.vetting import vetted_nodes
 
 OUTPUT = "embedding"  # float32, batch x width
 
@@ -32,6 +33,11 @@ class Network(Generic[S_co]):
         digest.update(self.graph)
         digest.update(self.spec.model_dump_json(exclude={"name"}, exclude_defaults=True).encode())
         return digest.digest()
+
+    @cached_property
+    def nodes(self) -> int:
+        """Counting them also refuses a graph that could reach beyond its model file."""
+        return vetted_nodes(self.graph, weights_member(self.spec))
 
     def members(self) -> dict[str, bytes]:
         return {f"{self.spec.member}.onnx": self.graph, weights_member(self.spec): self.weights}

@@ -28,7 +28,7 @@ def build(name: str, weights: Weights, size: int | None) -> tuple[Embedder, Back
     # With the file's own number of classes, timm insists that every tensor matches.
     heads = [config.classifier] if isinstance(config.classifier, str) else config.classifier or []
     classes = max(len(tensors.get(f"{head}.weight", ())) for head in (*heads, _TORCHVISION_FC8))
-    arguments: dict[str, Any] = {"num_classes": classes}
+    arguments: dict[Any, Any] = {"num_classes": classes}
     if config.fixed_input_size:
         arguments["img_size"] = size
     overlay = {"state_dict": tensors, "num_classes": classes, "label_offset": 0}

@@ -4,6 +4,8 @@ import ctypes
 import platform
 import sys
 import threading
+from contextlib import suppress
+from functools import cache
 from queue import SimpleQueue
 from typing import Any, ClassVar, Protocol
 
@@ -17,13 +19,14 @@ from openset.encoding.specs import BackboneSpec, Spec
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
+_MOST_BYTES, _BYTES_A_CORE, _FOLDING_GROWTH = 2**32, 2**28, 32
+_FOLDING_LIMIT = "optimization.constant_folding_max_output_size_in_bytes"  # for each node
 _STARTING = threading.Lock()
 _IN_FULL = threading.Lock()  # cuDNN's flags belong to the whole process
 
 
 class Runner(Protocol):
     batch_size: ClassVar[int]
-    lanes: ClassVar[int]  # how many calls of ``run`` should be under way at once
 
     def run(self, inputs: Array) -> Floats: ...
 
@@ -36,7 +39,6 @@ class OnnxRunner:
     """
 
     batch_size: ClassVar[int] = 1
-    lanes: ClassVar[int] = usable_cores()
 
     def __init__(self, network: Network[Spec]) -> None:
         import onnxruntime
@@ -44,6 +46,10 @@ class OnnxRunner:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
+        _bound_memory()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        folded = (_MOST_BYTES + _FOLDING_GROWTH * len(network.weights)) // max(network.nodes, 1)
+        options.add_session_config_entry(_FOLDING_LIMIT, str(folded))
         weights = np.frombuffer(network.weights, np.uint8)
         options.add_external_initializers_from_files_in_memory(
             [weights_member(network.spec)], [weights], [len(weights)]
@@ -57,6 +63,17 @@ class OnnxRunner:
         # Joining copies: ONNX Runtime's own result keeps a far larger block alive.
         results = [self._session.run([OUTPUT], {self._input: one[None]})[0] for one in inputs]
         return np.concatenate(results)
+
+
+@cache
+def _bound_memory() -> None:
+    """One arena for every session, so that no model file's graph can take all the memory."""
+    import onnxruntime as ort
+
+    kinds = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    arena = ort.OrtArenaCfg({"max_mem": _MOST_BYTES + _BYTES_A_CORE * usable_cores()})
+    with suppress(Exception):  # the program around openset has set its own
+        ort.create_and_register_allocator(ort.OrtMemoryInfo("Cpu", *kinds), arena)
 
 
 class TorchRunner:
@@ -90,8 +107,8 @@ class TorchRunner:
             # TensorFloat-32 convolutions, cuDNN's default, would drift from the CPU's features.
             exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
             with _IN_FULL, exact:
-                features = self._module(torch.tensor(inputs).to(self._device)).cpu().numpy()
-        return features
+                full: Floats = self._module(torch.tensor(inputs).to(self._device)).cpu().numpy()
+        return full
 
     def _in_half(self, images: Array) -> Floats:
         import torch

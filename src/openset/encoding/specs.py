@@ -8,6 +8,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
+_MOST_WIDE = 2**17
+
 Layer = Literal["fc6", "fc7", "fc8"]
 Precision = Literal["float32", "int8"]
 SmallOutput = Literal["content", "hidden", "residual"]
@@ -31,7 +33,7 @@ class BackboneSpec(Spec):
 
     name: str
     architecture: str  # a timm architecture
-    arguments: dict[str, int]
+    arguments: dict[Literal["num_classes", "img_size"], Annotated[int, Field(ge=0, le=_MOST_WIDE)]]
     mean: tuple[float, ...] = Field(min_length=3, max_length=3)
     std: tuple[float, ...] = Field(min_length=3, max_length=3)
     size: PositiveInt

@@ -78,7 +78,7 @@ class _Writer:
 
     def embedded(self) -> str:
         sketch, spec, side = self.sketch, self._spec, self.side
-        mean, std = (255 * np.float32(each).reshape(3, 1, 1) for each in (spec.mean, spec.std))
+        mean, std = (255 * np.array(each, np.float32) for each in (spec.mean, spec.std))
         squares = sketch.Reshape(spec.input, [side, spec.size // side, side, -1, 3])
         squares = sketch.cast(sketch.Transpose(squares, perm=[0, 2, 4, 1, 3]), np.float32)
         area = (spec.size // side) ** 2

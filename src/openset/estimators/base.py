@@ -138,7 +138,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         runtime = self._runtime(samples, cache=self.cache is None or self.cache)
         fitted = fit_model(samples, labels, recipe, runtime, groups)
-        for name, why in fitted.prepared.unreadable.items():
+        for name, why in fitted.prepared.read.unreadable.items():
             warn(f"left out {name}: {why}")
         if message := shortfall(fitted.model, self.false_alarm):
             warn(message)

@@ -38,7 +38,7 @@ class OpenSetClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                     "a folder's subfolders are its labels; leave y out, or give paths"
                 )
             found = find_classes(folder, pooled=self.clusters is not None)
-            self._fit(found.paths, found.labels, groups)
+            self._fit(found.paths, found.labels, found.groups if groups is None else groups)
         else:
             samples = self._samples(X, reset=True)
             self._fit(samples, self._labels(y, len(samples)), groups)

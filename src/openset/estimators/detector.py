@@ -31,6 +31,7 @@ class OneClassDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         if (folder := path_in(X)) is not None:
             found = find_classes(folder, pooled=True)
             name = found.labels[0] if len(set(found.labels)) == 1 else _NORMAL
+            groups = found.groups if groups is None else groups
             self._fit(found.paths, [name] * len(found.paths), groups)
         else:
             samples = self._samples(X, reset=True)

@@ -26,7 +26,7 @@ class Calibrated:
     kind: CalibrationKind
     labels: Ints  # of every row: as given, or its cluster
     held_out: Mask
-    unseen: Scores  # of every row; meaningful where ``scored``
+    unseen: Scores  # of the rows that were ``scored``
     scored: Mask
 
 
@@ -71,23 +71,23 @@ def fit_calibrated(known: Known, plan: Plan, unseen: Mask | None) -> Calibrated:
     scores, labels = np.zeros(rows), known.labels.copy()
     with progress.task("Calibrating", len(folds) + 1) as advance:
         final, labels[~held_out] = fit(known[~held_out])
-        shares = np.zeros((rows, labels.max() + 1), np.float32)
+        scored = np.any(folds, axis=0)
+        places = np.cumsum(scored) - 1
+        shares = np.ones((scored.sum(), labels.max() + 1), np.float32)
         advance()
         for fold in folds:
             judge = fit(known[~fold])[0] if kind == "cross-fit" else final
             scores[fold], named, _ = judge.score(known[fold].scored)
             if clusters is None:  # a fold's clusters are numbered in its own way
-                shares[fold] = named
+                shares[places[fold]] = named
             advance()
     if clusters is not None and held_out.any():
         labels[held_out] = final.score(known[held_out].scored).shares.argmax(axis=1)
     if rows == 1 and isinstance(final, Memory):
         scores[0] = final.own_novelty()
-    if clusters is not None:
-        shares[np.arange(rows), labels] = 1
-    scored = np.any(folds, axis=0)
     calibration = Calibration(scores[scored], labels[scored], known.groups[scored])
-    return Calibrated(final, calibration, kind, labels, held_out, Scores(scores, shares), scored)
+    judged = Scores(calibration.scores, shares)
+    return Calibrated(final, calibration, kind, labels, held_out, judged, scored)
 
 
 def _nothing_to_hold_out() -> OpensetError:

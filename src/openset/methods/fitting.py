@@ -40,6 +40,7 @@ def fit_model(
 def finish_fit(prepared: Prepared, plan: Plan) -> Fitted:
     """The second half of a fit: the scorer and its calibration."""
     known, settings, recipe = prepared.known, plan.settings, plan.recipe
+    read = prepared.read
     normalize = prepared.encoder is not None if settings.normalize is None else settings.normalize
     graphs = prepared.encoder is not None and prepared.encoder.kind == "graphs"
     plan = plan.suited_to(known, embeddings=normalize and not graphs)
@@ -51,12 +52,13 @@ def finish_fit(prepared: Prepared, plan: Plan) -> Fitted:
 
     classes, origins = prepared.classes, None
     if recipe.clusters is not None:
-        origins = _origins(result.labels, prepared.folders)
+        origins = _origins(result.labels, [*map(str, read.labels)])
         classes = [f"cluster-{n + 1:0{len(str(len(origins)))}}" for n in range(len(origins))]
     description = Description(
         method=recipe.method,
         preset=recipe.preset,
         scorer=plan.scorer_name,
+        scorer_was_named=recipe.scorer is not None,
         settings=settings.model_dump(mode="json", by_alias=True)
         | plan.scorer_settings.model_dump(mode="json"),
         seed=int(recipe.seed),
@@ -67,17 +69,23 @@ def finish_fit(prepared: Prepared, plan: Plan) -> Fitted:
         clusters=origins,
     )
     order = np.argsort(result.labels, kind="stable")
-    features = prepared.known.features[order]
+    examples = Examples(
+        prepared.known.features[order],
+        result.labels[order],
+        known.groups[order],
+        result.held_out[order],
+        read.digests[order],
+    )
     model = Model(
         description,
         prepared.encoder,
         result.scorer,
         result.calibration,
-        Examples(features, result.labels[order], known.groups[order], result.held_out[order]),
-        [prepared.names[row] for row in order],
-        [prepared.thumbnails[row] for row in order] if prepared.thumbnails else [],
+        examples,
+        [read.names[row] for row in order],
+        [read.thumbnails[row] for row in order] if read.thumbnails else [],
     )
-    words = prepared.names, [*map(str, classes)]
+    words = read.names, [*map(str, classes)]
     suspects = conflicting_copies(prepared.known, *words)
     paths = {suspect.path for suspect in suspects}
     others = misfits(result.unseen, result.labels, result.scored, *words)

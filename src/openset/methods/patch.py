@@ -1,7 +1,6 @@
 """The method ``patch``: local features of a pretrained network, and when to suggest it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,13 +11,12 @@ from openset.base.errors import OpensetError
 from openset.data.images import Source, shape_of
 from openset.data.intensity import Intensity
 from openset.data.preprocessing import MAX_TILES
-from openset.encoding.backbones import DEFAULT_BACKBONE, patches_of
+from openset.encoding.backbones import patches_of
 from openset.encoding.encoder import Encoder
 from openset.methods.frozen import backbone_of, preprocessing_for
 from openset.methods.recipe import CommaSeparated, MethodSettings, Recipe
 from openset.scoring.geometry import unit_length
 
-_DINOV2_SIZE = 280  # 20 x 20 patches
 _SHAPES_READ = 15
 _NEAR_IDENTICAL = 0.15  # variance at unit length: parts and textures are under 0.11, photos 0.3 up
 
@@ -33,8 +31,6 @@ class PatchSettings(MethodSettings):
 def patch_encoder(sources: Sequence[Source], recipe: Recipe, settings: PatchSettings) -> Encoder:
     if recipe.scorer not in (None, "memory"):
         raise OpensetError("method patch scores by its memory of patches; leave --scorer out")
-    if not recipe.size and "dinov2" in (recipe.backbone or DEFAULT_BACKBONE):
-        recipe = replace(recipe, size=_DINOV2_SIZE)
     network = patches_of(backbone_of(recipe, settings), settings.layers)
     preprocessing = preprocessing_for(sources, network.spec.size, settings)
     tiles = _tiles(sources, settings.tiles, preprocessing.intensity)

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from openset.base.errors import OpensetError, cause_of
+from openset.encoding.backbones import DEFAULT_BACKBONE
 from openset.methods.recipe import FLAGS, MethodSettings, Recipe
 from openset.methods.table import METHODS, Method, method_named
 from openset.scoring.scorer import Known, Scorer, Settings
@@ -53,8 +54,9 @@ def plan_of(recipe: Recipe, classes: int) -> Plan:
             f"method {recipe.method} trains its encoder, which cannot be cross-fitted; "
             "use --set calibration=held-out"
         )
+    dinov2 = "dinov2" in (recipe.backbone or DEFAULT_BACKBONE)
     return Plan(
-        replace(recipe, size=recipe.size or preset.size),
+        replace(recipe, size=recipe.size or (preset.dinov2_size if dinov2 else preset.size)),
         preset.false_alarm if recipe.false_alarm is None else float(recipe.false_alarm),
         method,
         settings,

@@ -1,15 +1,14 @@
 """The first half of a fit: from samples to an encoder and the features of the distinct ones."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from openset.base import progress
-from openset.base.arrays import Array, Ints, Mask
-from openset.base.errors import OpensetError, counted, listed, warn
-from openset.base.rows import Shelf, stacked
-from openset.data.images import Source
+from openset.base.arrays import Ints, Mask
+from openset.base.errors import OpensetError, counted
+from openset.base.rows import stacked
 from openset.data.kinds import kind_of
 from openset.encoding.encoder import Encoder, Runtime
 from openset.methods.calibrating import hold_out
@@ -18,11 +17,16 @@ from openset.methods.frozen import frozen_encoder
 from openset.methods.graphs import graph_encoder
 from openset.methods.lesson import Lesson, Trained
 from openset.methods.plan import Plan
+from openset.methods.reading import Read, read_samples
 from openset.methods.recipe import Recipe
 from openset.methods.table import method_named
 from openset.model.model import Samples, check_class_names
 from openset.model.verdict import Label
+from openset.scoring.kernel import some_rows
 from openset.scoring.scorer import Known
+
+MOST_EXAMPLES = 100_000
+_MOST_EXAMPLE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -32,25 +36,11 @@ class Prepared:
     encoder: Encoder | None
     known: Known
     classes: list[Label]  # none where clusters are to be found
-    names: list[str]
-    folders: list[str]
-    thumbnails: list[bytes]
+    read: Read  # row by row, where ``known`` came from
     copies: int  # samples left out as copies of another in the same class
-    unreadable: dict[str, str]  # why, by name
+    surplus: int = 0  # and those left out to bound the examples
     held_out: Mask | None = None  # the rows that a trained encoder did not see
     trained: Trained | None = None
-
-
-@dataclass
-class _Read:
-    """The samples that could be read."""
-
-    features: Array
-    rows: list[int] = field(default_factory=list)  # where each lay among all the samples
-    twins: list[int] = field(default_factory=list)  # the first of them with the same content
-    thumbnails: list[bytes] = field(default_factory=list)
-    errors: dict[int, str] = field(default_factory=dict)
-    patches: Shelf = field(default_factory=Shelf)
 
 
 def prepare(
@@ -61,57 +51,54 @@ def prepare(
     groups: Sequence[Hashable | None] | None = None,
 ) -> Prepared:
     """With ``clusters`` the labels only say where each sample came from."""
-    recipe, clustered = plan.recipe, plan.recipe.clusters is not None
-    if not clustered:
+    recipe, encoder = plan.recipe, None
+    if recipe.clusters is None:
         check_class_names(sorted(set(labels)), plan.false_alarm)
     _check_enough(len(samples), recipe)
-
-    names = [str(s) if isinstance(s, str) else f"#{row}" for row, s in enumerate(samples)]
     if not isinstance(samples, np.ndarray):
         inputs = plan.settings.inputs
         if kind_of(samples, None if inputs == "auto" else inputs) == "graphs":
-            encoder, thumbnails = graph_encoder(samples, plan), False
+            encoder = graph_encoder(samples, plan)
         else:
             encoder = plan.method.encoder(samples, recipe, plan.settings)
-            thumbnails = recipe.thumbnails
-        read = _encode(encoder, samples, runtime, thumbnails=thumbnails)
     elif plan.method.encoder is not frozen_encoder:
         raise OpensetError(
             f"method {recipe.method} needs images or graphs, and a 2-D array counts as ready "
             "features; give those, or use method auto"
         )
-    else:
-        encoder, read = None, _Read(samples, list(range(len(samples))), list(range(len(samples))))
-    unreadable = {names[row]: error for row, error in read.errors.items()}
-    _check_enough(len(read.rows), recipe, unreadable)
-
-    classes, numbers = _numbered(labels, read.rows, clustered=clustered)
-    members = [None if groups is None else groups[row] for row in read.rows]
-    kept, group_numbers = distinct_rows([read.features[i] for i in read.twins], numbers, members)
-    _check_enough(len(kept), recipe, unreadable)
-    rows = [read.rows[i] for i in kept]
-    originals = np.array(read.twins)[kept]
-    features = stacked(read.features[row] for row in originals)
-    patches = read.patches[originals] if read.patches else None
-    prepared = Prepared(
-        encoder,
-        Known(features, numbers[kept], group_numbers, patches=patches),
-        classes,
-        [names[row] for row in rows],
-        [str(labels[row]) for row in rows],
-        [read.thumbnails[i] for i in kept] if read.thumbnails else [],
-        len(read.rows) - len(kept),
-        unreadable,
-    )
-    if not plan.method.train:
-        return prepared
-    return _train(prepared, [samples[row] for row in rows], plan, runtime)
+    thumbnails = recipe.thumbnails and encoder is not None and encoder.kind == "images"
+    read = read_samples(encoder, samples, labels, groups, runtime, thumbnails)
+    prepared = prepared_from(read, encoder, plan)
+    return _train(prepared, plan, runtime) if plan.method.train else prepared
 
 
-def _train(prepared: Prepared, sources: list[Source], plan: Plan, runtime: Runtime) -> Prepared:
+def prepared_from(read: Read, encoder: Encoder | None, plan: Plan) -> Prepared:
+    _check_enough(len(read.names), plan.recipe, read.unreadable)
+    classes = sorted(set(read.labels)) if plan.recipe.clusters is None else []
+    number = {name: index for index, name in enumerate(classes)}
+    numbers = np.array([number.get(label, 0) for label in read.labels])
+    kept, groups = distinct_rows([read.features[i] for i in read.twins()], numbers, read.groups)
+    _check_enough(len(kept), plan.recipe, read.unreadable)
+    some: Ints = np.arange(len(kept))
+    if not plan.method.train:  # training can use them all
+        some = _examples(numbers[kept], read.features[0].nbytes, plan)
+    chosen = read.only(kept[some])
+    known = Known(chosen.features, numbers[kept[some]], groups[some], patches=chosen.patches)
+    copies, surplus = len(read.names) - len(kept), len(kept) - len(some)
+    return Prepared(encoder, known, classes, chosen, copies, surplus)
+
+
+def _examples(labels: Ints, row_bytes: int, plan: Plan) -> Ints:
+    """A bounded draw, so that no later step grows with the samples."""
+    most = min(MOST_EXAMPLES, _MOST_EXAMPLE_BYTES // row_bytes)
+    return some_rows(labels, np.random.default_rng(plan.recipe.seed), most)
+
+
+def _train(prepared: Prepared, plan: Plan, runtime: Runtime) -> Prepared:
     assert plan.method.train
     assert prepared.encoder
-    known, held_out = prepared.known, np.zeros(len(sources), bool)
+    known, sources = prepared.known, prepared.read.sources
+    held_out = np.zeros(len(sources), bool)
     if plan.settings.calibration != "uncalibrated":
         held_out = hold_out(known, plan.recipe.seed)
     taught = np.flatnonzero(~held_out)
@@ -122,7 +109,7 @@ def _train(prepared: Prepared, sources: list[Source], plan: Plan, runtime: Runti
         )
     lesson = Lesson(
         prepared.encoder,
-        [sources[row] for row in taught],
+        [sources[row] for row in taught.tolist()],
         stacked(known.features[row] for row in taught),
         known.labels[taught],
         prepared.classes,
@@ -132,38 +119,19 @@ def _train(prepared: Prepared, sources: list[Source], plan: Plan, runtime: Runti
     trained = plan.method.train(lesson, plan.settings)
     finished = trained.encoder.finish(known.features, runtime)
     features = stacked(progress.track(finished, "Encoding", len(sources)))
+    some = np.union1d(
+        np.flatnonzero(held_out), taught[_examples(lesson.labels, features[0].nbytes, plan)]
+    )
+    read = replace(prepared.read, features=features).only(some)
     return replace(
         prepared,
         encoder=trained.encoder,
-        known=replace(known, features=features),
-        held_out=held_out,
+        known=Known(read.features, known.labels[some], known.groups[some]),
+        read=read,
+        surplus=len(sources) - len(some),
+        held_out=held_out[some],
         trained=trained,
     )
-
-
-def _encode(
-    encoder: Encoder, sources: Sequence[Source], runtime: Runtime, *, thumbnails: bool
-) -> _Read:
-    read = _Read(np.empty(0))
-    firsts: dict[bytes, int] = {}  # a GPU may round copies differently from batch to batch
-
-    def features() -> Iterator[Array]:
-        stream = encoder.encode(sources, runtime, digests=True, thumbnails=thumbnails)
-        words = "Encoding" if encoder.trunk else "Reading"
-        for row, encoded in enumerate(progress.track(stream, words, len(sources))):
-            if encoded.features is None:
-                read.errors[row] = str(encoded.error)
-                continue
-            read.twins.append(firsts.setdefault(encoded.digest, len(read.rows)))
-            read.rows.append(row)
-            if thumbnails:
-                read.thumbnails.append(encoded.thumbnail)
-            if encoded.patches is not None:
-                read.patches.append(encoded.patches)
-            yield encoded.features
-
-    read.features = stacked(features())
-    return read
 
 
 def _check_enough(count: int, recipe: Recipe, unreadable: dict[str, str] | None = None) -> None:
@@ -177,16 +145,3 @@ def _check_enough(count: int, recipe: Recipe, unreadable: dict[str, str] | None 
         raise OpensetError(
             f"{recipe.clusters} clusters cannot be found in {count} samples; ask for fewer"
         )
-
-
-def _numbered(
-    labels: Sequence[Label], rows: list[int], *, clustered: bool
-) -> tuple[list[Label], Ints]:
-    """The classes that have a readable sample, and each of those samples' class number."""
-    if clustered:
-        return [], np.zeros(len(rows), np.int64)
-    classes = sorted({labels[row] for row in rows})
-    if lost := sorted(set(labels) - set(classes)):
-        warn(f"left out classes with no readable file: {listed(lost)}")
-    number = {name: index for index, name in enumerate(classes)}
-    return classes, np.array([number[labels[row]] for row in rows])

@@ -11,7 +11,8 @@ from openset.base import progress
 from openset.base.arrays import Array, Floats, Ints, Mask
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.base.rows import stacked
-from openset.data.folders import find_classes, name_key
+from openset.data.folders import find_classes
+from openset.data.found import name_key
 from openset.data.generated import generated_image
 from openset.data.images import Source
 from openset.methods.lesson import Lesson

@@ -46,7 +46,7 @@ def misfits(
     """By the ``judged`` rows' scores from a scorer that did not see them; the clearest first."""
     if len(rows := np.flatnonzero(judged)) < _LEAST_JUDGED:
         return []
-    novelty, shares = unseen.novelty[rows], unseen.shares[rows]
+    novelty, shares = unseen.novelty, unseen.shares
     own = shares[np.arange(len(rows)), labels[rows]] / shares.max(axis=1)
     reasons = {
         int(rows[place]): f"looks like {classes[shares[place].argmax()]}"

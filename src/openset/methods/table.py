@@ -26,6 +26,7 @@ class Preset:
     many_class_scorer: str
     settings: Mapping[str, object] = field(default_factory=dict)
     size: int | None = None
+    dinov2_size: int | None = None
     false_alarm: float = 0.05
 
 
@@ -52,7 +53,8 @@ def _trainer(module: str, name: str) -> Trainer:
 
 
 def _pretrained(default: Preset, **others: Preset) -> dict[str, Preset]:
-    return {"default": default, "fast": replace(default, size=_FAST_SIZE), **others}
+    fast = replace(default, size=_FAST_SIZE, dinov2_size=_FAST_DINOV2_SIZE)
+    return {"default": default, "fast": fast, **others}
 
 
 def _small(default: Preset, **others: Preset) -> dict[str, Preset]:
@@ -64,7 +66,7 @@ def _doc_paper(**settings: object) -> Preset:
     return Preset("templates", "templates", {"normalize": False, **settings})
 
 
-_FAST_SIZE, _FAST_STEPS = 112, 300
+_FAST_SIZE, _FAST_DINOV2_SIZE, _FAST_STEPS = 112, 140, 300
 _PAPER_TAIL = {
     "depth": 4,
     "adapter": 0,
@@ -92,6 +94,7 @@ _PAPER_FD = {
     "calibration": "uncalibrated",
 }
 _BEST = Preset("support", "support", {"precision": "auto"})
+_PATCHES = Preset("memory", "memory", dinov2_size=280)  # 20 x 20 of them
 _TRAINED = Preset("mahalanobis", "blend")
 _ERROR = Preset("residual", "residual", {"normalize": False})
 
@@ -104,9 +107,7 @@ METHODS = {
         _pretrained(Preset("knn", "knn"), paper=_doc_paper()),
         graphs=True,
     ),
-    "patch": Method(
-        PatchSettings, patch_encoder, None, _pretrained(Preset("memory", "memory")), least=1
-    ),
+    "patch": Method(PatchSettings, patch_encoder, None, _pretrained(_PATCHES), least=1),
     "doc": Method(
         DocSettings,
         doc_trunk,

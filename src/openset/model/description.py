@@ -17,6 +17,7 @@ class Description(BaseModel):
     method: str
     preset: str = "default"
     scorer: str
+    scorer_was_named: bool = False  # or else ``add`` and ``remove`` choose it again
     settings: dict[str, JsonValue]  # every value that --set reaches, defaults included
     seed: int
     false_alarm: float = Field(ge=0, lt=1)

@@ -1,7 +1,7 @@
 """Measuring a model on labelled folders."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints
 from openset.base.errors import OpensetError
-from openset.data.folders import Found, name_key
+from openset.data.found import Found, name_key
 from openset.encoding.encoder import Encoded
-from openset.model.model import Model
+from openset.model.model import Judged, Model
 from openset.model.verdict import UNKNOWN_NUMBER, Verdict
 from openset.scoring.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
 
@@ -64,10 +64,14 @@ class Evaluation:
 
 
 def evaluate_encoded(
-    model: Model, data: Found, encoded: Iterable[Encoded], false_alarm: float | None = None
+    model: Model,
+    data: Found,
+    encoded: Iterable[Encoded],
+    false_alarm: float | None = None,
+    onlooker: Callable[[Judged], None] | None = None,
 ) -> Evaluation:
     """Folders that are not known classes count as unknown."""
-    folder_ids, answer_ids = _identities(model)
+    folder_ids, answer_ids = answering_folders(model)
     answers = dict(zip(model.description.classes, answer_ids, strict=True))
     verdicts: list[Verdict] = []
     folders, known_features, unreadable = [], [], {}
@@ -75,6 +79,8 @@ def evaluate_encoded(
     copies = 0
     for row, path, folder in zip(rows, data.paths, data.labels, strict=True):
         verdict, features, copy, _ = row
+        if onlooker:
+            onlooker(row)
         if features is None:
             unreadable[str(path)] = str(verdict.error)
             continue
@@ -87,7 +93,7 @@ def evaluate_encoded(
         path, error = next(iter(unreadable.items()))
         raise OpensetError(f"none of the {model.noun}s can be read; {path}: {error}")
 
-    truth = np.array([folder_ids.get(name_key(folder), UNKNOWN_NUMBER) for folder in folders])
+    truth = truth_of(model, folders)
     closest = np.array([answers[v.closest_class] for v in verdicts if v.closest_class is not None])
     flagged = np.array([verdict.is_unknown for verdict in verdicts])
     known, correct = truth != UNKNOWN_NUMBER, closest == truth
@@ -113,7 +119,12 @@ def evaluate_encoded(
     return result
 
 
-def _identities(model: Model) -> tuple[dict[str, int], list[int]]:
+def truth_of(model: Model, folders: Iterable[str]) -> Ints:
+    numbers = answering_folders(model)[0]
+    return np.array([numbers.get(name_key(folder), UNKNOWN_NUMBER) for folder in folders])
+
+
+def answering_folders(model: Model) -> tuple[dict[str, int], list[int]]:
     """A number for each known folder name, and the number that each class answers with.
 
     A cluster answers with the folder that most of its training samples came from.

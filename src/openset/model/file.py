@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from openset import __version__
 from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write_archive
+from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
 from openset.data.graphs.matrix import GraphPreprocessing
 from openset.data.preprocessing import Preprocessing
@@ -71,10 +72,14 @@ def save_model(model: Model, path: Path) -> None:
     write_archive(path, members)
 
 
-def load_model(path: Path) -> Model:
+def check_model_path(path: Path) -> None:
     if not path.is_file():
         cause = "is not a file" if path.exists() else "does not exist"
         raise OpensetError(f"the model {path} {cause}; give a file made by 'openset fit'")
+
+
+def load_model(path: Path) -> Model:
+    check_model_path(path)
     try:
         return _assemble(read_archive(path), path)
     except OpensetError:
@@ -107,14 +112,19 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
     if manifest.preprocessing:
         trunk = network_in(members, manifest.network) if manifest.network else None
         tail = network_in(members, manifest.tail) if manifest.tail else None
+        if not all(network.nodes for network in filter(None, (trunk, tail))):
+            raise ValueError("its network is empty")
         encoder = Encoder(trunk, manifest.preprocessing, tail)
     thumbnails = []
     if _THUMBNAILS in members:
         packed = unpack_arrays(members[_THUMBNAILS])
+        if (np.diff(packed["offsets"].astype(np.int64), prepend=0) < 0).any():
+            raise ValueError("its thumbnails overlap")
         thumbnails = [packed["jpegs"][a:b].tobytes() for a, b in pairwise(packed["offsets"])]
     arrays = unpack_arrays(members[_ARRAYS])
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("it holds numbers that are not finite")
+    arrays.setdefault("examples.digests", np.zeros(len(arrays["examples.labels"]), np.int64))
     model = Model(
         manifest.model,
         encoder,
@@ -130,11 +140,28 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
 
 def _check_parts_agree(model: Model) -> None:
     examples, calibration = model.examples, model.calibration
-    classes = len(model.description.classes)
+    classes, rows = len(model.description.classes), len(model.example_names)
+    scores, columns = (
+        len(calibration.scores),
+        zip([*vars(examples).values()][1:], "iibi", strict=True),
+    )
     if (
         model.scorer.score(examples.features[:1]).shares.shape != (1, classes)
         or not np.array_equal(np.unique(examples.labels), np.arange(classes))
-        or not len(examples.features) == len(examples.labels) == len(model.example_names)
-        or not len(calibration.scores) == len(calibration.labels) > 0
+        or not all(_is_column(column, rows, kind) for column, kind in columns)
+        or examples.features.shape != (rows, model.width)
+        or examples.features.dtype not in (np.float32, np.float64)
+        or len(model.thumbnails) not in (0, rows)
+        or not _is_column(calibration.scores, scores, "f")
+        or not all(
+            _is_column(each, scores, "i") for each in (calibration.labels, calibration.groups)
+        )
+        or not 0 <= calibration.labels.min() <= calibration.labels.max() < classes
+        or len({(type(name), name) for name in model.description.classes}) != classes
+        or len({isinstance(name, str) for name in model.description.classes}) != 1
     ):
         raise ValueError("its parts do not agree")
+
+
+def _is_column(array: Array, length: int, kind: str) -> bool:
+    return array.shape == (length,) and array.dtype.kind == kind

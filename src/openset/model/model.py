@@ -1,6 +1,6 @@
 """An encoder, a scorer, a calibration and class names."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,13 +17,14 @@ from openset.encoding.encoder import Encoded, Encoder, Runtime
 from openset.model.description import Description
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Label, Verdict
 from openset.scoring.calibration import Calibration, checked_rate
-from openset.scoring.geometry import Points, unit_length
+from openset.scoring.geometry import unit_length
 from openset.scoring.scorer import Scorer
+from openset.scoring.search import Search
 
 # Images, or a 2-D array of ready features.
 Samples = Sequence[Source] | Floats
 
-_SCORED_AT_ONCE, _PATCHED_AT_ONCE = 256, 4
+_SCORED_AT_ONCE, _PATCHED_AT_ONCE = 64, 4
 _ROUNDING = 1e-5  # features this near, as a share of their length, are of the same sample
 
 
@@ -42,6 +43,7 @@ class Examples:
     labels: Ints
     groups: Ints
     held_out: Mask  # kept from the scorer, for calibration alone
+    digests: Ints  # of their content, by ``short_digest``
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,17 @@ class Model:
         self, samples: Samples, runtime: Runtime, false_alarm: float | None = None
     ) -> Iterator[Verdict]:
         """One verdict a sample, in order, as they become ready."""
-        judged = self.judge(self.encode(samples, runtime), samples, false_alarm)
-        return (each.verdict for each in judged)
+        return (each.verdict for each in self.answers(samples, runtime, false_alarm))
+
+    def answers(
+        self, samples: Samples, runtime: Runtime, false_alarm: float | None = None
+    ) -> Generator[Judged, None, None]:
+        """Those verdicts, with what else was learned of each sample."""
+        if cluster := runtime.cluster:
+            stream = cluster.answers(self, samples, bool(runtime.cache), self.rate(false_alarm))
+            yield from progress.track(stream, "Scoring", len(samples))
+        else:
+            yield from self.judge(self.encode(samples, runtime), samples, false_alarm)
 
     def judge(
         self, stream: Iterable[Encoded], samples: Samples, false_alarm: float | None = None
@@ -100,15 +111,11 @@ class Model:
                     each = next(judged)
                     yield each._replace(verdict=replace(each.verdict, path=path))
 
-    def encode(self, samples: Samples, runtime: Runtime) -> Iterator[Encoded]:
+    def encode(
+        self, samples: Samples, runtime: Runtime, *, digests: bool = False
+    ) -> Iterator[Encoded]:
         if not isinstance(samples, np.ndarray):
-            if self.encoder is None:
-                raise OpensetError(
-                    "this model was fitted on ready features and cannot read images; "
-                    f"give it an array of {self.width} columns from Python"
-                )
-            kind_of(samples, self.encoder.kind)
-            return self.encoder.encode(samples, runtime)
+            return self.encoder_for(samples).encode(samples, runtime, digests=digests)
         if self.encoder is not None:
             raise OpensetError(
                 f"this model was fitted on {self.kind}, and a 2-D array counts as ready features; "
@@ -116,14 +123,26 @@ class Model:
             )
         return (Encoded(row) for row in samples)
 
+    def encoder_for(self, sources: Sequence[Source] = ()) -> Encoder:
+        if self.encoder is None:
+            raise OpensetError(
+                "this model was fitted on ready features and cannot read images; "
+                f"give it an array of {self.width} columns from Python"
+            )
+        kind_of(sources, self.encoder.kind)
+        return self.encoder
+
     def _verdicts(self, batch: list[Encoded], rate: float) -> Iterator[Judged]:
         """Of the readable ones."""
-        features = self._prepared(np.stack([e.features for e in batch if e.features is not None]))
+        features = self.prepared(np.stack([e.features for e in batch if e.features is not None]))
+        digests = [short_digest(e.digest) for e in batch if e.features is not None]
         patches = [each.patches for each in batch if each.patches is not None]
         novelty, shares, maps = self.scorer.score(np.stack(patches) if patches else features)
         p_values, threshold = self.calibration.p_values(novelty), self.calibration.threshold(rate)
-        distances, closest, _ = self._example_points.nearest(features)
+        distances, closest = self.search.nearest(features)
         copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(features, axis=1)
+        if any(digests):
+            copies |= np.isin(digests, self.examples.digests)
         for row, best in enumerate(shares.argmax(axis=1)):
             unknown, name = bool(novelty[row] > threshold), self.description.classes[best]
             verdict = Verdict(
@@ -137,12 +156,18 @@ class Model:
             )
             yield Judged(verdict, features[row], bool(copies[row]), maps[row] if maps else None)
 
-    def _prepared(self, features: Floats) -> Floats:
+    def prepared(self, features: Floats) -> Floats:
         return unit_length(features) if self.description.normalize else features
 
     @cached_property
-    def _example_points(self) -> Points:
-        return Points(self._prepared(self.examples.features), self.examples.labels)
+    def search(self) -> Search:
+        """Among the examples, for ``prepared`` features."""
+        return Search(self.prepared(self.examples.features))
+
+
+def short_digest(digest: bytes) -> int:
+    """0 for none."""
+    return int.from_bytes(digest[:8], signed=True)
 
 
 def check_class_names(classes: Sequence[Label], false_alarm: float) -> None:

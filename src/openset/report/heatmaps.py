@@ -8,12 +8,11 @@ import numpy as np
 from PIL import Image
 
 from openset.base.arrays import Floats
-from openset.base.atomic import replacing
+from openset.base.atomic import make_folder, replacing
 from openset.base.errors import OpensetError
 from openset.data.images import read_image
 from openset.model.heat import patch_preprocessing, spread_over
 from openset.model.model import Model
-from openset.report.training import make_folder
 
 _MOST_SIDE = 2048
 _USUAL = 0.75  # of the threshold, at most: the median patch may itself be strange
@@ -27,8 +26,7 @@ class Heatmaps:
 
     def __init__(self, folder: Path, model: Model, paths: Sequence[str], rate: float) -> None:
         self._intensity = patch_preprocessing(model).intensity
-        # At a rate of 0 nothing is unknown, and the strangest known sample sets the colours.
-        self._threshold = min(model.calibration.threshold(rate), model.calibration.scores.max())
+        self._threshold = hot_from(model, rate)
         self._folder = folder
         parents, resolved = {_absolute(path).parent for path in paths}, folder.resolve()
         self._root = Path(os.path.commonpath([*parents]))
@@ -43,6 +41,11 @@ class Heatmaps:
         make_folder(target.parent)
         with replacing(target) as file:
             overlaid(picture, distances, self._threshold).save(file, "PNG", compress_level=1)
+
+
+def hot_from(model: Model, rate: float) -> float:
+    """At a rate of 0 nothing is unknown, and the strangest known sample sets the colours."""
+    return min(model.calibration.threshold(rate), float(model.calibration.scores.max()))
 
 
 def overlaid(picture: Image.Image, distances: Floats, threshold: float) -> Image.Image:

@@ -1,27 +1,16 @@
 """The pictures of one fit: its losses, its reconstructions, and its features stage by stage."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from openset.base.errors import OpensetError, cause_of
 from openset.data.images import Source
 from openset.encoding.encoder import Runtime
 from openset.methods.fitting import Fitted
 from openset.scoring.geometry import unit_length
 
 _MOST_MAPPED = 1000
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OpensetError(f"cannot make {folder}: {cause_of(error)}; choose another") from error
-    if not os.access(folder, os.W_OK):
-        raise OpensetError(f"cannot write in {folder}: it is read-only; choose another")
 
 
 def draw_fit(

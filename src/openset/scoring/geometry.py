@@ -14,8 +14,8 @@ _SHARPNESS = 8
 
 
 def unit_length(features: Floats) -> Floats:
-    lengths = np.linalg.norm(features.astype(np.float64), axis=1, keepdims=True)
-    unit: Floats = (features / np.where(lengths > 0, lengths, 1)).astype(features.dtype)
+    lengths = np.sqrt(np.einsum("ij,ij->i", features, features, dtype=np.float64))[:, None]
+    unit: Floats = np.divide(features, np.where(lengths > 0, lengths, 1), np.empty_like(features))
     return unit
 
 

@@ -26,6 +26,8 @@ def log_sum_exp(values: Floats) -> Floats:
 
 
 def some_rows(labels: Ints, rng: np.random.Generator, most: int = MOST_ROWS) -> Ints:
-    """About ``most`` rows at most, in order, and one at least of every class."""
-    drawn = rng.permutation(len(labels))[:most]
-    return np.union1d(drawn, np.unique(labels, return_index=True)[1])
+    """``most`` rows in order, or one a class if that is more. The largest classes give way."""
+    shuffled, counts = rng.permutation(len(labels)), np.bincount(labels)
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    turns = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.sort(by_class[np.argsort(turns, kind="stable")[: max(most, len(counts))]])

@@ -20,7 +20,7 @@ from openset.scoring.geometry import Points, shares_of
 from openset.scoring.mahalanobis import Whitening
 from openset.scoring.scorer import Known, Scorer, Scores, Settings
 
-_WORST = 3  # patches whose mean distance is the novelty
+WORST = 3  # patches whose mean distance is the novelty
 _LEAST_A_CLASS = 512
 _SHRINKAGE = 0.1
 _WHITENED_ON = 2**14  # patches
@@ -55,7 +55,7 @@ class Memory(Scorer):
         means, maps = [], []
         for sample in features:
             patches = _moved(sample, self.centre) @ self.whitening
-            distances = np.sqrt([nearest_squared(patches, *each) for each in self._by_class])
+            distances = np.sqrt([nearest_squared(patches, *each) for each in self.by_class])
             means.append(distances.mean(axis=1, dtype=np.float64))
             maps.append(_smoothed(distances[means[-1].argmin()].reshape(sample.shape[:-1])))
         return Scores(np.array([*map(_worst, maps)]), shares_of(np.array(means)), maps)
@@ -66,7 +66,7 @@ class Memory(Scorer):
         return _worst(points.nearest(self.rows, 2).distances[:, -1])
 
     @cached_property
-    def _by_class(self) -> list[tuple[Floats, Floats]]:
+    def by_class(self) -> list[tuple[Floats, Floats]]:
         parts = np.split(self.rows, np.flatnonzero(np.diff(self.labels)) + 1)
         return [(part, squared_lengths(part)) for part in parts]
 
@@ -95,4 +95,4 @@ def _smoothed(grid: Floats) -> Floats:
 
 
 def _worst(distances: Floats) -> float:
-    return float(np.sort(distances, axis=None)[-_WORST:].mean(dtype=np.float64))
+    return float(np.sort(distances, axis=None)[-WORST:].mean(dtype=np.float64))

@@ -34,8 +34,9 @@ from openset.scoring.spacing import Spacing
 _RIDGE = 0.05
 _OWN_BANDWIDTH = 0.7
 _SHRINKAGE = 0.9
-_NEIGHBOURS = 2
-_WEIGHTS = (1, 2.5, 0.5, 1.5)
+NEIGHBOURS = 2
+WEIGHTS = (1, 2.5, 0.5, 1.5)
+NUDGE = 1e-10
 _SHARPNESS = 6  # of the class shares
 _NO_SPREAD = 1e-12  # h where all samples are one point, so that they support nothing else
 
@@ -83,13 +84,12 @@ class Support(Scorer):
             joint[block] = np.exp(-squared / self.joint_bandwidth) @ self.joint
             parts = np.exp(-squared / self.own_bandwidths[self.points.labels]) * self.own
             own[block] = np.add.reduceat(parts, starts, axis=1)
-        nearest = self._whitened_points.nearest(self._whitened(features), _NEIGHBOURS)
+        nearest = self.whitened_points.nearest(self._whitened(features), NEIGHBOURS)
         nearness = (nearest.distances**2).mean(axis=1)
         terms = [1 - joint.max(axis=1), 1 - own.max(axis=1), nearness, self.spacing.ratio(features)]
         # Far from everything the outputs are all zero, and the nearest class is still the best.
-        logits = _SHARPNESS * joint
-        logits[np.arange(len(logits)), self.points.labels[nearest.rows[:, 0]]] += 1e-9
-        return Scores(np.column_stack(terms) @ _WEIGHTS, softmax(logits))
+        joint[np.arange(len(joint)), self.points.labels[nearest.rows[:, 0]]] += NUDGE
+        return Scores(np.column_stack(terms) @ WEIGHTS, softmax(_SHARPNESS * joint))
 
     def _whitened(self, features: Floats) -> Floats:
         whitened = self.whitening(features)
@@ -100,7 +100,7 @@ class Support(Scorer):
         return self.spacing.points
 
     @cached_property
-    def _whitened_points(self) -> Points:
+    def whitened_points(self) -> Points:
         return Points(self._whitened(self.points.rows), self.points.labels)
 
 

@@ -70,10 +70,11 @@ def _from_file(name: str) -> Graph:
     with open_file(name) as file:
         if (reader := _READERS.get(Path(name).suffix.lower())) is None:
             raise UnreadableError(f"not named like a graph; end it in {', '.join(_READERS)}")
-        if os.fstat(file.fileno()).st_size > MAX_BYTES:
+        if file.seek(0, os.SEEK_END) > MAX_BYTES:
             raise UnreadableError(
                 f"over {MAX_BYTES // 2**20} MiB, the limit for one graph; split it"
             )
+        file.seek(0)
         content = file.read()
     if not content.strip():
         raise UnreadableError("empty file; export it again")

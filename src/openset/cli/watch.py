@@ -1,0 +1,55 @@
+"""``openset watch``."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated
+
+from typer import Argument, Option
+
+from openset.base import progress
+from openset.base.errors import counted
+from openset.cli import options, terminal
+from openset.encoding.encoder import Runtime
+from openset.model.verdict import Verdict
+from openset.watch.events import changes, judged_moments
+from openset.watch.sources import Moment, moments_of
+
+
+def watch(
+    model_file: options.ModelFile,
+    source: Annotated[
+        str,
+        Argument(
+            metavar="VIDEO|CAMERA|DIR",
+            help="A video file, a camera's number, a stream's address, or a growing folder.",
+        ),
+    ],
+    patience: Annotated[
+        int, Option(metavar="N", min=1, help="Frames in a row that must agree on a change.")
+    ] = 3,
+    fps: Annotated[
+        float | None,
+        Option(metavar="N", min=0.001, max=1000, help="Judge at most this many frames a second."),
+    ] = None,
+    false_alarm: options.OtherRate = None,
+    device: options.Device = "auto",
+) -> None:
+    """Print a JSON line at each change between known and unknown."""
+    model, rate = options.model_and_rate(model_file, false_alarm)
+    runtime = Runtime.of(device, cache=False)
+    batches = moments_of(source, model.encoder_for().kind, runtime.lanes, fps)
+    tally: Counter[bool | None] = Counter()
+
+    def counting() -> Iterator[tuple[Moment, Verdict]]:
+        for moment, verdict in judged_moments(model, batches, runtime, rate):
+            tally[verdict.is_unknown] += 1
+            yield moment, verdict
+
+    try:
+        with progress.listening(None):
+            for event in changes(counting(), patience):
+                terminal.say(json.dumps(event))
+    except (KeyboardInterrupt, terminal.Terminated):
+        pass  # the usual end of a source that has none
+    terminal.note(f"Judged {counted(tally.total(), 'frame')}; {tally[True]:,} looked unknown.")

@@ -1,0 +1,51 @@
+"""A table of paths as ``DATA`` or ``INPUT``."""
+
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from openset.base.errors import OpensetError
+from openset.data.files import is_remote
+from openset.data.found import Found
+from openset.data.sheets import Entry, read_sheet
+
+
+def listed_paths(table: str) -> Iterator[str]:
+    return (_place_of(entry.path, table) for entry in read_sheet(table))
+
+
+def listed_classes(table: str, *, pooled: bool) -> Found:
+    """Without labels, one class named after the table."""
+    entries: dict[str, Entry] = {}
+    for entry in read_sheet(table):
+        first = entries.setdefault(_place_of(entry.path, table), entry)
+        for one, other in ((first.label, entry.label), (first.group, entry.group)):
+            if one != other:
+                raise OpensetError(
+                    f"{table} line {entry.line}: {entry.path} is in both {one!r} and {other!r}; "
+                    "keep one of them"
+                )
+    if not entries:
+        raise OpensetError(f"{table} lists no files; add a row for each")
+    bare = [entry for entry in entries.values() if not entry.label]
+    if 0 < len(bare) < len(entries) and not pooled:
+        raise OpensetError(
+            f"{table} line {bare[0].line}: {bare[0].path} has no label, though others do; "
+            "fill it in, or remove the row"
+        )
+    paths, own_name = sorted(entries), PurePath(table).stem
+    labels = [entries[path].label or own_name for path in paths]
+    return Found(paths, labels, groups=[entries[path].group or None for path in paths])
+
+
+def _place_of(name: str, table: str) -> str:
+    """A relative path starts from the table's folder, or else from the working folder."""
+    if is_remote(name):
+        return name
+    folder = os.path.dirname(table)  # noqa: PTH120 - Path would spoil "s3://"
+    forward = name.replace("\\", "/")
+    if is_remote(table):
+        return f"{folder}/{forward.removeprefix('./')}"
+    bases = (folder, "")
+    tries = [os.path.join(base, each) for base in bases for each in (name, forward)]  # noqa: PTH118
+    return next(filter(os.path.lexists, tries), tries[0])

@@ -1,0 +1,102 @@
+"""The verdicts of a long run, kept on disk as they come, so that a stopped run can go on."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from openset.base.atomic import beside
+from openset.base.errors import OpensetError, cause_of, warn
+from openset.model.model import Judged
+from openset.model.verdict import Verdict
+
+_SECONDS_BETWEEN_COMMITS = 0.5
+_SCHEMA = """
+PRAGMA locking_mode = EXCLUSIVE;
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS run (identity TEXT);
+CREATE TABLE IF NOT EXISTS verdicts (path TEXT PRIMARY KEY, verdict TEXT) WITHOUT ROWID;
+"""
+
+
+class Journal:
+    """An unreadable input is not kept, so it gets another try."""
+
+    def __init__(self, database: sqlite3.Connection, paths: Sequence[str]) -> None:
+        self._database, self._paths, self._begun = database, paths, _has_rows(database)
+
+    def waiting(self) -> Sequence[str]:
+        return [path for path in self._paths if not self._kept(path)]
+
+    def merged(self, fresh: Iterable[Judged]) -> Iterator[Judged]:
+        """One answer for each path, given those for the ones that were ``waiting``."""
+        fresh, committed = iter(fresh), time.monotonic()
+        for path in self._paths:
+            if kept := self._kept(path):
+                yield Judged(Verdict(**json.loads(kept)))
+                continue
+            judged = next(fresh)
+            if not judged.verdict.error:
+                row = ascii(path), json.dumps(vars(judged.verdict))
+                self._database.execute("INSERT INTO verdicts VALUES (?, ?)", row)
+            if time.monotonic() - committed >= _SECONDS_BETWEEN_COMMITS:
+                self._database.commit()
+                committed = time.monotonic()
+            yield judged
+        next(fresh, None)  # lets it close its progress bar
+
+    def _kept(self, path: str) -> str | None:
+        query = "SELECT verdict FROM verdicts WHERE path = ?"
+        row = self._database.execute(query, [ascii(path)]).fetchone() if self._begun else None
+        return row[0] if row else None
+
+
+@contextmanager
+def journal_for(
+    output: Path, identity: str, paths: Sequence[str], *, resume: bool
+) -> Iterator[Journal]:
+    """It lies beside ``output`` until all went well, and keeps other runs from that file."""
+    path, worth_keeping = beside(output, "journal"), True
+    try:
+        with closing(sqlite3.connect(path, timeout=0)) as database:
+            database.executescript(_SCHEMA)
+            _begin(database, output, identity, resume=resume)
+            try:
+                yield Journal(database, paths)
+            except BaseException:
+                with suppress(sqlite3.Error):
+                    database.commit()
+                    worth_keeping = _has_rows(database)
+                raise
+            worth_keeping = False
+    except sqlite3.Error as error:
+        if error.sqlite_errorname == "SQLITE_BUSY":
+            raise OpensetError(f"another run is writing {output}; let it finish first") from error
+        raise OpensetError(
+            f"cannot keep the progress in {path}: {cause_of(error)}; free some space and "
+            "--resume, or delete that file"
+        ) from error
+    finally:
+        if not worth_keeping:
+            path.unlink(missing_ok=True)
+
+
+def _begin(database: sqlite3.Connection, output: Path, identity: str, *, resume: bool) -> None:
+    if _has_rows(database) and resume:
+        if database.execute("SELECT identity FROM run").fetchall() == [(identity,)]:
+            return
+        raise OpensetError(
+            f"the stopped run on {output} had another model or rate; "
+            "use those again, or leave --resume out to start afresh"
+        )
+    if _has_rows(database):
+        warn(f"starting afresh, though --resume would have gone on with the run on {output}")
+    database.execute("DELETE FROM verdicts")
+    database.execute("DELETE FROM run")
+    database.execute("INSERT INTO run VALUES (?)", [identity])
+
+
+def _has_rows(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("SELECT 1 FROM verdicts").fetchone())

@@ -1,0 +1,98 @@
+"""What a report needs of a run: a few numbers for each row, and features for a bounded few."""
+
+import heapq
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from openset.base.arrays import Floats, Ints
+from openset.encoding.encoder import Runtime
+from openset.model.evaluation import answering_folders
+from openset.model.model import Judged, Model
+
+_STRANGEST, _DRAWN, _MISTAKES = 500, 500, 24
+_MOST_KEPT = 2000
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The readable inputs, strangest first."""
+
+    paths: list[str]
+    novelty: Floats
+    ranks: Ints  # p-values, times the count of calibration scores plus one
+    closest: Ints  # a class number
+    confidence: Floats
+    truth: Ints | None  # the number of a known folder, or -1
+    errors: dict[str, str]
+    mistakes: dict[str, list[int]]  # the worst rows of each kind
+    detailed: dict[int, Judged]  # by row, the most telling first
+
+
+class Gatherer:
+    def __init__(self, model: Model, paths: Sequence[str]) -> None:
+        """``see`` then takes the answer for each of ``paths`` in turn."""
+        self._model, self._paths, self._seen = model, paths, 0
+        self._numbers = {name: n for n, name in enumerate(model.description.classes)}
+        self._cells = array("d")
+        self._errors: dict[str, str] = {}
+        self._kept: list[tuple[float, int, Judged]] = []
+        self._drawn = np.random.default_rng(0).permutation(len(paths))[:_DRAWN].copy()
+        self._always = set(self._drawn.tolist())
+
+    def see(self, judged: Judged) -> None:
+        verdict, place, self._seen = judged.verdict, self._seen, self._seen + 1
+        if verdict.novelty is None or verdict.closest_class is None:
+            self._errors[self._paths[place]] = str(verdict.error)
+            return
+        self._cells.extend([place, verdict.novelty, self._numbers[verdict.closest_class]])
+        self._cells.extend([verdict.p_value or 0, verdict.confidence or 0])
+        if judged.features is not None:
+            worth = np.inf if place in self._always else verdict.novelty
+            own = judged._replace(features=judged.features.copy())  # not a view of its batch
+            keep = heapq.heappush if len(self._kept) < _MOST_KEPT else heapq.heappushpop
+            keep(self._kept, (worth, place, own))
+
+    def finish(self, runtime: Runtime, truth: Ints | None = None) -> Gathered:
+        """Rows that are shown in detail but whose features were not kept are encoded again."""
+        cells = np.array(self._cells).reshape(-1, 5)
+        order = np.argsort(-cells[:, 1], kind="stable")
+        places, novelty, closest, p_values, confidence = cells[order].T
+        places, closest = places.astype(int), closest.astype(int)
+        truth = None if truth is None else truth[places]
+        mistakes = {} if truth is None else self._mistakes(truth, closest, confidence)
+        rows = [row for some in mistakes.values() for row in some]
+        rows += range(min(_STRANGEST, len(places)))
+        rows += np.flatnonzero(np.isin(places, self._drawn)).tolist()
+        details = self._details(places[rows].tolist(), runtime)
+        return Gathered(
+            [self._paths[place] for place in places],
+            novelty,
+            np.rint(p_values * (len(self._model.calibration.scores) + 1)).astype(int),
+            closest,
+            confidence,
+            truth,
+            self._errors,
+            mistakes,
+            {row: details[places[row]] for row in rows if places[row] in details},
+        )
+
+    def _mistakes(self, truth: Ints, closest: Ints, confidence: Floats) -> dict[str, list[int]]:
+        answers = np.array(answering_folders(self._model)[1])[closest]
+        misnamed = np.flatnonzero((truth >= 0) & (truth != answers))
+        kinds = {
+            "alarms": np.flatnonzero(truth >= 0),
+            "misses": np.flatnonzero(truth < 0)[::-1],
+            "misnamed": misnamed[np.argsort(-confidence[misnamed])],
+        }
+        return {kind: rows[:_MISTAKES].tolist() for kind, rows in kinds.items()}
+
+    def _details(self, places: Iterable[int], runtime: Runtime) -> dict[int, Judged]:
+        details = {place: judged for _, place, judged in self._kept}
+        missing = sorted(set(places) - details.keys())
+        paths = [self._paths[place] for place in missing]
+        again = self._model.judge(self._model.encode(paths, runtime), paths)  # with features
+        pairs = zip(missing, again, strict=True)
+        return details | {place: each for place, each in pairs if each.features is not None}

@@ -1,0 +1,1 @@
+"""Verdicts on a video, a camera or a growing folder, as events."""
