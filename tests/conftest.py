@@ -7,9 +7,11 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 import csv
 import io
+import shutil
 from dataclasses import dataclass
 
 import pytest
+from programs import needed
 from samples import write_classes, write_weights
 
 from openset.cli import run
@@ -54,6 +56,29 @@ def model_file(photos, tiny, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "colours.openset"
     assert run(list(map(str, ["fit", photos / "train", "-o", path, *tiny]))) == 0
     return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium from the PATH; .ci/run installs it."""
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=needed(program, "chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A test fails if the page's script does, or if a dialog opens."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))
+    page.set_default_timeout(20_000)
+    yield page
+    page.close()
+    assert not faults
 
 
 @dataclass

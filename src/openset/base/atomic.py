@@ -70,6 +70,13 @@ def locked(path: Path) -> Iterator[None]:
             return
 
 
+def clear_partials(path: Path) -> None:
+    """Those that killed runs left. For a caller that alone may write ``path``."""
+    pattern = beside(path, "*.partial")
+    for partial in pattern.parent.glob(pattern.name):
+        partial.unlink()
+
+
 def beside(path: Path, suffix: str) -> Path:
     """A hidden file that belongs to ``path``, however long its name."""
     target = path.resolve()
@@ -81,7 +88,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of ``path`` only once it is whole and on disk."""
     check_writable(path)
     target = path.resolve()
-    partial = target.with_name(f".openset-{secrets.token_hex(6)}.partial")
+    partial = beside(target, f"{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
             if target.exists():

@@ -3,6 +3,8 @@
 Exit status: 0 done; 1 done, but some inputs could not be read; 2 refused; 3 a fault of ours.
 """
 
+import gc
+import os
 import signal
 import sys
 import traceback
@@ -85,4 +87,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, terminal.Terminated.throw)
-    sys.exit(run(sys.argv[1:]))
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # the search reads every package
+    status = run(sys.argv[1:])
+    gc.freeze()  # or the exit would spend a tenth of a second collecting
+    sys.exit(status)

@@ -39,15 +39,15 @@ def evaluate(
     result = evaluate_encoded(model, found, encoded, rate, gatherer.see if report else None)
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.description.classes)}")
-    if as_json:
-        terminal.say_json(asdict(result))
-    else:
-        _print(result, model.noun)
     if report:
         run = gatherer.finish(runtime, truth_of(model, found.labels))
         figures = {FIGURES[name]: getattr(result, name) for name in _AT_ANY_THRESHOLD}
         write_report(report, model, model_file, run, rate, figures)
         terminal.note(f"Wrote {report}.")
+    if as_json:
+        terminal.say_json(asdict(result))
+    else:
+        _print(result, model.noun)
     terminal.finish(result.unreadable)
 
 

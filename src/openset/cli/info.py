@@ -63,6 +63,7 @@ def encoder_words(model: Model) -> str:
     name = (encoder.backbone or "a small network") + " with a trained tail" * bool(
         encoder.trunk and encoder.tail
     )
+    name += " in int8" * bool(encoder.trunk and encoder.trunk.spec.precision == "int8")
     framing, (columns, rows) = _FRAMING[preprocessing.resize], preprocessing.tiles
     framing += f" in {columns} x {rows} tiles" * (columns * rows > 1)
     return f"{'patches of ' * encoder.gives_patches}{name} at {preprocessing.size} px ({framing})"

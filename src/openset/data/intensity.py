@@ -50,7 +50,7 @@ class Extent:
 class Intensity(BaseModel):
     """The values shown as black and white. None where training had no image of that kind."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     integer: Range | None = None
     floating: Range | None = None

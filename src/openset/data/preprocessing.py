@@ -26,7 +26,7 @@ _Tiles = Annotated[int, Field(ge=1, le=MAX_TILES)]
 class Preprocessing(BaseModel):
     """Stored in the model, so that every later image is treated as the training images were."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     size: int = Field(ge=1, le=MAX_SIZE)
     resize: Resize = "stretch"

@@ -16,7 +16,7 @@ SmallOutput = Literal["content", "hidden", "residual"]
 
 
 class Spec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     member: ClassVar[str] = "tail"  # names its graph and weights in a model file
     input: ClassVar[str] = "rows"  # batch x width: what the trunk gives, or else the pixels

@@ -11,7 +11,7 @@ CalibrationKind = Literal["cross-fit", "held-out", "uncalibrated"]
 
 
 class Description(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     estimator: EstimatorKind = "classifier"  # what ``load`` returns
     method: str

@@ -147,7 +147,7 @@ def _check_parts_agree(model: Model) -> None:
     )
     if (
         model.scorer.score(examples.features[:1]).shares.shape != (1, classes)
-        or not np.array_equal(np.unique(examples.labels), np.arange(classes))
+        or set(examples.labels.tolist()) != set(range(classes))
         or not all(_is_column(column, rows, kind) for column, kind in columns)
         or examples.features.shape != (rows, model.width)
         or examples.features.dtype not in (np.float32, np.float64)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from openset.base.atomic import beside
+from openset.base.atomic import beside, clear_partials
 from openset.base.errors import OpensetError, cause_of, warn
 from openset.model.model import Judged
 from openset.model.verdict import Verdict
@@ -63,6 +63,7 @@ def journal_for(
         with closing(sqlite3.connect(path, timeout=0)) as database:
             database.executescript(_SCHEMA)
             _begin(database, output, identity, resume=resume)
+            clear_partials(output)
             try:
                 yield Journal(database, paths)
             except BaseException:

@@ -39,7 +39,8 @@ class Gatherer:
         self._cells = array("d")
         self._errors: dict[str, str] = {}
         self._kept: list[tuple[float, int, Judged]] = []
-        self._drawn = np.random.default_rng(0).permutation(len(paths))[:_DRAWN].copy()
+        count = len(paths) if len(paths) <= _STRANGEST + _DRAWN else _DRAWN
+        self._drawn = np.random.default_rng(0).choice(len(paths), count, replace=False)
         self._always = set(self._drawn.tolist())
 
     def see(self, judged: Judged) -> None:

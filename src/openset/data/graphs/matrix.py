@@ -26,7 +26,7 @@ _OWN_LEVELS = 6  # where functions have names, 6 x 6 clusters are left for the p
 class GraphPreprocessing(BaseModel):
     """Stored in the model, so that every later graph is treated as the training graphs were."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     functions: Functions
 

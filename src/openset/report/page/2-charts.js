@@ -1,6 +1,7 @@
-const PLOT = { left: 48, right: 548, top: 10, bottom: 262 };
+const PLOT = { left: 56, right: 540, top: 10, bottom: 262 };
 const BINS = 48;
-const hue = (label) => `oklch(62% 0.13 ${100 + ((label * 360 * 0.618 + 150) % 250)})`; // no red
+const COLOURS = "3572d4 2f9e57 9a5bd0 d3ac19 1fb6c9 7b8494 e58ad0 97c93d 3b4a9e 8a6d4b".split(" "); // no red
+const hue = (label) => `#${COLOURS[label % COLOURS.length]}`;
 
 function ticks(low, high, least = 0) {
   const power = 10 ** Math.floor(Math.log10((high - low) / 6));
@@ -67,7 +68,7 @@ $("map").onpointermove = ({ target, clientX, clientY }) => {
   $("peek").style.top = `${Math.min(clientY + 12, innerHeight - 240)}px`;
 };
 $("legend").append(
-  ...[["unknown", "var(--unknown)"], ...classes.slice(0, 12).map((name, label) => [name, hue(label)])].map(
+  ...[["unknown", "var(--unknown)"], ...classes.slice(0, COLOURS.length).map((name, label) => [name, hue(label)])].map(
     ([name, colour]) => html("span", {}, html("i", { style: `background: ${colour}` }), name)),
-  classes.length > 12 ? `and ${count(classes.length - 12)} more` : "");
+  classes.length > COLOURS.length ? `and ${count(classes.length - COLOURS.length)} more` : "");
 redraws.push(histogram, map);
