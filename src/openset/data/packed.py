@@ -5,7 +5,6 @@ import math
 import pickletools
 import re
 import zipfile
-import zlib
 from collections.abc import Callable, Sequence
 from itertools import dropwhile, takewhile
 from pathlib import Path
@@ -70,7 +69,7 @@ def read_packed(files: list[Path], part: Part) -> tuple[list[str], list[str]]:
             images, labels, prefix = reader(file, part)
             classes += [file.stem] * len(images) if labels is None else _names(labels, len(images))
             images = _upright(images)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except Exception as error:  # zip, gzip and NumPy raise anything on damaged bytes
             raise OpensetError(
                 f"cannot read {file}: {cause_of(error)}; copy or save it again"
             ) from error

@@ -25,6 +25,7 @@ from openset.scoring.table import SCORERS
 
 FORMAT_VERSION = 1
 
+_TRIALS = 7  # examples that are scored on loading
 _MANIFEST = "manifest.json"
 _ARRAYS = "arrays.safetensors"
 _NAMES = "examples.json"
@@ -139,27 +140,23 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
 
 
 def _check_parts_agree(model: Model) -> None:
-    examples, calibration = model.examples, model.calibration
-    classes, rows = len(model.description.classes), len(model.example_names)
-    scores, columns = (
-        len(calibration.scores),
-        zip([*vars(examples).values()][1:], "iibi", strict=True),
-    )
-    if (
-        model.scorer.score(examples.features[:1]).shares.shape != (1, classes)
-        or set(examples.labels.tolist()) != set(range(classes))
-        or not all(_is_column(column, rows, kind) for column, kind in columns)
-        or examples.features.shape != (rows, model.width)
-        or examples.features.dtype not in (np.float32, np.float64)
-        or len(model.thumbnails) not in (0, rows)
-        or not _is_column(calibration.scores, scores, "f")
-        or not all(
-            _is_column(each, scores, "i") for each in (calibration.labels, calibration.groups)
-        )
-        or not 0 <= calibration.labels.min() <= calibration.labels.max() < classes
-        or len({(type(name), name) for name in model.description.classes}) != classes
-        or len({isinstance(name, str) for name in model.description.classes}) != 1
-    ):
+    examples, calibration, names = model.examples, model.calibration, model.description.classes
+    classes, rows, scores = len(names), len(model.example_names), len(calibration.scores)
+    novelty, shares, _ = model.scorer.score(examples.features[np.arange(_TRIALS) * rows // _TRIALS])
+    sound = [
+        (novelty.shape, shares.shape) == ((_TRIALS,), (_TRIALS, classes)),
+        len(set(names)) == classes and len({isinstance(name, str) for name in names}) == 1,
+        examples.features.shape == (rows, model.width),
+        examples.features.dtype in (np.float32, np.float64),
+        set(examples.labels.tolist()) == set(range(classes)),
+        len(model.thumbnails) in (0, rows),
+        0 <= calibration.labels.min() <= calibration.labels.max() < classes,
+        _is_column(examples.held_out, rows, "b"),
+        *(_is_column(c, rows, "i") for c in (examples.labels, examples.groups, examples.digests)),
+        _is_column(calibration.scores, scores, "f"),
+        *(_is_column(c, scores, "i") for c in (calibration.labels, calibration.groups)),
+    ]
+    if not all(sound):
         raise ValueError("its parts do not agree")
 
 

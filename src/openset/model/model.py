@@ -134,10 +134,17 @@ class Model:
 
     def _verdicts(self, batch: list[Encoded], rate: float) -> Iterator[Judged]:
         """Of the readable ones."""
-        features = self.prepared(np.stack([e.features for e in batch if e.features is not None]))
+        features = np.stack([e.features for e in batch if e.features is not None])
+        if features.shape[1:] != (self.width,):
+            raise OpensetError("the model's network does not suit its scorer; fit the model again")
+        features = self.prepared(features)
         digests = [short_digest(e.digest) for e in batch if e.features is not None]
         patches = [each.patches for each in batch if each.patches is not None]
         novelty, shares, maps = self.scorer.score(np.stack(patches) if patches else features)
+        if not (np.isfinite(novelty).all() and np.isfinite(shares).all()):
+            raise OpensetError(
+                "the scores are not finite; check the inputs, or fit the model again"
+            )
         p_values, threshold = self.calibration.p_values(novelty), self.calibration.threshold(rate)
         distances, closest = self.search.nearest(features)
         copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(features, axis=1)

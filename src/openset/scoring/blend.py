@@ -22,6 +22,7 @@ from openset.scoring.spacing import Spacing
 
 _FOLDS = 3
 _PLENTY = 3000  # with more rows, one fold is enough to standardise on
+_MOST_LOGITS = 2**25  # rows x classes, in fitting the head
 _MOST_ROWS = 10_000  # neighbours, whose cost grows with the square
 # With few samples each deviation leans on a usual one, which counts for this many samples: one
 # for the logit, and a fifth of the mean for each distance.
@@ -37,8 +38,9 @@ class Cues:
 
     @classmethod
     def fit(cls, known: Known, rng: np.random.Generator) -> Self:
-        head = Head.fit(known)
-        cap = np.quantile(head.logits(known.features).max(axis=1), 0.95)
+        taught = _thinned(known, rng, _MOST_LOGITS // known.classes)
+        head = Head.fit(taught)
+        cap = np.quantile(head.logits(taught.features).max(axis=1), 0.95)
         mahalanobis = Mahalanobis.fit(known, Settings(), rng)
         return cls(head, np.array(cap), mahalanobis, Spacing.fit(_thinned(known, rng)))
 
@@ -72,6 +74,5 @@ class Blend(Scorer):
         return Scores(novelty, softmax(self.cues.head.logits(features)))
 
 
-def _thinned(known: Known, rng: np.random.Generator) -> Known:
-    many = len(known.labels) > _MOST_ROWS
-    return known[some_rows(known.labels, rng, _MOST_ROWS)] if many else known
+def _thinned(known: Known, rng: np.random.Generator, most: int = _MOST_ROWS) -> Known:
+    return known[some_rows(known.labels, rng, most)] if len(known.labels) > most else known

@@ -40,6 +40,10 @@ class Points:
     rows: Floats
     labels: Ints
 
+    def __post_init__(self) -> None:
+        if self.labels.shape != self.rows.shape[:1] or (np.diff(self.labels, prepend=0) < 0).any():
+            raise ValueError("its points and their labels do not agree")
+
     @classmethod
     def of(cls, rows: Floats, labels: Ints) -> Self:
         order = np.argsort(labels, kind="stable")

@@ -62,6 +62,12 @@ class IsolationForest(Scorer):
         )
 
     def score(self, features: Floats) -> Scores:
+        count = len(self.children)
+        sizes = {len(each) for each in (self.columns, self.thresholds, self.depths)}
+        if sizes != {count} or np.abs(self.children).max() >= count:
+            raise ValueError("its trees are broken")
+        if np.abs(self.columns).max() >= features.shape[1]:
+            raise ValueError("its trees are for other features")
         nodes = np.tile(self.roots, (len(features), 1))
         for _ in range(_DEPTH):
             values = np.take_along_axis(features, self.columns[nodes], axis=1)

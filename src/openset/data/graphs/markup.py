@@ -20,7 +20,9 @@ def read_xml(content: bytes) -> Graph:
         raise fault_on(
             error.lineno, "truncated XML" if error.code in _CUT_SHORT else cause
         ) from error
-    except LookupError as error:
+    except UnreadableError:
+        raise
+    except (LookupError, ValueError) as error:  # an encoding that expat does not know
         raise fault_on(1, str(error), "save it as UTF-8") from error
     return reader.builder.graph()
 

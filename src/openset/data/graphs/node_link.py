@@ -5,12 +5,18 @@ import json
 from openset.base.errors import UnreadableError
 from openset.data.graphs.graph import Builder, Graph, fault_on
 
+_MOST_DIGITS = 100
 _FORM = 'give {"nodes": [{"id": ...}], "edges": [{"source": ..., "target": ...}]}'
+
+
+def _whole(digits: str) -> int | str:
+    """Python refuses to convert thousands of digits."""
+    return int(digits) if len(digits) < _MOST_DIGITS else digits
 
 
 def read_node_link(content: bytes) -> Graph:
     try:
-        data = json.loads(content)
+        data = json.loads(content, parse_int=_whole)
     except json.JSONDecodeError as error:
         raise fault_on(error.lineno, f"bad JSON ({error.msg.removesuffix(' at')})") from error
     except RecursionError as error:
