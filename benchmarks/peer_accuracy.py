@@ -54,7 +54,7 @@ def ood_scores(train, labels, test):
 
 def means_on(folder, kind):
     areas = defaultdict(list)
-    for known, train, labels, test, unknown in tasks_of(folder, kind):
+    for known, train, labels, test, unknown in tasks_of(folder, kind, "float32"):
         own = np.isin(labels, known)
         scores = dict(pyod_scores(train[own], test))
         if len(known) > 1:

@@ -14,17 +14,20 @@ KINDS = ("one-class", "open-set")
 
 
 @cache
-def features_of(paths):
-    encoder = frozen_encoder(paths, Recipe(), plan_of(Recipe(), 1).settings)
+def features_of(paths, precision):
+    recipe = Recipe(settings={"precision": precision})
+    encoder = frozen_encoder(paths, recipe, plan_of(recipe, 1).settings)
     return np.stack(
         [each.features for each in encoder.encode(paths, Runtime.of("cpu", cache=True))]
     )
 
 
-def tasks_of(folder, kind):
+def tasks_of(folder, kind, precision="auto"):
     """The known classes; all training features and labels; test features and which are unknown."""
     (protocol,) = read_protocols(folder, kind, Choice(), [0])
-    train, test = (features_of(tuple(part.paths)) for part in (protocol.train, protocol.test))
+    train, test = (
+        features_of(tuple(part.paths), precision) for part in (protocol.train, protocol.test)
+    )
     for known in protocol.tasks:
         unknown = np.isin(protocol.test.labels, known, invert=True)
         yield known, train, np.array(protocol.train.labels), test, unknown

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from openset import OpenSetClassifier
 from openset.methods import preparing
 from openset.model.file import load_model
+from openset.scoring import support
 from openset.scoring.kernel import some_rows
 from openset.scoring.search import Search
 
@@ -55,3 +56,14 @@ def test_fit_says_what_it_left_out(flags, openset, photos, tiny, tmp_path, monke
     assert f"not the other {60 - len(model.thumbnails)}" in out
     classes = [model.description.classes[label] for label in model.examples.labels]
     assert [name.split("/")[-2] for name in model.example_names] == classes
+
+
+def test_many_classes_keep_their_points_beyond_the_centres(monkeypatch):
+    monkeypatch.setattr(support, "MOST_ROWS", 16)
+    rng = np.random.default_rng(0)
+    scorer, fresh = support.Support.fit(blobs(rng, 8, 50), None, rng), blobs(rng, 8, 20)
+    assert np.bincount(scorer.points.labels).tolist() == [32] * 8
+    assert np.bincount(scorer.points.labels[scorer.centres]).tolist() == [2] * 8
+    novelty, shares, _ = scorer.score(fresh.features)
+    np.testing.assert_array_equal(shares.argmax(axis=1), fresh.labels)
+    assert scorer.score(-fresh.features).novelty.min() > novelty.max()

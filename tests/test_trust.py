@@ -44,7 +44,7 @@ def predict_with(openset, model_file, photos, tmp_path, monkeypatch):
 
     def predict(members):
         write_archive(Path("m"), read_archive(model_file) | members)
-        return openset("predict", "m", photos / "test/red/00.png")
+        return openset("predict", "m", photos / "test/red/00.png", "-o", "v.csv")
 
     return predict
 

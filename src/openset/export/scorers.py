@@ -72,7 +72,7 @@ def _logits(g: Sketch, head: Head, x: str) -> str:
 
 
 def _ratio(g: Sketch, scorer: spacing.Spacing, squared: str) -> str:
-    distances, rows, _ = _nearest(g, scorer.points, squared, spacing.NEIGHBOURS)
+    distances, rows, _ = _nearest(g, scorer.points, squared, spacing.SPACED_BY)
     return g.Div(_mean(g, distances), _mean(g, g.Gather(scorer.spacing, rows)))
 
 
@@ -114,7 +114,8 @@ def _blend(g: Sketch, scorer: Blend, x: str) -> Answer:
 def _support(g: Sketch, scorer: support.Support, x: str) -> Answer:
     points, classes = scorer.points, len(scorer.own_bandwidths)
     squared = _squared(g, points, x)
-    joint = g.MatMul(g.Exp(g.Div(squared, -scorer.joint_bandwidth)), scorer.joint)
+    of_centres = g.Gather(squared, scorer.centres)
+    joint = g.MatMul(g.Exp(g.Div(of_centres, -scorer.joint_bandwidth)), scorer.joint)
     parts = g.Mul(g.Exp(g.Div(squared, -scorer.own_bandwidths[points.labels])), scorer.own)
     own = g.ScatterElements(np.zeros(classes), points.labels, parts, reduction="add")
     whitened = _whitened(g, scorer.whitening, x)

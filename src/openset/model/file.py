@@ -125,7 +125,6 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
     arrays = unpack_arrays(members[_ARRAYS])
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("it holds numbers that are not finite")
-    arrays.setdefault("examples.digests", np.zeros(len(arrays["examples.labels"]), np.int64))
     model = Model(
         manifest.model,
         encoder,

@@ -51,20 +51,22 @@ class Points:
 
     def nearest(self, queries: Floats, k: int = 1) -> Nearest:
         """The ``k`` nearest points of each query, or all of them if there are fewer."""
-        k = min(k, len(self.rows))
-        starts = np.flatnonzero(np.diff(self.labels, prepend=-1))
-        parts = []
-        for block, squared in self.squared_distances(queries):
-            rows = np.argpartition(squared, k - 1, axis=1)[:, :k]
-            # The fast form cancels badly near zero, so the chosen few are measured again.
-            chosen = queries[block].astype(np.float64)
-            exact = np.stack([np.linalg.norm(chosen - self.rows[r], axis=1) for r in rows.T], 1)
-            order = np.lexsort((rows, exact))
-            exact, rows = np.take_along_axis(exact, order, 1), np.take_along_axis(rows, order, 1)
-            by_class = np.sqrt(np.minimum.reduceat(squared, starts, axis=1))
-            by_class[np.arange(len(rows)), self.labels[rows[:, 0]]] = exact[:, 0]
-            parts.append((exact, rows, by_class))
+        parts = [self.among(queries[b], each, k) for b, each in self.squared_distances(queries)]
         return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def among(self, queries: Floats, squared: Floats, k: int) -> Nearest:
+        """The same, for queries whose ``squared_distances`` are at hand."""
+        k = min(k, len(self.rows))
+        rows = np.argpartition(squared, k - 1, axis=1)[:, :k]
+        # The fast form cancels badly near zero, so the chosen few are measured again.
+        chosen = queries.astype(np.float64)
+        exact = np.stack([np.linalg.norm(chosen - self.rows[r], axis=1) for r in rows.T], 1)
+        order = np.lexsort((rows, exact))
+        exact, rows = np.take_along_axis(exact, order, 1), np.take_along_axis(rows, order, 1)
+        starts = np.flatnonzero(np.diff(self.labels, prepend=-1))
+        by_class = np.sqrt(np.minimum.reduceat(squared, starts, axis=1))
+        by_class[np.arange(len(rows)), self.labels[rows[:, 0]]] = exact[:, 0]
+        return Nearest(exact, rows, by_class)
 
     def squared_distances(self, queries: Floats) -> Iterator[tuple[slice, Floats]]:
         """From each query to every point, a bounded block of queries at a time."""

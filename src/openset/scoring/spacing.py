@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from openset.base.arrays import Floats
-from openset.scoring.geometry import Points
+from openset.scoring.geometry import Nearest, Points
 from openset.scoring.scorer import Known
 
-NEIGHBOURS = 5
+SPACED_BY = 5  # neighbours
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Spacing:
     def fit(cls, known: Known) -> Self:
         known = known[np.argsort(known.labels, kind="stable")]
         points = Points(known.features, known.labels)
-        k = min(NEIGHBOURS, len(known.labels) - np.bincount(known.groups).max())
+        k = min(SPACED_BY, len(known.labels) - np.bincount(known.groups).max())
         spacing = np.ones(len(known.labels))
         if k:
             for block, squared in points.squared_distances(known.features):
@@ -32,6 +32,8 @@ class Spacing:
         return cls(points, np.maximum(spacing, 1e-6 * spacing.max() or 1.0))
 
     def ratio(self, features: Floats) -> Floats:
-        nearest = self.points.nearest(features, NEIGHBOURS)
+        return self.ratio_of(self.points.nearest(features, SPACED_BY))
+
+    def ratio_of(self, nearest: Nearest) -> Floats:
         ratio: Floats = nearest.distances.mean(axis=1) / self.spacing[nearest.rows].mean(axis=1)
         return ratio

@@ -22,15 +22,16 @@ from typing import Self
 
 import numpy as np
 
-from openset.base.arrays import Floats
+from openset.base.arrays import Floats, Ints
 from openset.scoring.coreset import squared_lengths
 from openset.scoring.geometry import Points, unit_length
 from openset.scoring.head import softmax
-from openset.scoring.kernel import log_kernel, some_rows
+from openset.scoring.kernel import MOST_ROWS, log_kernel, some_rows
 from openset.scoring.mahalanobis import Whitening
 from openset.scoring.scorer import Known, Scorer, Scores, Settings
-from openset.scoring.spacing import Spacing
+from openset.scoring.spacing import SPACED_BY, Spacing
 
+_POINTS_A_CLASS, _MOST_POINTS = 32, 32_000
 _RIDGE = 0.05
 _OWN_BANDWIDTH = 0.7
 _SHRINKAGE = 0.9
@@ -44,7 +45,8 @@ _NO_SPREAD = 1e-12  # h where all samples are one point, so that they support no
 @dataclass(frozen=True)
 class Support(Scorer):
     spacing: Spacing
-    joint: Floats  # (points, classes)
+    centres: Ints  # the points that the joint regression rests on
+    joint: Floats  # (centres, classes)
     joint_bandwidth: Floats
     own: Floats  # (points,)
     own_bandwidths: Floats  # (classes,)
@@ -53,8 +55,12 @@ class Support(Scorer):
 
     @classmethod
     def fit(cls, known: Known, settings: Settings, rng: np.random.Generator) -> Self:
-        some, counts = known[some_rows(known.labels, rng)], np.bincount(known.labels)
+        most = max(MOST_ROWS, min(_POINTS_A_CLASS * known.classes, _MOST_POINTS))
+        some, counts = known[some_rows(known.labels, rng, most)], np.bincount(known.labels)
         points, centroids = (spacing := Spacing.fit(some)).points, known.centroids()
+        chosen = np.arange(len(points.labels))
+        if len(chosen) > MOST_ROWS:
+            chosen = some_rows(points.labels, rng, MOST_ROWS)
         residuals = known.features - centroids[known.labels]
         squares = 2 * np.bincount(known.labels, squared_lengths(residuals))
         between = 2 * counts @ ((centroids - counts @ centroids / counts.sum()) ** 2).sum(axis=1)
@@ -69,7 +75,8 @@ class Support(Scorer):
             own.append(_regression(centres, known[known.labels == label], bandwidth)[:, 0])
         return cls(
             spacing,
-            _regression(points, known, whole),
+            chosen,
+            _regression(Points(points.rows[chosen], points.labels[chosen]), known, whole),
             np.array(whole),
             np.concatenate(own),
             bandwidths,
@@ -80,13 +87,17 @@ class Support(Scorer):
     def score(self, features: Floats) -> Scores:
         joint, own = (np.empty((len(features), len(self.own_bandwidths))) for _ in range(2))
         starts = np.flatnonzero(np.diff(self.points.labels, prepend=-1))
+        ratios = np.empty(len(features))
         for block, squared in self.points.squared_distances(features):
-            joint[block] = np.exp(-squared / self.joint_bandwidth) @ self.joint
+            ratios[block] = self.spacing.ratio_of(
+                self.points.among(features[block], squared, SPACED_BY)
+            )
+            joint[block] = np.exp(-squared[:, self.centres] / self.joint_bandwidth) @ self.joint
             parts = np.exp(-squared / self.own_bandwidths[self.points.labels]) * self.own
             own[block] = np.add.reduceat(parts, starts, axis=1)
         nearest = self.whitened_points.nearest(self._whitened(features), NEIGHBOURS)
         nearness = (nearest.distances**2).mean(axis=1)
-        terms = [1 - joint.max(axis=1), 1 - own.max(axis=1), nearness, self.spacing.ratio(features)]
+        terms = [1 - joint.max(axis=1), 1 - own.max(axis=1), nearness, ratios]
         # Far from everything the outputs are all zero, and the nearest class is still the best.
         joint[np.arange(len(joint)), self.points.labels[nearest.rows[:, 0]]] += NUDGE
         return Scores(np.column_stack(terms) @ WEIGHTS, softmax(_SHARPNESS * joint))
