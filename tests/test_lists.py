@@ -64,6 +64,7 @@ def test_an_ambiguous_list_names_the_cause(table, content, cause):
 
 def test_a_table_of_calls_is_a_graph_and_no_list(table):
     assert find_inputs([table("caller,callee\na,b\n")], "graphs").paths == ["set/list.csv"]
+    assert find_inputs([table("a note"), "set/é/b.png"], "images").paths[0] == "set/list.csv"
     assert find_inputs([table("path\nx.gml\n")], "graphs").paths == ["set/x.gml"]
 
 

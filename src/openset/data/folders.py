@@ -23,7 +23,7 @@ def find_inputs(arguments: Sequence[str], kind: Kind | None = None) -> Found:
         raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
     found = Found()
     for argument in arguments:
-        own = _inputs_in(argument, kind)
+        own = _inputs_in(argument, kind, alone=len(arguments) == 1)
         found.paths += own.paths
         found.skipped += own.skipped
     if not found.paths:
@@ -87,9 +87,7 @@ def find_as(label: str, arguments: Sequence[str], kind: Kind | None) -> Found:
     """Single files, and all that ``find_classes`` takes, as one class."""
     found = Found(groups=(groups := []))
     for argument in arguments:
-        if Path(argument).is_file() and not is_video(argument) and kind == "graphs":
-            own = _inputs_in(argument, kind)
-        elif Path(argument).is_file() and not _holds_many(argument):
+        if Path(argument).is_file() and not _holds_many(argument):
             own = Found([argument])
         else:
             own = find_classes(argument, pooled=True, kind=kind)
@@ -100,7 +98,8 @@ def find_as(label: str, arguments: Sequence[str], kind: Kind | None) -> Found:
 
 
 def _holds_many(file: str) -> bool:
-    return _may_be_list(file) or is_video(file) or bool(packed_files(Path(file), "train"))
+    listing = _may_be_list(file) and sheets.is_list(file)
+    return listing or is_video(file) or bool(packed_files(Path(file), "train"))
 
 
 def _is_folder(place: str) -> bool:
@@ -111,9 +110,10 @@ def _may_be_list(place: str) -> bool:
     return suffix_of(place) in sheets.SUFFIXES and (is_remote(place) or Path(place).is_file())
 
 
-def _inputs_in(argument: str, kind: Kind | None) -> Found:
+def _inputs_in(argument: str, kind: Kind | None, *, alone: bool) -> Found:
+    """A shell's ``*`` may bring a text file along, which then spoils only its own row."""
     if _may_be_list(argument):
-        if kind == "graphs" and not sheets.is_list(argument):
+        if (kind == "graphs" or not alone) and not sheets.is_list(argument):
             return Found([argument])
         return Found(list(listed_paths(argument)))
     own = scan(argument, kind)[0] if _is_folder(argument) else Found([argument])

@@ -26,6 +26,7 @@ def connected(address: str, device: str) -> Iterator["Pool"]:
     if not (find_spec("ray") and find_spec("pyarrow") and find_spec("pandas")):
         raise lacking("--ray", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its notes are not for our users
     if address == "local":
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # so, on loopback
     else:
