@@ -5,12 +5,15 @@ rates.py MODEL FOLDER    a model of the default backbone, and photos
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import onnxruntime
 from PIL import Image
 
+from openset.base.sketch import Sketch
 from openset.data.folders import find_inputs
 from openset.encoding.encoder import Runtime
 from openset.encoding.runners import OnnxRunner, TorchRunner
@@ -26,6 +29,20 @@ def rate(work, count):
         work()
         rounds += 1
     return rounds * count / (time.perf_counter() - start)
+
+
+def products():
+    """One core's rate on the network's largest matrix product."""
+    tokens, weights = np.ones((257, 384), np.float32), np.ones((384, 1536), np.float32)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    for name, ours in (("float32", None), ("int8", {"domain": "com.microsoft"})):
+        g = Sketch()
+        whole = "x", weights.astype(np.int8), weights[0]
+        g.call(g.DynamicQuantizeMatMul(*whole, **ours) if ours else g.MatMul("x", weights), "y")
+        graph = g.model({"x": (np.float32, None)}, {"y": (np.float32, None)}).SerializeToString()
+        run = partial(onnxruntime.InferenceSession(graph, options).run, None, {"x": tokens})
+        print(f"{name}: {rate(run, 2 * len(tokens) * weights.size / 1e9):.0f} billion a second")
 
 
 def predicted(paths):
@@ -46,6 +63,7 @@ def enlarged(paths, folder, grain):
 if len(sys.argv) != 3:
     sys.exit(__doc__)
 model, runtime = load_model(Path(sys.argv[1])), Runtime.of("auto", cache=False)
+products()
 photos, trunk = find_inputs([sys.argv[2]]).paths[:64], model.encoder.trunk
 small = predicted(photos)
 print(f"predict on {runtime.device}: {small:,.1f} images a second")

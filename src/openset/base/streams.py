@@ -1,6 +1,7 @@
 """Streaming over threads, in order and with bounded memory."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,14 +23,15 @@ def usable_cores() -> int:
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """For SciPy's optimisers: its BLAS threads and NumPy's would spin against each other."""
-    limited: AbstractContextManager[object] = _pools().limit(limits=1, user_api="blas")
+    """For many small steps, where threads would spin against SciPy's, or a busy machine."""
+    pools = _pools("scipy.linalg" in sys.modules)
+    limited: AbstractContextManager[object] = pools.limit(limits=1, user_api="blas")
     return limited
 
 
 @cache
-def _pools() -> Any:
-    import scipy.linalg  # noqa: F401 - only a pool that is loaded can be found
+def _pools(with_scipy: bool) -> Any:
+    """Only a pool that is loaded can be found, so SciPy's arrival calls for another search."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -17,7 +17,7 @@ from openset.model.file import check_model_path, load_model, save_model
 def add(
     model_file: options.ModelFile,
     data: Annotated[
-        list[str], Argument(metavar="DATA...", help="As for fit; with --label, single files too.")
+        list[str], Argument(metavar="DATA", help="As for fit; with --label, single files too.")
     ],
     label: Annotated[
         str | None, Option(metavar="NAME", help="One class for all of it, new or known.")

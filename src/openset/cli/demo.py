@@ -15,7 +15,7 @@ from openset.data.digits import write_digits
 
 def demo(
     folder: Annotated[
-        Path, Argument(metavar="[FOLDER]", help="Where the images, model and report go.")
+        Path, Argument(metavar="FOLDER", help="Where the images, model and report go.")
     ] = Path("openset-demo"),
     backbone: options.Backbone = None,
     size: options.Size = None,

@@ -29,7 +29,7 @@ from openset.report.heatmaps import Heatmaps
 def predict(
     model_file: options.ModelFile,
     inputs: Annotated[
-        list[str], Argument(metavar="INPUT...", help="Images or graphs, folders, or lists of them.")
+        list[str], Argument(metavar="INPUT", help="Images or graphs, folders, or lists of them.")
     ],
     output: Annotated[
         Path | None,

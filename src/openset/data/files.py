@@ -49,7 +49,7 @@ def _fetched(name: str) -> Held:
 
 
 def is_remote(source: object) -> bool:
-    return type(source) is str and remote.is_location(source)
+    return isinstance(source, str) and not isinstance(source, Held) and remote.is_location(source)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Fitting a scorer, and calibrating it on known samples that it did not see."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from openset.base import progress
 from openset.base.arrays import Ints, Mask
 from openset.base.errors import OpensetError
+from openset.base.streams import one_blas_thread
 from openset.methods.clusters import choose_count, cluster
 from openset.methods.plan import Plan
 from openset.model.description import CalibrationKind
@@ -17,6 +19,7 @@ from openset.scoring.scorer import Known, Scorer, Scores
 
 _MOST_CROSS_FITTED = 8000  # past this, the samples that a held-out split spends are not missed
 _MOST_CROSS_FITTED_BYTES = 2**25  # of patches, for which each fold takes seconds
+_MOST_ON_ONE_THREAD = 2**20  # numbers
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,9 @@ def fit_calibrated(known: Known, plan: Plan, unseen: Mask | None) -> Calibrated:
         return plan.scorer.fit(part, plan.scorer_settings, rng), part.labels
 
     scores, labels = np.zeros(rows), known.labels.copy()
-    with progress.task("Calibrating", len(folds) + 1) as advance:
+    small = not heavy and known.features.size <= _MOST_ON_ONE_THREAD
+    threads = one_blas_thread() if small else nullcontext()
+    with threads, progress.task("Calibrating", len(folds) + 1) as advance:
         final, labels[~held_out] = fit(known[~held_out])
         scored = np.any(folds, axis=0)
         places = np.cumsum(scored) - 1
