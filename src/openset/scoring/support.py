@@ -58,7 +58,7 @@ class Support(Scorer):
         most = max(MOST_ROWS, min(_POINTS_A_CLASS * known.classes, _MOST_POINTS))
         some, counts = known[some_rows(known.labels, rng, most)], np.bincount(known.labels)
         points, centroids = (spacing := Spacing.fit(some)).points, known.centroids()
-        chosen = np.arange(len(points.labels))
+        chosen: Ints = np.arange(len(points.labels))
         if len(chosen) > MOST_ROWS:
             chosen = some_rows(points.labels, rng, MOST_ROWS)
         residuals = known.features - centroids[known.labels]
