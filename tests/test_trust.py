@@ -96,6 +96,13 @@ def test_members_are_never_written_out_and_thumbnails_cannot_multiply(predict_wi
     predict_with({"thumbnails.safetensors": pack_arrays(packed)}).refused("overlap")
 
 
+@pytest.mark.parametrize("name", ["spacing.spacing", "spacing.points.labels", "own", "centres"])
+def test_an_array_that_lacks_a_row_is_refused_on_loading(name, predict_with, model_file):
+    arrays = unpack_arrays(read_archive(model_file)["arrays.safetensors"])
+    arrays[f"scorer.{name}"] = arrays[f"scorer.{name}"][:-1]
+    predict_with({"arrays.safetensors": pack_arrays(arrays)}).refused("damaged")
+
+
 def test_pytorch_builds_no_more_than_the_file_holds():
     spec = SmallSpec(side=0, colours=10**6, dense=(10**6,), content=1, transformation=0)
     with pytest.raises(ValueError, match="too few"):

@@ -19,6 +19,10 @@ class Spacing:
     points: Points
     spacing: Floats  # of each point: the mean distance to its neighbours in other groups
 
+    def __post_init__(self) -> None:
+        if self.spacing.shape != self.points.labels.shape:
+            raise ValueError("its points and their spacing do not agree")
+
     @classmethod
     def fit(cls, known: Known) -> Self:
         known = known[np.argsort(known.labels, kind="stable")]
