@@ -57,10 +57,13 @@ class Preprocessing(BaseModel):
 
 def thumbnail_of(image: Image.Image) -> bytes:
     """A small JPEG of the whole frame, with none of the file's metadata."""
-    small = within(image, min(THUMBNAIL_SIZE, max(image.size)))
-    small.info = {}
-    buffer = io.BytesIO()
-    small.save(buffer, "JPEG", quality=70, optimize=True)
+    return jpeg_of(within(image, min(THUMBNAIL_SIZE, max(image.size))), quality=70)
+
+
+def jpeg_of(image: Image.Image, quality: int) -> bytes:
+    """``image`` loses its metadata."""
+    image.info, buffer = {}, io.BytesIO()
+    image.save(buffer, "JPEG", quality=quality, optimize=True)
     return buffer.getvalue()
 
 

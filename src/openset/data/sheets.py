@@ -3,11 +3,11 @@
 import csv
 import io
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import BinaryIO, NamedTuple
 
 from openset.base.errors import OpensetError, cause_of, lacking
 from openset.data.files import open_file
+from openset.data.formats import suffix_of
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 
@@ -42,7 +42,7 @@ def is_list(table: str) -> bool:
 
 def read_sheet(table: str) -> Iterator[Entry]:
     """Rows that are wholly empty are passed over."""
-    parquet = PurePath(table).suffix.lower() == ".parquet"
+    parquet = suffix_of(table) == ".parquet"
     try:
         with open_file(table) as file:
             for line, cells in (_parquet_rows if parquet else _text_rows)(file):

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from openset.base.arrays import Array, Ints, Pixels
 from openset.base.errors import OpensetError, cause_of, lacking, warn
 from openset.base.rows import stacked
 from openset.data.files import is_remote
+from openset.data.formats import suffix_of
 from openset.data.limits import check_size
 from openset.data.packed import numbered
 
@@ -38,7 +39,7 @@ class Frame(NamedTuple):
 
 
 def is_video(name: str) -> bool:
-    return PurePath(name).suffix.lower() in SUFFIXES
+    return suffix_of(name) in SUFFIXES
 
 
 def read_frames(source: str) -> Iterator[Frame]:

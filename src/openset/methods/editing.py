@@ -35,7 +35,8 @@ def check_editable(model: Model) -> None:
 def with_samples(model: Model, found: Found, runtime: Runtime) -> Fitted:
     check_editable(model)
     encoder = model.encoder_for(found.paths)
-    new_labels = [_class_named(model, name, new=True) for name in found.labels]
+    classes = {name: _class_named(model, name, new=True) for name in dict.fromkeys(found.labels)}
+    new_labels = [classes[name] for name in found.labels]
     check_class_names(sorted(set(new_labels)), model.description.false_alarm)
     thumbnails = bool(model.thumbnails)
     new = read_samples(encoder, found.paths, new_labels, found.groups, runtime, thumbnails)

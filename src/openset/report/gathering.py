@@ -40,8 +40,7 @@ class Gatherer:
         self._errors: dict[str, str] = {}
         self._kept: list[tuple[float, int, Judged]] = []
         count = len(paths) if len(paths) <= _STRANGEST + _DRAWN else _DRAWN
-        self._drawn = np.random.default_rng(0).choice(len(paths), count, replace=False)
-        self._always = set(self._drawn.tolist())
+        self._drawn = set(np.random.default_rng(0).choice(len(paths), count, False).tolist())
 
     def see(self, judged: Judged) -> None:
         verdict, place, self._seen = judged.verdict, self._seen, self._seen + 1
@@ -51,7 +50,7 @@ class Gatherer:
         self._cells.extend([place, verdict.novelty, self._numbers[verdict.closest_class]])
         self._cells.extend([verdict.p_value or 0, verdict.confidence or 0])
         if judged.features is not None:
-            worth = np.inf if place in self._always else verdict.novelty
+            worth = np.inf if place in self._drawn else verdict.novelty
             own = judged._replace(features=judged.features.copy())  # not a view of its batch
             keep = heapq.heappush if len(self._kept) < _MOST_KEPT else heapq.heappushpop
             keep(self._kept, (worth, place, own))
@@ -66,7 +65,7 @@ class Gatherer:
         mistakes = {} if truth is None else self._mistakes(truth, closest, confidence)
         rows = [row for some in mistakes.values() for row in some]
         rows += range(min(_STRANGEST, len(places)))
-        rows += np.flatnonzero(np.isin(places, self._drawn)).tolist()
+        rows += np.flatnonzero(np.isin(places, [*self._drawn])).tolist()
         details = self._details(places[rows].tolist(), runtime)
         return Gathered(
             [self._paths[place] for place in places],

@@ -1,6 +1,5 @@
 """The small pictures of a report, as base64 JPEGs."""
 
-import io
 from base64 import b64encode
 
 import numpy as np
@@ -11,7 +10,7 @@ from openset.base.errors import UnreadableError
 from openset.data.graphs.matrix import SIDE, GraphPreprocessing
 from openset.data.graphs.reading import read_graph
 from openset.data.images import read_image
-from openset.data.preprocessing import within
+from openset.data.preprocessing import jpeg_of, within
 from openset.model.model import Model
 from openset.report.heatmaps import hot_from, overlaid
 
@@ -48,6 +47,4 @@ def _matrix(row: Floats) -> Image.Image:
 
 
 def _text(image: Image.Image) -> str:
-    image.info, buffer = {}, io.BytesIO()
-    image.save(buffer, "JPEG", quality=75, optimize=True)
-    return b64encode(buffer.getvalue()).decode()
+    return b64encode(jpeg_of(image, quality=75)).decode()
