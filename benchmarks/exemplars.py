@@ -10,38 +10,31 @@ from itertools import product
 import faiss
 import numpy as np
 from sklearn.metrics import roc_auc_score
-from tasks import show
+from tasks import encoded, encoder_for, show
 
 from openset import OpenSetClassifier
-from openset.data.folders import find_classes
-from openset.encoding.encoder import Runtime
-from openset.methods.frozen import frozen_encoder
-from openset.methods.plan import plan_of
-from openset.methods.recipe import Recipe
-from openset.scoring.geometry import unit_length
-from openset.scoring.kernel import some_rows
+from openset.modalities.registry import FileSelector
+from openset.samples.folders import find_classes
+from openset.samples.splits import subsample
+from openset.scorers.geometry import unit_length
 
 if len(sys.argv) != 4:
     sys.exit(__doc__)
-train = find_classes(sys.argv[1], sys.argv[2].split(","))
-test, recipe = find_classes(sys.argv[1], part="test"), Recipe(size=int(sys.argv[3]))
-encoder = frozen_encoder(train.paths[:1], recipe, plan_of(recipe, 1).settings)
-rows, queries = (
-    unit_length(np.stack([e.features for e in encoder.encode(p, Runtime.of("cpu", cache=True))]))
-    for p in (train.paths, test.paths)
-)
-names, labels = np.unique(train.labels, return_inverse=True)
-known = np.isin(test.labels, names)
+train = find_classes(sys.argv[1], FileSelector(), sys.argv[2].split(","))
+test = find_classes(sys.argv[1], FileSelector(), part="test")
+encoder = encoder_for(train, size=int(sys.argv[3]))
+rows, queries = (unit_length(encoded(part, encoder).embeddings) for part in (train, test))
+names, labels, known = np.array(train.classes), train.labels, test.among(train.classes)
 
 
 def report(words, start, novelty, closest):
-    accuracy = np.mean((names[closest] == test.labels)[known])
+    accuracy = np.mean((names[closest] == test.label_names)[known])
     show(words, roc_auc_score(~known, novelty), accuracy, f"{time.perf_counter() - start:.0f} s")
 
 
 show("", "AUROC", "Accuracy", "Fit and score")
 for scorer, count in product(("support", "knn"), (len(rows), len(rows) // 10)):
-    start, some = time.perf_counter(), some_rows(labels, np.random.default_rng(0), count)
+    start, some = time.perf_counter(), subsample(labels, np.random.default_rng(0), count)
     estimator = OpenSetClassifier(scorer=scorer, settings={"normalize": True})
     verdicts = estimator.fit(rows[some], labels[some]).inspect(queries)
     answers = [v.novelty for v in verdicts], [v.closest_class for v in verdicts]

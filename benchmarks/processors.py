@@ -7,33 +7,32 @@ differently from ONNX Runtime as another processor would.
 """
 
 import argparse
-from dataclasses import replace
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
-from tasks import show
+from tasks import encoder_for, show
 
 from openset.cli.options import names_in, settings_in
-from openset.data.folders import find_classes
-from openset.encoding.encoder import Runtime
-from openset.encoding.runners import OnnxRunner, TorchRunner
-from openset.methods.fitting import fit_model
-from openset.methods.frozen import frozen_encoder
-from openset.methods.plan import plan_of
-from openset.methods.recipe import Recipe
+from openset.encoders.runners import OnnxRunner, TorchRunner
+from openset.executors.executor import LocalExecutor
+from openset.modalities.registry import FileSelector
+from openset.model.config import Config
+from openset.samples.folders import find_classes
+from openset.samples.table import Samples
+from openset.workflows.fit import fit
+from openset.workflows.predict import verdicts
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("data")
 parser.add_argument("--classes")
 parser.add_argument("--set", action="append")
 arguments = parser.parse_args()
-train = find_classes(f"{arguments.data}/train", names_in(arguments.classes))
-test = find_classes(f"{arguments.data}/test")
-unknown = np.isin(test.labels, train.labels, invert=True)
-recipe = Recipe(settings=settings_in(arguments.set))
-encoder = frozen_encoder(train.paths, recipe, plan_of(recipe, 1).settings)
-read, device = encoder.preprocessing, Runtime.of("auto", cache=False).device
-images = [np.stack([read.pixels(read.read(p)) for p in part.paths]) for part in (train, test)]
+train = find_classes(f"{arguments.data}/train", FileSelector(), names_in(arguments.classes))
+test = find_classes(f"{arguments.data}/test", FileSelector())
+unknown = ~test.among(train.classes)
+encoder = encoder_for(train, settings=settings_in(arguments.set))
+read, device = encoder.modality, LocalExecutor.on("auto", cache=False).device
+images = [np.stack([read.row(read.load(p)) for p in part.sources]) for part in (train, test)]
 runners = {"ONNX Runtime": OnnxRunner(encoder.trunk), device: TorchRunner(encoder.trunk, device)}
 features = {
     name: [np.vstack([*map(runner.run, np.array_split(x, len(x) // 16))]) for x in images]
@@ -44,12 +43,12 @@ gaps = np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(ours, axis=1)
 print(f"features differ by {np.median(gaps):.2%} of their length, and at most {gaps.max():.2%}")
 show("Fitted", "Used", "AUROC", "False alarms", "Mean shift", "Jitter", "Verdicts changed")
 for fitter, (known, own) in features.items():
-    ready = replace(recipe, settings={"normalize": True})
-    model = fit_model(known, train.labels, ready, Runtime()).model
+    ready = Config(settings={"normalize": True})
+    model = fit(Samples.of(known, train.label_names), ready, LocalExecutor())
     threshold, spread = model.calibration.threshold(0.05), model.calibration.scores.std()
-    usual = np.array([verdict.novelty for verdict in model.predict(own, Runtime())])
+    usual = np.array([verdict.novelty for verdict in verdicts(model, own, LocalExecutor())])
     for user, (_, rows) in features.items():
-        scores = np.array([verdict.novelty for verdict in model.predict(rows, Runtime())])
+        scores = np.array([verdict.novelty for verdict in verdicts(model, rows, LocalExecutor())])
         moved, flagged = (scores - usual)[~unknown] / spread, scores > threshold
         shares = flagged[~unknown].mean(), (flagged != (usual > threshold)).mean()
         alarms, changed = (f"{share:.1%}" for share in shares)

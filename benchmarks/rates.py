@@ -13,11 +13,13 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from openset.base.sketch import Sketch
-from openset.data.folders import find_inputs
-from openset.encoding.encoder import Runtime
-from openset.encoding.runners import OnnxRunner, TorchRunner
+from openset.base.graph_builder import GraphBuilder
+from openset.encoders.runners import OnnxRunner, TorchRunner
+from openset.executors.executor import LocalExecutor
+from openset.modalities.registry import FileSelector
 from openset.model.file import load_model
+from openset.samples.folders import find_inputs
+from openset.workflows.predict import verdicts
 
 LARGE, SECONDS = (6000, 4000), 5
 
@@ -37,7 +39,7 @@ def products():
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     for name, ours in (("float32", None), ("int8", {"domain": "com.microsoft"})):
-        g = Sketch()
+        g = GraphBuilder()
         whole = "x", weights.astype(np.int8), weights[0]
         g.call(g.DynamicQuantizeMatMul(*whole, **ours) if ours else g.MatMul("x", weights), "y")
         graph = g.model({"x": (np.float32, None)}, {"y": (np.float32, None)}).SerializeToString()
@@ -47,7 +49,7 @@ def products():
 
 def predicted(paths):
     paths = paths * (1 if runtime.device == "cpu" else 64)
-    return rate(lambda: list(model.predict(paths, runtime)), len(paths))
+    return rate(lambda: verdicts(model, paths, runtime), len(paths))
 
 
 def enlarged(paths, folder, grain):
@@ -62,9 +64,9 @@ def enlarged(paths, folder, grain):
 
 if len(sys.argv) != 3:
     sys.exit(__doc__)
-model, runtime = load_model(Path(sys.argv[1])), Runtime.of("auto", cache=False)
+model, runtime = load_model(Path(sys.argv[1])), LocalExecutor.on("auto", cache=False)
 products()
-photos, trunk = find_inputs([sys.argv[2]]).paths[:64], model.encoder.trunk
+photos, trunk = find_inputs([sys.argv[2]], FileSelector()).sources[:64], model.encoder.trunk
 small = predicted(photos)
 print(f"predict on {runtime.device}: {small:,.1f} images a second")
 runner = OnnxRunner(trunk) if runtime.device == "cpu" else TorchRunner(trunk, runtime.device)

@@ -7,18 +7,19 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from tasks import KINDS, show, tasks_of
 
-from openset.encoding.encoder import Runtime
-from openset.methods.fitting import fit_model
-from openset.methods.recipe import Recipe
-from openset.scoring.geometry import unit_length
+from openset.executors.executor import LocalExecutor
+from openset.model.config import Config
+from openset.samples.table import Samples
+from openset.scorers.geometry import unit_length
+from openset.workflows.fit import fit as fit_model
 
 WRONG = 0.05
 CASES = {"2": (2, 0), "5": (5, 0), "20": (20, 0), "all": (None, 0), "5% wrong": (None, WRONG)}
 
 
-def fit(features, labels, **recipe):
-    recipe = Recipe(settings={"normalize": True}, **recipe)
-    return fit_model(features, labels.tolist(), recipe, Runtime())
+def fit(features, labels, **config):
+    config = Config(settings={"normalize": True}, **config)
+    return fit_model(Samples.of(features, labels.tolist()), config, LocalExecutor())
 
 
 def run(task, examples, wrong, rng):
@@ -29,19 +30,19 @@ def run(task, examples, wrong, rng):
     extra = rng.permutation(others)[: round(wrong * len(rows))]
     given = np.concatenate([labels[rows], rng.choice(known, len(extra))])
     fitted = fit(train[np.concatenate([rows, extra])], given)
-    novelty = fitted.model.scorer.score(unit_length(test)).novelty
+    novelty = fitted.scorer.score(unit_length(test)).novelty
     found = sum(int(each.path[1:]) >= len(rows) for each in fitted.suspects)
     counts = found, len(extra), len(fitted.suspects) - found, len(rows)
-    calibration, rate = fitted.model.calibration, fitted.model.description.false_alarm
+    calibration, rate = fitted.calibration, fitted.config.false_alarm
     alarms = np.mean(novelty[~unknown] > calibration.threshold(rate))
     return roc_auc_score(unknown, novelty), alarms, calibration.expected_rate(rate), *counts
 
 
 def clusters_of(folder):
     _, train, labels, *_ = next(tasks_of(folder, KINDS[0]))
-    model = fit(train, labels, clusters="auto").model
-    named = model.scorer.score(unit_length(train)).shares.argmax(axis=1)
-    found = len(model.description.classes)
+    model = fit(train, labels, clusters="auto")
+    named = model.scorer.score(unit_length(train)).probabilities.argmax(axis=1)
+    found = len(model.classes)
     return f"{found} of {len(set(labels))}, {adjusted_rand_score(labels, named):.2f}"
 
 

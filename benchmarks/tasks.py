@@ -4,33 +4,40 @@ from functools import cache
 
 import numpy as np
 
-from openset.benchmark.splits import Choice, read_protocols
-from openset.encoding.encoder import Runtime
-from openset.methods.frozen import frozen_encoder
-from openset.methods.plan import plan_of
-from openset.methods.recipe import Recipe
+from openset.encoders.encoder import encode
+from openset.executors.executor import LocalExecutor
+from openset.methods.registry import METHODS, resolve
+from openset.modalities.image.modality import Images
+from openset.model.config import Config
+from openset.samples.table import Samples
+from openset.workflows.benchmark.splits import Choice, read_protocols
 
 KINDS = ("one-class", "open-set")
 
 
+def encoder_for(samples, **config):
+    config = resolve(Config(**config), 1)
+    return METHODS[config.method].make_encoder(samples, Images, config)
+
+
+def encoded(samples, encoder):
+    return encode(samples, encoder, LocalExecutor.on("cpu", cache=True))
+
+
 @cache
 def features_of(paths, precision):
-    recipe = Recipe(settings={"precision": precision})
-    encoder = frozen_encoder(paths, recipe, plan_of(recipe, 1).settings)
-    return np.stack(
-        [each.features for each in encoder.encode(paths, Runtime.of("cpu", cache=True))]
-    )
+    samples = Samples.of(paths)
+    return encoded(samples, encoder_for(samples, settings={"precision": precision})).embeddings
 
 
 def tasks_of(folder, kind, precision="auto"):
     """The known classes; all training features and labels; test features and which are unknown."""
     (protocol,) = read_protocols(folder, kind, Choice(), [0])
     train, test = (
-        features_of(tuple(part.paths), precision) for part in (protocol.train, protocol.test)
+        features_of(tuple(part.sources), precision) for part in (protocol.train, protocol.test)
     )
     for known in protocol.tasks:
-        unknown = np.isin(protocol.test.labels, known, invert=True)
-        yield known, train, np.array(protocol.train.labels), test, unknown
+        yield known, train, np.array(protocol.train.label_names), test, ~protocol.test.among(known)
 
 
 def show(*cells):

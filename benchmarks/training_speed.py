@@ -17,17 +17,18 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import functional as transforms
 
 from openset import OneClassDetector, compactness_loss
-from openset.data.folders import find_classes
-from openset.data.views import orders_of
-from openset.encoding.backbones import load_backbone, trunk_of
-from openset.encoding.encoder import Runtime
-from openset.encoding.small import SmallEncoder, decoder_for
-from openset.encoding.specs import SmallSpec
-from openset.learning.batches import Permuted
-from openset.learning.loop import Schedule, train
-from openset.learning.pretexts import Decoupling, Feed
+from openset.encoders.backbones import load_backbone, trunk_of
+from openset.encoders.small import SmallEncoder, decoder_for
+from openset.encoders.specs import SmallSpec
+from openset.executors.executor import LocalExecutor
+from openset.methods.fd.pretexts import Decoupling, Feed
+from openset.modalities.registry import FileSelector
+from openset.modalities.views import orders_of
+from openset.samples.folders import find_classes
+from openset.training.batches import Permuted
+from openset.training.loop import Schedule, train
 
-DEVICE = Runtime.of("auto", cache=False).device
+DEVICE = LocalExecutor.on("auto", cache=False).device
 DOC_STEPS, FD_STEPS, FD_BATCH, ROUNDS = 200, 100, 128, 3
 
 
@@ -59,7 +60,7 @@ def plain_doc_step(paths):
 
 
 def doc(folder, reference):
-    step = plain_doc_step(find_classes(reference).paths)
+    step = plain_doc_step(find_classes(reference, FileSelector()).sources)
     plain = DOC_STEPS * min(seconds(step) for _ in range(ROUNDS))
     print(f"plain loop, {DOC_STEPS} steps at its best step's rate: {plain:.0f} s")
     trunk_of(load_backbone("resnet50", None), 1)  # exported once on a machine
@@ -91,7 +92,7 @@ class Turned(Dataset):
 
 
 def fd(data):
-    images = np.stack([source.pixels for source in find_classes(data).paths])
+    images = np.stack([source.pixels for source in find_classes(data, FileSelector()).sources])
     side = images.shape[1]
     spec = SmallSpec(side=side, colours=1, dense=(256, 128), content=64, transformation=8)
     parts = SmallEncoder(spec), decoder_for(spec, 64), torch.nn.Linear(8, 4)
@@ -111,10 +112,10 @@ def fd(data):
     views = Permuted(images.reshape(len(images), -1), orders_of("rotation", side), DEVICE)
     task = Decoupling(SmallEncoder(spec), Feed(views, FD_BATCH))
     task.to(DEVICE, memory_format=torch.channels_last)
-    schedule = Schedule(name="timing", steps=FD_STEPS, seed=0, rate=1e-3)
+    schedule = Schedule(name="timing", steps=FD_STEPS, seed=0, learning_rate=1e-3)
 
     def ours():
-        train(task, task, schedule, Runtime(DEVICE), b"")
+        train(task, task, schedule, LocalExecutor(DEVICE), b"")
 
     times = np.min([[seconds(plain), seconds(ours)] for _ in range(ROUNDS)], axis=0)
     for name, each in zip(("plain DataLoader loop", "openset"), times, strict=True):

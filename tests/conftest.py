@@ -11,8 +11,8 @@ import shutil
 from dataclasses import dataclass
 
 import pytest
+from made_up import write_classes, write_weights
 from programs import needed
-from samples import write_classes, write_weights
 
 from openset.cli import run
 
@@ -21,7 +21,7 @@ from openset.cli import run
 def _own_caches(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENSET_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setattr("openset.encoding.runners._likely_device", lambda: "cpu")
+        patch.setattr("openset.executors.executor._likely_device", lambda: "cpu")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield
 

@@ -26,13 +26,15 @@ from PIL import Image
 
 from openset.base.archive import pack_arrays, read_archive, unpack_arrays
 from openset.base.errors import OpensetError
-from openset.data.folders import find_classes
-from openset.data.graphs.matrix import GraphPreprocessing
-from openset.data.graphs.reading import read_graph
-from openset.data.preprocessing import Preprocessing
-from openset.encoding.encoder import Runtime
+from openset.executors.executor import LocalExecutor
+from openset.modalities.graph.modality import Graphs
+from openset.modalities.graph.reading import read_graph
+from openset.modalities.image.modality import Images
+from openset.modalities.registry import FileSelector
 from openset.model.file import load_model
 from openset.model.summary import summarise
+from openset.samples.folders import find_classes
+from openset.workflows.predict import verdicts
 
 SECONDS, BYTES = 20, 6 * 2**30
 VALUES = [
@@ -135,7 +137,7 @@ def model_cases(folder):
         model = load_model(path)
         json.dumps(summarise(model))
         samples = inputs if inputs.ndim == 2 else list(inputs.astype(np.uint8))
-        for verdict in model.predict(samples, Runtime()):
+        for verdict in verdicts(model, samples, LocalExecutor()):
             json.dumps(vars(verdict), allow_nan=False)
 
     return make, use
@@ -151,7 +153,7 @@ def graph_cases(folder):
     (folder / "a.dot").write_text(
         'digraph g { a [label="x"]; a:p -> {b c} -> <d>; subgraph { e } }'
     )
-    preprocessing = GraphPreprocessing(functions="structure")
+    preprocessing = Graphs(functions="structure")
     return from_files(folder), lambda path: preprocessing.row(read_graph(str(path)))
 
 
@@ -163,8 +165,8 @@ def image_cases(folder):
     tifffile.imwrite(folder / "deep.tif", deep)
     tifffile.imwrite(folder / "tiled.tif", deep[..., 0] / 7, tile=(16, 16), compression="zlib")
     (folder / "deep.ppm").write_bytes(b"P6 7 9 65535\n" + deep.tobytes())
-    preprocessing = Preprocessing(size=8)
-    return from_files(folder), lambda path: preprocessing.pixels(preprocessing.read(str(path)))
+    preprocessing = Images(size=8)
+    return from_files(folder), lambda path: preprocessing.row(preprocessing.load(str(path)))
 
 
 def set_cases(folder):
@@ -178,7 +180,7 @@ def set_cases(folder):
     (folder / "t-images-idx3-ubyte").write_bytes(np.array([0x803, 1, 2, 2, 0], ">u4").tobytes())
     make = from_files(folder)
     (folder / "t-labels-idx1-ubyte").write_bytes(np.array([0x801, 1], ">u4").tobytes() + b"\1")
-    return make, lambda path: find_classes(str(path))
+    return make, lambda path: find_classes(str(path), FileSelector())
 
 
 def from_files(folder):

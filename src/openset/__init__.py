@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from openset.base.errors import OpensetError, OpensetWarning
     from openset.estimators import OneClassDetector, OpenSetClassifier, load
-    from openset.learning.losses import compactness_loss, descriptiveness_loss
+    from openset.methods.doc.losses import compactness_loss, descriptiveness_loss
     from openset.model.verdict import Verdict
 
 __version__ = "0.1.0"
@@ -31,8 +31,8 @@ _HOMES = {
     "OpensetError": "base.errors",
     "OpensetWarning": "base.errors",
     "Verdict": "model.verdict",
-    "compactness_loss": "learning.losses",
-    "descriptiveness_loss": "learning.losses",
+    "compactness_loss": "methods.doc.losses",
+    "descriptiveness_loss": "methods.doc.losses",
     "load": "estimators",
 }
 

@@ -1,1 +1,1 @@
-"""Errors, progress, threads and safe writing: what every other layer uses."""
+"""Errors, progress, threads, caches and safe writing: what every other layer uses."""

@@ -15,7 +15,7 @@ _MOST_GROWTH = 20
 
 
 def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
-    """Equal members give equal bytes: no clock time is recorded."""
+    """Write a zip file that records no clock time, so that equal members give equal bytes."""
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             entry = zipfile.ZipInfo(name)
@@ -24,7 +24,7 @@ def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
 
 
 def read_archive(path: Path) -> dict[str, bytes]:
-    """Every member, each checked against its checksum. Nothing is extracted to disk."""
+    """Read every member, and check its checksum. Nothing is extracted to disk."""
     with zipfile.ZipFile(path) as archive:
         entries = archive.infolist()
         if sum(entry.file_size for entry in entries) > _MOST_GROWTH * path.stat().st_size:

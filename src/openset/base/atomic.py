@@ -33,7 +33,7 @@ def make_folder(folder: Path) -> None:
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """No file that a command writes may be another of them, or one that it reads."""
+    """Refuse an output that is also another output, or one of the inputs."""
     targets: set[Path] = set()
     for output in filter(None, outputs):
         check_writable(output)
@@ -52,7 +52,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Processes that change ``path`` take turns. A kill ends a turn."""
+    """Make the processes that change ``path`` take turns. A kill ends a turn."""
     from filelock import FileLock
 
     check_writable(path)
@@ -71,21 +71,21 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def clear_partials(path: Path) -> None:
-    """Those that killed runs left. For a caller that alone may write ``path``."""
+    """Delete what killed runs left half written. The caller must be the only writer of ``path``."""
     pattern = beside(path, "*.partial")
     for partial in pattern.parent.glob(pattern.name):
         partial.unlink()
 
 
 def beside(path: Path, suffix: str) -> Path:
-    """A hidden file that belongs to ``path``, however long its name."""
+    """Name a hidden file that belongs to ``path``, however long its name."""
     target = path.resolve()
     return target.with_name(f".openset-{zlib.crc32(os.fsencode(target.name)):08x}.{suffix}")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` only once it is whole and on disk."""
+    """Open a file that takes the place of ``path`` only once it is whole and on disk."""
     check_writable(path)
     target = path.resolve()
     partial = beside(target, f"{secrets.token_hex(4)}.partial")

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 
 class OpensetError(ValueError):
-    """A request that openset refuses. The message names the cause and the remedy."""
+    """A request was refused. The message names the cause and the remedy."""
 
 
 class UnreadableError(OpensetError):
@@ -23,7 +23,9 @@ def warn(message: str) -> None:
 
 
 def lacking(what: str, extra: str) -> OpensetError:
-    return OpensetError(f"{what} needs the [{extra}] extra; run \"pip install 'openset[{extra}]'\"")
+    return OpensetError(
+        f"{what} needs the [{extra}] extra; in a clone, run pip install '.[{extra}]'"
+    )
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -31,14 +33,14 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    """Names for a one-line message, cut short when there are many."""
+    """Join names for a one-line message, cut short when there are many."""
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
 
 
 def cause_of(error: BaseException) -> str:
-    """Another library's exception as a clause of a one-line message."""
+    """Word another library's exception as a clause of a one-line message."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     if isinstance(error, ValidationError):

@@ -1,21 +1,20 @@
 """Gathering rows in ways that leave memory bounded."""
 
-import copy
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from tempfile import SpooledTemporaryFile, gettempdir
-from typing import IO, Self
+from typing import IO
 
 import numpy as np
 
-from openset.base.arrays import Array, Ints, Mask
+from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
 
 MOST_BYTES_IN_MEMORY = 2**28
 
 
 def stacked(rows: Iterable[Array]) -> Array:
-    """Rows of one shape and type, read-only. Past the bound they lie in a temporary file."""
+    """Stack rows of one shape and type, read-only. Past the bound they lie in a temporary file."""
     count, row = 0, np.empty(0)
     with SpooledTemporaryFile(MOST_BYTES_IN_MEMORY) as file:
         for each in rows:
@@ -29,38 +28,27 @@ def stacked(rows: Iterable[Array]) -> Array:
         return np.frombuffer(file.read(), row.dtype).reshape(count, *row.shape)
 
 
-class Shelf:
-    """Large rows of one shape, read back one at a time. Choosing among them copies none."""
+class RowStore:
+    """Large rows of one shape, such as grids of patches, read back from disk one at a time."""
 
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(MOST_BYTES_IN_MEMORY)  # noqa: SIM115 - closed below
         weakref.finalize(self, self._file.close)
-        self._whole: Shelf | None = None  # kept alive by the choices that share its file
-        self._places: list[int] = []
+        self._count = 0
         self._like: Array = np.empty(0)
 
     def append(self, row: Array) -> None:
-        self._places.append(self._file.seek(0, 2))
-        self._like = row
+        self._file.seek(0, 2)
+        self._count, self._like = self._count + 1, row
         _write(self._file, row)
 
-    def __getitem__(self, rows: Mask | Ints) -> Self:
-        chosen = copy.copy(self)
-        chosen._whole, chosen._places = self, np.array(self._places)[rows].tolist()
-        return chosen
-
     def __len__(self) -> int:
-        return len(self._places)
+        return self._count
 
-    def __iter__(self) -> Iterator[Array]:
+    def __getitem__(self, place: int) -> Array:
         like = self._like
-        for place in self._places:
-            self._file.seek(place)
-            yield np.frombuffer(self._file.read(like.nbytes), like.dtype).reshape(like.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return len(self) * self._like.nbytes
+        self._file.seek(place * like.nbytes)
+        return np.frombuffer(self._file.read(like.nbytes), like.dtype).reshape(like.shape)
 
 
 def _write(file: IO[bytes], row: Array) -> None:

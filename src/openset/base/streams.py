@@ -23,7 +23,7 @@ def usable_cores() -> int:
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """For many small steps, where threads would spin against SciPy's, or a busy machine."""
+    """Limit BLAS to one thread for small steps, where more would spin against each other."""
     pools = _pools("scipy.linalg" in sys.modules)
     limited: AbstractContextManager[object] = pools.limit(limits=1, user_api="blas")
     return limited
@@ -31,7 +31,7 @@ def one_blas_thread() -> AbstractContextManager[object]:
 
 @cache
 def _pools(with_scipy: bool) -> Any:
-    """Only a pool that is loaded can be found, so SciPy's arrival calls for another search."""
+    """Find the loaded thread pools. SciPy's arrival calls for another search."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -46,7 +46,7 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 def threaded_map(
     function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int | None = None
 ) -> Generator[R, None, None]:
-    """``map`` on threads, at most ``ahead`` items in front of the consumer."""
+    """Map on threads, in order, at most ``ahead`` items in front of the consumer."""
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

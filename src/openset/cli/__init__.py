@@ -35,7 +35,7 @@ _COMMANDS = (
 
 
 def _app(arguments: Sequence[str]) -> typer.Typer:
-    """Only the command that was named is imported, so that it starts sooner."""
+    """Build the command line. Only the named command is imported, so that it starts sooner."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,

@@ -4,14 +4,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from openset.base.atomic import locked
 from openset.base.errors import OpensetError
 from openset.cli import options, terminal
 from openset.cli.learned import learned_lines
-from openset.data.folders import find_as, find_classes
-from openset.encoding.encoder import Runtime
-from openset.methods.editing import check_editable, with_samples
-from openset.model.file import check_model_path, load_model, save_model
+from openset.executors.executor import LocalExecutor
+from openset.model.model import Model
+from openset.samples.folders import find_as, find_classes
+from openset.workflows import update
 
 
 def add(
@@ -30,12 +29,12 @@ def add(
         raise OpensetError("--label is empty; give the class a name")
     if label is None and len(data) > 1:
         raise OpensetError("several arguments make one class; name it with --label")
-    check_model_path(model_file)
-    with locked(model_file):
-        check_editable(model := load_model(model_file))
-        kind = model.kind
-        found = find_as(label, data, kind) if label else find_classes(data[0], kind=kind)
-        fitted = with_samples(model, found, Runtime.of(device, cache=cache))
-        save_model(fitted.model, model_file)
-    terminal.say(*learned_lines(fitted, found.skipped), f"Saved {model_file}.")
-    terminal.finish(fitted.prepared.read.unreadable)
+
+    def change(model: Model) -> Model:
+        selector = model.selector()
+        samples = find_as(label, data, selector) if label else find_classes(data[0], selector)
+        return update.add(model, samples, LocalExecutor.on(device, cache=cache))
+
+    model = update.updated_file(model_file, change)
+    terminal.say(*learned_lines(model), f"Saved {model_file}.")
+    terminal.finish(model.examples.left_out.unreadable)

@@ -8,17 +8,17 @@ from typer import Argument, Option
 
 from openset.base.atomic import make_folder
 from openset.base.errors import OpensetError, counted
-from openset.benchmark.entries import Entry, ablation_entries, crossed, paper_entries
-from openset.benchmark.results import Results
-from openset.benchmark.running import run_benchmark
-from openset.benchmark.splits import Choice, Kind, Protocol, read_protocols
 from openset.cli import options, terminal
 from openset.cli.tables import say_results
-from openset.encoding.encoder import Runtime
-from openset.methods.recipe import Recipe, with_flags
-from openset.methods.table import METHODS
+from openset.executors.executor import LocalExecutor
+from openset.methods.registry import METHODS
+from openset.model.config import Config
 from openset.model.summary import percent
-from openset.scoring.table import SCORERS
+from openset.scorers.registry import SCORERS
+from openset.workflows.benchmark.entries import Entry, ablation_entries, crossed, paper_entries
+from openset.workflows.benchmark.results import Results
+from openset.workflows.benchmark.running import run_benchmark
+from openset.workflows.benchmark.splits import Choice, Kind, Protocol, read_protocols
 
 Several = list[str] | None
 
@@ -84,13 +84,15 @@ def benchmark(
     if kind not in get_args(Kind):
         raise OpensetError(f"no benchmark named {kind!r}; choose one-class or open-set")
     kind = cast(Kind, kind)
-    recipe = Recipe(
+    config = Config(
         backbone=backbone,
         size=size,
         clusters=options.clusters_in(clusters),
         false_alarm=false_alarm,
         seed=seed,
-        settings=with_flags(options.settings_in(settings), reference=reference, steps=steps),
+        settings=Config(
+            settings=options.settings_in(settings), reference=reference, steps=steps
+        ).given,
     )
     varied = {key: _each([text]) for key, text in options.settings_in(vary, "--vary").items()}
     varied |= {k: _each(v) for k, v in (("pretext", pretexts), ("loss", losses)) if v}
@@ -99,7 +101,7 @@ def benchmark(
     protocols = read_protocols(data, kind, choice, range(seed, seed + repeats))
     count, entries = len(protocols[0].tasks[0]), []
     for preset in _each(presets) or ["default"]:
-        base = Entry(recipe).using(preset=preset)
+        base = Entry(config).using(preset=preset)
         names = _each(methods) or (["fd"] if pretexts or losses else [])
         if tables or ("paper" in _each(presets) and not names and not ablations):
             entries += paper_entries(kind, base, count, _each(scorers))
@@ -111,7 +113,7 @@ def benchmark(
     entries = crossed(entries, varied, count)
     if figures:
         make_folder(figures)
-    results = run_benchmark(protocols, entries, Runtime.of(device, cache=cache), figures)
+    results = run_benchmark(protocols, entries, LocalExecutor.on(device, cache=cache), figures)
     if as_json:
         terminal.say_json({"kind": kind, "data": data, **asdict(results)})
     else:
@@ -120,7 +122,7 @@ def benchmark(
 
 
 def _each(values: Several) -> list[str]:
-    """A flag may be repeated, or hold several names with commas between."""
+    """List a flag's names, whether it was repeated or holds several with commas between."""
     return list(dict.fromkeys(name.strip() for text in values or [] for name in text.split(",")))
 
 

@@ -10,7 +10,7 @@ from openset.cli import options, terminal
 from openset.cli.evaluate import evaluate
 from openset.cli.fit import fit
 from openset.cli.predict import predict
-from openset.data.digits import write_digits
+from openset.samples.digits import write_digits
 
 
 def demo(

@@ -8,12 +8,13 @@ from typer import Argument
 from openset.base.atomic import check_outputs
 from openset.base.errors import counted, listed, warn
 from openset.cli import options, terminal
-from openset.data.folders import find_classes
-from openset.encoding.encoder import Runtime
-from openset.model.evaluation import FIGURES, Evaluation, evaluate_encoded, truth_of
+from openset.executors.executor import LocalExecutor
 from openset.model.summary import percent
-from openset.report.gathering import Gatherer
-from openset.report.page import write_report
+from openset.samples.folders import find_classes
+from openset.web.report.gathering import Gatherer
+from openset.web.report.page import write_report
+from openset.workflows.evaluate import FIGURES, Evaluation, truth_of
+from openset.workflows.evaluate import evaluate as evaluate_model
 
 _MOST_UNKNOWN_FOLDERS_SHOWN = 10
 _AT_ANY_THRESHOLD = ("auroc", "equal_error_rate", "closed_set_accuracy")
@@ -31,23 +32,24 @@ def evaluate(
     cache: options.Cache = True,
 ) -> None:
     """Measure a model on labelled folders."""
-    model, rate = options.model_and_rate(model_file, false_alarm)
-    found = find_classes(data, part="test", kind=model.kind)
-    check_outputs([report], [model_file, data, *found.paths])
-    runtime, gatherer = Runtime.of(device, cache=cache), Gatherer(model, found.paths)
-    encoded = model.encode(found.paths, runtime, digests=True)
-    result = evaluate_encoded(model, found, encoded, rate, gatherer.see if report else None)
+    model, false_alarm = options.model_and_rate(model_file, false_alarm)
+    samples = find_classes(data, model.selector(), part="test")
+    check_outputs([report], [model_file, data, *samples.ids])
+    executor, gatherer = LocalExecutor.on(device, cache=cache), Gatherer(model, samples.sources)
+    result = evaluate_model(
+        model, samples, executor, false_alarm, gatherer.watching if report else iter
+    )
     if not result.known_samples:
-        warn(f"no folder in {data} is named like a class: {listed(model.description.classes)}")
+        warn(f"no folder in {data} is named like a class: {listed(model.classes)}")
     if report:
-        run = gatherer.finish(runtime, truth_of(model, found.labels))
+        run = gatherer.finish(executor, truth_of(model, samples))
         figures = {FIGURES[name]: getattr(result, name) for name in _AT_ANY_THRESHOLD}
-        write_report(report, model, model_file, run, rate, figures)
+        write_report(report, model, model_file, run, false_alarm, figures)
         terminal.note(f"Wrote {report}.")
     if as_json:
         terminal.say_json(asdict(result))
     else:
-        _print(result, model.noun)
+        _print(result, model.modality.noun)
     terminal.finish(result.unreadable)
 
 
@@ -58,7 +60,7 @@ def _print(result: Evaluation, noun: str) -> None:
     )
     if copies := result.copies_of_training:
         terminal.say(f"Also in training, which flatters the figures: {counted(copies, noun)}.")
-    elif noun == "graph":
+    else:
         terminal.say("None of them is also in training.")
     terminal.say("")
     figures = {words: getattr(result, name) for name, words in FIGURES.items()}

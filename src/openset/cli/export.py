@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
-from openset.base.atomic import check_outputs, replacing
+from openset.base.atomic import check_outputs
 from openset.cli import options, terminal
-from openset.export.checking import check, probes
-from openset.export.whole import OUTPUTS, whole_graph
 from openset.model.summary import percent
+from openset.workflows.export import whole
+from openset.workflows.export.checking import OUTPUTS
 
 
 def export(
@@ -21,13 +21,10 @@ def export(
 ) -> None:
     """Write one ONNX file that goes from pixels to a verdict."""
     check_outputs([output], [model_file])
-    model, rate = options.model_and_rate(model_file, false_alarm)
-    graph, images = whole_graph(model, rate), probes(model)
-    check(graph, model, rate, images)
-    with replacing(output) as file:
-        file.write(graph)
+    model, false_alarm = options.model_and_rate(model_file, false_alarm)
+    trials, megabytes = whole.export(model, output, false_alarm), output.stat().st_size / 1e6
     terminal.say(
-        f"Saved {output} ({len(graph) / 1e6:.1f} MB) at a false-alarm rate of {percent(rate)}. "
-        f"It agrees with predict on {len(images)} trial images.",
+        f"Saved {output} ({megabytes:.1f} MB) at a false-alarm rate of {percent(false_alarm)}. "
+        f"It agrees with predict on {trials} trial images.",
         f"Input: image (uint8 RGB, batch x height x width x 3). Outputs: {', '.join(OUTPUTS)}.",
     )

@@ -1,7 +1,6 @@
 """``openset fit``."""
 
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, get_type_hints
 
@@ -9,21 +8,23 @@ from typer import Argument, Option
 
 from openset.base.atomic import check_outputs, make_folder
 from openset.base.errors import warn
+from openset.base.table_files import check_table, write_table
+from openset.calibration.suspects import Suspect
 from openset.cli import options, terminal
 from openset.cli.info import encoder_words
 from openset.cli.learned import learned_lines
-from openset.data.folders import find_classes
-from openset.data.found import Found
-from openset.data.groups import read_groups
-from openset.data.tables import check_table, write_table
-from openset.encoding.encoder import Runtime
-from openset.methods.fitting import Fitted, fit_model
-from openset.methods.recipe import Recipe, with_flags
-from openset.methods.suspects import Suspect
-from openset.methods.table import METHODS
+from openset.executors.executor import Executor
+from openset.methods.registry import METHODS
+from openset.modalities.registry import FileSelector
+from openset.model.config import Config
 from openset.model.file import save_model
-from openset.report.training import draw_fit
-from openset.scoring.table import SCORERS
+from openset.model.model import Model
+from openset.samples.folders import find_classes
+from openset.samples.groups import read_groups
+from openset.samples.table import Samples, group_keys
+from openset.scorers.registry import SCORERS
+from openset.workflows.figures.stages import draw_fit
+from openset.workflows.fit import fit as fit_model
 
 
 def fit(
@@ -73,8 +74,7 @@ def fit(
     ray: options.Ray = None,
 ) -> None:
     """Learn the known classes from a folder, and write a model."""
-    flags = {"reference": reference, "pretext": pretext, "loss": loss, "steps": steps}
-    recipe = Recipe(
+    config = Config(
         method=method,
         preset=preset,
         scorer=scorer,
@@ -83,38 +83,43 @@ def fit(
         clusters=options.clusters_in(clusters),
         false_alarm=false_alarm,
         seed=seed,
-        settings=with_flags(options.settings_in(settings), **flags),
+        reference=reference,
+        pretext=pretext,
+        loss=loss,
+        steps=steps,
+        settings=options.settings_in(settings),
         thumbnails=thumbnails,
     )
     check_outputs([output, suspects], [data, groups, backbone])
     if suspects:
         check_table(suspects)
-    found = find_classes(data, options.names_in(classes), pooled=clusters is not None)
-    check_outputs([output, suspects], found.paths)
-    if {"train", "test"} <= {label.lower() for label in found.labels}:
+    samples = find_classes(data, FileSelector(), options.names_in(classes), pooled=bool(clusters))
+    check_outputs([output, suspects], samples.ids)
+    if {"train", "test"} <= {str(name).lower() for name in samples.classes}:
         warn(f"'train' and 'test' count as classes; you may have meant {Path(data, 'train')}")
-    members = read_groups(groups, data, found.paths) if groups else found.groups
+    if groups:
+        samples = samples.in_groups(group_keys(read_groups(groups, data, samples.ids)))
     if figures:
         make_folder(figures)
-    with options.runtime_on(device, cache, ray) as runtime:
-        fitted = fit_model(found.paths, found.labels, recipe, runtime, members)
-    save_model(fitted.model, output)
-    if suspects:
-        write_table(suspects, get_type_hints(Suspect), map(vars, fitted.suspects))
-    terminal.say(
-        *learned_lines(fitted, found.skipped),
-        f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB): {encoder_words(fitted.model)}, "
-        f"{fitted.model.description.scorer} scorer.",
-        f"Next: openset predict {shlex.quote(str(output))} NEW_FILES --report report.html",
-    )
-    if figures:
-        _draw(figures, found, fitted, replace(runtime, cluster=None))
-    terminal.finish(fitted.prepared.read.unreadable)
+    with options.executor_on(device, cache, ray) as executor:
+        model = fit_model(samples, config, executor)
+        save_model(model, output)
+        if suspects:
+            write_table(suspects, get_type_hints(Suspect), map(vars, model.suspects))
+        terminal.say(
+            *learned_lines(model),
+            f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB): {encoder_words(model)}, "
+            f"{model.config.chosen_scorer} scorer.",
+            f"Next: openset predict {shlex.quote(str(output))} NEW_FILES --report report.html",
+        )
+        if figures:
+            _draw(figures, samples, model, executor)
+    terminal.finish(model.examples.left_out.unreadable)
 
 
-def _draw(folder: Path, found: Found, fitted: Fitted, runtime: Runtime) -> None:
-    trained, title = fitted.prepared.trained, f"Method {fitted.model.description.method}"
-    others = trained.reference if trained else ()
-    samples = [*zip(found.paths, found.labels, strict=True), *((each, None) for each in others)]
-    draw_fit(f"{folder}/", title, fitted, samples, "reference", runtime)
+def _draw(folder: Path, samples: Samples, model: Model, executor: Executor) -> None:
+    others = model.encoder.log.reference if model.encoder.log else ()
+    known = zip(samples.sources, map(str, samples.label_names), strict=True)
+    shown = [*known, *((each, None) for each in others)]
+    draw_fit(f"{folder}/", f"Method {model.config.method}", model, shown, "reference", executor)
     terminal.say(f"Drew the figures in {folder}.")

@@ -1,54 +1,49 @@
 """What ``fit``, ``add`` and ``remove`` say of the model that they made."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from openset.base.errors import counted, listed
+from openset.calibration.suspects import Suspect
 from openset.cli.info import rate_lines
-from openset.methods.fitting import Fitted
-from openset.methods.patch import near_identical
-from openset.methods.suspects import Suspect
+from openset.methods.registry import METHODS
+from openset.model.model import Model
 from openset.model.summary import percent, summarise
 
 _SUSPECTS_SHOWN = 10
 
 
-def learned_lines(fitted: Fitted, skipped: list[str]) -> list[str]:
-    model, prepared, summary = fitted.model, fitted.prepared, summarise(fitted.model)
+def learned_lines(model: Model) -> list[str]:
+    left_out, summary, noun = model.examples.left_out, summarise(model), model.modality.noun
     by_class = summary["by_class"]
     sizes = listed((f"{name} {row['examples']:,}" for name, row in by_class.items()), 12)
     lines = [
         f"Learned {counted(len(by_class), 'class', 'classes')} from "
-        f"{counted(summary['examples'], model.noun)}: {sizes}."
+        f"{counted(summary['examples'], noun)}: {sizes}."
     ]
-    if skipped:
+    if skipped := left_out.skipped:
         names = Counter(Path(path).name for path in skipped)
-        lines.append(f"Skipped {len(skipped):,} hidden or not {model.noun}s: {listed(names, 4)}.")
-    if prepared.copies:
-        lines.append(
-            f"Left out {counted(prepared.copies, 'copy', 'copies')} of other {model.noun}s."
-        )
-    if prepared.surplus:
-        lines.append(f"Kept a draw of them as examples, and not the other {prepared.surplus:,}.")
-    if prepared.read.unreadable:
-        lines.append(f"Left out {counted(len(prepared.read.unreadable), 'unreadable file')}.")
-    if trained := prepared.trained:
+        lines.append(f"Skipped {len(skipped):,} hidden or not {noun}s: {listed(names, 4)}.")
+    if left_out.copies:
+        lines.append(f"Left out {counted(left_out.copies, 'copy', 'copies')} of other {noun}s.")
+    if left_out.surplus:
+        lines.append(f"Kept a draw of them as examples, and not the other {left_out.surplus:,}.")
+    if left_out.unreadable:
+        lines.append(f"Left out {counted(len(left_out.unreadable), 'unreadable file')}.")
+    if log := model.encoder.log:
         stages = (
             f"{counted(max(map(len, losses.values())), 'step')} of {stage}"
-            for stage, losses in trained.losses.items()
+            for stage, losses in log.losses.items()
         )
-        lines += [f"Took {' and '.join(stages)}.", *trained.notes]
+        lines += [f"Took {' and '.join(stages)}.", *log.notes]
     lines += rate_lines(model)
     if often := _often_flagged(by_class, summary["calibration"]["expected_rate"]):
         lines.append(f"Flagged far more often, so add examples or check: {listed(often, 4)}.")
-    lines += _suspect_lines(fitted.suspects)
-    whole = model.kind == "images" and summary["method"] == "auto" and len(by_class) == 1
-    if whole and near_identical(model.examples.features):
-        lines.append("These pictures are nearly alike. To find small defects, use --method patch.")
-    return lines
+    return [*lines, *_suspect_lines(model.suspects), *METHODS[model.config.method].advice(model)]
 
 
-def _suspect_lines(suspects: list[Suspect]) -> list[str]:
+def _suspect_lines(suspects: Sequence[Suspect]) -> list[str]:
     if not suspects:
         return []
     lines = [f"  {each.path}: {each.reason}" for each in suspects[:_SUSPECTS_SHOWN]]
@@ -57,12 +52,12 @@ def _suspect_lines(suspects: list[Suspect]) -> list[str]:
     return [f"Check {counted(len(suspects), 'training file')}:", *lines]
 
 
-def _often_flagged(by_class: dict[str, dict[str, int]], rate: float) -> list[str]:
-    """The classes flagged at twice the pooled rate or more, on too many samples to be one slip."""
+def _often_flagged(by_class: dict[str, dict[str, int]], false_alarm: float) -> list[str]:
+    """List the classes flagged at twice the pooled rate or more, too often to be one slip."""
     shares = {
         name: row["flagged"] / row["calibration_samples"]
         for name, row in by_class.items()
         if row["flagged"] >= 3
     }
     worst = sorted(shares, key=lambda name: -shares[name])
-    return [f"{name} {percent(shares[name])}" for name in worst if shares[name] >= 2 * rate]
+    return [f"{name} {percent(shares[name])}" for name in worst if shares[name] >= 2 * false_alarm]

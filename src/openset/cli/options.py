@@ -3,14 +3,13 @@
 import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from openset.base.errors import OpensetError, warn
-from openset.encoding.encoder import Runtime
+from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import load_model
 from openset.model.model import Model
 from openset.model.summary import shortfall
@@ -65,25 +64,25 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 def model_and_rate(model_file: Path, false_alarm: float | None) -> tuple[Model, float]:
     model = load_model(model_file)
-    if message := shortfall(model, rate := model.rate(false_alarm)):
+    if message := shortfall(model, false_alarm := model.false_alarm(false_alarm)):
         warn(message)
-    return model, rate
+    return model, false_alarm
 
 
 @contextmanager
-def runtime_on(device: str, cache: bool, ray: str | None) -> Iterator[Runtime]:
-    runtime = Runtime.of(device if ray is None or device != "cuda" else "auto", cache=cache)
+def executor_on(device: str, cache: bool, ray: str | None) -> Iterator[Executor]:
+    local = LocalExecutor.on(device if ray is None or device != "cuda" else "auto", cache=cache)
     if ray is None:
-        yield runtime
+        yield local
         return
-    from openset.distributed.cluster import connected
+    from openset.executors.cluster import connected
 
-    with connected(ray, device) as cluster:
-        yield replace(runtime, cluster=cluster)
+    with connected(ray, device, local) as executor:
+        yield executor
 
 
 def names_in(text: str | None, flag: str = "--classes") -> list[str] | None:
-    """``A,B``; a name that holds a comma goes in double quotes."""
+    """Split ``A,B`` into names. A name that holds a comma goes in double quotes."""
     if text is None:
         return None
     names = [name for row in csv.reader([text], skipinitialspace=True) for name in row if name]

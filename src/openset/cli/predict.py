@@ -1,6 +1,5 @@
 """``openset predict``."""
 
-import hashlib
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,16 +13,17 @@ from typer import Argument, Option
 from openset.base import progress
 from openset.base.atomic import check_outputs
 from openset.base.errors import OpensetError, counted
+from openset.base.table_files import check_table, write_csv, write_table
 from openset.cli import options, terminal
-from openset.data.folders import find_inputs
-from openset.data.tables import check_table, write_csv, write_table
-from openset.encoding.encoder import Runtime
-from openset.model.journal import journal_for
-from openset.model.model import Judged, Model
+from openset.executors.executor import Executor
+from openset.model.model import Prediction
 from openset.model.summary import percent
 from openset.model.verdict import COLUMNS
-from openset.report.gathering import Gatherer
-from openset.report.heatmaps import Heatmaps
+from openset.samples.folders import find_inputs
+from openset.web.report.gathering import Gatherer
+from openset.workflows.heatmaps import Heatmaps
+from openset.workflows.journal import journal_for
+from openset.workflows.predict import predict as predict_each
 
 
 def predict(
@@ -58,64 +58,53 @@ def predict(
         raise OpensetError("--resume goes on with a file; name it with -o")
     if output:
         check_table(output)
-    model, rate = options.model_and_rate(model_file, false_alarm)
-    found = find_inputs(inputs, model.kind)
-    model.encoder_for(paths := found.paths)
+    model, false_alarm = options.model_and_rate(model_file, false_alarm)
+    samples = find_inputs(inputs, model.selector())
+    model.check_takes(paths := samples.sources)
     check_outputs([output, report], [model_file, *inputs, *paths])
-    maps = Heatmaps(heatmaps, model, paths, rate) if heatmaps else None
+    maps = Heatmaps(heatmaps, model, paths, false_alarm) if heatmaps else None
     gatherer = Gatherer(model, paths) if report else None
     tally: Counter[bool | None] = Counter()
 
-    def answers(some: Sequence[str]) -> Iterator[Judged]:
-        with closing(model.answers(some, runtime, rate)) as stream:
-            for judged, path in zip(stream, some, strict=True):
-                if maps and judged.distances is not None:
-                    maps.write(path, judged.distances)
-                yield judged
+    def predictions(some: Sequence[str]) -> Iterator[Prediction]:
+        stream = stack.enter_context(closing(predict_each(model, some, executor, false_alarm)))
+        return maps.drawing(stream, some) if maps else stream
 
-    def rows(stream: Iterator[Judged]) -> Iterator[dict[str, Any]]:
-        for judged in stream:
-            if gatherer:
-                gatherer.see(judged)
-            tally[judged.verdict.is_unknown] += 1
-            yield vars(judged.verdict)
+    def rows(stream: Iterator[Prediction]) -> Iterator[dict[str, Any]]:
+        for each in gatherer.watching(stream) if gatherer else stream:
+            tally[each.verdict.is_unknown] += 1
+            yield vars(each.verdict)
 
     with ExitStack() as stack:
-        runtime: Runtime = stack.enter_context(options.runtime_on(device, cache, ray))
+        executor: Executor = stack.enter_context(options.executor_on(device, cache, ray))
         if output:
-            identity = _identity(model, rate)
-            journal = stack.enter_context(journal_for(output, identity, paths, resume=resume))
+            journal = stack.enter_context(
+                journal_for(output, model, false_alarm, paths, resume=resume)
+            )
             waiting = journal.waiting()
             if resume:
                 terminal.note(f"{len(paths) - len(waiting):,} of {len(paths):,} were done before.")
-            write_table(output, COLUMNS, rows(journal.merged(answers(waiting))))
+            write_table(output, COLUMNS, rows(journal.merged(predictions(waiting))))
         else:  # rows on a terminal would be drawn over by the bar
             quiet = progress.listening(None) if sys.stdout.isatty() else nullcontext()
             with quiet, terminal.results() as out:
-                write_csv(out.buffer, COLUMNS, rows(answers(paths)))
-        run = gatherer.finish(runtime) if gatherer else None
+                write_csv(out.buffer, COLUMNS, rows(predictions(paths)))
+        run = gatherer.finish(executor) if gatherer else None
     if report and run:
-        from openset.report.page import write_report
+        from openset.web.report.page import write_report
 
-        write_report(report, model, model_file, run, rate)
+        write_report(report, model, model_file, run, false_alarm)
 
     parts = [f"{tally[False]:,} known", f"{tally[True]:,} unknown"]
     if tally[True]:
         parts[1] += f" ({percent(tally[True] / (tally[True] + tally[False]))})"
     if tally[None]:
         parts.append(f"{tally[None]:,} unreadable (see the error column)")
-    line = f"{counted(tally.total(), model.noun)}: {', '.join(parts)}."
-    if found.skipped:
-        line += f" Skipped {len(found.skipped):,} hidden or not {model.noun}s."
+    line = f"{counted(tally.total(), model.modality.noun)}: {', '.join(parts)}."
+    if skipped := samples.left_out.skipped:
+        line += f" Skipped {len(skipped):,} hidden or not {model.modality.noun}s."
     if written := [str(each) for each in (output, report) if each]:
         line += f" Wrote {' and '.join(written)}."
     terminal.note(line + f" Drew heatmaps in {heatmaps}." * bool(heatmaps))
     if tally[None]:
         raise typer.Exit(1)
-
-
-def _identity(model: Model, rate: float) -> str:
-    """Whatever changes a model changes its calibration scores, or else its names."""
-    digest = hashlib.sha256(model.calibration.scores.tobytes())
-    digest.update(ascii([rate, model.description, model.example_names]).encode())
-    return digest.hexdigest()

@@ -9,7 +9,8 @@ from typer import Option
 from openset.base import progress
 from openset.base.errors import lacking
 from openset.cli import options, terminal
-from openset.encoding.encoder import Runtime
+from openset.executors.executor import LocalExecutor
+from openset.workflows.predict import verdicts
 
 
 def serve(
@@ -30,15 +31,18 @@ def serve(
     """Answer over HTTP, with a page to drop files on."""
     if not all(map(find_spec, ("fastapi", "prometheus_client", "python_multipart", "uvicorn"))):
         raise lacking("serve", "serve")
-    from openset.serve.app import make_app
-    from openset.serve.gate import Limits
-    from openset.serve.listening import listener, run
+    from openset.web.serve.app import make_app
+    from openset.web.serve.gate import Limits
+    from openset.web.serve.listening import listener, run
 
-    model, rate = options.model_and_rate(model_file, false_alarm)
-    runtime, limits = Runtime.of(device, cache=False), Limits(max_megabytes, max_files, max_queue)
+    model, false_alarm = options.model_and_rate(model_file, false_alarm)
+    executor, limits = (
+        LocalExecutor.on(device, cache=False),
+        Limits(max_megabytes, max_files, max_queue),
+    )
     with listener(host, port, keyed=bool(api_key)) as bound, progress.listening(None):
-        list(model.predict([np.eye(8, dtype=np.uint8)], runtime))  # starts the network
-        app = make_app(model, model_file.name, runtime, rate, api_key, limits)
+        verdicts(model, [np.eye(8, dtype=np.uint8)], executor)  # starts the network
+        app = make_app(model, model_file.name, executor, false_alarm, api_key, limits)
         place = f"[{host}]" if ":" in host else host
         terminal.note(f"Serving {model_file} at http://{place}:{bound.getsockname()[1]}")
         run(app, bound)

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from openset.benchmark.results import IIR_BEFORE, Row, variation_of
-from openset.benchmark.splits import Kind
 from openset.cli import terminal
+from openset.workflows.benchmark.results import IIR_BEFORE, Row, variation_of
+from openset.workflows.benchmark.splits import Kind
 
 _AT_THRESHOLD = {"false_alarm_rate": "false alarms", "unknown_recall": "caught"}
 _ONE_CLASS = {"auroc": "AUROC", "equal_error_rate": "equal error", **_AT_THRESHOLD}

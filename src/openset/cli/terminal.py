@@ -23,7 +23,7 @@ _NEVER_WRAPS = 10_000
 
 
 class Terminated(SystemExit):
-    """SIGTERM. Leaving by an exception removes a half-written file."""
+    """SIGTERM raises this, since leaving by an exception removes a half-written file."""
 
     @classmethod
     def throw(cls, number: int, frame: object) -> None:
@@ -31,7 +31,7 @@ class Terminated(SystemExit):
 
 
 def _shown(text: object, stream: TextIO) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+    """Put text on one line, with nothing in it that a terminal would obey."""
     escaped = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
     encoding = stream.encoding or "utf-8"
     return escaped.encode(encoding, "backslashreplace").decode(encoding)
@@ -39,7 +39,7 @@ def _shown(text: object, stream: TextIO) -> str:
 
 @contextmanager
 def results() -> Iterator[TextIO]:
-    """Standard output, which may be a closed pipe or a full disk."""
+    """Write to standard output, which may be a closed pipe or a full disk."""
     try:
         yield sys.stdout
         sys.stdout.flush()
@@ -63,7 +63,7 @@ def say_json(value: object) -> None:
 def say_table(
     header: Sequence[str] | None, rows: Iterable[Sequence[object]], texts: int = 1
 ) -> None:
-    """The first ``texts`` columns stand to the left and the others to the right."""
+    """Print a table whose first ``texts`` columns stand to the left and the others to the right."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text

@@ -10,10 +10,10 @@ from typer import Argument, Option
 from openset.base import progress
 from openset.base.errors import counted
 from openset.cli import options, terminal
-from openset.encoding.encoder import Runtime
+from openset.executors.executor import LocalExecutor
 from openset.model.verdict import Verdict
-from openset.watch.events import changes, judged_moments
-from openset.watch.sources import Moment, moments_of
+from openset.workflows.watch.events import changes, verdicts_on
+from openset.workflows.watch.sources import Moment, moments_of
 
 
 def watch(
@@ -36,13 +36,13 @@ def watch(
     device: options.Device = "auto",
 ) -> None:
     """Print a JSON line at each change between known and unknown."""
-    model, rate = options.model_and_rate(model_file, false_alarm)
-    runtime = Runtime.of(device, cache=False)
-    batches = moments_of(source, model.encoder_for().kind, runtime.lanes, fps)
+    model, false_alarm = options.model_and_rate(model_file, false_alarm)
+    executor = LocalExecutor.on(device, cache=False)
+    batches = moments_of(source, model, executor.lanes, fps)
     tally: Counter[bool | None] = Counter()
 
     def counting() -> Iterator[tuple[Moment, Verdict]]:
-        for moment, verdict in judged_moments(model, batches, runtime, rate):
+        for moment, verdict in verdicts_on(model, batches, executor, false_alarm):
             tally[verdict.is_unknown] += 1
             yield moment, verdict
 

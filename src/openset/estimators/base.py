@@ -1,7 +1,7 @@
 """What the two estimators share: parameters, fitting, verdicts and saving."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -14,18 +14,32 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, warn
-from openset.data.images import read_image
-from openset.encoding.encoder import Runtime
-from openset.estimators.inputs import sources_in
-from openset.methods.fitting import fit_model
-from openset.methods.recipe import FLAGS, Recipe, with_flags
-from openset.model.description import EstimatorKind
+from openset.calibration.conformal import checked_false_alarm
+from openset.estimators.inputs import path_in, sources_in
+from openset.executors.executor import Executor, LocalExecutor
+from openset.model.config import FLAGS, Config
 from openset.model.file import save_model
-from openset.model.heat import patch_preprocessing, spread_over
-from openset.model.model import Model, Samples
+from openset.model.model import EstimatorKind, Model
 from openset.model.summary import shortfall
-from openset.model.verdict import Label, Verdict
-from openset.scoring.calibration import checked_rate
+from openset.model.verdict import Verdict
+from openset.samples.folders import find_inputs
+from openset.samples.table import Samples, Sources, group_keys
+from openset.workflows.fit import fit
+from openset.workflows.heatmaps import check_has_maps, spread_over
+from openset.workflows.predict import predict, verdicts
+
+# The parameters that a config holds under the same names.
+PARAMETERS = ("method", "preset", "scorer", "backbone", "size", "clusters", "thumbnails", *FLAGS)
+
+
+class _PresetRate(float):
+    """The default ``false_alarm`` reads as 0.05, and gives way to a preset's own rate."""
+
+    def __call__(self) -> None:
+        """Let scikit-learn's checks pass: they admit only plain or callable defaults."""
+
+
+_PRESET_RATE = _PresetRate(0.05)
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -33,7 +47,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        false_alarm: float = 0.05,
+        false_alarm: float = _PRESET_RATE,
         *,
         method: str = "auto",
         preset: str = "default",
@@ -53,6 +67,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         """Each parameter is the flag of ``openset fit`` with the same name.
 
+        Left alone, ``false_alarm`` is the preset's: 0.05, or 0.01 for the paper preset of ``fd``.
         ``settings`` holds the values of ``--set`` and ``random_state`` is ``--seed``. ``cache``
         is by default on for fitting and off for predicting. A change to ``false_alarm``,
         ``device`` or ``cache`` applies without fitting again.
@@ -75,44 +90,38 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.cache = cache
 
     def inspect(self, X: Any) -> list[Verdict]:
-        """The rows of ``openset predict``, in the order given. An unreadable input gets one too."""
+        """Give the rows of ``openset predict``, in order. An unreadable input gets one too."""
         check_is_fitted(self)
-        model, samples = self._model, self._samples(X, reset=False)
-        if self.false_alarm != model.description.false_alarm and (
-            message := shortfall(model, model.rate(self.false_alarm))
-        ):
+        model, sources, false_alarm = (
+            self._model,
+            self._sources(X, reset=False),
+            self._false_alarm(),
+        )
+        if false_alarm != model.config.false_alarm and (message := shortfall(model, false_alarm)):
             warn(message)
-        runtime = self._runtime(samples, cache=bool(self.cache))
-        return list(model.predict(samples, runtime, self.false_alarm))
+        return verdicts(model, sources, self._executor(sources, bool(self.cache)), false_alarm)
 
     def heatmaps(self, X: Any) -> list[Floats]:
-        """For method ``patch``: each image's novelty at every pixel, as it is displayed."""
+        """Give each image's novelty at every pixel, as it is displayed, for method ``patch``."""
         check_is_fitted(self)
-        model, samples, maps = self._model, self._samples(X, reset=False), []
-        intensity = patch_preprocessing(model).intensity
-        encoded = model.encode(samples, self._runtime(samples, cache=False))
-        for row, (verdict, *_, distances) in enumerate(model.judge(encoded, samples)):
-            if distances is None:
-                raise _unreadable(row, verdict)
-            maps.append(spread_over(distances, read_image(samples[row], intensity).size))
+        model, sources, maps = self._model, self._sources(X, reset=False), []
+        check_has_maps(model)
+        for row, each in enumerate(predict(model, sources, self._executor(sources, False))):
+            if each.anomaly_map is None or not (picture := model.modality.picture(sources[row])):
+                raise _unreadable(row, each.verdict)
+            maps.append(spread_over(each.anomaly_map, picture.size))
         return maps
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that ``load`` and the command line open, with the present rate."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
-        changes = {
-            "estimator": self._kind,
-            "false_alarm": self._model.rate(self.false_alarm),
-            "feature_names": None if names is None else names.tolist(),
-        }
-        description = self._model.description.model_copy(update=changes)
-        save_model(replace(self._model, description=description), Path(path))
+        config = replace(self._model.config, false_alarm=self._false_alarm())
+        save_model(replace(self._model, config=config), Path(path))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
-    def _fit(self, samples: Samples, labels: Sequence[Label], groups: Any) -> None:
+    def _fit(self, samples: Samples, groups: Any) -> None:
         if groups is not None:
             # NaN, which pandas gives for an empty cell, is the one value unequal to itself.
             groups = [name if name == name else None for name in groups]
@@ -121,58 +130,64 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                     f"{counted(len(groups), 'group')} for {counted(len(samples), 'sample')}; "
                     "give one a sample, with None for a sample in no group"
                 )
+            samples = samples.in_groups(group_keys(groups))
         seed = self.random_state
-        recipe = Recipe(
-            method=self.method,
-            preset=self.preset,
-            scorer=self.scorer,
-            backbone=None if self.backbone is None else os.fspath(self.backbone),
-            size=self.size,
-            clusters=self.clusters,
-            false_alarm=checked_rate(self.false_alarm),
+        config = Config(
+            **{name: getattr(self, name) for name in PARAMETERS},
+            false_alarm=self._asked_false_alarm(),
             seed=int(
                 seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
             ),
-            settings=with_flags(self.settings or {}, **{f: getattr(self, f) for f in FLAGS}),
-            thumbnails=self.thumbnails,
+            settings=self.settings or {},
         )
-        runtime = self._runtime(samples, cache=self.cache is None or self.cache)
-        fitted = fit_model(samples, labels, recipe, runtime, groups)
-        for name, why in fitted.prepared.read.unreadable.items():
+        cache = self.cache is None or self.cache
+        model = fit(
+            samples, config, LocalExecutor() if samples.outputs else self._executor((), cache)
+        )
+        for name, why in model.examples.left_out.unreadable.items():
             warn(f"left out {name}: {why}")
-        if message := shortfall(fitted.model, self.false_alarm):
+        if message := shortfall(model, model.false_alarm()):
             warn(message)
-        self._adopt(fitted.model)
+        model.encoder.log = None  # it holds earlier encoders and the reference set
+        names = getattr(self, "feature_names_in_", None) if samples.outputs else None
+        columns = None if names is None else names.tolist()
+        self._adopt(replace(model, estimator=self._kind, feature_names=columns))
 
     def _adopt(self, model: Model) -> None:
         self._model = model
-        if model.encoder:
-            for name in ("n_features_in_", "feature_names_in_"):
-                if hasattr(self, name):
-                    delattr(self, name)
-        else:
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        if model.modality.ready:
             self.n_features_in_ = model.width
-            if names := model.description.feature_names:
-                self.feature_names_in_ = np.array(names, dtype=object)
+        if model.feature_names:
+            self.feature_names_in_ = np.array(model.feature_names, dtype=object)
 
-    def _samples(self, X: Any, *, reset: bool) -> Samples:
-        if (sources := sources_in(X, None if reset else self._model.kind)) is not None:
+    def _asked_false_alarm(self) -> float | None:
+        asked = self.false_alarm
+        return None if isinstance(asked, _PresetRate) else checked_false_alarm(asked)
+
+    def _false_alarm(self) -> float:
+        return self._model.false_alarm(self._asked_false_alarm())
+
+    def _sources(self, X: Any, *, reset: bool) -> Sources:
+        if (path := path_in(X)) is not None:
+            return find_inputs([path], self._model.selector()).sources
+        if (sources := sources_in(X)) is not None:
             return sources
-        features: Samples = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
+        features: Floats = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
         return features
 
-    def _runtime(self, samples: Samples, *, cache: bool) -> Runtime:
-        return (
-            Runtime() if isinstance(samples, np.ndarray) else Runtime.of(self.device, cache=cache)
-        )
+    def _executor(self, sources: Sources, cache: bool) -> Executor:
+        ready = isinstance(sources, np.ndarray)
+        return LocalExecutor() if ready else LocalExecutor.on(self.device, cache=cache)
 
     def _verdicts(self, X: Any) -> list[Verdict]:
-        """For the methods whose array of answers has no place for an error."""
-        verdicts = self.inspect(X)
-        for row, verdict in enumerate(verdicts):
+        """Inspect, and raise on an unreadable input, since an array has no place for its error."""
+        rows = self.inspect(X)
+        for row, verdict in enumerate(rows):
             if verdict.error:
                 raise _unreadable(row, verdict)
-        return verdicts
+        return rows
 
 
 def _unreadable(row: int, verdict: Verdict) -> OpensetError:

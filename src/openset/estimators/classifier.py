@@ -9,17 +9,18 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, counted
-from openset.data.folders import find_classes
 from openset.estimators.base import Estimator
 from openset.estimators.inputs import path_in
+from openset.modalities.registry import FileSelector
 from openset.model.model import Model
-from openset.model.verdict import Label
+from openset.samples.folders import find_classes
+from openset.samples.table import Label, Samples
 
 _UNLABELLED = "unlabelled"
 
 
 class OpenSetClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """Answers one of ``classes_``, or else ``"unknown"`` among strings and -1 among numbers.
+    """It answers one of ``classes_``, or else ``"unknown"`` among strings and -1 among numbers.
 
     ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
     adjacency matrices; or a 2-D array of ready features.
@@ -28,7 +29,7 @@ class OpenSetClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     _kind = "classifier"
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """A folder's subfolders are its labels. With ``clusters`` no labels are needed.
+        """Learn the classes. A folder's subfolders are its labels; ``clusters`` needs no labels.
 
         Samples with the same entry in ``groups`` stay on one side of each calibration split.
         """
@@ -37,15 +38,15 @@ class OpenSetClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 raise OpensetError(
                     "a folder's subfolders are its labels; leave y out, or give paths"
                 )
-            found = find_classes(folder, pooled=self.clusters is not None)
-            self._fit(found.paths, found.labels, found.groups if groups is None else groups)
+            samples = find_classes(folder, FileSelector(), pooled=self.clusters is not None)
         else:
-            samples = self._samples(X, reset=True)
-            self._fit(samples, self._labels(y, len(samples)), groups)
+            sources = self._sources(X, reset=True)
+            samples = Samples.of(sources, self._labels(y, len(sources)))
+        self._fit(samples, groups)
         return self
 
     def predict(self, X: Any) -> Array:
-        """One label a sample; a folder's images come in sorted order."""
+        """Give one label a sample; a folder's images come in sorted order."""
         labels = [verdict.label for verdict in self._verdicts(X)]
         return np.array(
             labels, np.array([*self.classes_.tolist(), self._model.unknown_label]).dtype
@@ -53,7 +54,7 @@ class OpenSetClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
-        self.classes_ = np.array(model.description.classes)
+        self.classes_ = np.array(model.classes)
 
     def _labels(self, y: Any, count: int) -> list[Label]:
         if y is None:

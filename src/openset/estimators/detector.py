@@ -1,5 +1,6 @@
 """Normal, or not."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -7,15 +8,17 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from openset.base.arrays import Floats, Ints
-from openset.data.folders import find_classes
 from openset.estimators.base import Estimator
 from openset.estimators.inputs import path_in
+from openset.modalities.registry import FileSelector
+from openset.samples.folders import find_classes
+from openset.samples.table import Samples
 
 _NORMAL = "normal"
 
 
 class OneClassDetector(OutlierMixin, Estimator):  # type: ignore[misc]
-    """Answers +1 for a sample like those that it was fitted on, and -1 for any other.
+    """It answers +1 for a sample like those that it was fitted on, and -1 for any other.
 
     ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
     adjacency matrices; or a 2-D array of ready features.
@@ -24,34 +27,32 @@ class OneClassDetector(OutlierMixin, Estimator):  # type: ignore[misc]
     _kind = "detector"
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """All of ``X`` is normal, subfolders included; ``y`` is ignored.
+        """Learn that all of ``X`` is normal, subfolders included. ``y`` is ignored.
 
         Samples with the same entry in ``groups`` stay on one side of each calibration split.
         """
         if (folder := path_in(X)) is not None:
-            found = find_classes(folder, pooled=True)
-            name = found.labels[0] if len(set(found.labels)) == 1 else _NORMAL
-            groups = found.groups if groups is None else groups
-            self._fit(found.paths, [name] * len(found.paths), groups)
+            samples = find_classes(folder, FileSelector(), pooled=True)
         else:
-            samples = self._samples(X, reset=True)
-            self._fit(samples, [_NORMAL] * len(samples), groups)
+            samples = Samples.of(self._sources(X, reset=True))
+        classes = samples.classes if len(samples.classes) == 1 else [_NORMAL]
+        self._fit(replace(samples, classes=classes, labels=0 * samples.labels), groups)
         return self
 
     def predict(self, X: Any) -> Ints:
-        """+1 or -1 for each sample; a folder's images come in sorted order."""
+        """Give +1 or -1 for each sample; a folder's images come in sorted order."""
         return np.array([-1 if verdict.is_unknown else 1 for verdict in self._verdicts(X)], int)
 
     def score_samples(self, X: Any) -> Floats:
-        """Novelty, negated: higher is more normal."""
+        """Give the novelty negated, so that higher is more normal."""
         return -np.array([verdict.novelty for verdict in self._verdicts(X)], float)
 
     def decision_function(self, X: Any) -> Floats:
-        """``score_samples`` less ``offset_``: negative exactly where ``predict`` gives -1."""
+        """Give ``score_samples`` less ``offset_``, which is negative where ``predict`` gives -1."""
         return self.score_samples(X) - self.offset_
 
     @property
     def offset_(self) -> float:
-        """The lowest score that is still normal at the present ``false_alarm``."""
+        """This is the lowest score that is still normal at the present ``false_alarm``."""
         check_is_fitted(self)
-        return -self._model.calibration.threshold(self._model.rate(self.false_alarm))
+        return -self._model.calibration.threshold(self._false_alarm())

@@ -5,27 +5,22 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from openset.base.errors import OpensetError
-from openset.data.folders import find_inputs
-from openset.data.graphs.reading import is_network
-from openset.data.images import Source
-from openset.data.kinds import Kind, is_graph_object
+from openset.modalities.registry import owner_of
+from openset.samples.table import Source
 
 _NAMES = (str, os.PathLike)
 
 
 def path_in(samples: Any) -> str | None:
-    """The folder or file, if that is what ``samples`` is."""
+    """Give the folder or file, if that is what ``samples`` is."""
     return os.fsdecode(samples) if isinstance(samples, _NAMES) else None
 
 
-def sources_in(samples: Any, kind: Kind | None) -> list[Source] | None:
-    """One source a sample. None for anything else, which scikit-learn then checks as features."""
-    if (path := path_in(samples)) is not None:
-        return list(find_inputs([path], kind).paths)
-    if isinstance(samples, Image.Image) or is_network(samples):
+def sources_in(samples: Any) -> list[Source] | None:
+    """List one source a sample, or give None for what scikit-learn should check as features."""
+    if not hasattr(samples, "shape") and owner_of(samples):
         return [samples]
     if isinstance(samples, Iterator):
         return [_source(item) for item in samples]
@@ -46,7 +41,7 @@ def sources_in(samples: Any, kind: Kind | None) -> list[Source] | None:
 
 
 def _is_whole(item: Any) -> bool:
-    return isinstance(item, (*_NAMES, Image.Image)) or is_graph_object(item)
+    return isinstance(item, _NAMES) or (not isinstance(item, np.ndarray) and bool(owner_of(item)))
 
 
 def _source(item: Any) -> Any:

@@ -1,29 +1,40 @@
 """From a model file to an estimator."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
+from openset.base.errors import OpensetError
+from openset.estimators.base import PARAMETERS
 from openset.estimators.classifier import OpenSetClassifier
 from openset.estimators.detector import OneClassDetector
+from openset.methods.registry import resolve
+from openset.model.config import Config
 from openset.model.file import load_model
 
 
 def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
-    """The fitted estimator that was saved; for a model from the command line, the classifier."""
-    model = load_model(Path(path))
-    description, encoder = model.description, model.encoder
-    kind = OneClassDetector if description.estimator == "detector" else OpenSetClassifier
+    """Open a model file as the fitted estimator that was saved, with the parameters it was given.
+
+    A model from the command line opens as the classifier.
+    """
+    config = (model := load_model(Path(path))).config
+    kind = OneClassDetector if model.estimator == "detector" else OpenSetClassifier
     estimator = kind(
-        description.false_alarm,
-        method=description.method,
-        preset=description.preset,
-        scorer=description.scorer,
-        backbone=encoder.backbone if encoder else None,
-        size=getattr(encoder.preprocessing, "size", None) if encoder else None,
-        clusters=len(description.clusters) if description.clusters else None,
-        settings=dict(description.settings),
-        random_state=description.seed,
-        thumbnails=bool(model.thumbnails) or not encoder,
+        config.false_alarm or 0.0,
+        **{name: getattr(config, name) for name in PARAMETERS},
+        settings=_settings(config, len(model.classes)) or None,
+        random_state=config.seed,
     )
     estimator._adopt(model)
     return estimator
+
+
+def _settings(config: Config, classes: int) -> dict[str, object]:
+    """Add to the user's settings any others that a fit today would not choose by itself."""
+    try:
+        usual = resolve(replace(config, resolved={}), classes).resolved
+    except OpensetError:  # a model of a method that this version lacks can still predict
+        return {**config.settings}
+    unusual = {k: v for k, v in config.resolved.items() if v != usual.get(k, v)}
+    return {**unusual, **config.settings}

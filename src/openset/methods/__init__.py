@@ -1,1 +1,1 @@
-"""The recipes that make a model."""
+"""The methods, each of which makes an encoder and chooses a scorer for it."""

@@ -1,50 +1,51 @@
-"""A pretrained network as it is: nothing is trained but the scorer."""
+"""A pretrained network as it is: nothing is fitted but the scorer."""
 
-from collections.abc import Sequence
 from typing import Literal
 
-from openset.base import progress
-from openset.base.streams import batched, threaded_map, usable_cores
-from openset.data.images import Source, extent_of
-from openset.data.intensity import Intensity
-from openset.data.preprocessing import Preprocessing
-from openset.encoding.backbones import DEFAULT_BACKBONE, load_backbone
-from openset.encoding.encoder import Encoder
-from openset.encoding.network import Network
-from openset.encoding.specs import BackboneSpec, Precision
-from openset.methods.recipe import MethodSettings, Recipe
+import numpy as np
 
-_HEADERS_AT_ONCE = 16
+from openset.base.arrays import Floats
+from openset.encoders.specs import Precision
+from openset.methods.method import Method, MethodSettings, Preset, pretrained_presets
+from openset.modalities.modality import Modality
+from openset.model.config import Config
+from openset.model.model import Model
+from openset.samples.table import Samples
+from openset.scorers.geometry import unit_length
+
+PAPER_PRESET = Preset("templates", "templates", {"normalize": False})  # DOC's baseline
+_HANDFUL = 7  # independent samples
+_NEAR_IDENTICAL = 0.15  # variance at unit length: parts and textures are under 0.11, photos 0.3 up
 
 
 class FrozenSettings(MethodSettings):
     precision: Literal["auto", Precision] = "float32"
 
 
-def frozen_encoder(sources: Sequence[Source], recipe: Recipe, settings: MethodSettings) -> Encoder:
-    network = backbone_of(recipe, settings)
-    return Encoder(network, preprocessing_for(sources, network.spec.size, settings))
+class Frozen(Method):
+    settings = FrozenSettings
+    presets = pretrained_presets(Preset("knn", "knn"), paper=PAPER_PRESET)
 
 
-def backbone_of(recipe: Recipe, settings: MethodSettings) -> Network[BackboneSpec]:
-    size = int(recipe.size) if recipe.size else None
-    precision = settings.precision if isinstance(settings, FrozenSettings) else "float32"
-    backbone = recipe.backbone or DEFAULT_BACKBONE
-    return load_backbone(backbone, size, settings.architecture, precision)
+class Auto(Frozen):
+    """The default chooses the precision and the scorer that did best on the benchmarks."""
+
+    presets = pretrained_presets(Preset("support", "support", {"precision": "auto"}))
+
+    def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
+        """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth."""
+        enough = len(np.unique(samples.groups)) > _HANDFUL
+        if enough and modality.dense and config.normalizes(modality):
+            return config.chosen_scorer
+        return "blend" if samples.class_count > 1 or config.clusters else "mahalanobis"
+
+    def advice(self, model: Model) -> list[str]:
+        one_class = model.modality.pixels and len(model.classes) == 1
+        if one_class and near_identical(model.examples.embeddings):
+            return ["These pictures are nearly alike. To find small defects, use --method patch."]
+        return []
 
 
-def preprocessing_for(
-    sources: Sequence[Source], size: int, settings: MethodSettings
-) -> Preprocessing:
-    if settings.intensity:
-        intensity = Intensity(integer=settings.intensity, floating=settings.intensity)
-    else:
-        batches = threaded_map(
-            lambda some: list(map(extent_of, some)),
-            batched(sources, _HEADERS_AT_ONCE),
-            usable_cores(),
-        )
-        extents = (extent for batch in batches for extent in batch)
-        tracked = progress.track(extents, "Checking bit depths", len(sources))
-        intensity = Intensity.fit(extent for extent in tracked if extent)
-    return Preprocessing(size=size, resize=settings.resize, intensity=intensity)
+def near_identical(embeddings: Floats) -> bool:
+    """Tell whether whole pictures differ so little that a defect would be a local one."""
+    return bool(unit_length(embeddings).var(axis=0, ddof=1).sum() < _NEAR_IDENTICAL)

@@ -1,24 +1,32 @@
-"""The method ``patch``: local features of a pretrained network, and when to suggest it."""
+"""Anomaly detection by patches: a backbone's middle layers, scored against a memory bank.
 
+A picture's novelty is the distance of its strangest patches from the nearest normal ones, after
+PatchCore (Roth et al., "Towards Total Recall in Industrial Anomaly Detection").
+"""
+
+import operator
+import statistics
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from contextlib import suppress
+from typing import Annotated, Literal, cast
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from openset.base.arrays import Floats
-from openset.base.errors import OpensetError
-from openset.data.images import Source, shape_of
-from openset.data.intensity import Intensity
-from openset.data.preprocessing import MAX_TILES
-from openset.encoding.backbones import patches_of
-from openset.encoding.encoder import Encoder
-from openset.methods.frozen import backbone_of, preprocessing_for
-from openset.methods.recipe import CommaSeparated, MethodSettings, Recipe
-from openset.scoring.geometry import unit_length
+from openset.base.errors import OpensetError, UnreadableError
+from openset.base.settings import CommaSeparated
+from openset.encoders.backbones import patches_of
+from openset.encoders.encoder import Encoder
+from openset.encoders.patch_encoder import PatchEncoder
+from openset.encoders.specs import Sizes
+from openset.methods.method import Method, MethodSettings, Preset, fitted, pretrained_presets
+from openset.modalities.image.modality import MAX_TILES, Images
+from openset.modalities.modality import Modality
+from openset.model.config import Config
+from openset.samples.table import Samples, Source
+from openset.scorers.registry import SCORERS
 
 _SHAPES_READ = 15
-_NEAR_IDENTICAL = 0.15  # variance at unit length: parts and textures are under 0.11, photos 0.3 up
 
 
 class PatchSettings(MethodSettings):
@@ -28,25 +36,30 @@ class PatchSettings(MethodSettings):
     layers: Annotated[tuple[PositiveInt, ...], CommaSeparated] = ()  # by default the middle ones
 
 
-def patch_encoder(sources: Sequence[Source], recipe: Recipe, settings: PatchSettings) -> Encoder:
-    if recipe.scorer not in (None, "memory"):
-        raise OpensetError("method patch scores by its memory of patches; leave --scorer out")
-    network = patches_of(backbone_of(recipe, settings), settings.layers)
-    preprocessing = preprocessing_for(sources, network.spec.size, settings)
-    tiles = _tiles(sources, settings.tiles, preprocessing.intensity)
-    return Encoder(network, preprocessing.model_copy(update={"tiles": tiles}))
+class Patch(Method):
+    settings = PatchSettings
+    presets = pretrained_presets(Preset("memory", "memory", sizes=Sizes(280)))  # 20 x 20 patches
+    least = 1
+
+    def takes(self, modality: type[Modality]) -> bool:
+        return issubclass(modality, Images)
+
+    def make_encoder(self, samples: Samples, modality: type[Modality], config: Config) -> Encoder:
+        if not SCORERS[config.chosen_scorer].maps_from:
+            raise OpensetError("method patch scores by its memory of patches; leave --scorer out")
+        settings = PatchSettings.of(config.resolved)
+        network = patches_of(self.backbone(config), settings.layers)
+        images = cast(Images, fitted(modality, samples, config, network.spec.size))
+        tiles = _tiles(samples.sources, settings.tiles, images)
+        return PatchEncoder(images.model_copy(update={"tiles": tiles}), network)
 
 
-def near_identical(features: Floats) -> bool:
-    """Whether whole-image features differ so little that a defect would be a local one."""
-    return bool(unit_length(features).var(axis=0, ddof=1).sum() < _NEAR_IDENTICAL)
-
-
-def _tiles(sources: Sequence[Source], across: int, intensity: Intensity) -> tuple[int, int]:
-    """Columns and rows that leave a usual training image's tiles about square."""
-    places = np.unique(np.linspace(0, len(sources) - 1, _SHAPES_READ).astype(int))
-    shapes = filter(None, (shape_of(sources[place], intensity) for place in places))
-    aspects = sorted(width / height for width, height in shapes) or [1]
-    aspect = aspects[len(aspects) // 2]
+def _tiles(sources: Sequence[Source], across: int, images: Images) -> tuple[int, int]:
+    """Choose the columns and rows that leave a usual training image's tiles about square."""
+    aspects = []
+    for place in np.unique(np.linspace(0, len(sources) - 1, _SHAPES_READ).astype(int)):
+        with suppress(UnreadableError):
+            aspects.append(operator.truediv(*images.picture(sources[place]).size))
+    aspect = statistics.median_high(aspects or [1])
     along = min(round(across * max(aspect, 1 / aspect)), MAX_TILES // across)
     return (along, across) if aspect >= 1 else (across, along)

@@ -1,1 +1,1 @@
-"""A fitted model, its verdicts, its file, and its measurement against labels."""
+"""A fitted model, its config, its verdicts and its file."""

@@ -4,69 +4,80 @@ import json
 import zipfile
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
 from openset import __version__
 from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write_archive
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
-from openset.data.graphs.matrix import GraphPreprocessing
-from openset.data.preprocessing import Preprocessing
-from openset.encoding.encoder import Encoder
-from openset.encoding.network import network_in
-from openset.encoding.specs import BackboneSpec, TailSpec
-from openset.model.description import Description
-from openset.model.model import Examples, Model
-from openset.scoring.calibration import Calibration
-from openset.scoring.scorer import from_arrays, to_arrays
-from openset.scoring.table import SCORERS
+from openset.base.settings import Record
+from openset.calibration.conformal import Calibration, CalibrationKind
+from openset.encoders.network import network_in
+from openset.encoders.patch_encoder import encoder_from
+from openset.encoders.specs import BackboneSpec, TailSpec
+from openset.modalities.registry import MODALITIES
+from openset.model.config import Config
+from openset.model.migrations import MIGRATIONS
+from openset.model.model import EstimatorKind, Model
+from openset.samples.table import NUMBERS, Label, Samples
+from openset.scorers.registry import SCORERS
+from openset.scorers.scorer import from_arrays, to_arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = len(MIGRATIONS) + 1
 
 _TRIALS = 7  # examples that are scored on loading
 _MANIFEST = "manifest.json"
 _ARRAYS = "arrays.safetensors"
 _NAMES = "examples.json"
 _THUMBNAILS = "thumbnails.safetensors"
+_CALIBRATION = ("scores", "labels", "groups")
 
 
-class _Manifest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Manifest(Record):
     format_version: int
     written_by: str
-    model: Description
+    estimator: EstimatorKind
+    config: Config
+    classes: list[Label] = Field(min_length=1)
+    origins: list[dict[str, int]] | None
+    feature_names: list[str] | None
+    calibration: CalibrationKind
+    modality: str
+    preprocessing: dict[str, Any]
     network: BackboneSpec | None
     tail: TailSpec | None = None
-    preprocessing: Preprocessing | GraphPreprocessing | None
 
 
 def save_model(model: Model, path: Path) -> None:
-    encoder = model.encoder
-    trunk, tail = (encoder.trunk, encoder.tail) if encoder else (None, None)
+    trunk, tail, examples = model.encoder.trunk, model.encoder.tail, model.examples
     manifest = _Manifest(
         format_version=FORMAT_VERSION,
         written_by=f"openset {__version__}",
-        model=model.description,
+        estimator=model.estimator,
+        config=model.config,
+        classes=[*model.classes],
+        origins=model.origins,
+        feature_names=model.feature_names,
+        calibration=model.calibration.kind,
+        modality=model.modality.name,
+        preprocessing=model.modality.model_dump(),
         network=trunk.spec if trunk else None,
         tail=tail.spec if tail else None,
-        preprocessing=encoder.preprocessing if encoder else None,
     )
-    arrays = (
-        to_arrays(model.scorer, "scorer")
-        | to_arrays(model.calibration, "calibration")
-        | to_arrays(model.examples, "examples")
-    )
+    arrays = to_arrays(model.scorer, "scorer")
+    arrays |= {f"calibration.{name}": getattr(model.calibration, name) for name in _CALIBRATION}
+    arrays |= {f"examples.{name}": getattr(examples, name) for name in (*NUMBERS, "embeddings")}
     members = {
         _MANIFEST: json.dumps(manifest.model_dump(), indent=1).encode(),
         _ARRAYS: pack_arrays(arrays),
-        _NAMES: json.dumps(model.example_names).encode(),
+        _NAMES: json.dumps(examples.ids).encode(),
     }
-    if model.thumbnails:
-        jpegs = np.frombuffer(b"".join(model.thumbnails), np.uint8)
-        offsets = np.cumsum([0, *map(len, model.thumbnails)])
+    if examples.thumbnails:
+        jpegs = np.frombuffer(b"".join(examples.thumbnails), np.uint8)
+        offsets = np.cumsum([0, *map(len, examples.thumbnails)])
         members[_THUMBNAILS] = pack_arrays({"jpegs": jpegs, "offsets": offsets})
     for network in filter(None, (trunk, tail)):
         members |= network.members()
@@ -97,61 +108,73 @@ def load_model(path: Path) -> Model:
 
 
 def _assemble(members: dict[str, bytes], path: Path) -> Model:
-    fields = json.loads(members[_MANIFEST])
-    if (version := fields["format_version"]) > FORMAT_VERSION:
+    entries = json.loads(members[_MANIFEST])
+    if (version := entries["format_version"]) > FORMAT_VERSION:
         raise OpensetError(
             f"{path} has format {version}, newer than the {FORMAT_VERSION} that openset "
             f"{__version__} reads; upgrade openset"
         )
-    manifest = _Manifest(**fields)
-    if manifest.model.scorer not in SCORERS:
-        raise OpensetError(
-            f"{path} uses the scorer {manifest.model.scorer!r}, which is newer than openset "
-            f"{__version__}; upgrade openset"
-        )
-    encoder = None
-    if manifest.preprocessing:
-        trunk = network_in(members, manifest.network) if manifest.network else None
-        tail = network_in(members, manifest.tail) if manifest.tail else None
-        if not all(network.nodes for network in filter(None, (trunk, tail))):
-            raise ValueError("its network is empty")
-        encoder = Encoder(trunk, manifest.preprocessing, tail)
-    thumbnails = []
-    if _THUMBNAILS in members:
-        packed = unpack_arrays(members[_THUMBNAILS])
-        if (np.diff(packed["offsets"].astype(np.int64), prepend=0) < 0).any():
-            raise ValueError("its thumbnails overlap")
-        thumbnails = [packed["jpegs"][a:b].tobytes() for a, b in pairwise(packed["offsets"])]
     arrays = unpack_arrays(members[_ARRAYS])
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("it holds numbers that are not finite")
+    for migrate in MIGRATIONS[version - 1 :]:
+        migrate(entries, arrays, members)
+    manifest = _Manifest(**entries)
+    scorer, modality = manifest.config.chosen_scorer, manifest.modality
+    for name, registry in ((scorer, SCORERS), (modality, MODALITIES)):
+        if name not in registry:
+            raise OpensetError(
+                f"{path} uses {name!r}, which is newer than openset {__version__}; upgrade openset"
+            )
+    trunk = network_in(members, manifest.network) if manifest.network else None
+    tail = network_in(members, manifest.tail) if manifest.tail else None
+    if not all(network.nodes for network in filter(None, (trunk, tail))):
+        raise ValueError("its network is empty")
+    columns: dict[str, Any] = {name: arrays[f"examples.{name}"] for name in NUMBERS}
+    examples = Samples(
+        ids=[str(name) for name in json.loads(members[_NAMES])],
+        classes=manifest.classes,
+        thumbnails=_thumbnails(members[_THUMBNAILS]) if _THUMBNAILS in members else (),
+        **columns,
+    )
+    scores, labels, groups = (arrays[f"calibration.{name}"] for name in _CALIBRATION)
     model = Model(
-        manifest.model,
-        encoder,
-        from_arrays(SCORERS[manifest.model.scorer], arrays, "scorer"),
-        from_arrays(Calibration, arrays, "calibration"),
-        from_arrays(Examples, arrays, "examples"),
-        [str(name) for name in json.loads(members[_NAMES])],
-        thumbnails,
+        manifest.config,
+        encoder_from(MODALITIES[modality](**manifest.preprocessing), trunk, tail),
+        from_arrays(SCORERS[scorer], arrays, "scorer"),
+        Calibration(scores, labels, groups, manifest.calibration),
+        examples.with_embeddings(arrays["examples.embeddings"]),
+        manifest.origins,
+        manifest.estimator,
+        manifest.feature_names,
     )
     _check_parts_agree(model)
     return model
 
 
+def _thumbnails(member: bytes) -> list[bytes]:
+    packed = unpack_arrays(member)
+    if (np.diff(packed["offsets"].astype(np.int64), prepend=0) < 0).any():
+        raise ValueError("its thumbnails overlap")
+    return [packed["jpegs"][a:b].tobytes() for a, b in pairwise(packed["offsets"])]
+
+
 def _check_parts_agree(model: Model) -> None:
-    examples, calibration, names = model.examples, model.calibration, model.description.classes
-    classes, rows, scores = len(names), len(model.example_names), len(calibration.scores)
-    novelty, shares, _ = model.scorer.score(examples.features[np.arange(_TRIALS) * rows // _TRIALS])
+    examples, calibration, names = model.examples, model.calibration, model.classes
+    classes, rows, scores = len(names), len(examples.ids), len(calibration.scores)
+    trials = examples.embeddings[np.arange(_TRIALS) * rows // _TRIALS]
+    novelty, probabilities, _ = model.scorer.score(trials)
     sound = [
-        (novelty.shape, shares.shape) == ((_TRIALS,), (_TRIALS, classes)),
+        (novelty.shape, probabilities.shape) == ((_TRIALS,), (_TRIALS, classes)),
         len(set(names)) == classes and len({isinstance(name, str) for name in names}) == 1,
-        examples.features.shape == (rows, model.width),
-        examples.features.dtype in (np.float32, np.float64),
+        model.origins is None or (len(model.origins) == classes and all(model.origins)),
+        examples.embeddings.shape == (rows, model.width),
+        examples.embeddings.dtype in (np.float32, np.float64),
         set(examples.labels.tolist()) == set(range(classes)),
-        len(model.thumbnails) in (0, rows),
+        len(examples.thumbnails) in (0, rows),
+        examples.counts.min() > 0 and examples.groups.min() >= 0,
         0 <= calibration.labels.min() <= calibration.labels.max() < classes,
-        _is_column(examples.held_out, rows, "b"),
-        *(_is_column(c, rows, "i") for c in (examples.labels, examples.groups, examples.digests)),
+        *(_is_column(getattr(examples, name), rows, "i") for name in NUMBERS),
         _is_column(calibration.scores, scores, "f"),
         *(_is_column(c, scores, "i") for c in (calibration.labels, calibration.groups)),
     ]

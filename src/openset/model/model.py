@@ -1,184 +1,158 @@
-"""An encoder, a scorer, a calibration and class names."""
+"""A model is a config, an encoder, a scorer, its calibration, and the samples that it keeps."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from openset.base import progress
-from openset.base.arrays import Floats, Ints, Mask
+from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
-from openset.base.streams import batched
-from openset.data.images import Source
-from openset.data.kinds import Kind, kind_of
-from openset.encoding.encoder import Encoded, Encoder, Runtime
-from openset.model.description import Description
-from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Label, Verdict
-from openset.scoring.calibration import Calibration, checked_rate
-from openset.scoring.geometry import unit_length
-from openset.scoring.scorer import Scorer
-from openset.scoring.search import Search
+from openset.calibration.conformal import Calibration, checked_false_alarm
+from openset.calibration.suspects import Suspect
+from openset.encoders.encoder import Encoded, Encoder
+from openset.modalities.modality import Modality
+from openset.modalities.registry import FileSelector, modality_of
+from openset.model.config import Config
+from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
+from openset.samples.outputs import EMBEDDING, Output
+from openset.samples.table import Label, Samples, Sources, short_digest
+from openset.scorers.geometry import unit_length
+from openset.scorers.neighbours import Neighbours
+from openset.scorers.scorer import Scorer
 
-# Images, or a 2-D array of ready features.
-Samples = Sequence[Source] | Floats
+EstimatorKind = Literal["classifier", "detector"]
 
-_SCORED_AT_ONCE, _PATCHED_AT_ONCE = 64, 4
-_ROUNDING = 1e-5  # features this near, as a share of their length, are of the same sample
-
-
-class Judged(NamedTuple):
-    verdict: Verdict
-    features: Floats | None = None  # as the scorer saw them
-    is_copy: bool = False  # of a training sample
-    distances: Floats | None = None  # of its patches, as a grid
+_SCORED_AT_ONCE, _BYTES_AT_ONCE = 64, 2**20
+_ROUNDING = 1e-5  # embeddings this near, as a share of their length, are of the same sample
 
 
 @dataclass(frozen=True)
-class Examples:
-    """The distinct training samples in order of label: enough to fit the scorer again."""
-
-    features: Floats  # as the encoder gave them
-    labels: Ints
-    groups: Ints
-    held_out: Mask  # kept from the scorer, for calibration alone
-    digests: Ints  # of their content, by ``short_digest``
+class Prediction:
+    verdict: Verdict
+    embedding: Floats | None = None  # as the scorer saw it
+    is_copy: bool = False  # of a training sample
+    anomaly_map: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Model:
-    description: Description
-    encoder: Encoder | None  # None for a model of ready features
+    config: Config
+    encoder: Encoder
     scorer: Scorer
     calibration: Calibration
-    examples: Examples
-    example_names: list[str]
-    thumbnails: list[bytes]  # a JPEG for each example, or none at all
+    examples: Samples  # in order of label, with the encoder's embeddings: enough to fit again
+    # Where the classes are clusters: how many of each one's samples came from each folder.
+    origins: list[dict[str, int]] | None = None
+    estimator: EstimatorKind = "classifier"  # what ``load`` returns
+    feature_names: list[str] | None = None  # the columns of a data frame of ready features
+    suspects: Sequence[Suspect] = ()  # of the fit that made it; a model file does not keep them
+
+    @property
+    def classes(self) -> Sequence[Label]:
+        return self.examples.classes
+
+    @property
+    def modality(self) -> Modality:
+        return self.encoder.modality
 
     @property
     def width(self) -> int:
-        return int(self.examples.features.shape[1])
-
-    @property
-    def kind(self) -> Kind | None:
-        return self.encoder.kind if self.encoder else None
-
-    @property
-    def noun(self) -> str:
-        """For one of its inputs, in a message."""
-        return (self.kind or "samples").removesuffix("s")
+        return int(self.examples.embeddings.shape[1])
 
     @property
     def unknown_label(self) -> Label:
-        return UNKNOWN if isinstance(self.description.classes[0], str) else UNKNOWN_NUMBER
+        return UNKNOWN if isinstance(self.classes[0], str) else UNKNOWN_NUMBER
 
-    def rate(self, false_alarm: float | None) -> float:
-        """The rate asked for now, or else the one chosen at fit."""
-        rate = checked_rate(self.description.false_alarm if false_alarm is None else false_alarm)
-        check_class_names(self.description.classes, rate)
-        return rate
+    @property
+    def has_maps(self) -> bool:
+        return self.scorer.maps_from in self.encoder.outputs
 
-    def predict(
-        self, samples: Samples, runtime: Runtime, false_alarm: float | None = None
-    ) -> Iterator[Verdict]:
-        """One verdict a sample, in order, as they become ready."""
-        return (each.verdict for each in self.answers(samples, runtime, false_alarm))
+    def false_alarm(self, asked: float | None = None) -> float:
+        """Check the rate that is asked for now, or else give the one chosen at fit."""
+        false_alarm = checked_false_alarm(self.config.false_alarm if asked is None else asked)
+        check_class_names(self.classes, false_alarm)
+        return false_alarm
 
-    def answers(
-        self, samples: Samples, runtime: Runtime, false_alarm: float | None = None
-    ) -> Generator[Judged, None, None]:
-        """Those verdicts, with what else was learned of each sample."""
-        if cluster := runtime.cluster:
-            stream = cluster.answers(self, samples, bool(runtime.cache), self.rate(false_alarm))
-            yield from progress.track(stream, "Scoring", len(samples))
-        else:
-            yield from self.judge(self.encode(samples, runtime), samples, false_alarm)
+    def selector(self) -> FileSelector:
+        """Give the selector of the files that this model reads. It must read some."""
+        self.check_takes([])
+        return FileSelector(type(self.modality))
 
-    def judge(
-        self, stream: Iterable[Encoded], samples: Samples, false_alarm: float | None = None
-    ) -> Iterator[Judged]:
-        rate = self.rate(false_alarm)
-        pairs = zip(stream, samples, strict=True)
-        count = _PATCHED_AT_ONCE if self.encoder and self.encoder.gives_patches else _SCORED_AT_ONCE
-        for batch in batched(progress.track(pairs, "Scoring", len(samples)), count):
-            judged = self._verdicts([encoded for encoded, _ in batch], rate)
-            for encoded, sample in batch:
-                path = str(sample) if isinstance(sample, str) else None
-                if encoded.features is None:
-                    yield Judged(Verdict(path=path, error=encoded.error))
-                else:
-                    each = next(judged)
-                    yield each._replace(verdict=replace(each.verdict, path=path))
-
-    def encode(
-        self, samples: Samples, runtime: Runtime, *, digests: bool = False
-    ) -> Iterator[Encoded]:
-        if not isinstance(samples, np.ndarray):
-            return self.encoder_for(samples).encode(samples, runtime, digests=digests)
-        if self.encoder is not None:
+    def check_takes(self, sources: Sources) -> None:
+        if not isinstance(sources, np.ndarray):
+            if self.modality.ready:
+                raise OpensetError(
+                    "this model was fitted on ready features and cannot read images; "
+                    f"give it an array of {self.width} columns from Python"
+                )
+            modality_of(sources, type(self.modality))
+        elif not self.modality.ready:
             raise OpensetError(
-                f"this model was fitted on {self.kind}, and a 2-D array counts as ready features; "
-                "put a single grey image or adjacency matrix in a list"
+                f"this model was fitted on {self.modality.name}, and a 2-D array counts as ready "
+                "features; put a single grey image or adjacency matrix in a list"
             )
-        return (Encoded(row) for row in samples)
 
-    def encoder_for(self, sources: Sequence[Source] = ()) -> Encoder:
-        if self.encoder is None:
-            raise OpensetError(
-                "this model was fitted on ready features and cannot read images; "
-                f"give it an array of {self.width} columns from Python"
-            )
-        kind_of(sources, self.encoder.kind)
-        return self.encoder
+    def predict(self, stream: Iterable[Encoded], false_alarm: float) -> Iterator[Prediction]:
+        """Give one prediction for each encoded sample, in order, as they become ready."""
+        for batch in _batches(stream):
+            predictions = self._predict([each for each in batch if each.outputs], false_alarm)
+            for each in batch:
+                yield next(predictions) if each.outputs else Prediction(Verdict(error=each.error))
 
-    def _verdicts(self, batch: list[Encoded], rate: float) -> Iterator[Judged]:
-        """Of the readable ones."""
-        features = np.stack([e.features for e in batch if e.features is not None])
-        if features.shape[1:] != (self.width,):
+    def _predict(self, batch: list[Encoded], false_alarm: float) -> Iterator[Prediction]:
+        rows = {name: np.stack([each.outputs[name] for each in batch]) for name in batch[0].outputs}
+        if rows[EMBEDDING].shape[1:] != (self.width,):
             raise OpensetError("the model's network does not suit its scorer; fit the model again")
-        features = self.prepared(features)
-        digests = [short_digest(e.digest) for e in batch if e.features is not None]
-        patches = [each.patches for each in batch if each.patches is not None]
-        novelty, shares, maps = self.scorer.score(np.stack(patches) if patches else features)
-        if not (np.isfinite(novelty).all() and np.isfinite(shares).all()):
+        embeddings = rows[EMBEDDING] = self.normalized(rows[EMBEDDING])
+        outputs = {name: Output.of(each) for name, each in rows.items()}
+        novelty, probabilities, maps = self.scorer.score_outputs(outputs)
+        if not (np.isfinite(novelty).all() and np.isfinite(probabilities).all()):
             raise OpensetError(
                 "the scores are not finite; check the inputs, or fit the model again"
             )
-        p_values, threshold = self.calibration.p_values(novelty), self.calibration.threshold(rate)
-        distances, closest = self.search.nearest(features)
-        copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(features, axis=1)
-        if any(digests):
+        p_values = self.calibration.p_values(novelty)
+        unknown = novelty > self.calibration.threshold(false_alarm)
+        distances, closest = self.neighbours.nearest(embeddings)
+        copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(embeddings, axis=1)
+        if any(digests := [short_digest(each.digest) for each in batch]):
             copies |= np.isin(digests, self.examples.digests)
-        for row, best in enumerate(shares.argmax(axis=1)):
-            unknown, name = bool(novelty[row] > threshold), self.description.classes[best]
+        for row, best in enumerate(probabilities.argmax(axis=1)):
             verdict = Verdict(
-                label=self.unknown_label if unknown else name,
-                is_unknown=unknown,
+                label=self.unknown_label if unknown[row] else self.classes[best],
+                is_unknown=bool(unknown[row]),
                 novelty=float(novelty[row]),
                 p_value=float(p_values[row]),
-                closest_class=name,
-                confidence=float(shares[row, best]),
-                closest_example=self.example_names[closest[row, 0]],
+                closest_class=self.classes[best],
+                confidence=float(probabilities[row, best]),
+                closest_example=self.examples.ids[closest[row, 0]],
             )
-            yield Judged(verdict, features[row], bool(copies[row]), maps[row] if maps else None)
+            anomaly_map = maps[row] if maps and self.has_maps else None
+            yield Prediction(verdict, embeddings[row], bool(copies[row]), anomaly_map)
 
-    def prepared(self, features: Floats) -> Floats:
-        return unit_length(features) if self.description.normalize else features
+    def normalized(self, embeddings: Floats) -> Floats:
+        return unit_length(embeddings) if self.config.normalizes(self.modality) else embeddings
 
     @cached_property
-    def search(self) -> Search:
-        """Among the examples, for ``prepared`` features."""
-        return Search(self.prepared(self.examples.features))
+    def neighbours(self) -> Neighbours:
+        """The index of the examples, for ``normalized`` embeddings."""
+        return Neighbours(self.normalized(self.examples.embeddings), np.float32)
 
 
-def short_digest(digest: bytes) -> int:
-    """0 for none."""
-    return int.from_bytes(digest[:8], signed=True)
+def _batches(stream: Iterable[Encoded]) -> Iterator[list[Encoded]]:
+    batch, size = [], 0
+    for encoded in stream:
+        batch.append(encoded)
+        size += sum(each.nbytes for each in encoded.outputs.values())
+        if len(batch) == _SCORED_AT_ONCE or size >= _BYTES_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
-def check_class_names(classes: Sequence[Label], false_alarm: float) -> None:
-    """No class may look like the answer for samples of no class."""
+def check_class_names(classes: Sequence[Label], false_alarm: float | None) -> None:
+    """Refuse a class that looks like the answer for samples of no class."""
     for name in classes:
         if isinstance(name, str) and name.strip().lower() == UNKNOWN:
             raise OpensetError(

@@ -1,43 +1,42 @@
 """What a model is and what to expect of it, as plain values: ``openset info --json``."""
 
-import sys
-from bisect import bisect_left
 from typing import Any
 
 import numpy as np
 
 from openset.base.errors import counted
+from openset.calibration.conformal import samples_needed
+from openset.calibration.roles import LEAST_FOR_EACH_HELD_OUT, most_examples
 from openset.model.model import Model
-from openset.scoring.folds import held_out_count
 
 
 def summarise(model: Model) -> dict[str, Any]:
-    description, calibration, encoder = model.description, model.calibration, model.encoder
-    rate, classes = description.false_alarm, description.classes
-    flagged, held_out = calibration.flagged_by_class(rate, len(classes))
+    config, calibration, modality = model.config, model.calibration, model.modality
+    false_alarm, classes = model.false_alarm(), model.classes
+    flagged, held_out = calibration.flagged_by_class(false_alarm, len(classes))
     examples = np.bincount(model.examples.labels)
     return {
-        "method": description.method,
-        "preset": description.preset,
-        "scorer": description.scorer,
-        "inputs": model.kind,
-        "backbone": encoder.backbone if encoder else None,
-        "preprocessing": encoder.preprocessing.model_dump() if encoder else None,
+        "method": config.method,
+        "preset": config.preset,
+        "scorer": config.chosen_scorer,
+        "inputs": None if modality.ready else modality.name,
+        "backbone": model.encoder.trunk.spec.name if model.encoder.trunk else None,
+        "preprocessing": modality.model_dump() or None,
         "features": model.width,
-        "settings": description.settings,
-        "seed": description.seed,
+        "settings": config.resolved,
+        "seed": config.seed,
         "classes": classes,
         "examples": int(examples.sum()),
-        "thumbnails": bool(model.thumbnails),
-        "false_alarm": rate,
+        "thumbnails": bool(model.examples.thumbnails),
+        "false_alarm": false_alarm,
         "calibration": {
-            "kind": description.calibration,
+            "kind": calibration.kind,
             "samples": len(calibration.scores),
-            "expected_rate": calibration.expected_rate(rate),
-            "rate_range": calibration.rate_range(rate),
-            "samples_missing": calibration.missing(rate),
+            "expected_rate": calibration.expected_rate(false_alarm),
+            "rate_range": calibration.rate_range(false_alarm),
+            "samples_missing": calibration.missing(false_alarm),
         },
-        "clusters": description.clusters,
+        "clusters": model.origins,
         "by_class": {
             name: {"examples": int(count), "calibration_samples": int(held), "flagged": int(hits)}
             for name, count, held, hits in zip(classes, examples, held_out, flagged, strict=True)
@@ -49,25 +48,30 @@ def percent(share: float) -> str:
     return f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
 
 
-def shortfall(model: Model, rate: float) -> str | None:
-    """What to tell a user who asks for a lower rate than the calibration can give."""
-    calibration = model.calibration
-    missing = calibration.missing(rate)
-    if rate and len(model.example_names) == 1:
+def shortfall(model: Model, false_alarm: float) -> str | None:
+    """Advise a user who asks for a lower rate than the calibration can give."""
+    calibration, examples, needed = model.calibration, model.examples, samples_needed(false_alarm)
+    if false_alarm and len(examples) == 1:
         return (
             "one image cannot set a threshold, and most others will be flagged; rank by novelty, "
-            f"or give {max(2, 1 + missing):,} images for {percent(rate)}"
+            f"or give {max(2, needed):,} images for {percent(false_alarm)}"
         )
-    if not missing:
+    if not (missing := calibration.missing(false_alarm)):
         return None
-    # A held-out split calibrates on only a share of the samples that are added.
-    held_out, more = model.examples.held_out, missing
-    if held_out.any():
-        rows = len(held_out)
-        wanted = min(held_out_count(rows) + missing, held_out_count(sys.maxsize))
-        more = bisect_left(range(rows, sys.maxsize), wanted, key=held_out_count) or missing
+    must_hold_out = (
+        model.encoder.tail
+        or model.config.resolved.get("calibration") == "held-out"
+        or max(needed, int(examples.counts.sum())) > most_examples(examples)
+    )
+    each = LEAST_FOR_EACH_HELD_OUT if must_hold_out and calibration.kind != "uncalibrated" else 1
+    more = max(0, each * needed - int(examples.counts.sum()))
+    # A fit holds out what its own rate needs. Past that, only groups can have left it short.
+    again = false_alarm < model.false_alarm() and calibration.kind == "held-out"
+    remedies = ["a new fit at that rate"] * again
+    if more or not again:
+        remedies.insert(0, counted(more or missing, "more training sample"))
     return (
         f"with {counted(len(calibration.scores), 'calibration sample')} the lowest false-alarm "
-        f"rate is {percent(calibration.expected_rate(rate))}, not the {percent(rate)} asked for; "
-        f"that takes {counted(more, 'more training sample')}"
+        f"rate is {percent(calibration.expected_rate(false_alarm))}, not the "
+        f"{percent(false_alarm)} asked for; that takes {' and '.join(remedies)}"
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-Label = str | bool | int | float
+from openset.samples.table import Label
 
 UNKNOWN = "unknown"
 UNKNOWN_NUMBER = -1
@@ -10,7 +10,7 @@ UNKNOWN_NUMBER = -1
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """One row of ``openset predict``. For an unreadable input only path and error are set."""
+    """This is one row of ``openset predict``. An unreadable input has only a path and an error."""
 
     path: str | None = None
     """The input as it was reached from the argument given; None for one that is in memory."""
@@ -24,7 +24,7 @@ class Verdict:
     closest_class: Label | None = None
     """The best known class, even for an unknown sample."""
     confidence: float | None = None
-    """That class's uncalibrated share among the known classes."""
+    """That class's uncalibrated probability among the known classes."""
     closest_example: str | None = None
     """The most similar training file, or ``#N`` for row N of training data that was in memory."""
     error: str | None = None

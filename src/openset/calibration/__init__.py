@@ -1,0 +1,1 @@
+"""Split conformal prediction: groups, calibration splits, p-values and thresholds."""

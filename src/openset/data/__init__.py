@@ -1,1 +1,0 @@
-"""Finding and reading inputs, and writing tables."""

@@ -1,1 +1,0 @@
-"""Encoding and predicting on Ray Data."""

@@ -1,0 +1,1 @@
+"""From samples to embeddings: backbones, trained tails, and the two runners."""

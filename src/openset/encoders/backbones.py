@@ -1,0 +1,127 @@
+"""A backbone by name or file, exported once and from then on loaded without PyTorch."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from openset.base import progress
+from openset.base.archive import read_archive, write_archive
+from openset.base.cache import cache_folder
+from openset.base.errors import OpensetError, cause_of, warn
+from openset.encoders.network import Network, network_in
+from openset.encoders.specs import BackboneSpec, Precision, Sizes
+
+DEFAULT_BACKBONE = "dinov2-small"
+
+_EXPORT_VERSION = 2  # raise it when the same weights would be exported differently
+_EXPORTS_KEPT = 6
+_FINE_IN_INT8 = ("vit_small_patch14_dinov2",)
+_SPEC_MEMBER = "spec.json"
+_WEIGHTS_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".onnx")
+
+
+def load_backbone(
+    backbone: str,
+    size: int | Sizes | None,
+    architecture: str | None = None,
+    precision: Precision | Literal["auto"] = "float32",
+) -> Network[BackboneSpec]:
+    """Load a backbone. The precision ``auto`` is int8 where accuracy is known to survive that."""
+    file = _local_file(backbone)
+    name = file.name if file else backbone
+
+    def make() -> Network[BackboneSpec]:
+        with progress.task(f"Preparing {name}, once on this machine"):
+            from openset.encoders.export import export_backbone
+            from openset.encoders.pretrained import build
+            from openset.encoders.weights import download, read_local
+
+            weights = read_local(file, architecture) if file else download(name)
+            embedder, spec = build(name, weights, size)
+            if precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8):
+                spec = spec.model_copy(update={"precision": "int8"})
+            return export_backbone(embedder, spec)
+
+    return _kept([name, size, architecture, precision, _content(file) if file else None], make)
+
+
+def trunk_of(whole: Network[BackboneSpec], cut: int) -> Network[BackboneSpec]:
+    """Give the backbone less its last ``cut`` layers."""
+    return _part_of(whole, "trunk", cut) if cut else whole
+
+
+def patches_of(whole: Network[BackboneSpec], layers: tuple[int, ...]) -> Network[BackboneSpec]:
+    """Make the backbone give each patch's features, from those layers or else its middle ones."""
+    return _part_of(whole, "patches", 0, layers)
+
+
+def _part_of(
+    whole: Network[BackboneSpec], part: str, cut: int, layers: tuple[int, ...] | None = None
+) -> Network[BackboneSpec]:
+    def make() -> Network[BackboneSpec]:
+        from openset.encoders.embedder import Embedder
+        from openset.encoders.export import export_backbone
+        from openset.encoders.modules import rebuild
+        from openset.encoders.patch_features import checked_layers
+
+        backbone = rebuild(whole).get_submodule("backbone")
+        chosen = () if layers is None else checked_layers(backbone, layers)
+        spec = whole.spec.model_copy(update={"cut": cut, "layers": chosen})
+        with progress.task(f"Preparing the {part} of {spec.name}, once on this machine"):
+            return export_backbone(Embedder(backbone, spec), spec)
+
+    return _kept([whole.spec.name, whole.fingerprint.hex(), cut, layers], make)
+
+
+def _kept(
+    identity: list[object], make: Callable[[], Network[BackboneSpec]]
+) -> Network[BackboneSpec]:
+    key = hashlib.sha256(json.dumps([_EXPORT_VERSION, *identity]).encode()).hexdigest()[:32]
+    cached = cache_folder() / "exports" / f"{key}.zip"
+    with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):  # absent or damaged
+        members = read_archive(cached)
+        with suppress(OSError):
+            cached.touch()
+        return network_in(members, BackboneSpec(**json.loads(members[_SPEC_MEMBER])))
+    network = make()
+    _keep(network, cached)
+    return network
+
+
+def _local_file(backbone: str) -> Path | None:
+    path = Path(backbone).expanduser()
+    for file in (path, path / "model.safetensors"):
+        if file.is_file():
+            return file
+    if path.suffix in _WEIGHTS_SUFFIXES:
+        raise OpensetError(f"no weights file {backbone}; check the path")
+    return None
+
+
+def _content(file: Path) -> list[str]:
+    """Digest the weights, and the configuration beside them that may name their architecture."""
+    digests = []
+    for path in filter(Path.is_file, (file, file.with_name("config.json"))):
+        try:
+            with path.open("rb") as stream:
+                digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+        except OSError as error:
+            raise OpensetError(f"cannot read {path}: {cause_of(error)}; check it") from error
+    return digests
+
+
+def _keep(network: Network[BackboneSpec], path: Path) -> None:
+    spec = json.dumps(network.spec.model_dump()).encode()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_archive(path, {_SPEC_MEMBER: spec, **network.members()})
+    except (OSError, OpensetError):
+        warn(f"cannot keep the prepared backbone in {path.parent}; set OPENSET_CACHE elsewhere")
+    with suppress(OSError):  # another process may be tidying too
+        by_age = sorted(path.parent.iterdir(), key=lambda entry: -entry.stat().st_mtime)
+        for old in by_age[_EXPORTS_KEPT:]:
+            old.unlink()

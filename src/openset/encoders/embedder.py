@@ -1,0 +1,49 @@
+"""A timm network as one PyTorch module from bytes to features."""
+
+from typing import Any
+
+import timm
+from torch import Tensor, nn, tensor
+
+from openset.encoders.layers import cut_off
+from openset.encoders.patch_features import local_features
+from openset.encoders.specs import BackboneSpec
+
+
+class Embedder(nn.Module):
+    """It maps (n, size, size, 3) bytes to the (n, width) features that the head would take.
+
+    With a cut, to the flattened activations that its last layers would take. With layers, to the
+    features of each patch.
+    """
+
+    # In the exported graph, a buffer named like an operator would clash with that one's output.
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    def __init__(self, backbone: nn.Module, spec: BackboneSpec) -> None:
+        super().__init__()
+        self.whole, self.layers = not spec.cut, spec.layers
+        self.backbone: Any = backbone if self.whole else cut_off(backbone, spec.cut)[0]
+        for name, values in (("pixel_mean", spec.mean), ("pixel_std", spec.std)):
+            self.register_buffer(name, 255 * tensor(values).view(3, 1, 1), persistent=False)
+        self.eval()
+
+    def forward(self, image: Tensor) -> Tensor:
+        pixels = (image.float().permute(0, 3, 1, 2) - self.pixel_mean) / self.pixel_std
+        if self.layers:
+            return local_features(self.backbone, pixels, self.layers)
+        features: Tensor = (
+            self.backbone.forward_head(self.backbone.forward_features(pixels), pre_logits=True)
+            if self.whole
+            else self.backbone(pixels)
+        )
+        return features.flatten(1)
+
+
+def blank_backbone(spec: BackboneSpec) -> nn.Module:
+    """Build the whole network, with random weights."""
+    if ":" in spec.architecture or not timm.is_model(spec.architecture):
+        raise ValueError(f"timm {timm.__version__} has no architecture {spec.architecture!r}")
+    arguments: dict[Any, Any] = spec.arguments
+    return timm.create_model(spec.architecture, **arguments)

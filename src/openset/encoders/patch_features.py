@@ -1,0 +1,50 @@
+"""A backbone's middle layers as one feature for each place in the picture."""
+
+from typing import Any
+
+import torch
+from timm.models import VisionTransformer
+from torch import Tensor
+from torch.nn.functional import avg_pool2d, interpolate, normalize
+
+from openset.base.errors import OpensetError
+
+MOST_WIDTH = 384
+
+
+def checked_layers(backbone: Any, layers: tuple[int, ...]) -> tuple[int, ...]:
+    """Check the layers given, or else choose the middle blocks or the stages at 1/8 and 1/16."""
+    stages = getattr(backbone, "feature_info", None)
+    if not stages or not hasattr(backbone, "forward_intermediates"):
+        raise OpensetError("this backbone does not show its middle layers; choose another")
+    steps = [stage["reduction"] for stage in stages]
+    if layers and max(layers) > len(steps):
+        raise OpensetError(f"this backbone has only {len(steps)} layers; lower --set layers")
+    if not layers and len(set(steps)) == 1:
+        layers = tuple(max(1, len(steps) * sixths // 6) for sixths in (3, 4, 5))
+    usual = {step: number for number, step in enumerate(steps, 1) if step in (8, 16)}
+    return tuple(sorted(set(layers or usual.values() or [len(steps)])))
+
+
+def local_features(backbone: Any, pixels: Tensor, layers: tuple[int, ...]) -> Tensor:
+    """Give (n, rows, columns, width) features, on the grid of the first layer."""
+    transformer = isinstance(backbone, VisionTransformer)
+    maps = backbone.forward_intermediates(
+        pixels,
+        indices=[layer - 1 for layer in layers],
+        norm=transformer,
+        stop_early=True,
+        intermediates_only=True,
+    )
+    if not transformer:  # a transformer's tokens already know their surroundings
+        maps = [avg_pool2d(each, 3, 1, 1, count_include_pad=False) for each in maps]
+    width = min(MOST_WIDTH, *(each.shape[1] for each in maps))
+    folded = (normalize(_folded(each, width)) for each in maps)
+    spread = [interpolate(each, maps[0].shape[2:], mode="bilinear") for each in folded]
+    return torch.stack(spread).mean(dim=0).permute(0, 2, 3, 1)
+
+
+def _folded(maps: Tensor, width: int) -> Tensor:
+    """Add up runs of ``width`` channels, with alternating signs."""
+    runs = maps[:, : maps.shape[1] // width * width].split(width, dim=1)
+    return torch.stack([-run if number % 2 else run for number, run in enumerate(runs)]).sum(dim=0)

@@ -1,0 +1,83 @@
+"""What PyTorch needs, beside the weights, to build each kind of network again.
+
+An encoder is a frozen trunk, a trained tail, or one after the other. These fields are part of the
+model file's format.
+"""
+
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from openset.base.settings import Record
+
+_MOST_WIDE = 2**17
+
+Layer = Literal["fc6", "fc7", "fc8"]
+Precision = Literal["float32", "int8"]
+SmallOutput = Literal["content", "hidden", "residual"]
+
+
+class Sizes(NamedTuple):
+    """A preset's image sizes, of which a backbone takes the one for its architecture."""
+
+    dinov2: int
+    other: int | None = None
+
+
+class Spec(Record):
+    member: ClassVar[str] = "tail"  # names its graph and weights in a model file
+    input: ClassVar[str] = "rows"  # batch x width: what the trunk gives, or else the pixels
+
+
+class BackboneSpec(Spec):
+    """This is a pretrained network up to its pooled features, or up to its last ``cut`` layers.
+
+    With ``layers`` it gives those layers' features of each patch: rows x columns x width.
+    """
+
+    member: ClassVar[str] = "encoder"
+    input: ClassVar[str] = "image"  # uint8, 1 x size x size x 3
+
+    name: str
+    architecture: str  # a timm architecture
+    arguments: dict[Literal["num_classes", "img_size"], Annotated[int, Field(ge=0, le=_MOST_WIDE)]]
+    mean: tuple[float, ...] = Field(min_length=3, max_length=3)
+    std: tuple[float, ...] = Field(min_length=3, max_length=3)
+    size: PositiveInt
+    cut: NonNegativeInt = 0
+    layers: tuple[PositiveInt, ...] = ()
+    precision: Precision = "float32"
+
+
+class AdaptedSpec(Spec):
+    """These are the layers that were cut from ``trunk``, then an adapter, then for fc8 the head."""
+
+    kind: Literal["adapted"] = "adapted"
+    trunk: BackboneSpec
+    shape: tuple[PositiveInt, ...]  # of one row, before it was flattened
+    width: PositiveInt  # of the pooled features
+    adapter: NonNegativeInt  # its rank
+    layer: Layer = "fc7"
+    classes: PositiveInt = 1  # of the head
+
+
+class SmallSpec(Spec):
+    """This network is trained from nothing, on a square of cells or on a backbone's features."""
+
+    kind: Literal["small"] = "small"
+    side: NonNegativeInt  # 0 for a backbone's features
+    colours: PositiveInt  # of a cell once it is inside; or the width of those features
+    dense: tuple[PositiveInt, ...] = Field(min_length=1)
+    content: PositiveInt
+    transformation: NonNegativeInt
+    counts: bool = False  # whether the cells are a graph's matrix, and not pixels
+    output: SmallOutput = "content"
+
+
+class TracedSpec(Spec):
+    """Any other trained tail. It is kept as an ONNX graph alone, and always runs on the CPU."""
+
+    kind: Literal["traced"] = "traced"
+
+
+TailSpec = Annotated[AdaptedSpec | SmallSpec | TracedSpec, Field(discriminator="kind")]

@@ -1,0 +1,138 @@
+"""The ONNX graph of a plain vision transformer, for one image, with no arithmetic to spare.
+
+Tracing would take many seconds, and would compute every token of the last block.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from timm.models import VisionTransformer
+from torch import nn
+
+from openset.base.arrays import Array
+from openset.base.graph_builder import GraphBuilder
+from openset.encoders import quantization
+from openset.encoders.network import OUTPUT
+from openset.encoders.patch_features import MOST_WIDTH
+from openset.encoders.specs import BackboneSpec
+
+_PLAIN = re.compile(
+    r"cls_token|pos_embed|(patch_embed\.proj|norm|head)\.(weight|bias)|blocks\.\d+\."
+    r"((norm[12]|attn\.(qkv|proj)|mlp\.fc[12])\.(weight|bias)|ls[12]\.gamma)"
+)
+
+
+def is_plain(backbone: Any, spec: BackboneSpec) -> bool:
+    if type(backbone) is not VisionTransformer or spec.cut:
+        return False
+    block: Any = backbone.blocks[0]
+    return bool(
+        all(map(_PLAIN.fullmatch, backbone.state_dict()))
+        and backbone.global_pool == "token"
+        and backbone.pos_embed is not None
+        and backbone.pos_embed.shape[1] == 1 + (spec.size // _patch_side(backbone)) ** 2
+        and type(block.mlp.act) is nn.GELU
+        and isinstance(block.norm1, nn.LayerNorm)
+        and block.attn.qkv.bias is not None
+        and not (spec.layers and backbone.embed_dim > MOST_WIDTH)
+    )
+
+
+def transformer_graph(
+    backbone: Any, spec: BackboneSpec, tensors: Mapping[str, Array]
+) -> onnx.ModelProto:
+    """Write the graph, given the network's weights as they are stored."""
+    writer = _Writer(backbone, spec, tensors)
+    g, depth = writer.g, max(spec.layers, default=len(backbone.blocks))
+    tokens, maps = writer.embedded(), []
+    for number in range(1, depth + 1):
+        last = number == depth and not spec.layers
+        tokens = writer.block(tokens, f"backbone.blocks.{number - 1}", class_only=last)
+        if number in spec.layers:
+            patches = g.Slice(tokens, [1], [writer.count], [0])
+            maps.append(g.LpNormalization(writer.norm(patches, "backbone.norm")))
+    shape = [1, *[writer.side] * (2 * bool(maps)), writer.width]
+    features = g.Mean(*maps) if maps else writer.norm(tokens, "backbone.norm")
+    g.call(g.Reshape(features, shape), OUTPUT)
+    for name in sorted({name for node in g.nodes for name in node.input} & tensors.keys()):
+        g.constant(tensors[name], name)
+    image = np.uint8, [1, spec.size, spec.size, 3]
+    return g.model({spec.input: image}, {OUTPUT: (np.float32, shape)})
+
+
+def _patch_side(backbone: Any) -> int:
+    return int(backbone.patch_embed.patch_size[0])
+
+
+class _Writer:
+    """It writes the layers. Tokens are the rows of a matrix, with the class token first."""
+
+    def __init__(self, backbone: Any, spec: BackboneSpec, tensors: Mapping[str, Array]) -> None:
+        self.g, self._spec, self._tensors = GraphBuilder(), spec, tensors
+        self.side, self.width = spec.size // _patch_side(backbone), int(backbone.embed_dim)
+        self.count, self._epsilon = 1 + self.side**2, backbone.norm.eps
+        self._heads = int(backbone.blocks[0].attn.num_heads)
+
+    def embedded(self) -> str:
+        g, spec, side = self.g, self._spec, self.side
+        mean, std = (255 * np.array(each, np.float32) for each in (spec.mean, spec.std))
+        squares = g.Reshape(spec.input, [side, spec.size // side, side, -1, 3])
+        squares = g.cast(g.Transpose(squares, perm=[0, 2, 4, 1, 3]), np.float32)
+        area = (spec.size // side) ** 2
+        rows = g.Reshape(squares, [side**2, -1])
+        rows = g.Div(g.Sub(rows, mean.repeat(area)), std.repeat(area))
+        layer = "backbone.patch_embed.proj"
+        rows = g.Gemm(rows, g.Flatten(f"{layer}.weight"), f"{layer}.bias", transB=1)
+        tokens = g.Concat(g.Flatten("backbone.cls_token"), rows, axis=0)
+        return g.Add(tokens, g.Flatten("backbone.pos_embed", axis=2))
+
+    def block(self, tokens: str, block: str, *, class_only: bool) -> str:
+        g, normed = self.g, self.norm(tokens, f"{block}.norm1")
+        if class_only:
+            tokens = g.Slice(tokens, [0], [1], [0])
+        attend = self._class_attention if class_only else self._attention
+        change = self._linear(attend(normed, f"{block}.attn.qkv"), f"{block}.attn.proj")
+        tokens = self._added(tokens, change, f"{block}.ls1.gamma")
+        hidden = g.Gelu(self._linear(self.norm(tokens, f"{block}.norm2"), f"{block}.mlp.fc1"))
+        return self._added(tokens, self._linear(hidden, f"{block}.mlp.fc2"), f"{block}.ls2.gamma")
+
+    def norm(self, tokens: str, layer: str) -> str:
+        weights = f"{layer}.weight", f"{layer}.bias"
+        return self.g.LayerNormalization(tokens, *weights, epsilon=self._epsilon)
+
+    def _added(self, tokens: str, change: str, gain: str) -> str:
+        scaled = self.g.Mul(change, gain) if gain in self._tensors else change
+        return self.g.Add(tokens, scaled)
+
+    def _linear(self, tokens: str, layer: str) -> str:
+        if f"{layer}.{quantization.STEP}" in self._tensors:
+            return quantization.product(self.g, tokens, self.count, layer)
+        return self.g.Gemm(tokens, f"{layer}.weight", f"{layer}.bias", transB=1)
+
+    def _attention(self, tokens: str, layer: str) -> str:
+        g = self.g
+        parts = g.Reshape(self._linear(tokens, layer), [self.count, 3 * self._heads, -1])
+        parts = g.Transpose(parts, perm=[1, 0, 2])
+        queries, keys, values = g.several(3, "Split", parts, num_outputs=3)
+        weights = self._weights(queries, g.Transpose(keys, perm=[0, 2, 1]))
+        mixed = g.Transpose(g.MatMul(weights, values), perm=[1, 0, 2])
+        return g.Reshape(mixed, [self.count, self.width])
+
+    def _class_attention(self, tokens: str, layer: str) -> str:
+        """With one query, no key or value need be made: q (W x) is (q W) x."""
+        g, heads, width = self.g, self._heads, self.width
+        of_query, of_key, of_value = g.several(3, "Split", f"{layer}.weight", num_outputs=3)
+        query_bias, _, value_bias = g.several(3, "Split", f"{layer}.bias", num_outputs=3)
+        query = g.Gemm(g.Slice(tokens, [0], [1], [0]), of_query, query_bias, transB=1)
+        of_key, of_value = (g.Reshape(w, [heads, -1, width]) for w in (of_key, of_value))
+        probes = g.Flatten(g.MatMul(g.Reshape(query, [heads, 1, -1]), of_key))
+        mixed = g.MatMul(self._weights(probes, g.Transpose(tokens)), tokens)
+        values = g.MatMul(of_value, g.Unsqueeze(mixed, [2]))
+        return g.Add(g.Reshape(values, [1, width]), value_bias)
+
+    def _weights(self, queries: str, keys: str) -> str:
+        scale = (self.width / self._heads) ** -0.5
+        return self.g.Softmax(self.g.Mul(self.g.MatMul(queries, keys), scale))

@@ -1,1 +1,0 @@
-"""From images to features: networks, their two runners, and the caches."""

@@ -1,0 +1,103 @@
+"""A pool of Ray Data actors that each hold the model. Ray schedules them, and redoes lost work."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import ray
+from threadpoolctl import threadpool_limits
+
+from openset.base.errors import OpensetError, cause_of
+from openset.base.streams import batched
+from openset.executors.cells import from_cell, to_cell
+from openset.executors.executor import Job, LocalExecutor, R
+from openset.samples.files import is_remote
+from openset.samples.packed import Packed
+from openset.samples.table import Source
+
+_LEAST_BLOCK, _MOST_BLOCKS = 32, 20_000  # a block is what is done again when a worker dies
+_CORES_FOR_A_GPU = 16
+
+
+class RayExecutor(LocalExecutor):
+    """Jobs go to the cluster. Whatever else a workflow does, such as training, stays here."""
+
+    remote = True
+
+    def __init__(self, local: LocalExecutor, device: str, home: str | None) -> None:
+        """Workers that were started without a ``home`` folder are given it back."""
+        super().__init__(local.device, local.cache, local.cores)
+        resources = ray.cluster_resources()
+        cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+        gpus *= device in ("auto", "cuda")
+        if not cores or (device in ("cuda", "mps") and not gpus):
+            raise OpensetError(f"the Ray cluster has no {device if cores else 'CPU'} to work on")
+        self._home, self._workers, self._gpus = home, gpus or cores, min(gpus, 1)
+        self._cores = max(1, min(cores // gpus, _CORES_FOR_A_GPU)) if gpus else 1
+
+    def map(self, job: Job[R], sources: Any, records: Sequence[type]) -> Iterator[R]:
+        if not sources:
+            return
+        context = ray.data.DataContext.get_current()
+        context.execution_options.preserve_order = True
+        context.enable_progress_bars = context.print_on_execution_start = False
+        size = max(_LEAST_BLOCK * self._cores, len(sources) // _MOST_BLOCKS)
+        blocks = [pa.table({"cell": [*map(_sent, some)]}) for some in batched(sources, size)]
+        workers = min(self._workers, len(blocks))
+        device = "cuda" if self._gpus else "cpu"
+        results = ray.data.from_arrow(blocks).map_batches(
+            _Worker,
+            fn_constructor_args=([ray.put(job)], device, self._cores, bool(self.cache), self._home),
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=workers),
+            num_cpus=self._cores,
+            num_gpus=self._gpus,
+        )
+        try:
+            tables: Any = results.iter_batches(batch_size=None, batch_format="pyarrow")
+            with closing(iter(tables)) as stream:
+                for table in stream:
+                    for cell in table["cell"].to_pylist():
+                        if isinstance(record := from_cell(cell, records), str):
+                            raise OpensetError(record)
+                        yield record
+        except ray.exceptions.RayError as error:
+            cause = cause_of(ValueError(str(error).strip().splitlines()[-1]))
+            raise OpensetError(
+                f"Ray gave up: {cause}; check that every machine has this version of openset"
+            ) from error
+
+
+class _Worker:
+    def __init__(self, job: Any, device: str, cores: int, cache: bool, home: str | None) -> None:
+        os.environ.update({"HOME": home} if home else {})
+        threadpool_limits(cores)
+        self._job: Job[object] = ray.get(job[0])
+        self._executor = replace(LocalExecutor.on(device, cache=cache), cores=cores)
+
+    def __call__(self, table: Any) -> Any:
+        sources = [_received(cell) for cell in table["cell"].to_pylist()]
+        try:
+            cells = [*map(to_cell, self._job(sources, self._executor))]
+        except OpensetError as error:
+            cells = [to_cell(str(error))]
+        return pa.table({"cell": pa.array(cells, pa.large_binary())})
+
+
+def _sent(source: Source) -> bytes:
+    """Make a path absolute, since workers have another working folder. Pixels go as they are."""
+    if isinstance(source, Packed):
+        return to_cell([source, np.asarray(source.pixels)])
+    local = isinstance(source, str) and not is_remote(source)
+    return to_cell(str(Path(source).absolute()) if local else source)
+
+
+def _received(cell: bytes) -> Source:
+    source = from_cell(cell)
+    return Packed.of(*source) if isinstance(source, list) else source

@@ -1,1 +1,0 @@
-"""Losses, the objectives of DOC and FD, and the one loop that trains them."""

@@ -1,0 +1,1 @@
+"""Deep One-Class classification (DOC), and its binary baseline."""

@@ -1,0 +1,1 @@
+"""Feature Decoupling (FD), and the plain autoencoder that it is compared with."""

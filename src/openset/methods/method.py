@@ -1,0 +1,81 @@
+"""What every method is: settings, presets, a way to make an encoder, and perhaps to train it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal
+
+from openset.base.settings import Settings
+from openset.calibration.conformal import CalibrationKind
+from openset.encoders.backbones import DEFAULT_BACKBONE, load_backbone
+from openset.encoders.encoder import Encoder
+from openset.encoders.network import Network
+from openset.encoders.specs import BackboneSpec, Sizes
+from openset.modalities.modality import Modality
+from openset.model.config import Config
+from openset.model.model import Model
+from openset.samples.table import Samples
+
+
+class MethodSettings(Settings):
+    """Every method has these settings."""
+
+    normalize: bool | None = None  # by default on, but off for ready features
+    calibration: Literal["auto", CalibrationKind] = "auto"
+    inputs: str = "auto"  # the name of a modality
+    architecture: str | None = None  # of a weights file
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A preset fills in whatever the user does not choose."""
+
+    one_class_scorer: str
+    many_class_scorer: str
+    settings: Mapping[str, object] = field(default_factory=dict)
+    sizes: Sizes | None = None
+    false_alarm: float = 0.05
+
+
+def pretrained_presets(default: Preset, **others: Preset) -> dict[str, Preset]:
+    return {"default": default, "fast": replace(default, sizes=Sizes(140, 112)), **others}
+
+
+class Method:
+    """As it stands, this encodes each modality in its default way, and trains nothing."""
+
+    presets: ClassVar[Mapping[str, Preset]]
+    settings: ClassVar[type[MethodSettings]] = MethodSettings
+    # The function that gives the encoder a trained tail, as "module:name" so that PyTorch loads
+    # only then. It takes the training rows, the encoder so far, the config and the executor.
+    trainer: ClassVar[str | None] = None
+    least: ClassVar[int] = 2  # samples
+
+    def takes(self, modality: type[Modality]) -> bool:
+        return True
+
+    def make_encoder(self, samples: Samples, modality: type[Modality], config: Config) -> Encoder:
+        """Make the part of the encoder that is not trained."""
+        trunk = self.backbone(config) if modality.pixels else None
+        return Encoder(fitted(modality, samples, config, trunk.spec.size if trunk else None), trunk)
+
+    def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
+        """Choose the scorer once the samples are known, unless the user named one."""
+        return config.chosen_scorer
+
+    def advice(self, model: Model) -> list[str]:
+        """Give any lines that ``fit`` should add about a model of this method."""
+        return []
+
+    def backbone(self, config: Config) -> Network[BackboneSpec]:
+        return load_backbone(
+            config.backbone or DEFAULT_BACKBONE,
+            config.size or self.presets[config.preset].sizes,
+            config.resolved["architecture"],
+            config.resolved.get("precision", "float32"),
+        )
+
+
+def fitted(
+    modality: type[Modality], samples: Samples, config: Config, size: int | None
+) -> Modality:
+    return modality.fit(samples.sources, modality.settings.of(config.resolved), size)

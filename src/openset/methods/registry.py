@@ -1,0 +1,110 @@
+"""The methods by name, and resolving a config against them before any sample is read."""
+
+from dataclasses import replace
+from typing import Any
+
+from openset.base.errors import OpensetError
+from openset.base.settings import Settings
+from openset.methods.doc.method import Binary, Doc
+from openset.methods.fd.method import Autoencoder, Fd
+from openset.methods.frozen import Auto, Frozen
+from openset.methods.method import Method, Preset
+from openset.methods.patch import Patch
+from openset.modalities.modality import Modality
+from openset.modalities.registry import MODALITIES, modality_named, readable
+from openset.model.config import FLAGS, Config
+from openset.scorers.registry import scorer_named
+
+METHODS: dict[str, Method] = {
+    "auto": Auto(),
+    "frozen": Frozen(),
+    "patch": Patch(),
+    "doc": Doc(),
+    "binary": Binary(),
+    "fd": Fd(),
+    "autoencoder": Autoencoder(),
+}
+
+
+def method_named(name: str) -> Method:
+    if name not in METHODS:
+        raise OpensetError(f"no method named {name!r}; choose among {', '.join(METHODS)}")
+    return METHODS[name]
+
+
+def resolve(config: Config, classes: int) -> Config:
+    """Choose the scorer and the rate, and check every setting.
+
+    What the user gave comes first, then what a saved config was resolved to, then the preset.
+    """
+    if stray := sorted(config.given.keys() - setting_names(config, classes)):
+        raise _no_setting(stray[0], config, classes)
+    preset = _preset(config)
+    values = dict(preset.settings)
+    if config.given.get("steps"):  # the user's count is for every stage, whatever the preset's
+        values = {name: value for name, value in values.items() if not name.endswith("_steps")}
+    values |= {**config.resolved, **config.given}
+    resolved: dict[str, Any] = {}
+    for kind in _declarations(config, classes):
+        resolved |= kind.of(values).model_dump(mode="json", by_alias=True)
+    modality_named(resolved["inputs"])
+    if METHODS[config.method].trainer and resolved["calibration"] == "cross-fit":
+        raise OpensetError(
+            f"method {config.method} trains its encoder, which cannot be cross-fitted; "
+            "use --set calibration=held-out"
+        )
+    return replace(
+        config,
+        false_alarm=preset.false_alarm if config.false_alarm is None else float(config.false_alarm),
+        chosen_scorer=_scorer_name(config, classes),
+        resolved=resolved,
+    )
+
+
+def setting_names(config: Config, classes: int) -> set[str]:
+    return {name for kind in _declarations(config, classes) for name in kind.names()}
+
+
+def check_suits(modality: type[Modality], config: Config) -> None:
+    """Refuse a method, a backbone or a size that is for another kind of input."""
+    if not METHODS[config.method].takes(modality):
+        needed = (each.name for each in readable() if METHODS[config.method].takes(each))
+        takers = (name for name, method in METHODS.items() if method.takes(modality))
+        raise OpensetError(
+            f"method {config.method} needs {' or '.join(needed)}, and these are {modality.name}; "
+            f"choose among {', '.join(takers)}"
+        )
+    for flag in ("backbone", "size"):
+        if getattr(config, flag) and not (modality.pixels or modality.ready):
+            raise OpensetError(
+                f"--{flag} is for images, and these are {modality.name}; leave it out"
+            )
+
+
+def _preset(config: Config) -> Preset:
+    presets = method_named(config.method).presets
+    if config.preset not in presets:
+        raise OpensetError(
+            f"method {config.method} has no preset {config.preset!r}; "
+            f"choose among {', '.join(presets)}"
+        )
+    return presets[config.preset]
+
+
+def _scorer_name(config: Config, classes: int) -> str:
+    preset, one_class = _preset(config), classes == 1 and config.clusters is None
+    return config.scorer or (preset.one_class_scorer if one_class else preset.many_class_scorer)
+
+
+def _declarations(config: Config, classes: int) -> list[type[Settings]]:
+    scorer = scorer_named(_scorer_name(config, classes))
+    of_modalities = (each.settings for each in MODALITIES.values())
+    return [METHODS[config.method].settings, *of_modalities, scorer.settings]
+
+
+def _no_setting(name: str, config: Config, classes: int) -> OpensetError:
+    if name in FLAGS:
+        takers = " or ".join(key for key, each in METHODS.items() if name in each.settings.names())
+        return OpensetError(f"method {config.method} takes no --{name}; use --method {takers}")
+    names = ", ".join(sorted(setting_names(config, classes)))
+    return OpensetError(f"this method and scorer have no setting {name!r}; they have {names}")

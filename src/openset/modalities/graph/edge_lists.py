@@ -1,0 +1,112 @@
+"""One call a line, as caller then callee: edge lists and CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+import numpy as np
+
+from openset.base.arrays import Ints
+from openset.modalities.graph.graph import MAX_CALLS, Builder, Graph, fault_on
+
+_SEPARATORS = "\t,;|"
+_COLUMNS = [
+    ("caller", "callee"),
+    ("source", "target"),
+    ("source", "destination"),
+    ("from", "to"),
+    ("src", "dst"),
+    ("src", "dest"),
+    ("fromnodeid", "tonodeid"),
+    ("parent", "child"),
+]
+_HEADER_WITHIN = 20  # lines; a title may stand above it
+_COMMENT = ("#", "%")
+_LEADING_COMMENTS = re.compile(r"(?:#.*\n)*")
+_EXTRA = re.compile(r"[-+]?[\d.][\d.,eE+-]*|\{.*|")  # a weight, or NetworkX's attributes
+
+Rows = Iterator[tuple[int, list[str]]]
+
+
+def read_edge_list(text: str, *, table: bool) -> Graph:
+    """Read the calls. A ``table`` has a usual separator; otherwise spaces may part the names."""
+    if (pairs := _only_numbers(text)) is not None:
+        return Graph.of(pairs)
+    builder, (rows, header) = Builder(), _layout(text, table=table)
+    first, second, width = header or (0, 1, 0)
+    for line, cells in rows:
+        if len(cells) <= max(first, second) or not (cells[first] and cells[second]):
+            raise fault_on(line, "one column", "give a caller and a callee")
+        if header and any(cells[width:]):
+            raise fault_on(line, "more cells than the header has", "put names in double quotes")
+        if not header and len(cells) > 2 and not _only_two(cells):
+            raise fault_on(line, "over two names", "save it as CSV with a header caller,callee")
+        builder.call(cells[first], cells[second])
+    return builder.graph()
+
+
+def _only_numbers(text: str) -> Ints | None:
+    """Read the usual case, two numbers a line, at five times the speed."""
+    comments = _LEADING_COMMENTS.match(text)
+    body = text[comments.end() if comments else 0 :]
+    if body[:1].isdigit() and body.count("\n") <= 2 * MAX_CALLS:
+        with suppress(ValueError):
+            pairs = np.loadtxt(io.StringIO(body), np.int64, comments=None, ndmin=2)
+            return pairs if pairs.shape[1] == 2 else None
+    return None
+
+
+def _layout(text: str, *, table: bool) -> tuple[Rows, tuple[int, int, int] | None]:
+    """Find the rows of calls, and from a header the places of caller and callee and the width."""
+    calls = {}
+    for separator in [*_SEPARATORS, None] if table else ["\t", None, *_SEPARATORS[1:]]:
+        rows, start = _rows(text, separator), []
+        with suppress(ValueError):  # the wrong separator may leave a quote open
+            start = list(islice(rows, _HEADER_WITHIN))
+        for place, (_, cells) in enumerate(start):
+            names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+            for pair in _COLUMNS:
+                # Further down, two such words could as well be the names of functions.
+                if set(pair) <= set(names) and (table or not place):
+                    header = names.index(pair[0]), names.index(pair[1]), len(names)
+                    return chain(start[place + 1 :], rows), header
+        several = [cells for _, cells in start if len(cells) > 1]
+        if separator is None:  # "main, helper" is not parted by its space
+            several = [cells for cells in several if not cells[0].endswith(tuple(_SEPARATORS))]
+        calls[separator] = sum(map(_only_two, several)), len(several)
+    rows = _rows(text, max(calls, key=lambda separator: calls[separator]))
+    start = list(islice(rows, _HEADER_WITHIN))
+    numbered = [all(cell.isdecimal() for cell in cells[:2]) for _, cells in start]
+    if len(start) > 1 and all(numbered[1:]) and not numbered[0]:
+        start = start[1:]  # words above numbers are a header
+    elif table and start and not numbered[0] and not _recurs(start[0][1], text):
+        raise fault_on(start[0][0], "an unknown header", "name the columns caller and callee")
+    return chain(start, rows), None
+
+
+def _only_two(cells: list[str]) -> bool:
+    return bool(_EXTRA.fullmatch(" ".join(cells[2:]).strip()))
+
+
+def _recurs(cells: list[str], text: str) -> bool:
+    """Tell a call from a header, whose words stand only once in a file."""
+    words = (rf"(?<!\w){re.escape(cell)}(?!\w)" for cell in cells[:2])
+    return len(cells) < 2 or any(len(re.findall(word, text)) > 1 for word in words)
+
+
+def _rows(text: str, separator: str | None) -> Rows:
+    lines = ("" if line.lstrip().startswith(_COMMENT) else line for line in io.StringIO(text))
+    if separator is None:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(
+        lines, delimiter=separator or " ", skipinitialspace=separator != "\t", strict=True
+    )
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise fault_on(reader.line_num, f"bad CSV ({error})") from error

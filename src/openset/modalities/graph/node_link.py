@@ -1,0 +1,39 @@
+"""Node-link JSON, as NetworkX and D3 write it."""
+
+import json
+
+from openset.base.errors import UnreadableError
+from openset.modalities.graph.graph import Builder, Graph, fault_on
+
+_MOST_DIGITS = 100
+_FORM = 'give {"nodes": [{"id": ...}], "edges": [{"source": ..., "target": ...}]}'
+
+
+def _whole(digits: str) -> int | str:
+    """Keep a number of thousands of digits as text, since Python refuses to convert it."""
+    return int(digits) if len(digits) < _MOST_DIGITS else digits
+
+
+def read_node_link(content: bytes) -> Graph:
+    try:
+        data = json.loads(content, parse_int=_whole)
+    except json.JSONDecodeError as error:
+        raise fault_on(error.lineno, f"bad JSON ({error.msg.removesuffix(' at')})") from error
+    except RecursionError as error:
+        raise UnreadableError(f"JSON nested too deeply; {_FORM}") from error
+    builder = Builder()
+    try:
+        for place, node in enumerate(data.get("nodes", ())):
+            if isinstance(node, dict):
+                builder.function(str(node.get("id", place)), node)
+        directed = data.get("directed") is not False
+        for edge in data["links" if "links" in data else "edges"]:
+            ends = edge[:2] if isinstance(edge, list) else (edge["source"], edge["target"])
+            if None in ends:
+                raise KeyError("an end of a call")
+            builder.call(str(ends[0]), str(ends[1]), directed=directed)
+    except KeyError as error:
+        raise UnreadableError(f"not node-link JSON: it lacks {error}; {_FORM}") from error
+    except (AttributeError, IndexError, TypeError) as error:
+        raise UnreadableError(f"not node-link JSON; {_FORM}") from error
+    return builder.graph()

@@ -1,0 +1,54 @@
+"""Which files are images, and what a file that is not one turned out to be."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import pi_heif
+from PIL import Image, ImageFile
+
+pi_heif.register_heif_opener()
+
+# Only these decoders see users' files; some others in Pillow start outside programs.
+_DECODERS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "PPM", "JPEG2000")
+_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".heic"}
+    | {".heif", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"}
+)
+# Pictures that get an error rather than silence. Most camera raw files would otherwise open as
+# the small preview inside them.
+UNSUPPORTED_SUFFIXES = frozenset(
+    {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2"}
+    | {".dcm", ".exr", ".jxl", ".psd", ".svg", ".tga"}
+)
+IMAGE_SUFFIXES = _SUFFIXES | UNSUPPORTED_SUFFIXES
+
+
+def open_image(file: BinaryIO) -> ImageFile.ImageFile:
+    """Read the header only. The content decides the format, whatever the name says."""
+    return Image.open(file, formats=_DECODERS)
+
+
+def has_image_header(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            open_image(file)
+    except Image.DecompressionBombError:
+        return True
+    except Exception:  # noqa: BLE001 - decoders raise anything on bytes that are not theirs
+        return False
+    return True
+
+
+def diagnose(start: bytes) -> str:
+    """Give the cause and remedy for a file that no decoder recognises, from its first bytes."""
+    if not start:
+        return "empty file; copy it again"
+    if start.startswith(b"version https://git-lfs"):
+        return "Git LFS pointer, not the image; run 'git lfs pull'"
+    if start[4:8] == b"ftyp" or start.startswith(b"\x1aE\xdf\xa3") or start[8:12] == b"AVI ":
+        return "a video, not an image; use 'openset watch'"
+    if b"<!doctype html" in start.lower() or b"<html" in start.lower():
+        return "HTML page, not an image; download it again"
+    return "not a readable image; save it again as PNG, JPEG or TIFF"

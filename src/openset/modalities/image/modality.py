@@ -1,0 +1,164 @@
+"""The modality of images: from any size and format to the square of bytes that a network takes."""
+
+import io
+import math
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from PIL import Image, ImageOps
+from pydantic import Field, model_validator
+
+from openset.base import progress
+from openset.base.arrays import Pixels
+from openset.base.graph_builder import GraphBuilder
+from openset.base.settings import CommaSeparated, Settings
+from openset.base.streams import batched, threaded_map, usable_cores
+from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
+from openset.modalities.image.intensity import Intensity, Range
+from openset.modalities.image.reading import digest_of, extent_of, read_image, side_of
+from openset.modalities.modality import Modality
+from openset.samples.limits import MAX_PIXELS
+from openset.samples.packed import Packed
+from openset.samples.table import Source
+
+Resize = Literal["stretch", "pad", "crop"]
+
+MAX_SIZE = 2048
+MAX_TILES = 64
+THUMBNAIL_SIZE = 96
+PADDING = (124, 116, 104)  # ImageNet's mean colour, which networks normalise to about zero
+
+_HEADERS_AT_ONCE = 16
+_SMALL_SIDES = 8, 32  # of images that keep their own size
+_FRAMING = {"stretch": "whole frame", "pad": "whole frame, padded", "crop": "central square only"}
+_Tiles = Annotated[int, Field(ge=1, le=MAX_TILES)]
+
+
+class ImageSettings(Settings):
+    resize: Resize = "stretch"
+    intensity: Annotated[Range | None, CommaSeparated] = None  # by default from the training images
+
+
+class Images(Modality):
+    name = "images"
+    noun = "image"
+    settings = ImageSettings
+    suffixes = IMAGE_SUFFIXES
+    pixels = True
+    views = "rotation"
+
+    size: int = Field(ge=1, le=MAX_SIZE)
+    resize: Resize = "stretch"
+    intensity: Intensity = Intensity()
+    tiles: tuple[_Tiles, _Tiles] = (1, 1)  # columns and rows of squares; several only if stretched
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if math.prod(self.tiles) > MAX_TILES or math.prod(self.tiles) * self.size**2 > MAX_PIXELS:
+            raise ValueError("there are too many tiles, or too large ones")
+        return self
+
+    @classmethod
+    def owns(cls, source: Source) -> bool:
+        colour = isinstance(source, np.ndarray) and source.ndim != 2
+        return colour or isinstance(source, Packed | Image.Image)
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return has_image_header(path)
+
+    @classmethod
+    def fit(cls, sources: Sequence[Source], settings: ImageSettings, size: int | None) -> Self:
+        """Without a ``size``, images of up to 32 px keep their own."""
+        ends = settings.intensity
+        intensity = Intensity(integer=ends, floating=ends) if ends else _intensity_of(sources)
+        return cls(size=size or _own_side(sources), resize=settings.resize, intensity=intensity)
+
+    def load(self, source: Source) -> Image.Image:
+        # Decoding a JPEG to no less than twice the final size keeps resampling smooth.
+        return read_image(source, self.intensity, least_side=2 * self.size * max(self.tiles))
+
+    def row(self, loaded: Image.Image) -> Pixels:
+        """Resize to size x size x 3 bytes, or to the tiles' squares side by side."""
+        square = self.size, self.size
+        if self.resize == "crop":
+            image = _resized(loaded, square, (min(loaded.size), min(loaded.size)))
+        elif self.resize == "pad":
+            image = ImageOps.pad(within(loaded, self.size).convert("RGB"), square, color=PADDING)
+        else:
+            image = _resized(loaded, (self.size * self.tiles[0], self.size * self.tiles[1]))
+        return np.asarray(image.convert("RGB"))
+
+    def digest(self, source: Source) -> bytes:
+        return digest_of(source)
+
+    def thumbnail(self, loaded: Image.Image) -> bytes:
+        return jpeg_of(within(loaded, min(THUMBNAIL_SIZE, max(loaded.size))), quality=70)
+
+    def picture(self, source: Source, side: int | None = None) -> Image.Image:
+        return read_image(source, self.intensity, side).convert("RGB")
+
+    @property
+    def side(self) -> int:
+        return self.size
+
+    @property
+    def tiling(self) -> tuple[int, int]:
+        return self.tiles
+
+    def describe(self, network: str | None, width: int) -> str:
+        tiles = " in {} x {} tiles".format(*self.tiles) * (self.tiles != (1, 1))
+        return f"{network} at {self.size} px ({_FRAMING[self.resize]}{tiles})"
+
+    def notes(self) -> list[str]:
+        return [
+            f"High-bit-depth {kind} images run from {ends[0]:g} (black) to {ends[1]:g} (white)."
+            for kind, ends in self.intensity
+            if ends
+        ]
+
+    def to_onnx(self, g: GraphBuilder, image: str) -> str:
+        from openset.modalities.image.onnx_resizing import resized
+
+        return resized(g, image, self)
+
+
+def _intensity_of(sources: Sequence[Source]) -> Intensity:
+    batches = threaded_map(
+        lambda some: [*map(extent_of, some)], batched(sources, _HEADERS_AT_ONCE), usable_cores()
+    )
+    extents = progress.track(chain.from_iterable(batches), "Checking bit depths", len(sources))
+    return Intensity.fit(filter(None, extents))
+
+
+def _own_side(sources: Sequence[Source]) -> int:
+    side, most = _SMALL_SIDES
+    for source in sources:
+        if (side := max(side, side_of(source))) >= most:
+            return most
+    return side
+
+
+def jpeg_of(image: Image.Image, quality: int) -> bytes:
+    """Encode ``image`` as a JPEG. It loses its metadata."""
+    image.info, buffer = {}, io.BytesIO()
+    image.save(buffer, "JPEG", quality=quality, optimize=True)
+    return buffer.getvalue()
+
+
+def within(image: Image.Image, side: int) -> Image.Image:
+    width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
+    return _resized(image, (width, height))
+
+
+def _resized(
+    image: Image.Image, size: tuple[int, int], middle: tuple[int, int] | None = None
+) -> Image.Image:
+    """Resize across and then down: left to itself, Pillow's order depends on its version."""
+    (width, height), method = image.size, Image.Resampling.BICUBIC
+    left, top = ((width - middle[0]) / 2, (height - middle[1]) / 2) if middle else (0, 0)
+    image = image.resize((size[0], height), method, (left, 0, width - left, height))
+    return image.resize(size, method, (0, top, size[0], height - top))

@@ -1,0 +1,57 @@
+"""Preprocessing in an ONNX graph, to the byte: an 8-bit network would magnify any difference.
+
+ONNX's own Resize is off by one in a few pixels, so Pillow's bicubic filter is written out as two
+matrix products of whole numbers.
+"""
+
+import numpy as np
+
+from openset.base.graph_builder import GraphBuilder
+from openset.modalities.image.modality import PADDING, Images
+
+_UNIT = np.float64(2**22)  # of Pillow's fixed-point weights
+_HALF, _ZERO, _ONE, _TWO = map(np.float64, (0.5, 0, 1, 2))
+
+
+def resized(g: GraphBuilder, image: str, preprocessing: Images) -> str:
+    """From height x width x 3 bytes of any size to those that ``Images.row`` gives."""
+    size, shape = np.float64(preprocessing.size), g.cast(g.Shape(image, end=2), np.float64)
+    starts, spans = g.Mul(shape, _ZERO), shape
+    targets = g.constant(size * np.array(preprocessing.tiles[::-1]))
+    if preprocessing.resize == "crop":
+        spans = g.Expand(g.ReduceMin(shape), [2])
+        starts = g.Mul(g.Sub(shape, spans), _HALF)
+    elif preprocessing.resize == "pad":
+        targets = g.Max(g.Round(g.Div(g.Mul(shape, size), g.ReduceMax(shape))), _ONE)
+    planes = g.cast(g.Transpose(image, perm=[2, 0, 1]), np.float64)
+    for axis in (1, 0):
+        lengths = (g.Gather(each, axis) for each in (shape, starts, spans, targets))
+        levels = g.Floor(g.Add(g.Div(g.MatMul(planes, _weights(g, *lengths)), _UNIT), _HALF))
+        planes = g.Transpose(g.Min(g.Max(levels, _ZERO), np.float64(255)), perm=[0, 2, 1])
+    pixels = g.Transpose(planes, perm=[1, 2, 0])
+    if preprocessing.resize == "pad":
+        room, colour = g.Sub(size, targets), np.array(PADDING, np.float64)
+        before = g.Round(g.Mul(room, _HALF))
+        margins = g.cast(g.Concat(before, g.Sub(room, before), axis=0), np.int64)
+        pixels = g.Add(g.Pad(g.Sub(pixels, colour), margins, "", [0, 1]), colour)
+    return g.cast(pixels, np.uint8)
+
+
+def _weights(g: GraphBuilder, length: str, start: str, span: str, target: str) -> str:
+    """Write the filter as a length x target matrix, for ``span`` pixels from ``start`` on."""
+    scale = g.Div(span, target)
+    centres = g.Add(start, g.Mul(g.Range(_HALF, target, _ONE), scale))
+    places = g.Unsqueeze(g.Range(_HALF, length, _ONE), [1])
+    x = g.Abs(g.Div(g.Sub(places, centres), g.Max(scale, _ONE)))
+    inner = _polynomial(g, x, 1.5, -2.5, 0, 1)
+    outer = _polynomial(g, g.Min(x, _TWO), -0.5, 2.5, -4, 2)
+    weights = g.Where(g.Less(x, _ONE), inner, outer)
+    weights = g.Mul(g.Div(weights, g.ReduceSum(weights, [0])), _UNIT)
+    return g.Mul(g.Sign(weights), g.Floor(g.Add(g.Abs(weights), _HALF)))
+
+
+def _polynomial(g: GraphBuilder, x: str, *coefficients: float) -> str:
+    value = g.constant(np.float64(coefficients[0]))
+    for coefficient in coefficients[1:]:
+        value = g.Add(g.Mul(value, x), np.float64(coefficient))
+    return value

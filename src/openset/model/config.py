@@ -1,0 +1,74 @@
+"""What a user asked of ``fit``, and what that was resolved to. A model stores both."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from openset.base.errors import OpensetError
+from openset.calibration.conformal import checked_false_alarm
+from openset.modalities.image.modality import MAX_SIZE
+from openset.modalities.modality import Modality
+
+FLAGS = ("reference", "pretext", "loss", "steps")  # each is short for the setting of its name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The fields are the flags of ``fit``. Whatever is None is left to the method's preset."""
+
+    method: str = "auto"
+    preset: str = "default"
+    scorer: str | None = None
+    backbone: str | None = None
+    size: int | None = None
+    clusters: int | str | None = None
+    false_alarm: float | None = None
+    reference: str | None = None
+    pretext: str | None = None
+    loss: str | None = None
+    steps: int | str | None = None
+    seed: int = 0
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    thumbnails: bool = True
+    # ``resolve`` fills these in: the scorer in use, and every setting with its defaults.
+    chosen_scorer: str = ""
+    resolved: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.false_alarm is not None:
+            checked_false_alarm(self.false_alarm)
+        if not _whole(self.seed, 0, 2**32 - 1):
+            raise OpensetError(f"the seed is {self.seed!r}; give a whole number under 2**32")
+        if self.size is not None and not _whole(self.size, 1, MAX_SIZE):
+            raise OpensetError(f"the size is {self.size!r}; give 1 to {MAX_SIZE} pixels")
+        if self.clusters not in (None, "auto") and not _whole(self.clusters, 1, 2**32):
+            raise OpensetError(f"clusters is {self.clusters!r}; give a count from 1 up, or 'auto'")
+        vars(self).update(json.loads(json.dumps(vars(self), default=_plain)))  # as a file holds it
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The settings that the user gave, by ``--set`` or by a flag of their own."""
+        flags = {name: value for name in FLAGS if (value := getattr(self, name)) is not None}
+        return {**self.settings, **flags}
+
+    def normalizes(self, modality: Modality) -> bool:
+        """Tell whether embeddings are brought to unit length before the scorer."""
+        asked = self.resolved.get("normalize")
+        return not modality.ready if asked is None else bool(asked)
+
+
+def _whole(value: object, least: int, most: int) -> bool:
+    return isinstance(value, Integral) and least <= int(value) <= most
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, Mapping | set | frozenset | range):
+        return dict(value) if isinstance(value, Mapping) else sorted(value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

@@ -1,0 +1,42 @@
+"""Bringing the manifest and the arrays of an older model file up to the next format version."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from openset.base.arrays import Array
+
+Manifest = dict[str, Any]
+
+
+def _from_1(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, bytes]) -> None:
+    """Add roles, counts and group keys. Version 1 did not say which settings the user gave."""
+    old, network = manifest.pop("model"), manifest["network"]
+    preprocessing = manifest["preprocessing"] = manifest["preprocessing"] or {}
+    kinds = {"size": "images", "functions": "graphs"}
+    manifest["modality"] = next(
+        (kinds[key] for key in kinds if key in preprocessing), "ready features"
+    )
+    manifest["config"] = {
+        **{name: old[name] for name in ("method", "preset", "seed", "false_alarm")},
+        "scorer": old["scorer"] if old.get("scorer_was_named") else None,
+        "backbone": network["name"] if network else None,
+        "size": preprocessing.get("size"),
+        "clusters": len(old["clusters"]) if old["clusters"] else None,
+        "thumbnails": "thumbnails.safetensors" in members or "size" not in preprocessing,
+        "chosen_scorer": old["scorer"],
+        "resolved": old["settings"],
+    }
+    manifest["origins"] = old["clusters"]
+    manifest |= {
+        name: old[name] for name in ("classes", "calibration", "estimator", "feature_names")
+    }
+    held_out = arrays.pop("examples.held_out")
+    arrays["examples.embeddings"] = arrays.pop("examples.features")
+    arrays["examples.roles"] = held_out.astype(np.int8)
+    arrays["examples.counts"] = np.ones(len(held_out), np.int64)
+    arrays["examples.group_keys"] = np.zeros(len(held_out), np.int64)
+
+
+MIGRATIONS = [_from_1]  # each changes the manifest and the arrays in place

@@ -1,0 +1,85 @@
+"""Opening an input: a file, an object in a store, or an upload."""
+
+import hashlib
+import io
+import os
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import BinaryIO, Self, TypeVar, cast
+
+from openset.base.errors import UnreadableError, cause_of
+from openset.base.streams import threaded_map
+from openset.samples import remote
+
+T = TypeVar("T")
+
+_DOWNLOADS = 8
+
+
+class Held(str):
+    """This is a name whose content is already open. The name itself is never opened."""
+
+    file: BinaryIO
+
+    @classmethod
+    def of(cls, name: str, file: BinaryIO) -> Self:
+        held = cls(name)
+        held.file = file
+        return held
+
+
+def fetched_ahead(sources: Iterable[T]) -> Generator[T | Held | UnreadableError, None, None]:
+    """Pass each source on as it is, but download remote objects, several at a time."""
+
+    def fetch(source: T) -> Held | UnreadableError:
+        try:
+            return _fetched(str(source))
+        except UnreadableError as error:
+            return error
+
+    for far, some in groupby(sources, is_remote):
+        if far:
+            yield from threaded_map(fetch, some, _DOWNLOADS, _DOWNLOADS)
+        else:
+            yield from some
+
+
+def _fetched(name: str) -> Held:
+    return Held.of(name, io.BytesIO(remote.content_of(name)))
+
+
+def suffix_of(name: str) -> str:
+    return os.path.splitext(name)[1].lower()  # noqa: PTH122 - a tenth of Path's time
+
+
+def file_digest(name: str) -> bytes:
+    with open_file(name) as file:
+        return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").digest()
+
+
+def is_remote(source: object) -> bool:
+    return isinstance(source, str) and not isinstance(source, Held) and remote.is_location(source)
+
+
+@contextmanager
+def open_file(name: str) -> Iterator[BinaryIO]:
+    name = _fetched(name) if is_remote(name) else name
+    if isinstance(name, Held):
+        name.file.seek(0)
+        yield name.file
+        return
+    path = Path(name)
+    try:
+        if path.is_symlink() and not path.exists():
+            raise UnreadableError("broken symlink; restore its target or remove it")
+        if path.exists() and not path.is_file():
+            raise UnreadableError("not a regular file; give an image or a graph file")
+        file = path.open("rb")
+    except UnreadableError:
+        raise
+    except (OSError, ValueError) as error:  # the latter for a name that holds a NUL
+        raise UnreadableError(f"{cause_of(error)}; check the path and its permissions") from error
+    with file:
+        yield file

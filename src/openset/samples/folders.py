@@ -1,0 +1,147 @@
+"""From the arguments ``DATA`` and ``INPUT`` to a table, with the classes that folders stand for."""
+
+import os
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from openset.base.errors import OpensetError, counted, listed, warn
+from openset.samples import sheets
+from openset.samples.files import is_remote, suffix_of
+from openset.samples.lists import listed_classes, listed_paths
+from openset.samples.packed import Part, packed_files, read_packed
+from openset.samples.scanning import Scan, Selector, is_hidden, scan, steps_to
+from openset.samples.table import Samples, name_key
+from openset.samples.video import enrolment, is_video
+
+
+def find_inputs(arguments: Sequence[str], selector: Selector) -> Samples:
+    """Find the samples under each folder or in each list. Other arguments are taken as given."""
+    if not any(is_remote(each) or os.path.lexists(each) for each in arguments):
+        raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
+    scans = [_inputs_in(each, selector, alone=len(arguments) == 1) for each in arguments]
+    skipped = [path for each in scans for path in each.skipped]
+    if not (paths := sorted(path for each in scans for path in each.paths)):
+        raise _nothing(listed(arguments), skipped, selector)
+    return Samples.of([path for path, _ in groupby(paths)], skipped=skipped)
+
+
+def find_classes(
+    folder: str,
+    selector: Selector,
+    only: Sequence[str] | None = None,
+    *,
+    pooled: bool = False,
+    part: Part = "train",
+) -> Samples:
+    """Take subfolders as classes. A folder of files alone is one class named after it.
+
+    With ``pooled`` the labels only say where each sample lay, so loose files are welcome beside
+    subfolders. ``part`` chooses among the files of a set such as MNIST.
+    """
+    if _may_be_list(folder):
+        return _only(listed_classes(folder, pooled=pooled), only, folder)
+    if is_video(folder) and Path(folder).is_file():
+        return _frames_of(_only(Samples.of([folder], [PurePath(folder).stem]), only, folder))
+    paths, skipped, subfolders = scan(folder, selector) if _is_folder(folder) else ([], [], [])
+    if packed := _unpacked(folder, part, paths):
+        return _only(packed, only, folder)
+    if not _is_folder(folder):
+        cause = "is not a folder" if Path(folder).exists() else "does not exist"
+        raise OpensetError(f"{folder} {cause}; give a folder of images or of class folders")
+    videos = [path for path in skipped if is_video(path) and not is_hidden(path, folder)]
+    if filmed := bool(videos) and not paths and not is_remote(folder):
+        paths, skipped = videos, [path for path in skipped if path not in videos]
+    if not paths:
+        raise _nothing(folder, skipped, selector)
+    noun = "video" if filmed else selector.noun(paths)
+    steps = ((path, steps_to(path, folder)) for path in paths)
+    labels = {path: way[0] for path, way in steps if len(way) > 1}
+    loose = [path for path in paths if path not in labels]
+    if pooled or not labels:
+        own_name = Path(os.path.abspath(folder)).name  # noqa: PTH100 - a link keeps its own name
+        labels |= dict.fromkeys(loose, own_name)
+    elif len(loose) > len(labels):
+        raise OpensetError(
+            f"{folder} holds {counted(len(loose), f'loose {noun}')} beside class folders "
+            f"({listed(subfolders)}), so its classes are unclear; move them into a class folder"
+        )
+    elif only is None:
+        if loose:
+            warn(f"left out {counted(len(loose), noun)} in no class folder: {listed(loose, 3)}")
+        if empty := sorted(set(subfolders) - set(labels.values())):
+            warn(f"left out class folders with no {noun}s: {listed(empty)}")
+    paths = sorted(labels)
+    found = _only(Samples.of(paths, [labels[path] for path in paths], None, skipped), only, folder)
+    return _frames_of(found) if filmed else found
+
+
+def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples:
+    """Take single files, and all that ``find_classes`` takes, as one class."""
+    parts = [
+        Samples.of([each])
+        if Path(each).is_file() and not _holds_many(each)
+        else find_classes(each, selector, pooled=True)
+        for each in arguments
+    ]
+    sources = [source for part in parts for source in part.sources]
+    found = Samples.of(sources, [label] * len(sources))
+    return found.in_groups(np.concatenate([part.group_keys for part in parts]))
+
+
+def _holds_many(file: str) -> bool:
+    listing = _may_be_list(file) and sheets.is_list(file)
+    return listing or is_video(file) or bool(packed_files(Path(file), "train"))
+
+
+def _is_folder(place: str) -> bool:
+    return is_remote(place) or Path(place).is_dir()
+
+
+def _may_be_list(place: str) -> bool:
+    return suffix_of(place) in sheets.SUFFIXES and (is_remote(place) or Path(place).is_file())
+
+
+def _inputs_in(argument: str, selector: Selector, *, alone: bool) -> Scan:
+    if _may_be_list(argument):
+        # A shell's * may bring a text file along, which then spoils only its own row.
+        single = (selector.takes(suffix_of(argument)) or not alone) and not sheets.is_list(argument)
+        return Scan([argument] if single else list(listed_paths(argument)), [], [])
+    own = scan(argument, selector) if _is_folder(argument) else Scan([argument], [], [])
+    packed = _unpacked(argument, "test", own.paths)
+    return Scan([*packed.sources], [], []) if packed else own
+
+
+def _unpacked(place: str, part: Part, others: list[str]) -> Samples | None:
+    """Read the images packed in a file, or in the standard files of a folder with no ``others``."""
+    files = [] if others and _is_folder(place) else packed_files(Path(place), part)
+    return Samples.of(*read_packed(files, part)) if files else None
+
+
+def _frames_of(videos: Samples) -> Samples:
+    rows = [
+        (frame, label, stretch)
+        for video, label in zip(videos.ids, videos.label_names, strict=True)
+        for frame, stretch in zip(*enrolment(video), strict=True)
+    ]
+    frames, labels, stretches = zip(*rows, strict=True)
+    return Samples.of([*frames], labels, stretches, videos.left_out.skipped)
+
+
+def _only(found: Samples, names: Sequence[str] | None, folder: str) -> Samples:
+    if names is None:
+        return found
+    keys = set(map(name_key, found.classes))
+    if missing := sorted(set(map(name_key, names)) - keys):
+        raise OpensetError(
+            f"{folder} has nothing of class {listed(map(repr, missing))}; "
+            f"choose among {listed(sorted(keys), 20)}"
+        )
+    return found[found.among(names)].with_classes()
+
+
+def _nothing(where: str, skipped: list[str], selector: Selector) -> OpensetError:
+    others = f" (only {listed(Path(path).name for path in skipped)})" if skipped else ""
+    return OpensetError(f"no {selector.wanted} in {where}{others}; give a folder that holds some")

@@ -1,0 +1,55 @@
+"""A table of paths as ``DATA`` or ``INPUT``."""
+
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from openset.base.errors import OpensetError
+from openset.samples.files import is_remote
+from openset.samples.sheets import Entry, read_sheet
+from openset.samples.table import Samples
+
+
+def listed_paths(table: str) -> Iterator[str]:
+    return (_place_of(entry.path, table) for entry in read_sheet(table))
+
+
+def listed_classes(table: str, *, pooled: bool) -> Samples:
+    """Read a list's paths, labels and groups. Without labels it is one class, named after it."""
+    entries: dict[str, Entry] = {}
+    for entry in read_sheet(table):
+        first = entries.setdefault(_place_of(entry.path, table), entry)
+        for one, other in ((first.label, entry.label), (first.group, entry.group)):
+            if one != other:
+                raise OpensetError(
+                    f"{table} line {entry.line}: {entry.path} is in both {one!r} and {other!r}; "
+                    "keep one of them"
+                )
+    if not entries:
+        raise OpensetError(f"{table} lists no files; add a row for each")
+    bare = [entry for entry in entries.values() if not entry.label]
+    if 0 < len(bare) < len(entries) and not pooled:
+        raise OpensetError(
+            f"{table} line {bare[0].line}: {bare[0].path} has no label, though others do; "
+            "fill it in, or remove the row"
+        )
+    paths, own_name = sorted(entries), PurePath(table).stem
+    labels = [entries[path].label or own_name for path in paths]
+    return Samples.of(paths, labels, [entries[path].group or None for path in paths])
+
+
+def possible_places(name: str, *folders: str) -> list[str]:
+    """List where a table's path may lead, from each of these folders and the working one."""
+    spellings = dict.fromkeys([name, name.replace("\\", "/")])
+    return [os.path.join(base, each) for base in (*folders, "") for each in spellings]  # noqa: PTH118
+
+
+def _place_of(name: str, table: str) -> str:
+    """Resolve a relative path from the table's folder, or else from the working folder."""
+    if is_remote(name):
+        return name
+    folder = os.path.dirname(table)  # noqa: PTH120 - Path would spoil "s3://"
+    if is_remote(table):
+        return f"{folder}/" + name.replace("\\", "/").removeprefix("./")
+    tries = possible_places(name, folder)
+    return next(filter(os.path.lexists, tries), tries[0])

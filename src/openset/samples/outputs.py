@@ -1,0 +1,49 @@
+"""A column of the sample table that holds an array for each sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from openset.base import rows as storage
+from openset.base.arrays import Array, Ints
+from openset.base.rows import RowStore
+
+EMBEDDING = "embedding"  # the output that every encoder gives, and that a model keeps
+PATCHES = "patches"  # rows x columns x width; the embedding is then their mean
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One of an encoder's outputs. Selecting rows copies none until ``array`` is asked for."""
+
+    store: Array | RowStore
+    places: Ints
+
+    @classmethod
+    def of(cls, store: Array | RowStore) -> Self:
+        return cls(store, np.arange(len(store)))
+
+    def __getitem__(self, rows: Ints) -> "Output":
+        return Output(self.store, self.places[rows])
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.store.__getitem__, self.places)
+
+    @property
+    def row_bytes(self) -> int:
+        return int(self.store[0].nbytes)
+
+    @cached_property
+    def array(self) -> Array:
+        if isinstance(self.store, np.ndarray):
+            if len(self) == len(self.store) and (np.diff(self.places) == 1).all():
+                return self.store
+            if len(self) * self.row_bytes <= storage.MOST_BYTES_IN_MEMORY:
+                return np.ascontiguousarray(self.store[self.places])
+        return storage.stacked(self)

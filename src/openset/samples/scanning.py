@@ -1,0 +1,88 @@
+"""Walking a folder, here or in a store, for the files that are meant as samples."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from openset.base.errors import OpensetError, cause_of
+from openset.samples import remote
+
+_CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
+
+
+class Selector(Protocol):
+    """It knows which files are samples. The modalities provide one."""
+
+    @property
+    def wanted(self) -> str:
+        """Say what is looked for, such as "images or graphs"."""
+
+    def takes(self, suffix: str) -> bool:
+        """Tell whether a sample of the one wanted kind may have this suffix."""
+
+    def select(self, paths: list[str]) -> tuple[list[str], list[str]]:
+        """Part a folder's files into samples and others."""
+
+    def noun(self, paths: Sequence[str]) -> str:
+        """Name one of these samples. A mixture of kinds is refused."""
+
+
+class Scan(NamedTuple):
+    paths: list[str]
+    skipped: list[str]
+    subfolders: list[str]
+
+
+def scan(folder: str, selector: Selector) -> Scan:
+    visible: list[str] = []
+    hidden: list[str] = []
+    if not remote.is_location(folder):
+        subfolders = _walk(folder, (), visible, hidden)
+    else:
+        for name in remote.objects_under(folder):
+            (hidden if is_hidden(name, folder) else visible).append(name)
+        if visible == [folder.rstrip("/")]:  # one object was named, whatever its suffix
+            return Scan(visible, [], [])
+        subfolders = sorted({step for name in visible for step in steps_to(name, folder)[:-1][:1]})
+    paths, others = selector.select(visible)
+    return Scan(sorted(paths), sorted(hidden + others), subfolders)
+
+
+def steps_to(path: str, folder: str) -> list[str]:
+    """List the folders from ``folder`` to a path that ``scan`` found, and then its own name."""
+    return [step for step in path.removeprefix(folder).replace(os.sep, "/").split("/") if step]
+
+
+def is_hidden(path: str, folder: str) -> bool:
+    return any(map(_is_clutter, steps_to(path, folder)))
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
+def _walk(folder: str, above: tuple[Path, ...], visible: list[str], hidden: list[str]) -> list[str]:
+    """Add the files under ``folder``, following links, and return its own subfolders' names."""
+    above, inner = (*above, Path(folder).resolve()), []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if _is_clutter(entry.name):
+                    hidden.append(entry.path)
+                elif os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+                    inner.append(entry)
+                else:
+                    visible.append(entry.path)
+    except OSError as error:
+        raise OpensetError(
+            f"cannot list {folder}: {cause_of(error)}; make it readable or move it away"
+        ) from error
+    subfolders = []
+    for entry in sorted(inner, key=lambda entry: entry.name):
+        if any(place.is_relative_to(Path(entry).resolve()) for place in above):  # a link back up
+            hidden.append(entry.path)
+        else:
+            subfolders.append(entry.name)
+            _walk(entry.path, above, visible, hidden)
+    return subfolders

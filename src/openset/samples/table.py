@@ -1,0 +1,183 @@
+"""The sample table: the one thing that travels through a fit, and that a model stores."""
+
+import hashlib
+import unicodedata
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any, Self, cast
+
+import numpy as np
+
+from openset.base.arrays import Array, Floats, Ints, Mask
+from openset.samples.outputs import EMBEDDING, Output
+
+# A path or a sample in memory, such as a Pillow image: whatever its modality can read.
+Source = Any
+# Sources, or a 2-D array of ready features.
+Sources = Sequence[Source] | Array
+Label = str | bool | int | float
+
+NUMBERS = ("labels", "groups", "group_keys", "digests", "counts", "roles")
+_LISTS = ("ids", "sources", "thumbnails", "origins")
+
+
+class Role(IntEnum):
+    """What a row is used for. The numbers are part of the model file's format."""
+
+    NEW = -1  # not yet decided
+    TRAIN = 0
+    CALIBRATION = 1  # kept from the encoder and the scorer, to set the threshold
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """What the stages so far did not keep in the table."""
+
+    skipped: Sequence[str] = ()  # hidden files, and files of other kinds
+    unreadable: Mapping[str, str] = field(default_factory=dict)  # the cause, by id
+    copies: int = 0  # of another sample in the same class
+    surplus: int = 0  # past the bound on a model's examples
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Samples:
+    """One row a sample. A list column that is not filled yet, or no longer needed, is empty."""
+
+    ids: Sequence[str]  # the path, or ``#N`` for row N of data in memory
+    sources: Sequence[Source] = ()
+    classes: Sequence[Label]
+    labels: Ints  # places in ``classes``
+    groups: Ints  # rows with the same number are not independent
+    group_keys: Ints  # a digest of the name that the user gave the row's group, or 0
+    digests: Ints  # a digest of the row's content, or 0
+    counts: Ints  # how many distinct samples the row stands for, after a subsample
+    roles: Ints
+    outputs: Mapping[str, Output] = field(default_factory=dict)
+    thumbnails: Sequence[bytes] = ()
+    origins: Sequence[str] = ()  # the folders, where the classes are clusters instead
+    head: tuple[Floats, Floats] | None = None  # weights and biases from embeddings to logits
+    left_out: LeftOut = LeftOut()
+
+    @classmethod
+    def of(
+        cls,
+        sources: Sources,
+        labels: Sequence[Label] | None = None,
+        groups: Sequence[Hashable | None] | None = None,
+        skipped: Sequence[str] = (),
+    ) -> Self:
+        """Make a table of new rows. A 2-D array holds embeddings, and needs no encoder."""
+        count, ready = len(sources), isinstance(sources, np.ndarray)
+        classes = sorted(set(labels)) if labels else []
+        numbers = {name: number for number, name in enumerate(classes)}
+        keys = group_keys(groups) if groups else _zeros(count)
+        return cls(
+            ids=[str(s) if isinstance(s, str) else f"#{row}" for row, s in enumerate(sources)],
+            sources=() if ready else cast(Sequence[Source], sources),
+            classes=classes,
+            labels=np.fromiter(map(numbers.get, labels), np.int64) if labels else _zeros(count),
+            groups=first_alike(keys),
+            group_keys=keys,
+            digests=_zeros(count),
+            counts=np.ones(count, np.int64),
+            roles=np.full(count, Role.NEW, np.int8),
+            outputs={EMBEDDING: Output.of(cast(Array, sources))} if ready else {},
+            left_out=LeftOut(skipped),
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, chosen: Mask | Ints) -> Self:
+        rows = cast(Ints, np.flatnonzero(chosen) if chosen.dtype == bool else chosen)
+        columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in NUMBERS}
+        for name in _LISTS:
+            if column := getattr(self, name):
+                columns[name] = [column[row] for row in rows.tolist()]
+        return replace(self, outputs={k: v[rows] for k, v in self.outputs.items()}, **columns)
+
+    def joined(self, other: "Samples") -> "Samples":
+        """Put the other table's rows below these. Only the columns that both have are kept."""
+        classes = sorted({*self.classes, *other.classes})
+        other = replace(other, groups=other.groups + self.groups.max() + 1)
+        parts = self.with_classes(classes), other.with_classes(classes)
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in NUMBERS
+        }
+        for name in _LISTS:
+            first, second = (getattr(part, name) for part in parts)
+            columns[name] = [*first, *second] if first and second else ()
+        outputs = {
+            name: Output.of(np.concatenate([part.outputs[name].array for part in parts]))
+            for name in self.outputs.keys() & other.outputs.keys()
+        }
+        return Samples(classes=classes, outputs=outputs, left_out=other.left_out, **columns)
+
+    def with_classes(self, classes: Sequence[Label] | None = None) -> Self:
+        """Number the labels by these classes, or else by the ones that still have a row."""
+        classes = classes or [self.classes[label] for label in np.unique(self.labels)]
+        numbers = {name: number for number, name in enumerate(classes)}
+        places = np.array([numbers.get(name, -1) for name in self.classes], np.int64)
+        return replace(self, classes=classes, labels=places[self.labels])
+
+    def in_groups(self, keys: Ints) -> Self:
+        return replace(self, groups=first_alike(keys), group_keys=keys)
+
+    def among(self, classes: Iterable[object]) -> Mask:
+        """Mark the rows of the classes with these names."""
+        wanted = set(map(name_key, classes))
+        return np.array([name_key(name) in wanted for name in self.classes], bool)[self.labels]
+
+    def with_embeddings(self, embeddings: Floats) -> Self:
+        return replace(self, outputs={**self.outputs, EMBEDDING: Output.of(embeddings)})
+
+    def leaving_out(self, **notes: Any) -> Self:
+        """Record in ``left_out`` what a stage dropped."""
+        return replace(self, left_out=replace(self.left_out, **notes))
+
+    @property
+    def embeddings(self) -> Floats:
+        return self.outputs[EMBEDDING].array
+
+    @property
+    def label_names(self) -> list[Label]:
+        return [self.classes[label] for label in self.labels.tolist()]
+
+    @property
+    def class_count(self) -> int:
+        return int(self.labels.max()) + 1
+
+    def centroids(self) -> Floats:
+        sums = np.zeros((self.class_count, self.embeddings.shape[1]))
+        np.add.at(sums, self.labels, self.embeddings)
+        return sums / np.bincount(self.labels)[:, None]
+
+
+def name_key(name: object) -> str:
+    """Give one key to names that differ only in how a file system spells accents."""
+    return unicodedata.normalize("NFC", str(name))
+
+
+def short_digest(digest: bytes) -> int:
+    """Shorten a digest to fit a column of integers. An empty one gives 0."""
+    return int.from_bytes(digest[:8], signed=True)
+
+
+def first_alike(keys: Ints) -> Ints:
+    """Find the first row with each row's key. A row whose key is 0 is like no other."""
+    if not keys.any():
+        return np.arange(len(keys))
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where(keys == 0, np.arange(len(keys)), firsts[kinds])
+
+
+def group_keys(names: Sequence[Hashable | None]) -> Ints:
+    """Digest the name of each row's group, so that a model can know it again without keeping it."""
+    texts = {name: name_key(name).encode(errors="backslashreplace") for name in names}
+    keys = {name: short_digest(hashlib.sha256(text).digest()) for name, text in texts.items()}
+    return np.array([0 if name is None else keys[name] for name in names], np.int64)
+
+
+def _zeros(count: int) -> Ints:
+    return np.zeros(count, np.int64)

@@ -1,0 +1,125 @@
+"""Frames from a video file, a stream or a camera, through PyAV."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from openset.base.arrays import Array, Ints, Pixels
+from openset.base.errors import OpensetError, cause_of, lacking, warn
+from openset.base.rows import stacked
+from openset.samples.files import is_remote, suffix_of
+from openset.samples.limits import check_size
+from openset.samples.packed import numbered
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".wmv"})
+MOST_ENROLLED = 200  # frames of one video
+
+_STRETCHES = 5  # that calibration keeps whole
+_CAMERAS = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}")}
+_PATIENCE = 10.0  # seconds that a stream may stay silent
+
+
+class Frame(NamedTuple):
+    number: int
+    seconds: float  # since the first frame
+    picture: "VideoFrame"
+
+    def pixels(self) -> Pixels:
+        """Give the frame upright, as a player shows it."""
+        rgb = self.picture.to_ndarray(format="rgb24").astype(np.uint8, copy=False)
+        return np.ascontiguousarray(np.rot90(rgb, round(self.picture.rotation / 90)))
+
+
+def is_video(name: str) -> bool:
+    return suffix_of(name) in SUFFIXES
+
+
+def read_frames(source: str) -> Iterator[Frame]:
+    """Decode a file, a stream's address, or a camera's number or device."""
+    start = None
+    with _decoding(source) as pictures:
+        for number, picture in enumerate(pictures):
+            check_size(picture.width, picture.height)
+            seconds = picture.time or 0.0
+            start = seconds if start is None else start
+            yield Frame(number, seconds - start, picture)
+    if start is None:
+        raise OpensetError(f"{source} holds no frame that can be read; record it again")
+
+
+def enrolment(video: str) -> tuple[list[str], list[str]]:
+    """Take evenly spaced frames, and the stretch of the video that each lies in."""
+    count = sum(1 for _ in read_frames(video))
+    numbers = np.unique(np.linspace(0, count - 1, MOST_ENROLLED).round().astype(int)).tolist()
+    wanted = set(numbers)
+    try:
+        frames = stacked(each.pixels() for each in read_frames(video) if each.number in wanted)
+    except OpensetError:
+        raise
+    except ValueError as error:
+        raise OpensetError(f"{video} changes its size midway; cut it there") from error
+    names = numbered(f"{video}#", numbers, frames)
+    return names, [f"{video}#{stretch}" for stretch in _stretches(frames)]
+
+
+def _stretches(frames: Array) -> Ints:
+    """Part the frames into runs of about equal length, cut where the picture changes most."""
+    step = max(1, frames.shape[1] // 64)
+    small = frames[:, ::step, ::step].astype(np.int16)
+    changes = np.abs(np.diff(small, axis=0)).mean(axis=(1, 2, 3))
+    starts = np.zeros(len(frames), int)
+    nearest = np.rint(np.arange(1, len(frames)) * _STRETCHES / len(frames))
+    for cut in range(1, _STRETCHES):
+        if (near := np.flatnonzero(nearest == cut)).size:
+            starts[1 + near[changes[near].argmax()]] = 1
+    return starts.cumsum()
+
+
+@contextmanager
+def _decoding(source: str) -> Iterator[Iterator["VideoFrame"]]:
+    try:
+        import av
+    except ImportError as error:
+        raise lacking("video", "video") from error
+
+    def pictures() -> Iterator["VideoFrame"]:
+        for packet in container.demux(container.streams.video[0]):
+            try:
+                yield from packet.decode()
+            except av.InvalidDataError:
+                warn(f"some frames of {source} are damaged, and were passed over")
+
+    try:
+        with ExitStack() as stack:
+            if is_remote(source):
+                container = av.open(source, timeout=_PATIENCE)
+            elif Path(source).is_file() or Path(source).is_fifo():
+                # Given by name, a playlist could lead FFmpeg to other files and hosts.
+                file = stack.enter_context(Path(source).open("rb", buffering=0))
+                container = av.open(file, "r", container_options={"protocol_whitelist": "none"})
+            else:
+                kind, name = _camera(source)
+                container = av.open(name, format=kind, options={"framerate": "30"})
+            if not stack.enter_context(container).streams.video:
+                raise OpensetError(f"{source} has no picture track; give a video")
+            yield pictures()
+    except (av.FFmpegError, OSError) as error:
+        raise OpensetError(
+            f"cannot read {source} as a video: {cause_of(error)}; check that it plays"
+        ) from error
+
+
+def _camera(source: str) -> tuple[str, str]:
+    if not (source.isdecimal() or Path(source).is_char_device()):
+        raise OpensetError(f"no such video, folder or camera: {source}; check the path")
+    if sys.platform not in _CAMERAS:
+        raise OpensetError("cameras open by number on Linux and macOS; give a stream's address")
+    kind, pattern = _CAMERAS[sys.platform]
+    return kind, pattern.format(source) if source.isdecimal() else source

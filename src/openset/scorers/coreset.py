@@ -1,0 +1,60 @@
+"""A bounded set of rows that leaves no row far from one of them: greedy k-centre selection."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from openset.base.arrays import Floats, Ints
+from openset.scorers.neighbours import Neighbours, squared_lengths
+
+_POOL = 2**16  # rows held at once, beside those already chosen
+_PROJECTED = 128  # dimensions in which rows are compared
+_CANDIDATES = 512
+_SLACK = 0.8  # a row may be taken at this share of the farthest one's squared distance
+
+
+def coreset(blocks: Iterable[Floats], count: int, rng: np.random.Generator) -> Floats:
+    """Choose at most ``count`` distinct rows of the blocks, which are never all held at once."""
+    pool: list[Floats] = []
+    waiting = 0
+    for block in blocks:
+        pool.append(block)
+        if (waiting := waiting + len(block)) >= _POOL:
+            pool, waiting = [_chosen(np.concatenate(pool), count, rng)], 0
+    return _chosen(np.concatenate(pool), count, rng)
+
+
+def _chosen(rows: Floats, count: int, rng: np.random.Generator) -> Floats:
+    if len(rows) <= count:
+        return rows
+    points = rows - rows.mean(axis=0)
+    if points.shape[1] > _PROJECTED:
+        directions = np.linalg.qr(rng.standard_normal((points.shape[1], _PROJECTED)))[0]
+        points = points @ directions.astype(points.dtype)
+    gaps, lengths = np.full(len(rows), np.inf, points.dtype), squared_lengths(points)
+    taken, new = np.zeros(len(rows), bool), np.array([lengths.argmax()])
+    while len(new):
+        taken[new] = True
+        latest = Neighbours(points[new], np.float32, centred=True)
+        gaps = np.minimum(gaps, latest.least_squared(points))
+        gaps[new] = 0
+        new = _farthest(points, gaps, count - int(taken.sum()))
+    return rows[taken]
+
+
+def _farthest(points: Floats, gaps: Floats, most: int) -> Ints:
+    """Make the next greedy choices, as many as the farthest few hundred rows hold.
+
+    Taking them together makes the pass over all rows a matrix product.
+    """
+    among = np.argpartition(-gaps, min(_CANDIDATES, len(gaps) - 1))[:_CANDIDATES]
+    some, left, chosen = points[among], gaps[among], []
+    lengths, floor = squared_lengths(some), _SLACK * left.min()
+    between = lengths[:, None] + lengths - 2 * some @ some.T
+    np.fill_diagonal(between, 0)
+    for _ in range(most):
+        if left[best := left.argmax()] <= floor:
+            break
+        chosen.append(best)
+        left = np.minimum(left, between[best])
+    return among[chosen]

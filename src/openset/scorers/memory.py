@@ -1,0 +1,133 @@
+"""The distance of a sample's strangest patches from a memory bank of normal ones.
+
+The bank is a greedy coreset, as in PatchCore (Roth et al., "Towards Total Recall in Industrial
+Anomaly Detection").
+
+Patches are whitened, so that the ways in which normal ones vary count for less. Each class has
+its own memory, which is searched wherever in the picture a patch lay. The class is the one whose
+memory is nearest on average. A sample without patches counts as one patch.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import PositiveInt
+
+from openset.base.arrays import Array, Floats, Ints
+from openset.base.graph_builder import GraphBuilder
+from openset.base.settings import Settings
+from openset.samples.outputs import EMBEDDING, PATCHES, Output
+from openset.samples.table import Samples
+from openset.scorers.coreset import coreset
+from openset.scorers.geometry import probabilities_of
+from openset.scorers.mahalanobis import Whitening
+from openset.scorers.neighbours import Neighbours, squared_lengths
+from openset.scorers.scorer import Scorer, Scores
+
+_WORST = 3  # patches whose mean distance is the novelty
+_LEAST_A_CLASS = 512
+_SHRINKAGE = 0.1
+_WHITENED_ON = 2**14  # patches
+
+
+class MemorySettings(Settings):
+    memory: PositiveInt = 8192  # patches, shared among the classes
+
+
+@dataclass(frozen=True)
+class Memory(Scorer):
+    settings = MemorySettings
+    maps_from = PATCHES
+
+    centre: Floats
+    whitening: Floats  # (width, width)
+    rows: Floats  # centred and whitened, in order of label
+    labels: Ints
+
+    @classmethod
+    def fit(cls, samples: Samples, settings: MemorySettings, rng: np.random.Generator) -> Self:
+        centre = samples.embeddings.mean(axis=0)
+        whitening = _whitening(samples, centre, rng)
+        each = max(settings.memory // samples.class_count, min(settings.memory, _LEAST_A_CLASS))
+        parts = []
+        for label in range(samples.class_count):
+            grids = _grids(samples[samples.labels == label].outputs)
+            parts.append(coreset((_moved(one, centre) @ whitening for one in grids), each, rng))
+        labels = np.repeat(np.arange(samples.class_count), [len(part) for part in parts])
+        return cls(centre, whitening, np.concatenate(parts), labels)
+
+    def score(self, features: Iterable[Array]) -> Scores:
+        means, maps = [], []
+        for sample in features:
+            patches = _moved(sample, self.centre) @ self.whitening
+            distances = np.sqrt([index.least_squared(patches) for index in self._indexes])
+            means.append(distances.mean(axis=1, dtype=np.float64))
+            maps.append(_smoothed(distances[means[-1].argmin()].reshape(sample.shape[:-1])))
+        return Scores(np.array([*map(_worst, maps)]), probabilities_of(np.array(means)), maps)
+
+    def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
+        return self.score(_grids(outputs))
+
+    def lone_novelty(self) -> float:
+        """Score the memory's patches against each other."""
+        return _worst(Neighbours(self.rows).nearest(self.rows, 2)[0][:, -1])
+
+    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
+        """Take ``x`` as a grid of patches, or else as one row."""
+        moved = g.Reshape(g.Sub(x, g.double(self.centre)), [-1, len(self.centre)])
+        patches = g.MatMul(g.cast(moved, np.float32), self.whitening)
+        columns = [
+            g.ReduceMin(g.Gemm(patches, rows, squared_lengths(rows), alpha=-2.0, transB=1), [1])
+            for rows in self._banks()
+        ]
+        squared = g.Add(g.Concat(*columns, axis=1), g.ReduceSumSquare(patches, [1]))
+        distances = g.Transpose(g.Sqrt(g.Relu(squared)))
+        label = g.argmax(g.Neg(g.mean(distances)))
+        shape = g.Slice(g.Concat([1, 1, 1, 1], g.Shape(x, end=-1), axis=0), [-4], [6])
+        grid = g.Reshape(g.Gather(distances, label), shape)
+        around = g.AveragePool(grid, kernel_shape=[3, 3], pads=[1] * 4)
+        smoothed = g.Reshape(g.Mean(grid, around), [-1])
+        worst = g.several(2, "TopK", smoothed, g.Min(g.Shape(smoothed), [_WORST]))[0]
+        return g.cast(g.mean(worst), np.float64), label
+
+    def _banks(self) -> list[Floats]:
+        return np.split(self.rows, np.flatnonzero(np.diff(self.labels)) + 1)
+
+    @cached_property
+    def _indexes(self) -> list[Neighbours]:
+        return [Neighbours(rows, np.float32, centred=True) for rows in self._banks()]
+
+
+def _grids(outputs: Mapping[str, Output]) -> Output:
+    return outputs.get(PATCHES, outputs[EMBEDDING])
+
+
+def _whitening(samples: Samples, centre: Floats, rng: np.random.Generator) -> Floats:
+    share, drawn = -(-_WHITENED_ON // len(samples.labels)), []
+    for sample in _grids(samples[rng.permutation(len(samples))[:_WHITENED_ON]].outputs):
+        patches = sample.reshape(-1, len(centre))
+        drawn.append(_moved(patches[rng.permutation(len(patches))[:share]], centre))
+    rows = np.concatenate(drawn).astype(np.float64)
+    return Whitening.fit(rows, len(rows) - 1, _SHRINKAGE)(np.eye(len(centre))).astype(np.float32)
+
+
+def _moved(sample: Array, centre: Floats) -> Floats:
+    patches: Floats = (sample.reshape(-1, len(centre)) - centre).astype(np.float32, copy=False)
+    return patches
+
+
+def _smoothed(grid: Floats) -> Floats:
+    """Average each patch's own distance with the mean of the 3 x 3 patches around it."""
+    if grid.ndim != 2:
+        return grid
+    around = sliding_window_view(np.pad(grid, 1, constant_values=np.nan), (3, 3))
+    smoothed: Floats = (grid + np.nanmean(around, axis=(2, 3))) / 2
+    return smoothed
+
+
+def _worst(distances: Floats) -> float:
+    return float(np.sort(distances, axis=None)[-_WORST:].mean(dtype=np.float64))

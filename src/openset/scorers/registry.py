@@ -1,0 +1,45 @@
+"""The scorers by name. The names are part of the model file's format."""
+
+from openset.base.errors import OpensetError
+from openset.scorers.blend import Blend
+from openset.scorers.centroid import Centroid
+from openset.scorers.gmm import Mixture
+from openset.scorers.iforest import IsolationForest
+from openset.scorers.knfst import Knfst
+from openset.scorers.knn import Knn
+from openset.scorers.mahalanobis import Mahalanobis
+from openset.scorers.memory import Memory
+from openset.scorers.ocnn import OneClassNetwork
+from openset.scorers.ocsvm import OneClassSvm
+from openset.scorers.openmax import OpenMax
+from openset.scorers.prototype import Prototype
+from openset.scorers.residual import Residual
+from openset.scorers.scorer import Scorer
+from openset.scorers.support import Support
+from openset.scorers.svdd import Svdd
+from openset.scorers.templates import Templates
+
+SCORERS: dict[str, type[Scorer]] = {
+    "blend": Blend,
+    "centroid": Centroid,
+    "gmm": Mixture,
+    "iforest": IsolationForest,
+    "knfst": Knfst,
+    "knn": Knn,
+    "mahalanobis": Mahalanobis,
+    "memory": Memory,
+    "ocnn": OneClassNetwork,
+    "ocsvm": OneClassSvm,
+    "openmax": OpenMax,
+    "prototype": Prototype,
+    "residual": Residual,
+    "support": Support,
+    "svdd": Svdd,
+    "templates": Templates,
+}
+
+
+def scorer_named(name: str) -> type[Scorer]:
+    if name not in SCORERS:
+        raise OpensetError(f"no scorer named {name!r}; choose among {', '.join(SCORERS)}")
+    return SCORERS[name]

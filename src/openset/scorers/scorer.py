@@ -1,0 +1,80 @@
+"""What every scorer is: fitted on a sample table, stored as arrays, and scored in NumPy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, get_type_hints
+
+import numpy as np
+from pydantic import Field
+
+from openset.base.arrays import Array, Floats
+from openset.base.graph_builder import GraphBuilder
+from openset.base.settings import Settings
+from openset.samples.outputs import EMBEDDING, Output
+from openset.samples.table import Samples
+
+T = TypeVar("T")
+
+
+class SlackSettings(Settings):
+    nu: float = Field(0.1, gt=0, lt=1)  # the share of training samples left outside the boundary
+
+
+class Scores(NamedTuple):
+    novelty: Floats  # (n,); the anomaly score, which is higher for a stranger sample
+    probabilities: Floats  # (n, classes); each row sums to one
+    maps: Sequence[Floats] | None = None  # each sample's anomaly map
+
+
+class Scorer(ABC):
+    """A scorer is a frozen dataclass whose fields are arrays, or dataclasses of arrays.
+
+    The field names are part of the model file's format.
+    """
+
+    settings: ClassVar[type[Settings]] = Settings
+    maps_from: ClassVar[str | None] = None  # the encoder's output that it can draw anomaly maps of
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, samples: Samples, settings: Any, rng: np.random.Generator) -> Self:
+        """Fit on rows in any order, from one row a class upward. No label is missing."""
+
+    @abstractmethod
+    def score(self, features: Floats) -> Scores:
+        """Score each row alone: no statistic of the batch may be used."""
+
+    def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
+        """Score those of the encoder's outputs that this scorer needs."""
+        return self.score(outputs[EMBEDDING].array)
+
+    def lone_novelty(self) -> float:
+        """Give the novelty to expect of others like the one sample that it was fitted on."""
+        return 0.0
+
+    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
+        """Write ``score`` for one sample in an ONNX graph, giving its novelty and its class."""
+        raise NotImplementedError
+
+    @classmethod
+    def exports(cls) -> bool:
+        return cls.to_onnx is not Scorer.to_onnx
+
+
+def to_arrays(state: Any, prefix: str) -> dict[str, Array]:
+    if not is_dataclass(state):
+        return {prefix: np.asarray(state)}
+    parts = (to_arrays(getattr(state, f.name), f"{prefix}.{f.name}") for f in fields(state))
+    return {name: array for part in parts for name, array in part.items()}
+
+
+def from_arrays(kind: type[T], arrays: Mapping[str, Array], prefix: str) -> T:
+    assert is_dataclass(kind)
+    hints = get_type_hints(kind)
+    values = {}
+    for name in (each.name for each in fields(kind)):
+        key, hint = f"{prefix}.{name}", hints[name]
+        nested = isinstance(hint, type) and is_dataclass(hint)
+        values[name] = from_arrays(hint, arrays, key) if nested else arrays[key]
+    return kind(**values)

@@ -1,0 +1,106 @@
+"""What a report needs of a run: a few numbers for each row, and features for a bounded few."""
+
+import heapq
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from openset.base.arrays import Floats, Ints
+from openset.executors.executor import Executor
+from openset.model.model import Model, Prediction
+from openset.workflows.evaluate import answering_folders
+from openset.workflows.predict import predict
+
+_STRANGEST, _DRAWN, _MISTAKES = 500, 500, 24
+_MOST_KEPT = 2000
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """These are the readable inputs, strangest first."""
+
+    paths: list[str]
+    novelty: Floats
+    ranks: Ints  # p-values, times the count of calibration scores plus one
+    closest: Ints  # a class number
+    confidence: Floats
+    truth: Ints | None  # the number of a known folder, or -1
+    errors: dict[str, str]
+    mistakes: dict[str, list[int]]  # the worst rows of each kind
+    detailed: dict[int, Prediction]  # by row, the most telling first
+
+
+class Gatherer:
+    def __init__(self, model: Model, paths: Sequence[str]) -> None:
+        self._model, self._paths = model, paths
+        self._numbers = {name: n for n, name in enumerate(model.classes)}
+        self._cells = array("d")
+        self._errors: dict[str, str] = {}
+        self._kept: list[tuple[float, int, Prediction]] = []
+        count = len(paths) if len(paths) <= _STRANGEST + _DRAWN else _DRAWN
+        self._drawn = set(np.random.default_rng(0).choice(len(paths), count, False).tolist())
+
+    def watching(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+        """Pass on the prediction for each of the paths, and keep what a report needs of it."""
+        for place, prediction in enumerate(predictions):
+            self._see(place, prediction)
+            yield prediction
+
+    def _see(self, place: int, prediction: Prediction) -> None:
+        verdict = prediction.verdict
+        if verdict.novelty is None or verdict.closest_class is None:
+            self._errors[self._paths[place]] = str(verdict.error)
+            return
+        self._cells.extend([place, verdict.novelty, self._numbers[verdict.closest_class]])
+        self._cells.extend([verdict.p_value or 0, verdict.confidence or 0])
+        if prediction.embedding is not None:
+            worth = np.inf if place in self._drawn else verdict.novelty
+            own = replace(
+                prediction, embedding=prediction.embedding.copy()
+            )  # not a view of its batch
+            keep = heapq.heappush if len(self._kept) < _MOST_KEPT else heapq.heappushpop
+            keep(self._kept, (worth, place, own))
+
+    def finish(self, executor: Executor, truth: Ints | None = None) -> Gathered:
+        """Sort the run. Rows that are shown in detail but were not kept are encoded again."""
+        cells = np.array(self._cells).reshape(-1, 5)
+        order = np.argsort(-cells[:, 1], kind="stable")
+        places, novelty, closest, p_values, confidence = cells[order].T
+        places, closest = places.astype(int), closest.astype(int)
+        truth = None if truth is None else truth[places]
+        mistakes = {} if truth is None else self._mistakes(truth, closest, confidence)
+        rows = [row for some in mistakes.values() for row in some]
+        rows += range(min(_STRANGEST, len(places)))
+        rows += np.flatnonzero(np.isin(places, [*self._drawn])).tolist()
+        details = self._details(places[rows].tolist(), executor)
+        return Gathered(
+            [self._paths[place] for place in places],
+            novelty,
+            np.rint(p_values * (len(self._model.calibration.scores) + 1)).astype(int),
+            closest,
+            confidence,
+            truth,
+            self._errors,
+            mistakes,
+            {row: details[places[row]] for row in rows if places[row] in details},
+        )
+
+    def _mistakes(self, truth: Ints, closest: Ints, confidence: Floats) -> dict[str, list[int]]:
+        answers = np.array(answering_folders(self._model)[1])[closest]
+        misnamed = np.flatnonzero((truth >= 0) & (truth != answers))
+        kinds = {
+            "alarms": np.flatnonzero(truth >= 0),
+            "misses": np.flatnonzero(truth < 0)[::-1],
+            "misnamed": misnamed[np.argsort(-confidence[misnamed])],
+        }
+        return {kind: rows[:_MISTAKES].tolist() for kind, rows in kinds.items()}
+
+    def _details(self, places: Iterable[int], executor: Executor) -> dict[int, Prediction]:
+        details = {place: prediction for _, place, prediction in self._kept}
+        missing = sorted(set(places) - details.keys())
+        paths = [self._paths[place] for place in missing]
+        again = predict(self._model, paths, executor)
+        pairs = zip(missing, again, strict=True)
+        return details | {place: each for place, each in pairs if each.embedding is not None}

@@ -1,0 +1,159 @@
+"""One HTML file that shows a run. The page's own script draws it from the values given here."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from openset.base import progress
+from openset.base.atomic import replacing
+from openset.base.streams import threaded_map, usable_cores
+from openset.model.model import Model
+from openset.samples.splits import subsample
+from openset.samples.table import Samples
+from openset.web.pages import embedded, render
+from openset.web.report.gathering import Gathered
+from openset.web.report.likeness import flat_map, groups_in
+from openset.web.report.thumbnails import example_picture, sample_pictures
+from openset.workflows.evaluate import answering_folders
+from openset.workflows.metrics import Roc
+from openset.workflows.update import why_not_editable
+
+_PICTURE_BYTES, _NAME_BYTES = 8_000_000, 6_000_000
+_NEIGHBOURS, _EXAMPLES_MAPPED, _EXAMPLES_MEASURED = 3, 500, 5000
+_MOST_ERRORS, _ROC_POINTS, _LEAST_NAME = 500, 400, 8
+
+
+def write_report(
+    path: Path,
+    model: Model,
+    model_file: Path,
+    run: Gathered,
+    false_alarm: float,
+    figures: Mapping[str, float | None] | None = None,
+) -> None:
+    """Write the page. ``figures`` are those of an evaluation that no threshold changes."""
+    with progress.task("Drawing the report"):
+        folder = _common_folder([*run.paths, *run.errors])
+        names = _within_budget([path.removeprefix(folder) for path in run.paths])
+        errors = [[name.removeprefix(folder), why] for name, why in run.errors.items()]
+        data = {
+            "folder": folder,
+            "noun": model.modality.noun,
+            "classes": [str(name) for name in model.classes],
+            "rate": false_alarm,
+            "rank": model.calibration.rank(false_alarm),
+            "calibration": _rounded(np.sort(model.calibration.scores)),
+            "command": f"openset add {_word(str(model_file))}",
+            "editable": why_not_editable(model) is None,
+            "names": names,
+            "novelty": _rounded(run.novelty),
+            "ranks": run.ranks.tolist(),
+            "closest": run.closest.tolist(),
+            "confidence": np.rint(100 * run.confidence).astype(int).tolist(),
+            "errors": errors[:_MOST_ERRORS],
+            "errorCount": len(errors),
+            **_details(model, run, false_alarm),
+            "labelled": _labelled(model, run, figures or {}),
+        }
+        page = render(__package__, title=model_file.name, data=embedded(data), config=model.config)
+    with replacing(path) as file:
+        file.write(page)
+
+
+def _details(model: Model, run: Gathered, false_alarm: float) -> dict[str, Any]:
+    if not (rows := np.array([*run.detailed], int)).size:
+        return {"details": {}, "examples": {}, "groups": [], "map": {"rows": [], "examples": []}}
+    features = np.array([each.embedding for each in run.detailed.values()])
+    nearest = model.neighbours.nearest(features, _NEIGHBOURS)[1].tolist()
+    details: dict[int, dict[str, Any]] = {}
+    examples: dict[int, list[object]] = {}
+    spent = 0
+
+    def draw(row: int) -> list[str]:
+        return sample_pictures(model, run.paths[row], run.detailed[row].anomaly_map, false_alarm)
+
+    with closing(threaded_map(draw, rows.tolist(), usable_cores())) as drawn:
+        for row, near, pictures in zip(rows.tolist(), nearest, drawn, strict=True):
+            details[row] = {"pictures": pictures, "near": near}
+            for example in set(near) - examples.keys():
+                examples[example] = [
+                    model.examples.ids[example][-200:],
+                    int(model.examples.labels[example]),
+                    picture := example_picture(model, example),
+                ]
+                spent += len(picture or "")
+            if (spent := spent + sum(map(len, pictures))) > _PICTURE_BYTES:
+                break
+    unknown = run.ranks[rows] <= model.calibration.rank(false_alarm)
+    groups = groups_in(features[unknown], _some_examples(model, _EXAMPLES_MEASURED))
+    mapped = _some_examples(model, _EXAMPLES_MAPPED)
+    points = flat_map(np.concatenate([features, mapped.embeddings])).round(3).tolist()
+    return {
+        "details": details,
+        "examples": examples,
+        "groups": [
+            [[row, _word(run.paths[row])] for row in rows[unknown][group].tolist()]
+            for group in groups
+        ],
+        "map": {
+            "rows": [[row, *point] for row, point in zip(rows.tolist(), points, strict=False)],
+            "examples": [
+                [label, *point]
+                for label, point in zip(mapped.labels.tolist(), points[len(rows) :], strict=True)
+            ],
+        },
+    }
+
+
+def _labelled(
+    model: Model, run: Gathered, figures: Mapping[str, float | None]
+) -> dict[str, Any] | None:
+    if run.truth is None:
+        return None
+    curve, known = None, run.truth >= 0
+    if known.any() and not known.all():
+        roc = Roc(run.novelty[known], run.novelty[~known])
+        points = np.column_stack([roc.false_positives, roc.recall])
+        curve = points[np.unique(np.linspace(0, len(points) - 1, _ROC_POINTS).astype(int))]
+    folders, answers = answering_folders(model)
+    return {
+        "folders": [*folders],
+        "answers": answers,
+        "truth": run.truth.tolist(),
+        "roc": None if curve is None else curve.round(4).tolist(),
+        "figures": [[words, value] for words, value in figures.items() if value is not None],
+        "mistakes": run.mistakes,
+    }
+
+
+def _some_examples(model: Model, most: int) -> Samples:
+    some = model.examples[subsample(model.examples.labels, np.random.default_rng(0), most)]
+    return some.with_embeddings(model.normalized(some.embeddings))
+
+
+def _common_folder(paths: Sequence[str]) -> str:
+    start = os.path.commonprefix(paths)  # noqa: RUF071 - cut back to a whole folder below
+    return start[: max(start.rfind("/"), start.rfind(os.sep)) + 1]
+
+
+def _within_budget(names: list[str]) -> list[str]:
+    """Keep only the ends of the names, if they would make the file too large."""
+    most = max(map(len, names), default=0)
+    while most > _LEAST_NAME and len(embedded(names).encode()) > _NAME_BYTES:
+        most = most * 3 // 4
+        names = [name if len(name) <= most else "…" + name[1 - most :] for name in names]
+    return names
+
+
+def _rounded(values: Any) -> list[float]:
+    return [float(f"{value:.5g}") for value in values]
+
+
+def _word(path: str) -> str:
+    """Quote a path for a POSIX shell, so that it is never taken for a flag."""
+    return shlex.quote("./" * path.startswith("-") + path)

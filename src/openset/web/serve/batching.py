@@ -1,0 +1,59 @@
+"""Requests that wait together go through the model together."""
+
+import asyncio
+import traceback
+from collections import deque
+from collections.abc import Sequence
+
+from openset.base.errors import cause_of
+from openset.executors.executor import Executor
+from openset.model.model import Model
+from openset.model.verdict import Verdict
+from openset.samples.files import Held
+from openset.workflows.predict import verdicts
+
+_BATCHES_AT_ONCE = 2  # the next one starts while the last images of another finish
+_IMAGES_A_LANE = {"cpu": 4, "cuda": 64, "mps": 32}
+
+_Waiting = tuple[Sequence[Held], "asyncio.Future[list[Verdict]]"]
+
+
+class Batcher:
+    """It batches the requests of one event loop. No request waits for others to arrive."""
+
+    def __init__(self, model: Model, executor: Executor, false_alarm: float) -> None:
+        self._model, self._executor, self._false_alarm = model, executor, false_alarm
+        self._enough = executor.lanes * _IMAGES_A_LANE[executor.device]
+        self._waiting: deque[_Waiting] = deque()
+        self._running: set[asyncio.Task[None]] = set()
+
+    async def predict(self, files: Sequence[Held]) -> list[Verdict]:
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append((files, answer))
+        self._start()
+        rows: list[Verdict] = await asyncio.shield(answer)
+        return rows
+
+    def _start(self, finished: "asyncio.Task[None] | None" = None) -> None:
+        self._running -= {finished}
+        if self._waiting and len(self._running) < _BATCHES_AT_ONCE:
+            batch: list[_Waiting] = []
+            while self._waiting and sum(len(files) for files, _ in batch) < self._enough:
+                batch.append(self._waiting.popleft())
+            self._running.add(task := asyncio.create_task(self._answer(batch)))
+            task.add_done_callback(self._start)
+
+    async def _answer(self, batch: list[_Waiting]) -> None:
+        together = [file for files, _ in batch for file in files]
+        rows = iter(await asyncio.to_thread(self._verdicts, together))
+        for files, answer in batch:
+            answer.set_result([next(rows) for _ in files])
+
+    def _verdicts(self, files: Sequence[Held]) -> list[Verdict]:
+        try:
+            return verdicts(self._model, files, self._executor, self._false_alarm)
+        except Exception as error:  # noqa: BLE001 - whatever one file does, the others are answered
+            if len(files) > 1:
+                return [verdict for file in files for verdict in self._verdicts([file])]
+            traceback.print_exc()
+            return [Verdict(path=str(files[0]), error=f"could not be judged: {cause_of(error)}")]

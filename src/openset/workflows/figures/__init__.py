@@ -1,0 +1,1 @@
+"""The pictures of a fit or a benchmark, as PNG files."""

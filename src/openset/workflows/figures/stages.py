@@ -1,0 +1,40 @@
+"""The pictures of one fit: its losses, its reconstructions, and its features stage by stage."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from openset.executors.executor import Executor
+from openset.model.model import Model
+from openset.samples.outputs import EMBEDDING
+from openset.samples.table import Source
+
+_MOST_MAPPED = 1000
+
+
+def draw_fit(
+    stem: str,
+    title: str,
+    model: Model,
+    samples: Sequence[tuple[Source, str | None]],
+    others: str,
+    executor: Executor,
+) -> None:
+    """Draw files whose names start with ``stem``. The samples of class None are ``others``."""
+    from openset.workflows.figures import pictures
+
+    encoders = {"frozen": model.encoder}
+    if log := model.encoder.log:
+        encoders = log.earlier | {"trained": model.encoder}
+        pictures.draw_losses(Path(f"{stem}losses.png"), title, log.losses)
+        if log.reconstructions is not None:
+            path = Path(f"{stem}reconstructions.png")
+            pictures.draw_reconstructions(path, title, log.reconstructions)
+    rows = np.random.default_rng(0).permutation(len(samples))[:_MOST_MAPPED]
+    sources, stages = [samples[row][0] for row in rows], {}
+    for stage, encoder in encoders.items():
+        encoded = [each.outputs.get(EMBEDDING) for each in encoder.encode(sources, executor)]
+        stages[stage] = model.normalized(np.stack([each for each in encoded if each is not None]))
+    classes = [samples[row][1] for row, each in zip(rows, encoded, strict=True) if each is not None]
+    pictures.draw_maps(Path(f"{stem}maps.png"), title, stages, classes, others)

@@ -1,0 +1,43 @@
+"""From a verdict on each moment to the changes between known and unknown."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from openset.base.errors import warn
+from openset.executors.executor import Executor
+from openset.model.model import Model
+from openset.model.verdict import Verdict
+from openset.workflows.predict import verdicts
+from openset.workflows.watch.sources import Moment
+
+
+def verdicts_on(
+    model: Model, batches: Iterable[list[Moment]], executor: Executor, false_alarm: float
+) -> Iterator[tuple[Moment, Verdict]]:
+    """Give the verdict on each moment that can be read, and warn of the others."""
+    for batch in batches:
+        found = verdicts(model, [moment.source for moment in batch], executor, false_alarm)
+        for moment, verdict in zip(batch, found, strict=True):
+            if verdict.error:
+                warn(f"cannot read {verdict.path}, unless it changes: {verdict.error}")
+            else:
+                yield moment, verdict
+
+
+def changes(stream: Iterable[tuple[Moment, Verdict]], patience: int) -> Iterator[dict[str, Any]]:
+    """Announce a state, the first one too, once it has held ``patience`` times in a row."""
+    announced = last = None
+    run, since = 0, 0.0
+    for moment, verdict in stream:
+        if verdict.is_unknown != last:
+            last, run, since = verdict.is_unknown, 0, moment.seconds
+        run += 1
+        if run >= patience and last != announced:
+            announced = last
+            yield {
+                "event": "unknown" if last else "known",
+                "frame": moment.frame,
+                "time": round(moment.seconds, 3),
+                "since": round(since, 3),
+                **vars(verdict),
+            }

@@ -1,0 +1,147 @@
+"""The threshold, by its definition and by seeded simulation."""
+
+import networkx as nx
+import numpy as np
+import pytest
+from made_up import blobs, fitted_on, table_of
+from sklearn.preprocessing import normalize
+
+from openset.base.errors import OpensetError
+from openset.calibration.clusters import choose_count, modularity
+from openset.calibration.conformal import Calibration
+from openset.calibration.groups import merge_copies
+from openset.samples.splits import held_out_folds
+from openset.samples.table import Samples
+
+
+def calibration_of(scores):
+    return Calibration(np.array(scores, float), np.zeros(len(scores), int), np.arange(len(scores)))
+
+
+def fit(known, groups=None, **config):
+    return fitted_on(Samples.of(known.embeddings, known.label_names, groups), **config)
+
+
+def flagged(model, features):
+    threshold = model.calibration.threshold(model.config.false_alarm)
+    return (model.scorer.score(features).novelty > threshold).mean()
+
+
+@pytest.mark.parametrize("percent", [1, 5, 10, 29, 57])
+@pytest.mark.parametrize("count", [99, 100, 199])
+def test_unknown_exactly_when_p_is_at_most_the_rate(percent, count):
+    rng = np.random.default_rng(count)
+    scores, new = rng.integers(0, 150, count), np.arange(-1, 152)
+    calibration = calibration_of(scores)
+    at_least = np.array([(scores >= value).sum() for value in new])
+    np.testing.assert_allclose(calibration.p_values(new), (1 + at_least) / (count + 1))
+    expected = 100 * (1 + at_least) <= percent * (count + 1)
+    np.testing.assert_array_equal(new > calibration.threshold(percent / 100), expected)
+
+
+def test_too_few_samples_give_the_lowest_rate_that_they_can():
+    five = calibration_of(range(5))
+    assert (five.threshold(0.05), five.expected_rate(0.05), five.missing(0.05)) == (4, 1 / 6, 14)
+    assert calibration_of(range(19)).missing(0.05) == 0
+    assert five.threshold(0) == np.inf
+
+
+def test_the_stated_range_holds_nine_times_in_ten():
+    uniform = np.random.default_rng(0).random((4000, 100))
+    rates = np.array([1 - calibration_of(scores).threshold(0.05) for scores in uniform])
+    low, high = calibration_of(uniform[0]).rate_range(0.05)
+    assert (round(low, 2), round(high, 2)) == (0.02, 0.09)
+    assert ((low < rates) & (rates < high)).mean() == pytest.approx(0.9, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("classes", "each", "config", "expected"),
+    [
+        (1, 99, {}, 0.05),
+        (3, 33, {}, 0.05),
+        (3, 33, {"scorer": "support"}, 0.05),
+        (3, 33, {"scorer": "knn", "false_alarm": 0.2}, 0.2),
+        (3, 33, {"scorer": "templates", "settings": {"templates": 5}}, 0.05),
+        (3, 33, {"scorer": "centroid", "clusters": 3}, 0.05),
+        (1, 99, {"scorer": "knn", "settings": {"calibration": "held-out"}}, 0.05),
+        (1, 5, {}, 1 / 6),
+    ],
+)
+def test_fresh_known_samples_are_flagged_at_the_rate_asked(classes, each, config, expected):
+    """Wide features, where a percentile of the training scores would flag nearly everything."""
+    rng, rates = np.random.default_rng(0), []
+    for seed in range(4000 // (classes * each)):
+        model = fit(blobs(rng, classes, each, 60), seed=seed, **config)
+        rates.append(flagged(model, blobs(rng, classes, 300, 60).embeddings))
+    assert model.calibration.expected_rate(model.config.false_alarm) == expected
+    assert 0.6 * expected < np.mean(rates) < 1.25 * expected
+
+
+@pytest.mark.parametrize("each", [2, 3, 8, 20])
+def test_with_few_samples_the_default_keeps_the_rate_and_still_rejects(each):
+    rng = np.random.default_rng(0)
+    config = {"settings": {"normalize": True}}
+    models = [fit(blobs(rng, 1, each, 60), seed=seed, **config) for seed in range(60)]
+    assert models[0].config.chosen_scorer == ("support" if each > 7 else "mahalanobis")
+    fresh, other = np.split(normalize(blobs(rng, 2, 200, 60).embeddings), 2)
+    assert np.mean([flagged(model, fresh) for model in models]) < 1.25 / (each + 1)
+    assert np.mean([flagged(model, other) for model in models]) > 0.9
+
+
+def test_bursts_keep_the_rate_only_when_they_are_declared():
+    rng = np.random.default_rng(0)
+    scenes, groups = blobs(rng, 1, 100, 20), np.repeat(np.arange(100), 4)
+    frames = scenes.embeddings[groups] + rng.normal(0, 0.01, (400, 20))
+    known, fresh = table_of(frames, np.zeros(400, int), groups), blobs(rng, 1, 500, 20).embeddings
+    config = {"scorer": "knn", "settings": {"neighbours": 1}}
+    assert flagged(fit(known, groups.tolist(), **config), fresh) < 0.12
+    assert flagged(fit(known, **config), fresh) > 0.9
+
+
+def test_neither_copies_nor_order_change_a_model():
+    rng = np.random.default_rng(0)
+    known = blobs(rng)
+    plain, other = fit(known), fit(known[rng.permutation(np.tile(np.arange(90), 3))])
+    np.testing.assert_array_equal(plain.calibration.scores, other.calibration.scores)
+
+
+def test_copies_join_their_groups():
+    features = np.array([[0.0], [-0.0], [1], [2], [2], [3]])
+    kept = merge_copies(Samples.of(features, [0, 0, 0, 0, 1, 1], [*"abb", None, None, None]))
+    members = {" ".join(sorted(kept[kept.groups == group].ids)) for group in kept.groups}
+    assert (members, kept.left_out.copies) == ({"#0 #2", "#3 #4", "#5"}, 1)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_folds_keep_groups_whole_and_lose_no_class(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.unique(rng.integers(0, 6, 25), return_inverse=True)[1]
+    known = table_of(np.zeros((25, 1)), labels, rng.integers(0, 12, 25))
+    folds = held_out_folds(known, 4, rng)
+    assert np.sum(folds, axis=0).max() == 1
+    for fold in folds:
+        assert not set(known.groups[fold]) & set(known.groups[~fold])
+        assert set(labels[~fold]) == set(labels)
+
+
+def test_one_group_cannot_be_calibrated():
+    with pytest.raises(OpensetError, match="no class has two independent samples"):
+        fit(blobs(np.random.default_rng(0), 1, 10), ["burst"] * 10)
+
+
+@pytest.mark.parametrize("classes", [1, 4])
+def test_the_number_of_clusters_is_found(classes):
+    model = fit(blobs(np.random.default_rng(0), classes, 40, 30), clusters="auto")
+    assert [len(origin) for origin in model.origins] == [1] * classes
+
+
+def test_wide_classes_with_no_clear_silhouette_are_counted():
+    assert choose_count(blobs(rng := np.random.default_rng(0), 7, 40, 300).embeddings, rng) == 7
+
+
+def test_modularity_matches_networkx():
+    rng = np.random.default_rng(0)
+    neighbours, labels = rng.random((30, 30)).argsort()[:, :4], rng.integers(3, size=30)
+    graph = nx.DiGraph((row, end) for row, ends in enumerate(neighbours) for end in ends)
+    parts = [np.flatnonzero(labels == label) for label in range(3)]
+    assert modularity(neighbours, labels) == pytest.approx(nx.community.modularity(graph, parts))

@@ -1,0 +1,85 @@
+"""Seeded data for the tests."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from openset.executors.executor import LocalExecutor
+from openset.model.config import Config
+from openset.samples.table import Samples
+
+_COLOURS = {"red": (200, 50, 50), "green": (50, 200, 50), "blue": (50, 50, 200)}
+
+
+def picture(kind, rng, size=(40, 48)):
+    """A noisy patch of one colour, or black and white stripes."""
+    if kind == "stripes":
+        base = 255 * (np.arange(size[1]) // 6 % 2)[None, :, None]
+    else:
+        base = np.array(_COLOURS[kind]) + rng.normal(0, 8, 3)
+    return (base + rng.normal(0, 10, (*size, 3))).clip(0, 255).astype(np.uint8)
+
+
+def write_classes(folder, kinds, count, seed):
+    rng = np.random.default_rng(seed)
+    for kind in kinds:
+        (folder / kind).mkdir(parents=True)
+        for number in range(count):
+            Image.fromarray(picture(kind, rng)).save(folder / kind / f"{number:02}.png")
+    return folder
+
+
+def write_weights(folder, architecture, **arguments):
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    network = timm.create_model(architecture, **arguments)
+    for name, parameter in network.named_parameters():
+        if name.endswith("weight") and not parameter.any():  # timm starts residual branches at zero
+            torch.nn.init.ones_(parameter)
+    path = folder / f"{architecture}.safetensors"
+    save_file(network.state_dict(), path)
+    return path
+
+
+def table_of(embeddings, labels, groups=None):
+    samples = Samples.of(embeddings, labels.tolist())
+    return samples if groups is None else replace(samples, groups=groups)
+
+
+def fitted_on(samples, **config):
+    """The model of the real fit, for a table that may have been through none of its stages."""
+    from openset.workflows.fit import fit
+
+    return fit(samples, Config(**config), LocalExecutor())
+
+
+def blobs(rng, classes=3, each=30, width=8):
+    """Unit Gaussians far apart, at the same places for every ``rng``."""
+    labels = np.repeat(np.arange(classes), each)
+    features = 10 * np.eye(classes, width)[labels] + rng.standard_normal((len(labels), width))
+    return table_of(features, labels, np.arange(len(labels)))
+
+
+def check_trained(path, photos):
+    """The saved model names the colours, finds stripes stranger, and runs on both runners."""
+    from openset import load
+    from openset.encoders.encoder import Encoder
+    from openset.encoders.export import TOLERANCE
+    from openset.encoders.runners import OnnxRunner, TorchRunner
+
+    estimator = load(path)
+    verdicts, encoder = estimator.inspect(photos / "test"), estimator._model.encoder
+    known = [verdict for verdict in verdicts if "stripes" not in verdict.path]
+    assert all(Path(verdict.path).parent.name == verdict.closest_class for verdict in known)
+    stripes = [verdict.novelty for verdict in verdicts if "stripes" in verdict.path]
+    assert min(stripes) > np.median([verdict.novelty for verdict in known])
+    before = Encoder(encoder.modality, encoder.trunk).encode([known[0].path], LocalExecutor())
+    rows = np.stack([each.outputs["embedding"] for each in before])
+    ours, theirs = OnnxRunner(encoder.tail).run(rows), TorchRunner(encoder.tail, "cpu").run(rows)
+    assert np.linalg.norm(ours - theirs) < TOLERANCE * np.linalg.norm(theirs)
+    return estimator._model

@@ -1,0 +1,187 @@
+"""Small defects: the memory of patches, tiles and heatmaps."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from made_up import picture, table_of
+from PIL import ExifTags, Image
+from scipy.ndimage import generic_filter
+from scipy.spatial.distance import cdist
+
+from openset import OneClassDetector, OpensetError, OpensetWarning, load
+from openset.base.rows import RowStore
+from openset.encoders.export import TOLERANCE
+from openset.encoders.runners import OnnxRunner, TorchRunner
+from openset.samples.outputs import PATCHES, Output
+from openset.scorers.coreset import coreset
+from openset.scorers.memory import Memory, MemorySettings
+
+LONG = (60, 180)  # height and width
+
+
+def on_disk(rows):
+    store = RowStore()
+    for row in rows:
+        store.append(row)
+    return Output.of(store)
+
+
+def marked(pixels, top, left):
+    pixels = pixels.copy()
+    pixels[top : top + 8, left : left + 8] = 255
+    return pixels
+
+
+@pytest.fixture(scope="module")
+def flags(resnet):
+    return ["--method", "patch", "--backbone", resnet, "--size", 64]
+
+
+@pytest.fixture(scope="module")
+def strips(resnet, tmp_path_factory):
+    rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("patch") / "strips.openset"
+    detector = OneClassDetector(method="patch", backbone=resnet, size=64, settings={"layers": 2})
+    detector.fit([picture("red", rng, LONG) for _ in range(24)]).save(path)
+    return path
+
+
+def test_a_store_gives_back_the_rows_chosen(monkeypatch):
+    monkeypatch.setattr("openset.base.rows.MOST_BYTES_IN_MEMORY", 100)
+    rows = np.random.default_rng(0).normal(size=(9, 2, 3))
+    chosen = on_disk(rows)[np.array([7, 0, 3, 4])][np.array([0, 2, 3])]
+    np.testing.assert_array_equal([*chosen], rows[[7, 3, 4]])
+    assert chosen.row_bytes == rows[0].nbytes
+
+
+@pytest.mark.parametrize("pool", [400, 10_000])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_coreset_covers_nearly_as_well_as_plain_greedy_choice(seed, pool, monkeypatch):
+    monkeypatch.setattr("openset.scorers.coreset._POOL", pool)
+    rng = np.random.default_rng(seed)
+    rows = rng.standard_t(3, size=(2000, 4))
+    gaps = cdist(rows, rows[:1])[:, 0]
+    for _ in range(99):
+        gaps = np.minimum(gaps, cdist(rows, rows[[gaps.argmax()]])[:, 0])
+    chosen = coreset(np.split(rows, 20), 100, rng)
+    assert len(np.unique(chosen, axis=0)) == 100
+    assert cdist(chosen, rows).min(axis=1).max() == 0
+    assert cdist(rows, chosen).min(axis=1).max() < 1.4 * gaps.max()
+
+
+def test_a_coreset_of_copies_ends():
+    assert len(coreset([np.ones((900, 3))], 50, np.random.default_rng(0))) == 1
+
+
+def test_novelty_is_the_three_worst_smoothed_distances_under_the_shrunk_covariance():
+    rng = np.random.default_rng(0)
+    grids = (rng.normal(size=(7, 4, 5, 6)) @ rng.normal(size=(6, 6))).astype(np.float32)
+    train, query = grids[:6], grids[6]
+    known = table_of(train.mean((1, 2)), np.zeros(6, int), np.arange(6))
+    known = replace(known, outputs={**known.outputs, PATCHES: on_disk(train)})
+    scores = Memory.fit(known, MemorySettings(), rng).score([query])
+    covariance = np.cov(train.reshape(-1, 6).T)
+    precision = np.linalg.inv(0.9 * covariance * 6 / covariance.trace() + 0.1 * np.eye(6))
+    distances = cdist(query.reshape(-1, 6), train.reshape(-1, 6), "mahalanobis", VI=precision)
+    grid = distances.min(axis=1).reshape(4, 5)
+    grid = (grid + generic_filter(grid, np.nanmean, 3, mode="constant", cval=np.nan)) / 2
+    np.testing.assert_allclose(scores.maps[0], grid, rtol=1e-4)
+    assert scores.novelty[0] == pytest.approx(np.sort(grid.ravel())[-3:].mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize(("top", "left"), [(8, 10), (44, 100), (20, 160)])
+def test_a_mark_on_a_long_image_is_found_where_it_is(strips, top, left):
+    detector, clean = load(strips), picture("red", np.random.default_rng(top), LONG)
+    assert detector._model.encoder.modality.tiles == (3, 1)
+    faulty = marked(clean, top, left)
+    assert detector.predict([faulty]).tolist() == [-1]
+    assert detector.score_samples([clean]) > 0.5 * detector.score_samples([faulty])
+    (heat,) = detector.heatmaps([faulty])
+    assert heat.shape == LONG
+    assert np.abs(np.subtract(divmod(heat.argmax(), LONG[1]), (top + 4, left + 4))).max() < 8
+
+
+def test_heatmaps_are_upright_and_named_after_their_inputs(strips, openset, tmp_path):
+    shown = Image.fromarray(marked(picture("red", np.random.default_rng(1), LONG), 8, 160))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    for folder in ("a", "b"):
+        (tmp_path / "in" / folder).mkdir(parents=True)
+    shown.save(tmp_path / "in/a/part.png")
+    shown.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "in/b/part.png", exif=exif)
+    (tmp_path / "in/b/broken.png").write_bytes(b"\x89PNG")
+    outcome = openset("predict", strips, tmp_path / "in", "--heatmaps", tmp_path / "maps")
+    assert outcome.status == 1
+    plain, turned = (Image.open(path) for path in sorted((tmp_path / "maps").glob("*/*")))
+    assert plain.filename.endswith("a/part.png.png")
+    assert not turned.getexif()
+    np.testing.assert_array_equal(plain, turned)
+    changed = np.abs(np.asarray(plain, int) - shown).sum(axis=2)
+    assert changed[8:16, 160:168].min() > 100 > 10 * np.median(changed)
+
+
+def test_heatmaps_are_refused_among_the_inputs_and_without_patches(
+    strips, model_file, photos, openset, tmp_path
+):
+    inside = openset("predict", strips, photos / "test", "--heatmaps", photos)
+    whole = openset("predict", model_file, photos / "test", "--heatmaps", tmp_path / "maps")
+    assert (inside.status, whole.status) == (2, 2)
+    assert "its own folder" in inside.err
+    assert "--method patch" in whole.err
+    assert not (tmp_path / "maps").exists()
+
+
+@pytest.mark.parametrize("more", [[], ["--clusters", 3], ["--set", "calibration=held-out"]])
+def test_several_classes_are_named_and_share_a_bounded_memory(
+    more, photos, flags, openset, tmp_path
+):
+    path = tmp_path / "model"
+    outcome = openset("fit", photos / "train", "-o", path, *flags, "--set", "memory=600", *more)
+    assert outcome.status == 0
+    assert np.bincount(load(path)._model.scorer.labels).tolist() == [512] * 3
+    figures = json.loads(openset("evaluate", path, photos / "test", "--json").out)
+    assert (figures["auroc"], figures["closed_set_accuracy"]) == pytest.approx((1, 1))
+    assert figures["false_alarm_rate"] < 0.25
+
+
+def test_one_image_is_enough_to_rank_by(flags, openset, tmp_path):
+    rng = np.random.default_rng(0)
+    (tmp_path / "good").mkdir()
+    Image.fromarray(picture("red", rng)).save(tmp_path / "good/only.png")
+    outcome = openset("fit", tmp_path / "good", "-o", tmp_path / "model", *flags)
+    assert "one image cannot set a threshold" in outcome.out
+    clean = picture("red", rng)
+    good, bad = load(tmp_path / "model").inspect([clean, marked(clean, 9, 9)])
+    assert bad.novelty > 2 * good.novelty
+
+
+def test_a_transformer_gives_the_same_patches_on_both_runners(vit):
+    images = [picture("red", np.random.default_rng(seed), (32, 32)) for seed in range(3)]
+    detector = OneClassDetector(method="patch", backbone=vit, size=32, settings={"layers": "2,4"})
+    with pytest.warns(OpensetWarning, match="lowest false-alarm rate"):
+        trunk = detector.fit(images)._model.encoder.trunk
+    ours, theirs = (r.run(np.stack(images)) for r in (OnnxRunner(trunk), TorchRunner(trunk, "cpu")))
+    assert ours.shape[:3] == (3, 2, 2)
+    assert np.linalg.norm(ours - theirs) < TOLERANCE * np.linalg.norm(theirs)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        ({"scorer": "knn"}, "leave --scorer out"),
+        ({"settings": {"layers": 99}}, "only 5 layers"),
+        ({"settings": {"resize": "crop"}}, "resize"),
+        ({"settings": {"tiles": 9}}, "tiles"),
+    ],
+)
+def test_what_cannot_work_is_refused(parameters, words, resnet, photos):
+    with pytest.raises(OpensetError, match=words):
+        OneClassDetector(method="patch", backbone=resnet, size=64, **parameters).fit(
+            photos / "test"
+        )
+
+
+def test_ready_features_are_refused():
+    with pytest.raises(OpensetError, match="ready features"):
+        OneClassDetector(method="patch").fit(np.eye(30))

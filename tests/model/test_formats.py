@@ -1,0 +1,68 @@
+"""Files of every format version give the verdicts that they gave when they were saved."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from openset import load
+from openset.base.archive import read_archive
+from openset.estimators.base import PARAMETERS
+from openset.methods.registry import resolve
+from openset.model.config import Config
+from openset.model.file import FORMAT_VERSION, load_model
+from openset.scorers.registry import SCORERS
+
+FORMATS = Path(__file__).parents[1] / "formats"
+FILES = sorted(FORMATS.glob("*/*.openset"))
+
+
+every_file = pytest.mark.parametrize(
+    "path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+
+
+@every_file
+def test_a_saved_file_opens_whole(path, tmp_path):
+    """Beside each file lie some inputs, and the verdicts on them."""
+    saved = json.loads(path.with_suffix(".json").read_text())
+    inputs = np.array(saved["inputs"])
+    inputs = inputs if inputs.ndim == 2 else inputs.astype(np.uint8)
+    load(path).save(tmp_path / "again")
+    for estimator in (load(path), load(tmp_path / "again")):
+        assert type(estimator).__name__ == saved["estimator"]
+        thumbnails = "thumbnails.safetensors" in read_archive(path)
+        assert len(estimator._model.examples.thumbnails) == 15 * thumbnails
+        for verdict, expected in zip(estimator.inspect(inputs), saved["verdicts"], strict=True):
+            assert vars(verdict) == {
+                column: pytest.approx(value, rel=1e-3) if isinstance(value, float) else value
+                for column, value in expected.items()
+            }
+
+
+@every_file
+def test_a_saved_file_gives_back_its_parameters(path):
+    given, found = json.loads(path.with_suffix(".json").read_text())["parameters"], load(path)
+    loaded = Config(
+        **{name: found.get_params()[name] for name in PARAMETERS}, settings=found.settings or {}
+    )
+    assert resolve(loaded, 3).resolved == resolve(Config(**given), 3).resolved
+    assert (found.scorer, found.backbone) == (given.get("scorer"), given.get("backbone"))
+    assert len(found.settings or {}) <= len(given.get("settings", {})) + 3  # the steps of 3 stages
+
+
+@every_file
+def test_a_saved_file_can_be_corrected(path, openset, tmp_path):
+    model = load_model(copy := Path(shutil.copy(path, tmp_path)))
+    outcome = openset("remove", copy, "--label", model.classes[0])
+    if path.stem in ("adapted", "small", "patches", "ocsvm", "svdd"):
+        outcome.refused("only class" if len(model.classes) == 1 else "fit again")
+    else:
+        assert load_model(copy).classes == model.classes[1:], outcome
+
+
+def test_every_version_and_scorer_has_a_file():
+    assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
+    assert {path.stem for path in FILES} >= set(SCORERS)

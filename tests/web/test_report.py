@@ -1,0 +1,136 @@
+"""Reports, in a real browser."""
+
+import json
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from made_up import blobs
+
+from openset.executors.executor import LocalExecutor
+from openset.model.file import load_model
+from openset.model.model import Prediction
+from openset.model.verdict import Verdict
+from openset.web.report import gathering
+from openset.web.report.likeness import groups_in
+from openset.web.report.page import write_report
+
+MARKUP = "<img src=x onerror=alert(1)>'\"$(touch x) <!--<script>"
+
+
+def figures(page):
+    return page.locator("#counts b").all_inner_texts()
+
+
+def test_the_page_shows_what_predict_said_at_any_rate(openset, page, model_file, photos, tmp_path):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    openset("predict", model_file, photos / "test", "--report", report := tmp_path / "r.html")
+    page.goto(report.as_uri())
+    for percent in ("5", "0", "0.1", "29", "50"):
+        page.fill("#rate", percent)
+        rate = float(percent) / 100
+        rows = openset("predict", model_file, photos / "test", "--false-alarm", rate).rows
+        unknown = sum(row["is_unknown"] == "true" for row in rows)
+        assert figures(page) == [str(40 - unknown), str(unknown)]
+        rows.sort(key=lambda row: -float(row["novelty"]))
+        assert page.locator("#samples .verdict").all_inner_texts() == [
+            r["label"] for r in rows[:12]
+        ]
+    assert rows[0]["path"].endswith(page.inner_text("#samples .card b"))
+    assert page.get_attribute("#samples figure img", "title") == rows[0]["closest_example"]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+    page.fill("#search", "GREEN/")
+    assert page.inner_text("#matches") == "10 of 10"
+    page.locator("#map [data-row]").last.hover(force=True)
+    assert page.is_visible("#peek .card")
+    assert {url.split(":")[0] for url in requests} <= {"file", "data"}
+
+
+def test_names_stay_text_and_the_command_teaches_the_group(openset, page, photos, tiny, tmp_path):
+    shutil.copytree(photos / "train/red", tmp_path / "train" / MARKUP)
+    shutil.copytree(photos / "train/blue", tmp_path / "train/blue")
+    shutil.copytree(photos / "test/green", new := tmp_path / "new" / MARKUP)
+    (new / "00.png").rename(new / f"{MARKUP}.png")
+    (new.parent / "<b>bad.png").write_text("<script>")
+    openset("fit", tmp_path / "train", "-o", model := tmp_path / f"{MARKUP}.openset", *tiny)
+    report = tmp_path / "r.html"
+    assert openset("predict", model, new.parent, "--report", report).status == 1
+    page.goto(report.as_uri())
+    assert MARKUP in page.inner_text("h1")
+    assert MARKUP in page.inner_text("#legend")
+    assert "<b>bad.png" in page.inner_text("#errors")
+    members = page.locator(".group").first.locator(".members button")
+    members.last.click()
+    page.locator(".group input").first.fill("it's green")
+    command = shlex.split(page.text_content(".group code"))
+    assert command[:2] == ["openset", "add"]
+    assert f"it's green {members.count() - 1}" in openset(*command[1:]).out
+
+
+def test_labels_add_a_curve_a_matrix_and_mistakes(openset, page, model_file, photos, tmp_path):
+    flags = ["--report", report := tmp_path / "r.html", "--json", "--false-alarm", 0.5]
+    result = json.loads(openset("evaluate", model_file, photos / "test", *flags).out)
+    page.goto(report.as_uri())
+    assert f"AUROC {result['auroc']:.3f}" in page.inner_text("#figures")
+    assert page.locator("#roc polyline").count() == 1
+    flagged = page.locator("#confusion td:last-child").all_inner_texts()
+    assert [int(cell or 0) for cell in flagged] == [
+        r["flagged"] for r in result["by_class"].values()
+    ]
+    assert "Known, but flagged" in page.inner_text("#mistakes")
+
+
+def test_patches_bring_heatmaps_and_graphs_their_matrices(openset, page, photos, tiny, tmp_path):
+    model, report, rng = tmp_path / "m", tmp_path / "r.html", np.random.default_rng(0)
+    openset("fit", photos / "train/red", "-o", model, "--method", "patch", "--no-thumbnails", *tiny)
+    openset("predict", model, photos / "test/stripes/00.png", "--report", report)
+    page.goto(report.as_uri())
+    assert page.locator("#samples img").count() == 2
+    (graphs := tmp_path / "graphs").mkdir()
+    for number in range(12):
+        np.savetxt(graphs / f"{number}.edges", rng.integers(20, size=(40, 2)), "%d")
+    openset("fit", graphs, "-o", model)
+    openset("predict", model, graphs, "--report", report)
+    page.goto(report.as_uri())
+    assert page.locator("#samples .card").first.locator("img").count() == 4
+
+
+def test_a_report_of_nothing_readable_opens(openset, page, model_file, tmp_path):
+    (tmp_path / "bad.png").touch()
+    openset("predict", model_file, tmp_path / "bad.png", "--report", tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    assert figures(page) == ["0", "0", "1"]
+
+
+def test_a_hundred_thousand_long_names_fit_and_can_be_searched(
+    page, model_file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(gathering, "_STRANGEST", 3)
+    monkeypatch.setattr(gathering, "_DRAWN", 3)
+    model, novelty = load_model(model_file), np.random.default_rng(0).gamma(2, size=100_000)
+    paths = [f"{tmp_path}/{row % 7}{'long' * 40}/{row:06}.png" for row in range(len(novelty))]
+    gatherer, seen = gathering.Gatherer(model, paths), []
+    for score, p in zip(novelty, model.calibration.p_values(novelty), strict=True):
+        seen.append(
+            Prediction(Verdict(novelty=score, p_value=p, closest_class="red", confidence=1))
+        )
+    list(gatherer.watching(seen))
+    write_report(
+        report := tmp_path / "r.html", model, model_file, gatherer.finish(LocalExecutor()), 0.05
+    )
+    assert report.stat().st_size < 12e6  # pictures may add 8 MB
+    page.goto(report.as_uri())
+    assert figures(page)[1] == f"{(novelty > model.calibration.threshold(0.05)).sum():,}"
+    page.fill("#search", "/054321.png")
+    assert page.inner_text("#matches") == "1 of 1"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_new_classes_form_groups_and_strays_do_not(seed):
+    rng = np.random.default_rng(seed)
+    new = np.vstack([blobs(rng, 2, 20, 64).embeddings, 30 * rng.normal(size=(5, 64))])
+    groups = groups_in(new, blobs(rng, 3, 30, 64))
+    assert sorted(set(rows // 20) == {rows[0] // 20} and rows[0] // 20 for rows in groups) == [0, 1]
+    assert sum(map(len, groups)) >= 36

@@ -1,0 +1,149 @@
+"""watch, and enrolling from a video."""
+
+import json
+import os
+import shutil
+import signal
+import threading
+import time
+
+import av
+import numpy as np
+import pytest
+from made_up import picture
+from programs import OPENSET, running
+
+from openset.base.errors import OpensetError
+from openset.modalities.registry import FileSelector
+from openset.model.file import load_model
+from openset.model.verdict import Verdict
+from openset.samples.folders import find_classes
+from openset.samples.video import read_frames
+from openset.workflows.watch.events import changes
+from openset.workflows.watch.sources import Moment, newest
+
+
+def film(path, frames, rotation=0):
+    """Lossless, at ten frames a second."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("png", rate=10)
+        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "rgb24"
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for frame in [*map(av.VideoFrame.from_ndarray, frames), None]:
+            container.mux(stream.encode(frame))
+    return path
+
+
+def scenes(**counts):
+    rng = np.random.default_rng(2)
+    return [picture(kind.strip("_"), rng) for kind, count in counts.items() for _ in range(count)]
+
+
+def events(text):
+    return [(event["event"], event["frame"]) for event in map(json.loads, text.splitlines())]
+
+
+@pytest.mark.parametrize("patience", [1, 2, 4])
+def test_a_change_is_announced_when_it_has_lasted(patience):
+    flags = (np.random.default_rng(patience).random(300) < 0.5).tolist()
+    expected = []
+    for end in range(patience, len(flags) + 1):
+        recent = set(flags[end - patience : end])
+        if len(recent) == 1 and recent != {expected[-1][1] if expected else None}:
+            expected.append((end - 1, *recent))
+    judged = [(Moment(n, n, ""), Verdict(is_unknown=flag)) for n, flag in enumerate(flags)]
+    found = list(changes(judged, patience))
+    assert [(event["frame"], event["event"] == "unknown") for event in found] == expected
+    assert {event["time"] - event["since"] for event in found} == {patience - 1}
+
+
+def test_a_video_gives_its_changes_but_not_its_odd_frame(openset, model_file, tmp_path):
+    video = film(tmp_path / "v.mov", scenes(red=8, stripes=1, red_=7, stripes_=10, blue=10))
+    flags = "--false-alarm", 0.02
+    result = openset("watch", model_file, video, *flags)
+    assert events(result.out) == [("known", 2), ("unknown", 18), ("known", 28)]
+    assert json.loads(result.out.splitlines()[1])["since"] == 1.6
+    slower = openset("watch", model_file, video, "--fps", 5, *flags)
+    assert events(slower.out) == [("known", 4), ("unknown", 20), ("known", 30)]
+
+
+def test_a_phone_held_upright_is_shown_upright(tmp_path):
+    (frame,) = scenes(stripes=1)
+    (read,) = read_frames(str(film(tmp_path / "v.mov", [frame], rotation=-90)))
+    np.testing.assert_array_equal(read.pixels(), np.rot90(frame, -1))
+
+
+def test_a_live_source_is_never_waited_for():
+    ended = threading.Event()
+
+    def camera():
+        yield from range(1000)
+        ended.set()
+        raise OpensetError("unplugged")
+
+    batches, seen = newest(camera(), 2), []
+    seen += next(batches)
+    assert ended.wait(60)
+    with pytest.raises(OpensetError, match="unplugged"):
+        seen.extend(frame for batch in batches for frame in batch)
+    assert len(seen) <= 4
+    assert seen[-1] == 999
+
+
+def test_a_pipe_is_a_live_source(openset, model_file, tmp_path):
+    content = film(tmp_path / "v.avi", scenes(stripes=12)).read_bytes()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
+    assert events(openset("watch", model_file, pipe, "--patience", 1).out)[0][0] == "unknown"
+
+
+def test_a_growing_folder_waits_for_a_half_written_file(model_file, photos, tmp_path):
+    shutil.copy(photos / "train/red/00.png", tmp_path / "a.png")
+    content = (photos / "test/stripes/00.png").read_bytes()
+    with running(*OPENSET, "watch", model_file, tmp_path, "--patience", 1) as process:
+        assert events(process.stdout.readline()) == [("known", 0)]
+        with (tmp_path / "b.png").open("wb", buffering=0) as file:
+            file.write(content[:999])
+            assert "truncated" in process.stderr.readline()
+            time.sleep(0.2)
+            file.write(content[999:])
+        event = json.loads(process.stdout.readline())
+        assert (event["event"], event["path"]) == ("unknown", str(tmp_path / "b.png"))
+        process.send_signal(signal.SIGTERM)
+        assert "Judged 2 frames" in process.stderr.read()
+        assert process.wait() == 0
+
+
+def test_enrolment_keeps_scenes_together(openset, tiny, tmp_path):
+    (tmp_path / "people/ann").mkdir(parents=True)
+    lengths = {"red": 9, "blue": 12, "green": 8, "red_": 13, "blue_": 8}
+    video = film(tmp_path / "people/ann/v.mov", scenes(**lengths))
+    found = find_classes(str(tmp_path / "people"), FileSelector())
+    assert set(found.label_names) == {"ann"}
+    assert np.unique(found.groups, return_counts=True)[1].tolist() == [*lengths.values()]
+    assert openset("fit", video, "-o", tmp_path / "m", *tiny).status == 0
+    model = load_model(tmp_path / "m")
+    assert (model.classes, len(set(model.calibration.groups))) == (["v"], 5)
+
+
+def test_what_is_no_video_is_refused(openset, model_file, tmp_path):
+    (tmp_path / "v.mp4").write_text("not a film")
+    openset("watch", model_file, tmp_path / "v.mp4").refused("as a video")
+    openset("watch", model_file, tmp_path / "absent.mp4").refused("no such video")
+    film(tmp_path / "other.avi", scenes(red=3))
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.avi\n")
+    openset("watch", model_file, tmp_path / "list.mp4").refused("as a video")
+    video = film(tmp_path / "v.mov", scenes(red=1))
+    assert "openset watch" in openset("predict", model_file, video).rows[0]["error"]
+
+
+def test_a_videos_sidecar_files_are_not_graphs(tmp_path):
+    for name in ("ann", "bo"):
+        (tmp_path / name).mkdir()
+        film(tmp_path / name / "clip.mov", scenes(red=3))
+        for sidecar in ("clip.json", "clip.info.json", "clip.txt"):
+            (tmp_path / name / sidecar).write_text('{"edges": [[1, 2]]}')
+    for folder, frames in ((tmp_path, 6), (tmp_path / "ann", 3)):
+        found = find_classes(str(folder), FileSelector())
+        assert ["clip.mov#" in name for name in found.ids] == [True] * frames
