@@ -5,19 +5,27 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from PIL import Image, ImageOps
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from openset.base import progress
 from openset.base.arrays import Pixels
+from openset.base.errors import listed
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import CommaSeparated, Settings
 from openset.base.streams import batched, threaded_map, usable_cores
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
 from openset.modalities.image.intensity import Intensity, Range
+from openset.modalities.image.raster import Bands
 from openset.modalities.image.reading import digest_of, extent_of, read_image, side_of
 from openset.modalities.modality import Modality
 from openset.samples.limits import MAX_PIXELS
@@ -35,11 +43,13 @@ _HEADERS_AT_ONCE = 16
 _SMALL_SIDES = 8, 32  # of images that keep their own size
 _FRAMING = {"stretch": "whole frame", "pad": "whole frame, padded", "crop": "central square only"}
 _Tiles = Annotated[int, Field(ge=1, le=MAX_TILES)]
+_Bands = Annotated[tuple[PositiveInt, ...], Field(max_length=3)]
 
 
 class ImageSettings(Settings):
     resize: Resize = "stretch"
     intensity: Annotated[Range | None, CommaSeparated] = None  # by default from the training images
+    bands: Annotated[_Bands, CommaSeparated] = ()  # of TIFF files and arrays, counted from 1
 
 
 class Images(Modality):
@@ -54,6 +64,12 @@ class Images(Modality):
     resize: Resize = "stretch"
     intensity: Intensity = Intensity()
     tiles: tuple[_Tiles, _Tiles] = (1, 1)  # columns and rows of squares; several only if stretched
+    bands: _Bands = ()
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave ``bands`` out unless it is set, since the feature cache's keys hold this dump."""
+        return {name: value for name, value in dump(self).items() if name != "bands" or value}
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
@@ -64,7 +80,7 @@ class Images(Modality):
     @classmethod
     def owns(cls, source: Source) -> bool:
         colour = isinstance(source, np.ndarray) and source.ndim != 2
-        return colour or isinstance(source, Packed | Image.Image)
+        return colour or isinstance(source, Packed | Image.Image | bytes)
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -73,13 +89,16 @@ class Images(Modality):
     @classmethod
     def fit(cls, sources: Sequence[Source], settings: ImageSettings, size: int | None) -> Self:
         """Without a ``size``, images of up to 32 px keep their own."""
-        ends = settings.intensity
-        intensity = Intensity(integer=ends, floating=ends) if ends else _intensity_of(sources)
-        return cls(size=size or _own_side(sources), resize=settings.resize, intensity=intensity)
+        ends, bands = settings.intensity, settings.bands
+        intensity = (
+            Intensity(integer=ends, floating=ends) if ends else _intensity_of(sources, bands)
+        )
+        size = size or _own_side(sources, bands)
+        return cls(size=size, resize=settings.resize, intensity=intensity, bands=bands)
 
     def load(self, source: Source) -> Image.Image:
         # Decoding a JPEG to no less than twice the final size keeps resampling smooth.
-        return read_image(source, self.intensity, least_side=2 * self.size * max(self.tiles))
+        return read_image(source, self.intensity, 2 * self.size * max(self.tiles), self.bands)
 
     def row(self, loaded: Image.Image) -> Pixels:
         """Resize to size x size x 3 bytes, or to the tiles' squares side by side."""
@@ -93,13 +112,13 @@ class Images(Modality):
         return np.asarray(image.convert("RGB"))
 
     def digest(self, source: Source) -> bytes:
-        return digest_of(source)
+        return digest_of(source, all_bands=not self.bands)
 
     def thumbnail(self, loaded: Image.Image) -> bytes:
         return jpeg_of(within(loaded, min(THUMBNAIL_SIZE, max(loaded.size))), quality=70)
 
     def picture(self, source: Source, side: int | None = None) -> Image.Image:
-        return read_image(source, self.intensity, side).convert("RGB")
+        return read_image(source, self.intensity, side, self.bands).convert("RGB")
 
     @property
     def side(self) -> int:
@@ -114,7 +133,8 @@ class Images(Modality):
         return f"{network} at {self.size} px ({_FRAMING[self.resize]}{tiles})"
 
     def notes(self) -> list[str]:
-        return [
+        bands = [f"Bands read from TIFF files and arrays: {listed(self.bands)}."] * bool(self.bands)
+        return bands + [
             f"High-bit-depth {kind} images run from {ends[0]:g} (black) to {ends[1]:g} (white)."
             for kind, ends in self.intensity
             if ends
@@ -126,18 +146,20 @@ class Images(Modality):
         return resized(g, image, self)
 
 
-def _intensity_of(sources: Sequence[Source]) -> Intensity:
+def _intensity_of(sources: Sequence[Source], bands: Bands) -> Intensity:
     batches = threaded_map(
-        lambda some: [*map(extent_of, some)], batched(sources, _HEADERS_AT_ONCE), usable_cores()
+        lambda some: [extent_of(each, bands) for each in some],
+        batched(sources, _HEADERS_AT_ONCE),
+        usable_cores(),
     )
     extents = progress.track(chain.from_iterable(batches), "Checking bit depths", len(sources))
     return Intensity.fit(filter(None, extents))
 
 
-def _own_side(sources: Sequence[Source]) -> int:
+def _own_side(sources: Sequence[Source], bands: Bands) -> int:
     side, most = _SMALL_SIDES
     for source in sources:
-        if (side := max(side, side_of(source))) >= most:
+        if (side := max(side, side_of(source, bands))) >= most:
             return most
     return side
 

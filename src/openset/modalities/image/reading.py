@@ -4,32 +4,31 @@ import hashlib
 import io
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
 from openset.base.arrays import Array
-from openset.base.errors import OpensetError, UnreadableError, cause_of
-from openset.modalities.image.bit_depth import (
-    TIFF_SIGNATURES,
-    HighBitDepth,
-    high_bit_of,
-    read_high_bit,
-    read_high_bit_tiff,
-    split_channels,
-)
+from openset.base.errors import OpensetError, UnreadableError, cause_of, warn
+from openset.modalities.image.bit_depth import high_bit_of, read_high_bit
 from openset.modalities.image.formats import UNSUPPORTED_SUFFIXES, diagnose, open_image
+from openset.modalities.image.gamma import corrected, display_exponent
 from openset.modalities.image.intensity import Extent, Intensity
-from openset.samples.files import file_digest, is_remote, open_file, suffix_of
+from openset.modalities.image.raster import Bands, Raster, is_loose, raster_of
+from openset.modalities.image.tiff import TIFF_SIGNATURES, check_opened, has_data_bands, read_tiff
+from openset.samples.files import Held, file_digest, is_remote, open_file, suffix_of
 from openset.samples.limits import TOO_MANY_PIXELS, check_size
 from openset.samples.packed import Packed
 from openset.samples.table import Source
 
 _LOADING = threading.Lock()  # a caller may pass one lazily opened image several times
+# This goes into the digest of what an earlier reader took for another picture, so that the cache
+# forgets those images and keeps the rest.
+_REVISED = b"2"
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -41,56 +40,76 @@ _UPRIGHT = {
 }
 
 
-def read_image(source: Source, intensity: Intensity, least_side: int | None = None) -> Image.Image:
+def read_image(
+    source: Source, intensity: Intensity, least_side: int | None = None, bands: Bands = ()
+) -> Image.Image:
     """Read the picture in mode L or RGB. A JPEG may be decoded smaller, down to ``least_side``."""
-    with _opened(source, least_side) as opened:
-        if isinstance(opened, HighBitDepth):
-            image, profile = _narrowed(opened, intensity), opened.profile
+    with _opened(source, bands, least_side) as opened:
+        if isinstance(opened, Raster):
+            image = _flattened(_narrowed(opened, intensity), opened.profile)
             orientation = opened.orientation
         else:
             opened.load()  # before the orientation is read: loading a TIFF applies and clears it
-            image, profile = opened, opened.info.get("icc_profile")
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        image = _flattened(image, profile)
+            image = _flattened(opened, opened.info.get("icc_profile"), display_exponent(opened))
+            orientation = opened.getexif().get(ExifTags.Base.Orientation, 1)
         return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
 
 
-def extent_of(source: Source) -> Extent | None:
+def extent_of(source: Source, bands: Bands = ()) -> Extent | None:
     """Find the values that a high-bit-depth image uses. Other and unreadable ones give None."""
     if is_remote(source) and suffix_of(str(source)) in (".jpg", ".jpeg"):  # not worth a download
         return None
-    try:
-        with _opened(source) as opened:
-            return Extent.of(opened.samples) if isinstance(opened, HighBitDepth) else None
-    except UnreadableError:
-        return None
+    with suppress(UnreadableError), _opened(source, bands) as opened:
+        if isinstance(opened, Raster) and opened.samples.dtype != np.uint8:
+            return Extent.of(opened)
+    return None
 
 
-def side_of(source: Source) -> int:
+def side_of(source: Source, bands: Bands = ()) -> int:
     """Find the longer side. An unreadable image gives 0."""
     try:
-        with _opened(source) as opened:
-            return int(
-                max(opened.samples.shape[:2] if isinstance(opened, HighBitDepth) else opened.size)
-            )
+        with _opened(source, bands) as opened:
+            return int(max(opened.samples.shape[:2] if isinstance(opened, Raster) else opened.size))
     except UnreadableError:
         return 0
 
 
-def digest_of(source: Source) -> bytes:
-    """Digest an image's content, whatever its name."""
-    source = source.pixels if isinstance(source, Packed) else source
+def digest_of(source: Source, *, all_bands: bool = False) -> bytes:
+    """Digest an image's content, whatever its name.
+
+    With ``all_bands``, data bands are pointed out as in reading, which a cached image is spared.
+    """
+    source = _unwrapped(source)
     with _explained():
         if isinstance(source, str):
-            return file_digest(_supported(source))
+            with open_file(_supported(source)) as file:
+                digest, revised = file_digest(Held.of(source, file)), _is_revised(file, all_bands)
+            return hashlib.sha256(digest + _REVISED).digest() if revised else digest
         if isinstance(source, Image.Image):
             content = _loaded(source).tobytes()
             looks = [source.info.get(key) for key in ("transparency", "icc_profile")]
             orientation = source.getexif().get(ExifTags.Base.Orientation)
             form = [source.mode, source.size, source.getpalette(None), orientation, looks]
+            if (exponent := display_exponent(source)) != 1 or source.mode == "F":
+                form += [_REVISED, exponent, source.format]
         else:
             content, form = source.tobytes(), [source.dtype.str, source.shape]
+            form += [_REVISED] * is_loose(source)
         return hashlib.sha256(repr(form).encode() + content).digest()
+
+
+def _is_revised(file: BinaryIO, all_bands: bool) -> bool:
+    """Tell from its header whether a file has data bands or an unusual gamma."""
+    file.seek(0)
+    if (start := file.read(4)) in TIFF_SIGNATURES:
+        return has_data_bands(file, point_out=all_bands)
+    return start == b"\x89PNG" and display_exponent(_header(file, start)) != 1
+
+
+def _unwrapped(source: Source) -> Source:
+    if isinstance(source, bytes):
+        return Held.of("", io.BytesIO(source))
+    return source.pixels if isinstance(source, Packed) else source
 
 
 @contextmanager
@@ -111,6 +130,7 @@ def _explained() -> Iterator[None]:
 
 def _loaded(image: Image.Image) -> Image.Image:
     check_size(*image.size)
+    check_opened(image)
     with _LOADING:
         image.load()
     return image
@@ -123,40 +143,44 @@ def _supported(name: str) -> str:
 
 
 @contextmanager
-def _opened(source: Source, least_side: int | None = None) -> Iterator[Image.Image | HighBitDepth]:
-    source = source.pixels if isinstance(source, Packed) else source
+def _opened(
+    source: Source, bands: Bands, least_side: int | None = None
+) -> Iterator[Image.Image | Raster]:
+    source = _unwrapped(source)
     with _explained():
         if isinstance(source, str):
             with open_file(_supported(source)) as file:
-                yield _from_file(file, least_side)
+                yield _from_file(file, bands, least_side)
         elif isinstance(source, Image.Image):
             yield high_bit_of(_loaded(source)) or source
         else:
-            samples, alpha = split_channels(source)
-            yield (
-                _image_of(samples, alpha)
-                if source.dtype == np.uint8
-                else HighBitDepth(samples, alpha)
-            )
+            yield raster_of(source, bands)
 
 
-def _from_file(file: BinaryIO, least_side: int | None) -> Image.Image | HighBitDepth:
+def _from_file(file: BinaryIO, bands: Bands, least_side: int | None) -> Image.Image | Raster:
     start = file.read(256)
-    if start.startswith(TIFF_SIGNATURES) and (deep := read_high_bit_tiff(file)):
-        return deep
-    try:
-        image = open_image(file)
-    except UnidentifiedImageError as error:
-        raise UnreadableError(diagnose(start)) from error
+    if start.startswith(TIFF_SIGNATURES) and (raster := read_tiff(file, bands)):
+        return raster
+    image = _header(file, start)
+    if bands:
+        warn("bands are chosen only from TIFF files and arrays; other images are read as they look")
     check_size(*image.size)
     if least_side and image.format in ("JPEG", "MPO"):
         image.draft(None, (least_side, least_side))
     return read_high_bit(image, file) or image
 
 
-def _narrowed(deep: HighBitDepth, intensity: Intensity) -> Image.Image:
-    samples, alpha = intensity.to_bytes(deep.samples), deep.alpha
-    if alpha is not None:
+def _header(file: BinaryIO, start: bytes) -> ImageFile.ImageFile:
+    try:
+        return open_image(file)
+    except UnidentifiedImageError as error:
+        raise UnreadableError(diagnose(start)) from error
+
+
+def _narrowed(deep: Raster, intensity: Intensity) -> Image.Image:
+    samples = deep.samples if deep.samples.dtype == np.uint8 else intensity.to_bytes(deep)
+    alpha = deep.alpha
+    if alpha is not None and alpha.dtype != np.uint8:
         opaque = 1 if alpha.dtype.kind == "f" and alpha.max() <= 1 else 255
         opaque = 2**16 - 1 if alpha.dtype.itemsize == 2 and alpha.dtype.kind == "u" else opaque
         alpha = np.rint(np.nan_to_num(alpha / opaque).clip(0, 1) * 255).astype(np.uint8)
@@ -168,15 +192,15 @@ def _image_of(samples: Array, alpha: Array | None) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def _flattened(image: Image.Image, profile: bytes | None) -> Image.Image:
+def _flattened(image: Image.Image, profile: bytes | None, exponent: float = 1) -> Image.Image:
     """Bring the colours to sRGB, with white wherever the image is transparent."""
     grey = image.mode in ("1", "L", "LA", "La")
     if image.has_transparency_data:
-        layer = _converted(image, "LA" if grey else "RGBA")
+        layer = corrected(_converted(image, "LA" if grey else "RGBA"), exponent)
         image = Image.new("L" if grey else "RGB", image.size, "white")
         image.paste(layer, mask=layer)
     elif image.mode != "CMYK":
-        image = _converted(image, "L" if grey else "RGB")
+        image = corrected(_converted(image, "L" if grey else "RGB"), exponent)
     if profile and (transform := _to_srgb(profile, image.mode)):
         return transform.apply(image)
     return image if grey else _converted(image, "RGB")

@@ -42,8 +42,9 @@ def check(graph: bytes, model: Model, false_alarm: float, images: Sequence[Pixel
     except Exception as error:  # ONNX Runtime has no common error type
         raise OpensetError(f"the export does not run: {cause_of(error)}; none was saved") from error
     calibration, classes = model.calibration, model.classes
+    pictures = [*map(Image.fromarray, images)]  # or a model would choose its bands from them
     for verdict, answer in zip(
-        verdicts(model, images, LocalExecutor(), false_alarm), answers, strict=True
+        verdicts(model, pictures, LocalExecutor(), false_alarm), answers, strict=True
     ):
         index, novelty, p_value = (each.item() for each in answer)
         assert verdict.novelty is not None
