@@ -61,7 +61,8 @@ def _is_one_image(array: Array, model: Model | None) -> bool:
     thumbnails = model.examples.thumbnails if model else ()
     if any(map(_has_colour, thumbnails[:: len(thumbnails) // _THUMBNAILS_SEEN or 1])):
         return True
-    if not thumbnails or (array == array[0]).all():
+    binary = np.isin(array, (0, 1)).all()  # masks or adjacency matrices
+    if not binary and (not thumbnails or (array == array[0]).all()):
         warn(
             f"an array of shape {array.shape} counts as three samples; give [X] if it is one image "
             "with its channels first, and list(X) if it is three"
