@@ -9,6 +9,7 @@ import safetensors.numpy
 
 from openset.base.arrays import Array
 from openset.base.atomic import replacing
+from openset.base.file_kinds import MODEL_MEMBERS
 
 # Members are written uncompressed. This much growth still admits a file that was zipped again.
 _MOST_GROWTH = 20
@@ -16,7 +17,8 @@ _MOST_GROWTH = 20
 
 def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
     """Write a zip file that records no clock time, so that equal members give equal bytes."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    cached = not members.keys() >= MODEL_MEMBERS
+    with replacing(path, cached=cached) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o644 << 16

@@ -1,15 +1,19 @@
-"""Writing a file so that a kill or a full disk leaves the earlier one untouched."""
+"""Writing a file so that a kill or a full disk leaves the earlier one untouched.
+
+Every output goes through ``replacing``, which replaces only a file of the kind that was written.
+"""
 
 import os
 import secrets
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from openset.base.errors import OpensetError, cause_of
+from openset.base.file_kinds import Kind, check_replaceable, kind_of
 
 
 def check_writable(path: Path) -> None:
@@ -32,10 +36,17 @@ def make_folder(folder: Path) -> None:
         raise OpensetError(f"cannot write in {folder}: it is read-only; choose another")
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Refuse an output that is also another output, or one of the inputs."""
+def check_outputs(
+    outputs: Iterable[Path | None] | Mapping[Kind, Path | None], inputs: Iterable[str | Path | None]
+) -> None:
+    """Refuse an output that is another output, an input, or a file that it may not replace.
+
+    Where the outputs are not given by kind, any file that openset wrote passes.
+    """
+    pairs = outputs.items() if isinstance(outputs, Mapping) else ((None, each) for each in outputs)
+    named = [(output, kind) for kind, output in pairs if output]
     targets: set[Path] = set()
-    for output in filter(None, outputs):
+    for output, _ in named:
         check_writable(output)
         if output.resolve() in targets:
             raise OpensetError(f"{output} is named for two outputs; give each its own name")
@@ -48,6 +59,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
             continue
         if taken:
             raise OpensetError(f"{each} is one of the inputs; give the output another name")
+    for output, kind in named:
+        check_replaceable(output, kind)
 
 
 @contextmanager
@@ -84,8 +97,11 @@ def beside(path: Path, suffix: str) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of ``path`` only once it is whole and on disk."""
+def replacing(path: Path, *, cached: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of ``path`` only once it is whole and on disk.
+
+    It never takes the place of another kind of file, unless ``path`` is in openset's own cache.
+    """
     check_writable(path)
     target = path.resolve()
     partial = beside(target, f"{secrets.token_hex(4)}.partial")
@@ -96,6 +112,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if not cached and target.exists():
+            check_replaceable(path, kind_of(partial))
         partial.replace(target)
     except OSError as error:
         raise OpensetError(

@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from openset.base.atomic import check_writable, replacing
-from openset.base.errors import OpensetError, lacking
+from openset.base.errors import OpensetError, lacking, listed
+from openset.base.file_kinds import (
+    FIRST_COLUMNS,
+    Kind,
+    check_replaceable,
+    columns_of,
+    kind_of,
+    not_replaced,
+)
 from openset.base.streams import batched
 
 Columns = Mapping[str, type]  # each str, bool or float; any cell may be None
@@ -65,14 +73,20 @@ _WRITERS: dict[str, Callable[[BinaryIO, Columns, Rows], None]] = {
 }
 
 
-def check_table(path: Path) -> None:
+def check_table(path: Path, columns: Columns | None = None) -> None:
+    """Refuse a bad destination, and one of openset's tables with more than these ``columns``."""
     check_writable(path)
     if path.suffix.lower() not in _WRITERS:
         raise OpensetError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
+    check_replaceable(path, Kind.TABLE)
+    if columns and kind_of(path):
+        old = columns_of(path)
+        if old not in FIRST_COLUMNS and (added := [name for name in old if name not in columns]):
+            raise not_replaced(path, f"has other columns ({listed(added)})")
 
 
 def write_table(path: Path, columns: Columns, rows: Rows) -> None:
     """Write in the format that the suffix names. The path is checked before any row is made."""
-    check_table(path)
+    check_table(path, columns)
     with replacing(path) as file:
         _WRITERS[path.suffix.lower()](file, columns, rows)

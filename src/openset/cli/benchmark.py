@@ -6,7 +6,6 @@ from typing import Annotated, cast, get_args
 
 from typer import Argument, Option
 
-from openset.base.atomic import make_folder
 from openset.base.errors import OpensetError, counted
 from openset.cli import options, terminal
 from openset.cli.tables import say_results
@@ -19,6 +18,7 @@ from openset.workflows.benchmark.entries import Entry, ablation_entries, crossed
 from openset.workflows.benchmark.results import Results
 from openset.workflows.benchmark.running import run_benchmark
 from openset.workflows.benchmark.splits import Choice, Kind, Protocol, read_protocols
+from openset.workflows.figures.stages import make_figures_folder
 
 Several = list[str] | None
 
@@ -112,7 +112,7 @@ def benchmark(
         entries += ablation_entries(base, count) if ablations else []
     entries = crossed(entries, varied, count)
     if figures:
-        make_folder(figures)
+        make_figures_folder(figures, benchmark=True)
     results = run_benchmark(protocols, entries, LocalExecutor.on(device, cache=cache), figures)
     if as_json:
         terminal.say_json({"kind": kind, "data": data, **asdict(results)})

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from openset.base.file_kinds import Kind, check_replaceable
 from openset.cli import options, terminal
 from openset.cli.evaluate import evaluate
 from openset.cli.fit import fit
@@ -22,8 +23,11 @@ def demo(
     device: options.Device = "auto",
 ) -> None:
     """Try it on handwritten digits: six known, four unknown."""
-    train, test = write_digits(folder)
     model, verdicts = folder / "digits.openset", folder / "verdicts.csv"
+    report = folder / "report.html"
+    for path, kind in ((model, Kind.MODEL), (verdicts, Kind.TABLE), (report, Kind.REPORT)):
+        check_replaceable(path, kind)
+    train, test = write_digits(folder)
     terminal.say(f"Wrote the digits 0 to 5 to {train}, and others of 0 to 9 to {test}.")
     flags = [
         part
@@ -35,7 +39,7 @@ def demo(
     fit(str(train), model, backbone=backbone, size=size, device=device)
     _announce("predict", model, test, "-o", verdicts, "--cache")
     predict(model, [str(test)], verdicts, device=device, cache=True)
-    _announce("evaluate", model, test, "--report", report := folder / "report.html")
+    _announce("evaluate", model, test, "--report", report)
     evaluate(model, str(test), report=report, device=device)
 
 

@@ -7,6 +7,7 @@ from typer import Argument
 
 from openset.base.atomic import check_outputs
 from openset.base.errors import counted, listed, warn
+from openset.base.file_kinds import Kind
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.summary import percent
@@ -34,7 +35,7 @@ def evaluate(
     """Measure a model on labelled folders."""
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     samples = find_classes(data, model.selector(), part="test")
-    check_outputs([report], [model_file, data, *samples.ids])
+    check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
     executor, gatherer = LocalExecutor.on(device, cache=cache), Gatherer(model, samples.sources)
     result = evaluate_model(
         model, samples, executor, false_alarm, gatherer.watching if report else iter

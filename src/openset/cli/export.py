@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from openset.base.atomic import check_outputs
+from openset.base.file_kinds import Kind
 from openset.cli import options, terminal
 from openset.model.summary import percent
 from openset.workflows.export import whole
@@ -20,7 +21,7 @@ def export(
     false_alarm: options.OtherRate = None,
 ) -> None:
     """Write one ONNX file that goes from pixels to a verdict."""
-    check_outputs([output], [model_file])
+    check_outputs({Kind.EXPORT: output}, [model_file])
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     trials, megabytes = whole.export(model, output, false_alarm), output.stat().st_size / 1e6
     terminal.say(

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from openset.base.arrays import Floats
 from openset.base.atomic import make_folder, replacing
 from openset.base.errors import OpensetError
+from openset.base.file_kinds import HEATMAP_MARK, Kind, check_replaceable
 from openset.model.model import Model, Prediction
 
 _MOST_SIDE = 2048
@@ -29,6 +31,8 @@ class Heatmaps:
         self._root = Path(os.path.commonpath([*parents]))
         if any(parent.resolve().is_relative_to(resolved) for parent in parents):
             raise OpensetError(f"{folder} holds some of the inputs; give --heatmaps its own folder")
+        for path in paths if folder.exists() else ():
+            check_replaceable(self._target(path), Kind.HEATMAP)
         make_folder(folder)
 
     def drawing(
@@ -40,12 +44,20 @@ class Heatmaps:
                 picture := self._model.modality.picture(path, _MOST_SIDE)
             ):
                 picture.thumbnail((_MOST_SIDE, _MOST_SIDE))
-                target = self._folder / f"{_absolute(path).relative_to(self._root)}.png"
-                make_folder(target.parent)
-                with replacing(target) as file:
-                    drawn = overlaid(picture, each.anomaly_map, self._threshold)
-                    drawn.save(file, "PNG", compress_level=1)
+                drawn = overlaid(picture, each.anomaly_map, self._threshold)
+                _save(drawn, self._target(path))
             yield each
+
+    def _target(self, path: str) -> Path:
+        return self._folder / f"{_absolute(path).relative_to(self._root)}.png"
+
+
+def _save(heatmap: Image.Image, path: Path) -> None:
+    notes = PngInfo()
+    notes.add_text("Software", HEATMAP_MARK)
+    make_folder(path.parent)
+    with replacing(path) as file:
+        heatmap.save(file, "PNG", compress_level=1, pnginfo=notes)
 
 
 def check_has_maps(model: Model) -> None:

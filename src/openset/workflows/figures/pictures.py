@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from openset.base.arrays import Floats, Mask
 from openset.base.atomic import replacing
+from openset.base.file_kinds import FIGURE_MARK
 
 _STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 _COLOURS = [f"C{number}" for number in range(10) if number != 7]  # grey is for the others
@@ -28,7 +29,7 @@ def _picture(path: Path, title: str, columns: int = 1, side: float = 4.6) -> Ite
         figure.suptitle(_text(title), wrap=True)
         yield figure.subplots(1, columns, squeeze=False)[0]
         with replacing(path) as file:
-            figure.savefig(file, format="png", dpi=110)
+            figure.savefig(file, format="png", dpi=110, metadata={"Software": FIGURE_MARK})
 
 
 def draw_losses(path: Path, title: str, stages: Mapping[str, Mapping[str, Floats]]) -> None:

@@ -1,16 +1,29 @@
 """The pictures of one fit: its losses, its reconstructions, and its features stage by stage."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from openset.base.atomic import make_folder
+from openset.base.file_kinds import Kind, check_replaceable
 from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Source
 
 _MOST_MAPPED = 1000
+_OF_A_FIT = r"(losses|reconstructions|maps)\.png"
+_OF_A_BENCHMARK = rf"\d\d+-.*-({_OF_A_FIT}|scores\.png)|iir-f1\.png"
+
+
+def make_figures_folder(folder: Path, *, benchmark: bool = False) -> None:
+    """Make the folder, and refuse it if a user's file there has the name of a figure."""
+    make_folder(folder)
+    for path in folder.glob("*.png"):
+        if re.fullmatch(_OF_A_BENCHMARK if benchmark else _OF_A_FIT, path.name):
+            check_replaceable(path, Kind.FIGURE)
 
 
 def draw_fit(

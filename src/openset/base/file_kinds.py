@@ -1,0 +1,99 @@
+"""Telling by content which of openset's outputs a file is, so that no other file is replaced."""
+
+import json
+import re
+import zipfile
+from contextlib import suppress
+from enum import Enum
+from pathlib import Path
+
+from openset.base.errors import OpensetError
+
+
+class Kind(Enum):
+    """Each value is the kind's name in a message."""
+
+    MODEL = "an openset model"
+    EXPORT = "an exported openset model"
+    REPORT = "an openset report"
+    TABLE = "a table that openset wrote"
+    HEATMAP = "a heatmap that openset drew"
+    FIGURE = "a figure that openset drew"
+    OTHER = "not one of openset's outputs"
+
+
+# The columns of each table as it was first released. Later ones only follow these.
+FIRST_COLUMNS = (
+    ("path", "label", "reason"),
+    (
+        *("path", "label", "is_unknown", "novelty", "p_value"),
+        *("closest_class", "confidence", "closest_example", "error"),
+    ),
+)
+MODEL_MEMBERS = {"manifest.json", "arrays.safetensors"}  # of the zip file, in every format
+# The text under "Software" in each kind of PNG.
+HEATMAP_MARK, FIGURE_MARK = "openset heatmap", "openset figure"
+
+_HEAD = 2**14
+_STARTS = {
+    # A model that was cut short has no list of members, and may still be fitted again.
+    Kind.MODEL: rb'PK\x03\x04.{26}manifest\.json\{[^{]*"written_by": "openset ',
+    Kind.EXPORT: rb"\x08.\x12\x07openset\x1a",  # ONNX's ir_version and producer_name
+    Kind.REPORT: "<!doctype html>.*<title>[^<]* · openset</title>".encode(),
+    # The first release marked no pictures. Its heatmaps are bare 8-bit RGB at zlib's fastest
+    # level, not in libpng's chunks of 8 KiB, and its figures are Matplotlib's at 110 dpi.
+    Kind.HEATMAP: rb"\x89PNG.{29}.{4}tEXtSoftware\0%b" % HEATMAP_MARK.encode()
+    + rb"|\x89PNG.{20}\x08\x02.{7}(?!\0\0\x20\0).{4}IDAT\x78\x01",
+    Kind.FIGURE: rb"\x89PNG.{29}.{4}tEXtSoftware\0(%b|Matplotlib .{,99}pHYs\0\0\x10\xeb)"
+    % FIGURE_MARK.encode(),
+}
+
+
+def check_replaceable(path: Path | None, kind: Kind | None = None) -> None:
+    """Refuse a file that holds anything but this ``kind``, or without one, any of openset's."""
+    found = kind_of(path) if path else None
+    if found is Kind.OTHER or (found and kind and found is not kind):
+        wanted = f", not {kind.value}" if kind and found is not Kind.OTHER else ""
+        raise not_replaced(path, f"is {found.value}{wanted}")
+
+
+def not_replaced(path: Path | None, why: str) -> OpensetError:
+    return OpensetError(
+        f"{path} exists and {why}, so it is not replaced; choose another name, or delete it first"
+    )
+
+
+def kind_of(path: Path) -> Kind | None:
+    """Tell what a file holds. One that is empty or missing gives None."""
+    with suppress(OSError, ValueError, RuntimeError, zipfile.BadZipFile):
+        if not path.is_file():
+            return Kind.OTHER if path.exists() else None
+        if not (head := _head(path)):
+            return None
+        for kind, start in _STARTS.items():
+            if re.match(start, head, re.DOTALL):
+                return kind
+        if head.startswith(b"PK"):
+            with zipfile.ZipFile(path) as archive:
+                return Kind.MODEL if {*archive.namelist()} >= MODEL_MEMBERS else Kind.OTHER
+        columns = columns_of(path)
+        if any(columns[: len(first)] == first for first in FIRST_COLUMNS):
+            return Kind.TABLE
+    return Kind.OTHER
+
+
+def columns_of(path: Path) -> tuple[str, ...]:
+    """Read the column names of a table in CSV, JSON Lines or Parquet."""
+    head = _head(path)
+    if head.startswith(b"PAR1"):
+        with suppress(ImportError), path.open("rb") as file:
+            from pyarrow.parquet import read_schema
+
+            return tuple(read_schema(file).names)
+    line = head.splitlines()[0].decode()
+    return tuple(json.loads(line) if line.startswith("{") else line.split(","))
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD)

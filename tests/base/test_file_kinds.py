@@ -1,0 +1,143 @@
+"""An output replaces only an empty file, or an earlier output of its own kind."""
+
+import io
+import zipfile
+from importlib.resources import files
+from pathlib import Path
+from types import SimpleNamespace
+from typing import get_type_hints
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+from openset.base.archive import read_archive, write_archive
+from openset.base.atomic import check_outputs, replacing
+from openset.base.errors import OpensetError
+from openset.base.file_kinds import Kind, kind_of
+from openset.base.table_files import write_table
+from openset.calibration.suspects import Suspect
+from openset.model.verdict import COLUMNS
+from openset.workflows.figures import pictures
+from openset.workflows.figures.stages import make_figures_folder
+from openset.workflows.heatmaps import Heatmaps
+
+FORMATS = Path(__file__).parents[1] / "formats"
+PICTURE = Image.linear_gradient("L").convert("RGB")
+VERDICTS = b"path,label,is_unknown,novelty,p_value,closest_class,confidence,closest_example,error"
+
+
+def saved(form, **options):
+    PICTURE.save(buffer := io.BytesIO(), form, **options)
+    return buffer.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def exported(producer):
+    model = onnx.ModelProto(ir_version=10, producer_name=producer, producer_version="0.1.0")
+    return model.SerializeToString()
+
+
+def released_figure(dpi):
+    pictures.Figure((0.2, 0.2)).savefig(buffer := io.BytesIO(), format="png", dpi=dpi)
+    return buffer.getvalue()
+
+
+OWN = {
+    Kind.MODEL: (FORMATS / "v1/knn.openset").read_bytes(),
+    Kind.EXPORT: exported("openset"),
+    Kind.REPORT: (files("openset.web") / "page/frame.html").read_bytes(),
+    Kind.TABLE: VERDICTS + b"\r\n",
+    Kind.HEATMAP: saved("PNG", compress_level=1),
+    Kind.FIGURE: released_figure(110),
+}
+USERS = [
+    *(saved(form) for form in ("JPEG", "PNG")),
+    released_figure(100),
+    exported("pytorch"),
+    zipped({"manifest.json": "{}"}),
+    *(b"<!doctype html><title>Mine</title>", b"path,label\r\na.jpg,hat\r\n", b'{"path": "a"}\n'),
+    *(b"{", b"\n", b"PAR1", b"PK", b"\xff\xfe"),
+]
+
+
+def write(path, content):
+    with replacing(path) as file:
+        file.write(content)
+
+
+@pytest.mark.parametrize("kind", OWN)
+def test_only_the_same_kind_is_replaced(kind, tmp_path):
+    path = tmp_path / "out"
+    for old in [*USERS, *(OWN[other] for other in OWN if other is not kind)]:
+        path.write_bytes(old)
+        with pytest.raises(OpensetError, match="is not replaced"):
+            check_outputs({kind: path}, [])
+        with pytest.raises(OpensetError, match="is not replaced"):
+            write(path, OWN[kind])
+        assert [each.read_bytes() for each in tmp_path.iterdir()] == [old]
+    for old in (b"", OWN[kind] + b" "):
+        path.write_bytes(old)
+        check_outputs({kind: path}, [])
+        write(path, OWN[kind])
+        assert path.read_bytes() == OWN[kind]
+
+
+def test_a_users_file_is_refused_early_even_without_a_kind_or_through_a_link(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(saved("JPEG"))
+    (link := tmp_path / "report.html").symlink_to("a.jpg")
+    with pytest.raises(OpensetError, match=r"report\.html exists and is not one of openset's"):
+        check_outputs([None, link], [])
+
+
+def test_a_model_that_is_cut_short_or_zipped_again_is_still_a_model(tmp_path):
+    members, path = read_archive(FORMATS / "v2/knn.openset"), tmp_path / "m"
+    for old in (OWN[Kind.MODEL][:900], zipped(members)):
+        path.write_bytes(old)
+        write_archive(path, members)
+        assert path.read_bytes() == (FORMATS / "v2/knn.openset").read_bytes()
+    path.write_text("mine")
+    with pytest.raises(OpensetError, match="is not replaced"):
+        write_archive(path, members)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_tables_replace_each_other_until_a_user_adds_a_column(suffix, tmp_path):
+    path = tmp_path / f"t.{suffix}"
+    for columns in (COLUMNS, get_type_hints(Suspect), COLUMNS | {"checked": str}):
+        write_table(path, columns, [dict.fromkeys(columns)])
+        assert kind_of(path) is Kind.TABLE
+    with pytest.raises(OpensetError, match=r"other columns \(checked\)"):
+        write_table(path, COLUMNS, [])
+
+
+def test_figures_are_marked_and_a_users_picture_stops_them(tmp_path):
+    with pictures._picture(tmp_path / "maps.png", "", side=1) as (axes,):
+        axes.set_axis_off()
+    (tmp_path / "01-a-knn-scores.png").write_bytes(saved("PNG"))
+    make_figures_folder(tmp_path)
+    assert kind_of(tmp_path / "maps.png") is Kind.FIGURE
+    with pytest.raises(OpensetError, match=r"scores\.png exists"):
+        make_figures_folder(tmp_path, benchmark=True)
+
+
+def test_heatmaps_are_marked_and_a_users_picture_stops_them(tmp_path):
+    model = SimpleNamespace(
+        has_maps=True,
+        calibration=SimpleNamespace(threshold=lambda rate: 1, scores=np.ones(1)),
+        modality=SimpleNamespace(picture=lambda *_: PICTURE.copy()),
+    )
+    paths, prediction = [str(tmp_path / "in/a.jpg")], SimpleNamespace(anomaly_map=np.eye(2))
+    for _ in range(2):
+        list(Heatmaps(tmp_path / "out", model, paths, 0.05).drawing([prediction], paths))
+    assert b"openset heatmap" in (tmp_path / "out/a.jpg.png").read_bytes()
+    (tmp_path / "out/a.jpg.png").write_bytes(saved("PNG"))
+    with pytest.raises(OpensetError, match=r"a\.jpg\.png exists"):
+        Heatmaps(tmp_path / "out", model, paths, 0.05)
