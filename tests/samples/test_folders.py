@@ -90,7 +90,7 @@ def test_a_table_of_groups_as_people_save_it(text, make):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"photo,group\na/1.png,x\n", "no header with the column 'path'"),
+        (b"shot,group\na/1.png,x\n", "no header with the column 'path'"),
         (b"path,burst\na/1.png,x\n", "add that column"),
         (b"path,group\na/1.png,x\na/1.png,y\n", "line 3: a/1.png is in both"),
         (b"path,group\nelsewhere.png,x\n", "such as a/1.png"),

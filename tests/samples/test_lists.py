@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from openpyxl import Workbook
 
-from openset.base.errors import OpensetError
+from openset.base.errors import OpensetError, OpensetWarning
 from openset.modalities.graph.modality import Graphs
 from openset.modalities.image.modality import Images
 from openset.modalities.registry import FileSelector
 from openset.model.file import load_model
+from openset.samples import sheets
 from openset.samples.folders import find_classes, find_inputs
 from openset.samples.table import group_keys
 
@@ -38,6 +40,10 @@ def table(tmp_path, monkeypatch):
         "sep=;\nfile;class;group;\né\\b.png;NA\n\né\\a, 1.png;007;g;",
         'Shift 2,,\r,group , label,path\r0, g, 007, "é/a, 1.png"\r1,,NA,é/b.png\r',
         "label\tpath\tgroup\n007\tset/é/a, 1.png\tg\nNA\tset/é/b.png\t\nNA\té/b.png\t\n",
+        'path,category,group\n"é/a, 1.png",007,g\npath,category,group\né/b.png,NA,\n',
+        'File name,class_id,class_name,group\n"é/a, 1.png",1,007,g\né/b.png,2,NA,\n',
+        'id,image,target,group\n1,"é/a, 1.png",007,g\n2,é/b.png,NA,\n',
+        "File,inventory March\n\npath;label;group\né/a, 1.png;007;g\né/b.png;NA;\n",
     ],
 )
 def test_a_list_reads_alike_however_it_was_saved(table, text):
@@ -60,6 +66,7 @@ def test_a_list_reads_alike_however_it_was_saved(table, text):
         ("path,label\n,x\n", "line 2 has no path"),
         ("path,label\na,x\na,y\n", "line 3: a is in both 'x' and 'y'"),
         ("path,label\na, 1.png,x\n", "line 2 has more cells"),
+        ("path,target,category\na,x,y\n", "'target' and 'category', so its classes are unclear"),
         ('path,label\n"a,x\nb,y\n', "quote"),
         ("path,label,Label\na,x,y\n", "two columns named 'label'"),
         ("path\né/b.png\n".encode("cp1252"), "not in UTF-8"),
@@ -71,8 +78,38 @@ def test_an_ambiguous_list_names_the_cause(table, content, cause):
         find_classes(table(content), FileSelector())
 
 
+def test_a_label_like_a_column_name_is_no_header(table):
+    found = find_classes(table("image,class\na.png,photo\nb.png,file\n"), FileSelector())
+    assert found.label_names == ["photo", "file"]
+
+
+def test_a_column_that_may_hold_the_labels_is_pointed_out(table):
+    with pytest.warns(OpensetWarning, match=r"classes \('Sorte'\), name it 'label'"):
+        found = find_classes(table(",path,Sorte,year\n0,a,x,1\n1,b,y,1\n"), FileSelector())
+    assert found.classes == ["list"]
+
+
+def test_a_workbook_is_a_list(table, monkeypatch):
+    book = Workbook()
+    book.active.append(["Notes"])
+    rows = [["File", "inventory March"], [], [None, "Image", "Target"], [None, "é/b.png", 7.0]]
+    book.create_sheet("March")
+    for row in rows:
+        book["March"].append(row)
+    book.save("set/a.xlsx")
+    found = find_classes("set/a.xlsx", FileSelector())
+    assert (found.ids, found.label_names) == (["set/é/b.png"], ["7"])
+    book.copy_worksheet(book["March"])
+    book.save("set/a.xlsx")
+    with pytest.raises(OpensetError, match="several sheets"):
+        find_classes("set/a.xlsx", FileSelector())
+    monkeypatch.setattr(sheets, "MAX_WORKBOOK_BYTES", 1000)
+    with pytest.raises(OpensetError, match="unpacks to over"):
+        find_classes("set/a.xlsx", FileSelector())
+
+
 def test_a_table_of_calls_is_a_graph_and_no_list(table):
-    assert find_inputs([table("caller,callee\na,b\n")], FileSelector(Graphs)).sources == [
+    assert find_inputs([table("caller,callee\na,image\nb,c\n")], FileSelector(Graphs)).sources == [
         "set/list.csv"
     ]
     assert (
@@ -93,4 +130,4 @@ def test_a_list_does_what_its_folder_does(suffix, openset, model_file, photos, t
     getattr(frame.assign(group=frame.index // 4), f"to_{suffix}")(table)
     openset("fit", table, "-o", model, *tiny)
     assert len(set(load_model(model).examples.groups)) == 15
-    openset("predict", model, table, "-o", table).refused("one of the inputs")
+    openset("predict", model, table, "-o", table).refused(table.name, "another name")

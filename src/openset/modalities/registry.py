@@ -18,7 +18,7 @@ MODALITIES: dict[str, type[Modality]] = {
     Graphs.name: Graphs,
     Table.name: Table,
 }
-_NOTES = ("readme", "license", "splits")
+_NOTES = ("readme", "license", "splits", "metadata")
 
 
 def readable() -> list[type[Modality]]:

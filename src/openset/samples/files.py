@@ -1,4 +1,4 @@
-"""Opening an input: a file, an object in a store, or an upload."""
+"""Opening an input: a file, a member of an archive, an object in a store, or an upload."""
 
 import hashlib
 import io
@@ -11,7 +11,7 @@ from typing import BinaryIO, Self, TypeVar, cast
 
 from openset.base.errors import UnreadableError, cause_of
 from openset.base.streams import threaded_map
-from openset.samples import remote
+from openset.samples import archives, remote
 
 T = TypeVar("T")
 
@@ -63,9 +63,29 @@ def is_remote(source: object) -> bool:
     return isinstance(source, str) and not isinstance(source, Held) and remote.is_location(source)
 
 
+def is_file(name: str) -> bool:
+    """Tell whether this is a local file, or a member of an archive. An archive is a folder."""
+    inside = archives.locate(name)
+    return inside[1] in inside[0].members if inside else os.path.isfile(name)  # noqa: PTH113
+
+
+def is_folder(name: str) -> bool:
+    """Tell whether this is a local folder, an archive, or a folder in an archive."""
+    if inside := archives.locate(name):
+        archive, rest = inside
+        return not rest or (rest not in archive.members and bool(archive.below(rest)))
+    return os.path.isdir(name)  # noqa: PTH112 - it never raises
+
+
+def exists(name: str) -> bool:
+    return os.path.lexists(name) or is_file(name)
+
+
 @contextmanager
 def open_file(name: str) -> Iterator[BinaryIO]:
     name = _fetched(name) if is_remote(name) else name
+    if not isinstance(name, Held) and (inside := archives.locate(name)) and inside[1]:
+        name = Held.of(name, io.BytesIO(inside[0].content_of(inside[1])))
     if isinstance(name, Held):
         name.file.seek(0)
         yield name.file

@@ -1,25 +1,27 @@
 """From the arguments ``DATA`` and ``INPUT`` to a table, with the classes that folders stand for."""
 
-import os
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from openset.base.errors import OpensetError, counted, listed, warn
-from openset.samples import sheets
-from openset.samples.files import is_remote, suffix_of
+from openset.base.errors import OpensetError, listed, warn
+from openset.samples import archives, sheets
+from openset.samples.files import exists, is_file, is_folder, is_remote, suffix_of
+from openset.samples.layouts import Request, read_layout
 from openset.samples.lists import listed_classes, listed_paths
+from openset.samples.names import one_spelling, warn_of_clashes
 from openset.samples.packed import Part, packed_files, read_packed
-from openset.samples.scanning import Scan, Selector, is_hidden, scan, steps_to
-from openset.samples.table import Samples, name_key
+from openset.samples.scanning import Scan, Selector, is_hidden, scan
+from openset.samples.table import Label, Samples, name_key
+from openset.samples.tree import Tree
 from openset.samples.video import enrolment, is_video
 
 
 def find_inputs(arguments: Sequence[str], selector: Selector) -> Samples:
     """Find the samples under each folder or in each list. Other arguments are taken as given."""
-    if not any(is_remote(each) or os.path.lexists(each) for each in arguments):
+    if not any(is_remote(each) or exists(each) or is_folder(each) for each in arguments):
         raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
     scans = [_inputs_in(each, selector, alone=len(arguments) == 1) for each in arguments]
     skipped = [path for each in scans for path in each.skipped]
@@ -35,46 +37,56 @@ def find_classes(
     *,
     pooled: bool = False,
     part: Part = "train",
+    known: Sequence[Label] = (),
 ) -> Samples:
     """Take subfolders as classes. A folder of files alone is one class named after it.
 
     With ``pooled`` the labels only say where each sample lay, so loose files are welcome beside
-    subfolders. ``part`` chooses among the files of a set such as MNIST.
+    subfolders. ``part`` chooses within a set that comes split. A folder named as one of a model's
+    ``known`` classes is that class, and no wrapper around others.
     """
     if _may_be_list(folder):
-        return _only(listed_classes(folder, pooled=pooled), only, folder)
-    if is_video(folder) and Path(folder).is_file():
-        return _frames_of(_only(Samples.of([folder], [PurePath(folder).stem]), only, folder))
+        found = _only(listed_classes(folder, pooled=pooled), only, folder)
+    elif is_video(folder) and Path(folder).is_file():
+        found = _frames_of(_only(Samples.of([folder], [PurePath(folder).stem]), only, folder))
+    else:
+        found = _in_folder(folder, selector, only, Request(part, only or (), known, pooled))
+    if not pooled:
+        warn_of_clashes(found.classes)
+    return found
+
+
+def comes_split(folder: str, selector: Selector) -> bool:
+    """Tell whether ``find_classes`` may give other samples for testing than for training."""
+    if packed_files(Path(folder), "test"):
+        return True
+    if _may_be_list(folder) or not _is_folder(folder):
+        return False
+    return any(tree.parts() for tree in Tree.of(folder, scan(folder, selector)).walk())
+
+
+def _in_folder(
+    folder: str, selector: Selector, only: Sequence[str] | None, request: Request
+) -> Samples:
     paths, skipped, subfolders = scan(folder, selector) if _is_folder(folder) else ([], [], [])
-    if packed := _unpacked(folder, part, paths):
+    if packed := _unpacked(folder, request.part, paths):
         return _only(packed, only, folder)
     if not _is_folder(folder):
-        cause = "is not a folder" if Path(folder).exists() else "does not exist"
+        cause = "is not a folder" if exists(folder) else "does not exist"
         raise OpensetError(f"{folder} {cause}; give a folder of images or of class folders")
     videos = [path for path in skipped if is_video(path) and not is_hidden(path, folder)]
-    if filmed := bool(videos) and not paths and not is_remote(folder):
+    if filmed := bool(videos) and not paths and Path(folder).is_dir():
         paths, skipped = videos, [path for path in skipped if path not in videos]
     if not paths:
         raise _nothing(folder, skipped, selector)
-    noun = "video" if filmed else selector.noun(paths)
-    steps = ((path, steps_to(path, folder)) for path in paths)
-    labels = {path: way[0] for path, way in steps if len(way) > 1}
-    loose = [path for path in paths if path not in labels]
-    if pooled or not labels:
-        own_name = Path(os.path.abspath(folder)).name  # noqa: PTH100 - a link keeps its own name
-        labels |= dict.fromkeys(loose, own_name)
-    elif len(loose) > len(labels):
-        raise OpensetError(
-            f"{folder} holds {counted(len(loose), f'loose {noun}')} beside class folders "
-            f"({listed(subfolders)}), so its classes are unclear; move them into a class folder"
-        )
-    elif only is None:
-        if loose:
-            warn(f"left out {counted(len(loose), noun)} in no class folder: {listed(loose, 3)}")
-        if empty := sorted(set(subfolders) - set(labels.values())):
-            warn(f"left out class folders with no {noun}s: {listed(empty)}")
-    paths = sorted(labels)
-    found = _only(Samples.of(paths, [labels[path] for path in paths], None, skipped), only, folder)
+    tree = Tree.of(folder, Scan(paths, skipped, subfolders))
+    layout = read_layout(tree, request, "video" if filmed else selector.noun(paths))
+    paths = sorted(layout.labels)
+    labels = one_spelling([layout.labels[path] for path in paths])
+    groups = [layout.groups.get(path) or None for path in paths] if layout.groups else None
+    found = _only(Samples.of(paths, labels, groups, skipped), only, folder)
+    for note in layout.notes:
+        warn(note)
     return _frames_of(found) if filmed else found
 
 
@@ -82,7 +94,7 @@ def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples
     """Take single files, and all that ``find_classes`` takes, as one class."""
     parts = [
         Samples.of([each])
-        if Path(each).is_file() and not _holds_many(each)
+        if is_file(each) and not _holds_many(each)
         else find_classes(each, selector, pooled=True)
         for each in arguments
     ]
@@ -97,11 +109,11 @@ def _holds_many(file: str) -> bool:
 
 
 def _is_folder(place: str) -> bool:
-    return is_remote(place) or Path(place).is_dir()
+    return is_remote(place) or is_folder(place)
 
 
 def _may_be_list(place: str) -> bool:
-    return suffix_of(place) in sheets.SUFFIXES and (is_remote(place) or Path(place).is_file())
+    return suffix_of(place) in sheets.SUFFIXES and (is_remote(place) or is_file(place))
 
 
 def _inputs_in(argument: str, selector: Selector, *, alone: bool) -> Scan:
@@ -111,7 +123,12 @@ def _inputs_in(argument: str, selector: Selector, *, alone: bool) -> Scan:
         return Scan([argument] if single else list(listed_paths(argument)), [], [])
     own = scan(argument, selector) if _is_folder(argument) else Scan([argument], [], [])
     packed = _unpacked(argument, "test", own.paths)
-    return Scan([*packed.sources], [], []) if packed else own
+    if packed:
+        return Scan([*packed.sources], [], [])
+    if own.subfolders and (masks := (tree := Tree.of(argument, own)).drop_masks()):
+        warn(f"left out the masks in {listed((each.path for each in masks), 3)}")
+        return own._replace(paths=tree.paths())
+    return own
 
 
 def _unpacked(place: str, part: Part, others: list[str]) -> Samples | None:
@@ -144,4 +161,7 @@ def _only(found: Samples, names: Sequence[str] | None, folder: str) -> Samples:
 
 def _nothing(where: str, skipped: list[str], selector: Selector) -> OpensetError:
     others = f" (only {listed(Path(path).name for path in skipped)})" if skipped else ""
-    return OpensetError(f"no {selector.wanted} in {where}{others}; give a folder that holds some")
+    remedy = "unpack it, or give" if archives.is_archive_name(where) else "give"
+    return OpensetError(
+        f"no {selector.wanted} in {where}{others}; {remedy} a folder that holds some"
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from openset.base.errors import OpensetError, counted, listed, warn
+from openset.samples.files import exists
 from openset.samples.lists import possible_places
 from openset.samples.sheets import read_sheet
 from openset.samples.table import name_key
@@ -19,11 +20,11 @@ def read_groups(table: Path, folder: str, paths: Sequence[str]) -> list[str | No
     known = {_place(path): index for index, path in enumerate(paths)}
     groups: list[str | None] = [None] * len(paths)
     strangers = []
-    for line, name, _, group in filter(lambda entry: entry.group, read_sheet(str(table))):
+    for line, name, _, group, _ in filter(lambda entry: entry.group, read_sheet(str(table))):
         tries = possible_places(name, folder, str(table.parent))
         index = next((known[key] for key in map(_place, tries) if key in known), None)
         if index is None:
-            if not any(map(os.path.lexists, tries)):
+            if not any(map(exists, tries)):
                 strangers.append(f"{name!r} (line {line})")
         elif groups[index] not in (None, group):
             raise OpensetError(

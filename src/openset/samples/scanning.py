@@ -1,4 +1,4 @@
-"""Walking a folder, here or in a store, for the files that are meant as samples."""
+"""Walking a folder, here, in an archive or in a store, for the files that are meant as samples."""
 
 import os
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from openset.base.errors import OpensetError, cause_of
-from openset.samples import remote
+from openset.samples import archives, remote
 
 _CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
 
@@ -37,16 +37,26 @@ class Scan(NamedTuple):
 def scan(folder: str, selector: Selector) -> Scan:
     visible: list[str] = []
     hidden: list[str] = []
-    if not remote.is_location(folder):
+    if (names := _listing(folder)) is None:
         subfolders = _walk(folder, (), visible, hidden)
     else:
-        for name in remote.objects_under(folder):
+        for name in names:
             (hidden if is_hidden(name, folder) else visible).append(name)
         if visible == [folder.rstrip("/")]:  # one object was named, whatever its suffix
             return Scan(visible, [], [])
         subfolders = sorted({step for name in visible for step in steps_to(name, folder)[:-1][:1]})
     paths, others = selector.select(visible)
     return Scan(sorted(paths), sorted(hidden + others), subfolders)
+
+
+def _listing(folder: str) -> list[str] | None:
+    """List all the files of a store or an archive, which need no walking."""
+    if remote.is_location(folder):
+        if archives.is_archive_name(folder):
+            raise OpensetError(f"{folder} is an archive in a store; copy it here first")
+        return remote.objects_under(folder)
+    inside = archives.locate(folder)
+    return inside and [f"{folder.rstrip('/')}/{name}" for name in inside[0].below(inside[1])]
 
 
 def steps_to(path: str, folder: str) -> list[str]:

@@ -16,8 +16,7 @@ from openset.base.errors import OpensetError, UnreadableError, cause_of, listed
 from openset.calibration.groups import linked
 from openset.modalities.image.reading import digest_of
 from openset.modalities.registry import FileSelector
-from openset.samples.folders import find_classes
-from openset.samples.packed import packed_files
+from openset.samples.folders import comes_split, find_classes
 from openset.samples.table import Samples, first_alike, name_key
 
 Kind = Literal["one-class", "open-set"]
@@ -86,7 +85,7 @@ def read_protocols(folder: str, kind: Kind, choice: Choice, seeds: Sequence[int]
         origin = "its train and test folders"
     else:
         train = find(folder)
-        test = find(folder, part="test") if packed_files(Path(folder), "test") else train
+        test = find(folder, part="test") if comes_split(folder, FileSelector()) else train
         origin = "its training and test images"
     whole = train if train.ids == test.ids else None
     contents, protocols = [*map(content_of, whole.sources)] if whole else [], []

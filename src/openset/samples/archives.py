@@ -1,0 +1,161 @@
+"""Zip and tar archives, read in place as if they were folders.
+
+A member is named ``ARCHIVE/MEMBER``. That name is only ever a key of the archive's index, and no
+file is made under it, so it cannot lead outside.
+"""
+
+import os
+import posixpath
+import re
+import shutil
+import tarfile
+import tempfile
+import threading
+import weakref
+import zipfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import IO, Any
+
+from openset.base.errors import OpensetError, UnreadableError, cause_of
+
+MAX_MEMBERS = 1_000_000
+MAX_MEMBER_BYTES = 2**28
+MAX_EXPANSION = 100  # times the archive's size, beyond one member of the largest size
+MAX_SPOOLED_BYTES = 2**35  # of a compressed tar, which waits unpacked in a temporary file
+
+_SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz))(?=[/\\]|$)", re.IGNORECASE)
+_MAX_HEADER_BYTES = 2**20
+_LOCK = threading.Lock()  # an archive's members share one file position
+
+
+def is_archive_name(name: str) -> bool:
+    return stem_of(name) != name
+
+
+def stem_of(name: str) -> str:
+    """Drop an archive's suffix, such as ``.tar.gz``, from the end of a name."""
+    return next(
+        (name[: at.start()] for at in _SUFFIX.finditer(name) if at.end() == len(name)), name
+    )
+
+
+def locate(name: str) -> tuple["Archive", str] | None:
+    """Find the archive that a path names or passes through, and the rest of the path."""
+    for match in _SUFFIX.finditer(name):
+        if os.path.isfile(file := name[: match.end()]):  # noqa: PTH113 - it never raises
+            status = Path(file).stat()
+            with _LOCK:
+                archive = _opened(file, status.st_ino, status.st_size, status.st_mtime_ns)
+            return archive, _plain(posixpath.normpath(name[match.end() :].replace("\\", "/")))
+    return None
+
+
+class Archive:
+    """This is an open archive, with its files by name."""
+
+    def __init__(self, file: str, size: int) -> None:
+        self.members: dict[str, tuple[int, Callable[[], bytes]]] = {}
+        self._count, self._room = 0, MAX_MEMBER_BYTES + MAX_EXPANSION * size
+        stack = ExitStack()
+        weakref.finalize(self, stack.close)
+        try:
+            (self._list_zip if file.lower().endswith(".zip") else self._list_tar)(file, stack)
+        except Exception as error:  # each decompressor fails in its own way
+            cause = "its names are not UTF-8" if type(error) is UnicodeDecodeError else None
+            raise OpensetError(
+                f"cannot read {file}: {cause or cause_of(error)}; unpack it, and give the folder"
+            ) from error
+
+    def below(self, folder: str) -> list[str]:
+        """List the files in a folder of the archive, by their paths from that folder."""
+        start = f"{folder}/" if folder else ""
+        return sorted(name.removeprefix(start) for name in self.members if name.startswith(start))
+
+    def content_of(self, name: str) -> bytes:
+        if name not in self.members:
+            raise UnreadableError("no such file in the archive; check the path")
+        size, read = self.members[name]
+        if size > MAX_MEMBER_BYTES:
+            raise UnreadableError(f"over {MAX_MEMBER_BYTES // 2**20} MiB; unpack the archive")
+        try:
+            with _LOCK:
+                return read()
+        except Exception as error:  # each decompressor fails in its own way
+            raise UnreadableError(f"{cause_of(error)}; unpack the archive") from error
+
+    def _admit(self, size: int) -> None:
+        self._count, self._room = self._count + 1, self._room - size
+        if self._count > MAX_MEMBERS:
+            raise ValueError(f"it holds over {MAX_MEMBERS:,} files and folders")
+        if self._room < 0:
+            raise ValueError(f"it unpacks to over {MAX_EXPANSION} times its size")
+
+    def _list_zip(self, file: str, stack: ExitStack) -> None:
+        # macOS writes UTF-8 names without marking them so.
+        archive = stack.enter_context(zipfile.ZipFile(file, metadata_encoding="utf-8"))
+        for each in archive.infolist():
+            self._admit(each.file_size)
+            if each.flag_bits & 1:
+                raise ValueError("it has a password")
+            if not each.filename.endswith(("/", "\\")):
+                self.members[_plain(each.filename)] = each.file_size, partial(_unzip, archive, each)
+
+    def _list_tar(self, file: str, stack: ExitStack) -> None:
+        """Index a tar. A compressed one cannot seek, so its files wait in a temporary file."""
+        raw = stack.enter_context(Path(file).open("rb"))  # noqa: SIM115 - the stack closes it
+        archive = stack.enter_context(tarfile.open(fileobj=raw, tarinfo=_Header))  # noqa: SIM115
+        spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        links = {}
+        for each in archive:
+            self._admit(each.size)
+            name = _plain(each.name)
+            if each.issym() or each.islnk():
+                start = posixpath.dirname(name) if each.issym() else ""
+                links[name] = posixpath.normpath(posixpath.join(start, each.linkname))
+            elif each.isfile() and archive.fileobj is raw and not each.issparse():
+                self.members[name] = each.size, partial(_slice, raw, each.offset_data, each.size)
+            elif each.isfile():
+                if spool.tell() + each.size > MAX_SPOOLED_BYTES:
+                    raise ValueError(f"it unpacks to over {MAX_SPOOLED_BYTES // 2**30} GiB")
+                self.members[name] = each.size, partial(_slice, spool, spool.tell(), each.size)
+                if each.size <= MAX_MEMBER_BYTES and (content := archive.extractfile(each)):
+                    shutil.copyfileobj(content, spool)
+        for name, target in links.items():
+            self.members[name] = self.members.get(target, (0, _dead_link))
+
+
+class _Header(tarfile.TarInfo):
+    """This header refuses a huge extension, which ``tarfile`` would read into memory whole."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        if not self.isfile() and self.size > _MAX_HEADER_BYTES:
+            raise ValueError("a header is too long")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+@lru_cache(maxsize=64)
+def _opened(file: str, inode: int, size: int, changed: int) -> Archive:
+    return Archive(file, size)
+
+
+def _plain(name: str) -> str:
+    """Spell a member's name with slashes, and without the steps that unpackers drop."""
+    steps = name.replace("\\", "/").split("/")
+    return "/".join(step for step in steps if step not in ("", ".", ".."))
+
+
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    with archive.open(member) as file:
+        return file.read(member.file_size + 1)
+
+
+def _slice(file: IO[bytes], start: int, size: int) -> bytes:
+    file.seek(start)
+    return file.read(size)
+
+
+def _dead_link() -> bytes:
+    raise ValueError("a link to no file of the archive")
