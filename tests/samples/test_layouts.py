@@ -223,3 +223,11 @@ def test_metadata_that_cannot_be_used_is_pointed_out():
     make("1.png 2.png", {"metadata.csv": "Bild,Sorte\n1.png,pug\n2.png,collie"})
     with pytest.warns(OpensetWarning, match="ignored d/metadata.csv"):
         assert taken() == "1:d 2:d"
+
+
+def test_the_sentence_names_what_was_taken_and_left(recwarn):
+    make(MVTEC)
+    taken()
+    assert [str(each.message) for each in recwarn] == [
+        "took d/train (classes: good), and left out test and the masks in ground_truth"
+    ]

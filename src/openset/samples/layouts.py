@@ -49,15 +49,16 @@ def read_layout(root: Tree, request: Request, noun: str) -> Layout:
         for outer, inner in pairwise(way)
         for name in (*(each.path for each in outer.full() if each is not inner), *outer.files)
     ]
+    left = [listed(left, 5)] if left else []
     if masks:
-        left.insert(0, f"the masks in {listed((each.path[start:] for each in masks), 2)}")
+        left.append(f"the masks in {listed((each.path[start:] for each in masks), 2)}")
     if left or layout.basis or (len(way) > 1 and not request.pooled):
         classes = listed(sorted(set(map(name_key, layout.labels.values()))), 5)
         note = f"took {way[-1].path}{layout.basis}" + f" (classes: {classes})" * (
             not request.pooled
         )
         if left:
-            note += f", and left out {listed(left, 5)}"
+            note += f", and left out {' and '.join(left)}"
         elif not layout.basis:
             note += f"; if {way[1].name} is itself one class, give --classes {way[1].name}"
         layout.notes.insert(0, note)
