@@ -22,6 +22,8 @@ from openset.encoders.small import SmallEncoder, decoder_for
 from openset.encoders.specs import SmallSpec
 from openset.executors.executor import LocalExecutor
 from openset.methods.fd.pretexts import Decoupling, Feed
+from openset.modalities.image.intensity import Intensity
+from openset.modalities.image.reading import read_image
 from openset.modalities.registry import FileSelector
 from openset.modalities.views import orders_of
 from openset.samples.folders import find_classes
@@ -92,7 +94,8 @@ class Turned(Dataset):
 
 
 def fd(data):
-    images = np.stack([source.pixels for source in find_classes(data, FileSelector()).sources])
+    sources = find_classes(data, FileSelector()).sources
+    images = np.stack([read_image(source, Intensity()).convert("L") for source in sources])
     side = images.shape[1]
     spec = SmallSpec(side=side, colours=1, dense=(256, 128), content=64, transformation=8)
     parts = SmallEncoder(spec), decoder_for(spec, 64), torch.nn.Linear(8, 4)
