@@ -8,13 +8,18 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pytest
+from made_up import picture
+from PIL import Image
 from programs import OPENSET, running, until
 
 from openset import load
 from openset.executors.executor import LocalExecutor
+from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.files import Held
 from openset.web.serve.batching import Batcher
@@ -110,7 +115,11 @@ def test_the_key_and_the_limits(strict, photos):
         return strict.post("/predict", headers=headers, **options).status_code
 
     assert [status(each, files=one) for each in ({}, {"X-API-Key": "sesam"})] == [401, 401]
-    assert [strict.get(route).status_code for route in ("/metrics", "/healthz")] == [401, 200]
+    assert [strict.get(route).status_code for route in ("/metrics", "/drift", "/healthz")] == [
+        401,
+        401,
+        200,
+    ]
     assert status({"Authorization": "Bearer sesame"}, files=one * 2) == 200
     assert status(files=one * 3) == 413
     large = strict.build_request("POST", "/predict", files={"files": bytes(2**20)})
@@ -132,6 +141,24 @@ def test_the_page_answers_for_a_chosen_file(strict, page, photos):
     content = (photos / "test/stripes/00.png").read_bytes()
     page.set_input_files("#files", {"name": "<b>.png", "mimeType": "image/png", "buffer": content})
     assert "<b>.png" in page.inner_text(".answer.unknown:has-text('closest class')")
+
+
+def test_drift_is_told_in_the_log_a_header_a_metric_and_the_page(strict, page, tmp_path):
+    def send(number):
+        pixels = picture(["red", "green", "blue"][number % 3], rng) // 2
+        Image.fromarray(pixels).save(path)
+        return strict.post("/predict", files=uploads(path), headers=KEY).headers
+
+    rng, path = np.random.default_rng(0), tmp_path / "dim.png"
+    assert "Openset-Warning" not in send(0)
+    words = next(filter(None, (send(n).get("Openset-Warning") for n in range(1, 100))))
+    assert strict.process.stderr.readline() == f"warning: {words}\n"
+    assert strict.get("/drift", headers=KEY).json()["message"] == words
+    assert metric(strict, "openset_drifted", headers=KEY) == 1
+    page.goto(str(strict.base_url))
+    page.fill("#key", "sesame")
+    page.set_input_files("#files", path)
+    assert page.text_content("#drift:visible") == f"{words}."
 
 
 def test_sigterm_lets_requests_finish(model_file, photos):
@@ -157,12 +184,12 @@ def test_waiting_requests_are_batched_and_a_fault_is_one_error_row(monkeypatch):
 
     def reciprocals(model, files, *_):
         sizes.append(len(files))
-        return [Verdict(path=file, novelty=1 / int(file)) for file in files]
+        return [Prediction(Verdict(path=file, novelty=1 / int(file))) for file in files]
 
-    monkeypatch.setattr("openset.web.serve.batching.verdicts", reciprocals)
+    monkeypatch.setattr("openset.web.serve.batching.predict", reciprocals)
 
     async def ask():
-        batcher = Batcher(None, LocalExecutor(cores=2), 0.05)
+        batcher = Batcher(None, LocalExecutor(cores=2), 0.05, SimpleNamespace(watching=iter))
         files = [Held.of(str(number), io.BytesIO()) for number in range(9, -1, -1)]
         return await asyncio.gather(*(batcher.predict([file]) for file in files))
 

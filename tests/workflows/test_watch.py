@@ -68,6 +68,14 @@ def test_a_video_gives_its_changes_but_not_its_odd_frame(openset, model_file, tm
     assert events(slower.out) == [("known", 4), ("unknown", 20), ("known", 30)]
 
 
+def test_drift_is_one_warning_beside_the_events(openset, model_file, tmp_path):
+    frames = np.random.default_rng(0).permutation(scenes(red=20, green=20, blue=20))
+    clear = openset("watch", model_file, film(tmp_path / "clear.mov", frames))
+    dim = openset("watch", model_file, film(tmp_path / "dim.mov", frames // 2))
+    assert (clear.err.count("drifted"), dim.err.count("drifted")) == (0, 1)
+    assert events(dim.out) == [("unknown", 2)]
+
+
 def test_a_phone_held_upright_is_shown_upright(tmp_path):
     (frame,) = scenes(stripes=1)
     (read,) = read_frames(str(film(tmp_path / "v.mov", [frame], rotation=-90)))

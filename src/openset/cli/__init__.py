@@ -23,6 +23,7 @@ _COMMANDS = (
     "fit",
     "predict",
     "evaluate",
+    "drift",
     "add",
     "remove",
     "info",

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from openset.base import progress
 from openset.base.atomic import check_outputs
-from openset.base.errors import OpensetError, counted
+from openset.base.errors import OpensetError, counted, warn
 from openset.base.table_files import check_table, write_csv, write_table
 from openset.cli import options, terminal
 from openset.executors.executor import Executor
@@ -21,6 +21,7 @@ from openset.model.summary import percent
 from openset.model.verdict import COLUMNS
 from openset.samples.folders import find_inputs
 from openset.web.report.gathering import Gatherer
+from openset.workflows.drift import Batch
 from openset.workflows.heatmaps import Heatmaps
 from openset.workflows.journal import journal_for
 from openset.workflows.predict import predict as predict_each
@@ -63,7 +64,8 @@ def predict(
     model.check_takes(paths := samples.sources)
     check_outputs([output, report], [model_file, *inputs, *paths])
     maps = Heatmaps(heatmaps, model, paths, false_alarm) if heatmaps else None
-    gatherer = Gatherer(model, paths) if report else None
+    gatherer = Gatherer(model, paths, false_alarm) if report else None
+    batch = gatherer.batch if gatherer else Batch(model, false_alarm)
     tally: Counter[bool | None] = Counter()
 
     def predictions(some: Sequence[str]) -> Iterator[Prediction]:
@@ -71,7 +73,7 @@ def predict(
         return maps.drawing(stream, some) if maps else stream
 
     def rows(stream: Iterator[Prediction]) -> Iterator[dict[str, Any]]:
-        for each in gatherer.watching(stream) if gatherer else stream:
+        for each in (gatherer or batch).watching(stream):
             tally[each.verdict.is_unknown] += 1
             yield vars(each.verdict)
 
@@ -95,6 +97,8 @@ def predict(
 
         write_report(report, model, model_file, run, false_alarm)
 
+    for message in run.warnings if run else batch.warnings():
+        warn(message)
     parts = [f"{tally[False]:,} known", f"{tally[True]:,} unknown"]
     if tally[True]:
         parts[1] += f" ({percent(tally[True] / (tally[True] + tally[False]))})"

@@ -10,6 +10,7 @@ import numpy as np
 from openset.base.arrays import Floats, Ints
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
+from openset.workflows.drift import Batch
 from openset.workflows.evaluate import answering_folders
 from openset.workflows.predict import predict
 
@@ -30,10 +31,14 @@ class Gathered:
     errors: dict[str, str]
     mistakes: dict[str, list[int]]  # the worst rows of each kind
     detailed: dict[int, Prediction]  # by row, the most telling first
+    warnings: list[str]  # of drift, and of training files among the inputs
 
 
 class Gatherer:
-    def __init__(self, model: Model, paths: Sequence[str]) -> None:
+    def __init__(
+        self, model: Model, paths: Sequence[str], false_alarm: float | None = None
+    ) -> None:
+        self.batch = Batch(model, false_alarm)
         self._model, self._paths = model, paths
         self._numbers = {name: n for n, name in enumerate(model.classes)}
         self._cells = array("d")
@@ -44,7 +49,7 @@ class Gatherer:
 
     def watching(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
         """Pass on the prediction for each of the paths, and keep what a report needs of it."""
-        for place, prediction in enumerate(predictions):
+        for place, prediction in enumerate(self.batch.watching(predictions)):
             self._see(place, prediction)
             yield prediction
 
@@ -69,6 +74,7 @@ class Gatherer:
         order = np.argsort(-cells[:, 1], kind="stable")
         places, novelty, closest, p_values, confidence = cells[order].T
         places, closest = places.astype(int), closest.astype(int)
+        warnings = self.batch.warnings(None if truth is None else truth >= 0)
         truth = None if truth is None else truth[places]
         mistakes = {} if truth is None else self._mistakes(truth, closest, confidence)
         rows = [row for some in mistakes.values() for row in some]
@@ -85,6 +91,7 @@ class Gatherer:
             self._errors,
             mistakes,
             {row: details[places[row]] for row in rows if places[row] in details},
+            warnings,
         )
 
     def _mistakes(self, truth: Ints, closest: Ints, confidence: Floats) -> dict[str, list[int]]:

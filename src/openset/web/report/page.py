@@ -60,7 +60,8 @@ def write_report(
             **_details(model, run, false_alarm),
             "labelled": _labelled(model, run, figures or {}),
         }
-        page = render(__package__, title=model_file.name, data=embedded(data), config=model.config)
+        shown = {"title": model_file.name, "config": model.config, "warnings": run.warnings}
+        page = render(__package__, data=embedded(data), **shown)
     with replacing(path) as file:
         file.write(page)
 

@@ -20,6 +20,7 @@ from openset.web.pages import render
 from openset.web.serve.batching import Batcher
 from openset.web.serve.gate import Gate, Limits
 from openset.web.serve.metrics import Metrics
+from openset.workflows.drift import Drift, Stream
 
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
 _FORM = {"type": "object", "required": ["files"], "properties": {"files": _FILES}}
@@ -31,10 +32,9 @@ def make_app(
     model: Model, name: str, executor: Executor, false_alarm: float, key: str | None, limits: Limits
 ) -> FastAPI:
     app = FastAPI(title="openset", version=__version__, redoc_url=None)
-    batcher, metrics = (
-        Batcher(model, executor, false_alarm),
-        Metrics(model.calibration.expected_rate(false_alarm)),
-    )
+    stream = Stream(model, false_alarm)
+    batcher = Batcher(model, executor, false_alarm, stream)
+    metrics = Metrics(model.calibration.expected_rate(false_alarm), stream)
     app.add_middleware(Gate, key=key, limits=limits, metrics=metrics)
     page = render(__package__, title=name, noun=model.modality.noun, keyed=bool(key))
     keyed = [Depends(HTTPBearer(auto_error=False))] * bool(key)  # for OpenAPI; the gate checks it
@@ -57,7 +57,14 @@ def make_app(
         finally:
             await form.close()
         metrics.count(rows)
-        return Response(json.dumps([*map(vars, rows)]), media_type="application/json")
+        latest = stream.latest
+        headers = {"Openset-Warning": latest.message} if latest.drifted else None
+        return Response(json.dumps([*map(vars, rows)]), 200, headers, "application/json")
+
+    @app.get("/drift", dependencies=keyed)
+    async def drift() -> Drift:
+        """Say whether the latest files are still like the training files."""
+        return stream.latest
 
     @app.get("/healthz")
     async def healthz() -> dict[str, str]:
@@ -66,7 +73,7 @@ def make_app(
 
     @app.get("/metrics", response_class=Response, dependencies=keyed)
     async def prometheus() -> Response:
-        """Give the metrics. An unknown rate well above the false-alarm rate is a sign of drift."""
+        """Give the metrics, in Prometheus's format."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)

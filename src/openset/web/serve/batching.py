@@ -1,6 +1,7 @@
 """Requests that wait together go through the model together."""
 
 import asyncio
+import threading
 import traceback
 from collections import deque
 from collections.abc import Sequence
@@ -10,7 +11,8 @@ from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.model.verdict import Verdict
 from openset.samples.files import Held
-from openset.workflows.predict import verdicts
+from openset.workflows.drift import Stream
+from openset.workflows.predict import predict
 
 _BATCHES_AT_ONCE = 2  # the next one starts while the last images of another finish
 _IMAGES_A_LANE = {"cpu": 4, "cuda": 64, "mps": 32}
@@ -21,7 +23,10 @@ _Waiting = tuple[Sequence[Held], "asyncio.Future[list[Verdict]]"]
 class Batcher:
     """It batches the requests of one event loop. No request waits for others to arrive."""
 
-    def __init__(self, model: Model, executor: Executor, false_alarm: float) -> None:
+    def __init__(
+        self, model: Model, executor: Executor, false_alarm: float, stream: Stream
+    ) -> None:
+        self._stream, self._turn = stream, threading.Lock()
         self._model, self._executor, self._false_alarm = model, executor, false_alarm
         self._enough = executor.lanes * _IMAGES_A_LANE[executor.device]
         self._waiting: deque[_Waiting] = deque()
@@ -51,7 +56,9 @@ class Batcher:
 
     def _verdicts(self, files: Sequence[Held]) -> list[Verdict]:
         try:
-            return verdicts(self._model, files, self._executor, self._false_alarm)
+            found = list(predict(self._model, files, self._executor, self._false_alarm))
+            with self._turn:
+                return [each.verdict for each in self._stream.watching(found)]
         except Exception as error:  # noqa: BLE001 - whatever one file does, the others are answered
             if len(files) > 1:
                 return [verdict for file in files for verdict in self._verdicts([file])]

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from openset.model.verdict import Verdict
+from openset.workflows.drift import Stream
 
 _RECENT = 1000
 _KINDS = {False: "known", True: "unknown", None: "error"}
 
 
 class Metrics:
-    def __init__(self, expected_rate: float) -> None:
+    def __init__(self, expected_rate: float, stream: Stream) -> None:
         self.registry = own = CollectorRegistry()
         ProcessCollector(registry=own)
         self.seconds = Histogram("openset_request_seconds", "Time of a prediction.", registry=own)
@@ -27,6 +28,8 @@ class Metrics:
         recent.set_function(lambda: sum(self._recent) / max(1, len(self._recent)))
         words = "The unknown rate to expect while nothing has changed."
         Gauge("openset_false_alarm_rate", words, registry=own).set(expected_rate)
+        words = "1 while the latest files have drifted from the training files, and else 0."
+        Gauge("openset_drifted", words, registry=own).set_function(lambda: stream.latest.drifted)
 
     def count(self, verdicts: Iterable[Verdict]) -> None:
         for verdict in verdicts:

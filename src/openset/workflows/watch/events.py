@@ -7,18 +7,20 @@ from openset.base.errors import warn
 from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.model.verdict import Verdict
-from openset.workflows.predict import verdicts
+from openset.workflows.drift import Stream
+from openset.workflows.predict import predict
 from openset.workflows.watch.sources import Moment
 
 
 def verdicts_on(
     model: Model, batches: Iterable[list[Moment]], executor: Executor, false_alarm: float
 ) -> Iterator[tuple[Moment, Verdict]]:
-    """Give the verdict on each moment that can be read, and warn of the others."""
+    """Give the verdict on each moment that can be read, and warn of the others and of drift."""
+    stream = Stream(model, false_alarm)
     for batch in batches:
-        found = verdicts(model, [moment.source for moment in batch], executor, false_alarm)
-        for moment, verdict in zip(batch, found, strict=True):
-            if verdict.error:
+        found = list(predict(model, [moment.source for moment in batch], executor, false_alarm))
+        for moment, prediction in zip(batch, stream.watching(found), strict=True):
+            if (verdict := prediction.verdict).error:
                 warn(f"cannot read {verdict.path}, unless it changes: {verdict.error}")
             else:
                 yield moment, verdict

@@ -9,6 +9,8 @@ async function rowFor(file) {
   try {
     const response = await fetch("predict", { method: "POST", body, headers: { "X-API-Key": $("key").value } });
     const answer = await response.json();
+    const warning = response.headers.get("Openset-Warning");
+    if (response.ok) Object.assign($("drift"), { hidden: !warning, textContent: `${warning}.` });
     return response.ok ? answer[0] : { error: answer.detail };
   } catch (error) {
     return { error: error.message };

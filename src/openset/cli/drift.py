@@ -1,0 +1,33 @@
+"""``openset drift``."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from openset.cli import options, terminal
+from openset.model.file import load_model
+from openset.samples.folders import find_inputs
+from openset.workflows.drift import drift as test_batch
+
+
+def drift(
+    model_file: options.ModelFile,
+    inputs: Annotated[
+        list[str], Argument(metavar="INPUT", help="Images or graphs, folders, or lists of them.")
+    ],
+    as_json: options.Json = False,
+    false_alarm: options.OtherRate = None,
+    device: options.Device = "auto",
+    cache: options.Cache = False,
+    ray: options.Ray = None,
+) -> None:
+    """Tell whether a batch has drifted from the training set, or holds some unknowns."""
+    model = load_model(model_file)
+    sources = find_inputs(inputs, model.selector()).sources
+    with options.executor_on(device, cache, ray) as executor:
+        found = test_batch(model, sources, executor, false_alarm)
+    if as_json:
+        terminal.say_json(found)
+    else:
+        terminal.say(f"{found['message'][0].upper()}{found['message'][1:]}.")
+    terminal.finish(found["unreadable"])
