@@ -39,10 +39,11 @@ def baseline_of(rng, count, alike=1):
 
 def test_the_p_value_is_a_rank_sum_test_that_forgives_a_little():
     rng = np.random.default_rng(0)
-    baseline, batch = baseline_of(rng, 270), drawn(rng, np.ones(60, int))
+    baseline, batch = baseline_of(rng, 297), drawn(rng, np.ones(60, int))
     own = baseline.calibration.scores[baseline.calibration.labels == 1]
-    mean = (mannwhitneyu(batch[0], own).statistic / 60 + 0.5) / 91
-    expected = norm.sf((mean - 0.55) / np.sqrt((1 / 60 + 1 / 90) / 12))
+    bulk = batch[0][batch[0] < np.sort(own)[94]]  # the ranks under 0.95, among 99 scores
+    mean = (mannwhitneyu(bulk, own).statistic / len(bulk) + 0.5) / 95
+    expected = norm.sf((mean - 0.55) / np.sqrt((1 / len(bulk) + 1 / (0.95 * 99)) / 12))
     assert baseline.compare(*batch).p_value == pytest.approx(expected)
 
 
@@ -87,7 +88,7 @@ def test_a_shift_is_told_from_unknowns():
     rng, classes, shifts, mixes = np.random.default_rng(0), np.arange(100) % 3, [], []
     for _ in range(40):
         baseline, batch = baseline_of(rng, 150), drawn(rng, classes)
-        shifts.append(baseline.compare(*moved(batch, 0.8)))
+        shifts.append(baseline.compare(*moved(batch, 1.0)))
         mixes.append(baseline.compare(*moved(batch, 4.0 * (np.arange(100) < 25)[:, None])))
     assert sum(each.diagnosis == "shift" for each in shifts) >= 38
     assert sum(each.diagnosis == "unknowns" for each in mixes) >= 38

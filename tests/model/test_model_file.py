@@ -72,12 +72,14 @@ def test_a_newer_file_asks_for_an_upgrade(openset, model_file, tmp_path):
 )
 def test_a_mishap_leaves_the_old_file(command, mishap, status, model_file, photos, tiny, tmp_path):
     old = tmp_path / "old.csv"
-    old.write_text("precious")
+    old.write_bytes(
+        before := model_file.read_bytes() if command == "fit" else b"path,label,reason\r\n"
+    )
     arguments = [photos / "train", *tiny] if command == "fit" else [model_file, photos / "test"]
     program = [sys.executable, "-c", f"{mishap}; from openset.cli import main; main()"]
     result = subprocess.run(
         [*program, command, *map(str, arguments), "-o", old, "--no-cache"], capture_output=True
     )
-    assert (result.returncode, old.read_text()) == (status, "precious")
+    assert (result.returncode, old.read_bytes()) == (status, before)
     assert b"Traceback" not in result.stderr
     assert status < 0 or {p.suffix for p in tmp_path.iterdir()} <= {".csv", ".journal"}

@@ -36,15 +36,9 @@ def make_folder(folder: Path) -> None:
         raise OpensetError(f"cannot write in {folder}: it is read-only; choose another")
 
 
-def check_outputs(
-    outputs: Iterable[Path | None] | Mapping[Kind, Path | None], inputs: Iterable[str | Path | None]
-) -> None:
-    """Refuse an output that is another output, an input, or a file that it may not replace.
-
-    Where the outputs are not given by kind, any file that openset wrote passes.
-    """
-    pairs = outputs.items() if isinstance(outputs, Mapping) else ((None, each) for each in outputs)
-    named = [(output, kind) for kind, output in pairs if output]
+def check_outputs(outputs: Mapping[Kind, Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse an output that is another output, an input, or a file that it may not replace."""
+    named = [(output, kind) for kind, output in outputs.items() if output]
     targets: set[Path] = set()
     for output, _ in named:
         check_writable(output)

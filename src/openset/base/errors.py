@@ -39,6 +39,10 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def sentence(message: str) -> str:
+    return f"{message[0].upper()}{message[1:]}."
+
+
 def cause_of(error: BaseException) -> str:
     """Word another library's exception as a clause of a one-line message."""
     if isinstance(error, OSError) and error.strerror:

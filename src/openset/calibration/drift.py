@@ -1,17 +1,18 @@
 """Testing a batch against the calibration scores, for unknowns and for drift.
 
     u = the sample's rank among the calibration scores of its closest class, from 0 to 1
-    z = (mean u - 0.55) / sqrt(V / 12),    V = pairs / m^2 + sum over classes of (m_c / m)^2 / n_c
-    unknown share = 1 - (share of the batch with u < b) / b,    the larger for b = 0.75 and 0.9
+    z(b) = (mean of u / b over the m samples with u < b, less 0.55) / sqrt(V / 12)
+    V = pairs / m^2 + sum over classes of (m_c / m)^2 / (b n_c)
+    unknown share = 1 - (share of the batch with u < b) / b,  the larger for b = 0.75 and 0.9
 
 For known samples u is uniform. z is a Wilcoxon rank-sum test within classes, which forgives a mean
-up to 0.55, and the share is Storey's estimate. Of m samples, m_c are closest to class c, whose
+up to 0.55, and the share is Storey's estimate. m_c samples are closest to class c, whose
 calibration scores are worth n_c independent ones. ``pairs`` counts the ordered pairs of samples
 that are nearly the same, each sample with itself too, so it is m for an independent batch.
 
-Unknowns raise z, but leave the ordinary part of the batch (u < 0.75) as it was. Drift moves that
-part too: its ranks lean upwards, or its embeddings lie off the training samples in the direction
-in which those of the strange part do. A batch has drifted when z and one of these are significant.
+Unknowns take the highest ranks and leave the others as they were. A shift raises z(0.95), and moves
+the ordinary samples too: it raises z(0.75), or their embeddings lie off the training samples in the
+same direction as those of the strange samples.
 """
 
 import math
@@ -32,9 +33,9 @@ Diagnosis = Literal[
 
 LEVEL, _DOUBTFUL = 0.05, 0.2  # p-values; between them, drift is neither claimed nor denied
 FEWEST = 10  # independent samples in a batch
-_FEWEST_CALIBRATING = 4
+_FEWEST_CALIBRATING, _FEWEST_FOR_A_TAIL = 4, 10
 _FORGIVEN = 0.05  # of the mean rank
-_ORDINARY = 0.75
+_ORDINARY, _BULK = 0.75, 0.95
 _TAILS, _FORGIVEN_IN_TAIL = (0.05, 0.15), 0.01
 _NEARLY_ALL = 0.8
 _WIDEST_ERROR = 0.125  # of the mean rank, past which finding nothing says nothing
@@ -66,8 +67,10 @@ class Ranks:
     sizes: Floats  # how many independent scores that was worth
 
     @classmethod
-    def of(cls, values: Floats, classes: Ints, among: Calibration) -> "Ranks":
-        strata = np.where(np.isin(classes, among.labels), classes, -1)
+    def of(cls, values: Floats, classes: Ints, among: Calibration, least: int = 1) -> "Ranks":
+        """Rank within each class that has ``least`` scores, and else among all the scores."""
+        enough = np.flatnonzero(np.bincount(among.labels) >= least)
+        strata = np.where(np.isin(classes, enough), classes, -1)
         low, high, sizes = np.empty((3, len(values)))
         for stratum in np.unique(strata):
             ours, theirs = strata == stratum, (among.labels == stratum) | (stratum < 0)
@@ -112,27 +115,32 @@ class Baseline:
         if not len(novelty):
             return Finding("too_few")
         ranks = Ranks.of(novelty, classes, self._distinct)
-        share = ranks.surplus()
+        fine = Ranks.of(novelty, classes, self._distinct, _FEWEST_FOR_A_TAIL)
+        share = fine.surplus()
         if len(novelty) < FEWEST or _worth(self._distinct.groups) < _FEWEST_CALIBRATING:
             return Finding("too_few", unknown_share=share)
         links = self._links(embeddings) * (_inertia(ranks.middle) if in_order else 1)
         if links.mean() > 1.001 / FEWEST:
             return Finding("too_few", unknown_share=share)
-        variance = ranks.variance(np.ones(len(novelty)), links)
-        p_value = stranger = _leaning(float(ranks.middle.mean()), variance)
-        if stranger <= LEVEL:
-            if share >= _NEARLY_ALL:
-                return Finding("unlike", p_value, share)
-            moved = _tilted(ranks, links), self._carried(ranks, links, classes, embeddings)
-            if (p_value := max(stranger, min(1, 2 * min(moved)))) <= LEVEL:
-                shift = np.median(novelty) - np.median(self._distinct.scores)
-                rest = Ranks.of(novelty - max(0, shift), classes, self._distinct).surplus()
-                return Finding("shift", p_value, rest, share - rest)
-        if min(stranger, _crowded(ranks, variance)) <= LEVEL:
+        stranger = _tilted(ranks, links, 1)
+        if stranger <= LEVEL and share >= _NEARLY_ALL:
+            return Finding("unlike", stranger, share)
+        if (p_value := _tilted(ranks, links, _BULK)) <= LEVEL:
+            moved = (
+                _tilted(ranks, links, _ORDINARY),
+                self._carried(ranks, links, classes, embeddings),
+            )
+            if (p_value := max(p_value, min(1, 2 * min(moved)))) <= LEVEL:
+                shift = max(0, float(np.median(novelty) - np.median(self._distinct.scores)))
+                rest = Ranks.of(novelty - shift, classes, self._distinct, _FEWEST_FOR_A_TAIL)
+                return Finding("shift", p_value, rest.surplus(), share - rest.surplus())
+            if p_value <= _DOUBTFUL:
+                return Finding("unclear", p_value, share)
+        if min(stranger, _crowded(fine, links)) <= LEVEL:
             far = (novelty > self._distinct.threshold(_TAILS[0])).mean()
             stand_out = far > 1.5 * self._distinct.expected_rate(_TAILS[0])
-            doubtful = stranger <= LEVEL and p_value <= _DOUBTFUL
-            return Finding("unknowns" if stand_out and not doubtful else "unclear", p_value, share)
+            return Finding("unknowns" if stand_out else "unclear", p_value, share)
+        variance = ranks.variance(np.ones(len(novelty)), links)
         sure = math.sqrt(variance / 12) <= _WIDEST_ERROR
         return Finding("unchanged" if sure else "too_few", p_value, share)
 
@@ -167,7 +175,7 @@ class Baseline:
         The ordinary samples are ranked along it among the other half.
         """
         examples = self.examples
-        ordinary = ranks.middle <= min(_ORDINARY, np.median(ranks.middle))
+        ordinary = ranks.middle <= min(_ORDINARY, float(np.median(ranks.middle)))
         other = examples.roles == Role.CALIBRATION  # a trained encoder knows the rest too well
         other = other if other.any() else np.unique(examples.groups, return_inverse=True)[1] % 2 > 0
         if _is_constant(ordinary) or _is_constant(other):
@@ -188,17 +196,19 @@ class Baseline:
         return _leaning(float(along.middle[ordinary].mean()), variance)
 
 
-def _tilted(ranks: Ranks, links: Floats) -> float:
-    """Test whether the ranks of the ordinary samples lean upwards too."""
-    weights, middles = ranks.below(_ORDINARY), (ranks.low + ranks.high.clip(max=_ORDINARY)) / 2
-    mean = float(np.average(middles, weights=weights)) / _ORDINARY
-    return _leaning(mean, ranks.variance(weights, links, _ORDINARY))
+def _tilted(ranks: Ranks, links: Floats, bound: float) -> float:
+    """Test whether the ranks that lie under the bound lean upwards."""
+    if not (weights := ranks.below(bound)).any():
+        return 1.0
+    mean = np.average((ranks.low + ranks.high.clip(max=bound)) / 2, weights=weights) / bound
+    return _leaning(float(mean), ranks.variance(weights, links, bound))
 
 
-def _crowded(ranks: Ranks, variance: float) -> float:
+def _crowded(ranks: Ranks, links: Floats) -> float:
     """Test whether too many samples have the highest ranks, on the arcsine scale of a share."""
     shares = [(1 - ranks.below(1 - tail).mean(), tail + _FORGIVEN_IN_TAIL) for tail in _TAILS]
     found, allowed = 2 * np.arcsin(np.sqrt(shares)).T
+    variance = ranks.variance(np.ones(len(links)), links)
     return len(_TAILS) * _normal_tail((found - allowed).max() / math.sqrt(variance))
 
 

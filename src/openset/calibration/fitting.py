@@ -68,4 +68,5 @@ def fit_and_score(
     if rows == 1:
         novelty[0] = final.lone_novelty()
     outputs = {NOVELTY: Output.of(novelty[scored]), PROBABILITIES: Output.of(probabilities)}
-    return final, labels, replace(replace(samples, labels=labels)[scored], outputs=outputs)
+    table = replace(samples, labels=labels)[scored]
+    return final, labels, replace(table, outputs={**table.outputs, **outputs})

@@ -9,11 +9,12 @@ from openset.base.arrays import Floats
 from openset.base.errors import listed
 from openset.calibration.fitting import NOVELTY, PROBABILITIES
 from openset.samples.outputs import EMBEDDING
-from openset.samples.table import Samples
+from openset.samples.table import Role, Samples
 
 _OTHER_CLASS = 8  # times the probability of its own
 _FAR = 4  # times the distance from the median novelty to the upper quartile, past that quartile
 _LEAST_JUDGED = 10
+_UNLIKE = "unlike the other samples"
 
 
 @dataclass(frozen=True)
@@ -21,19 +22,23 @@ class Suspect:
     path: str
     label: str
     reason: str
+    set_aside: bool
 
 
 def find_suspects(samples: Samples, scored: Samples) -> list[Suspect]:
-    """List conflicting copies, then the ``scored`` rows that fit badly, the clearest first."""
-    reasons = _conflicting_copies(samples)
+    """List strays, conflicting copies, then the ``scored`` rows that fit badly, clearest first."""
+    strays = samples[samples.roles == Role.SET_ASIDE]
+    aside = dict.fromkeys(sorted(zip(strays.ids, strays.labels, strict=True)), _UNLIKE)
+    reasons = aside | _conflicting_copies(samples)
     reasons |= {key: why for key, why in _misfits(scored).items() if key not in reasons}
     return [
-        Suspect(path, str(samples.classes[label]), why) for (path, label), why in reasons.items()
+        Suspect(path, str(samples.classes[label]), why, (path, label) in aside)
+        for (path, label), why in reasons.items()
     ]
 
 
 def _conflicting_copies(samples: Samples) -> dict[tuple[str, int], str]:
-    """Find equal rows, which lie in different classes since those within one were merged."""
+    """Find equal rows, that lie in different classes."""
     grouped = samples[np.bincount(samples.groups)[samples.groups] > 1]
     alike, ids = defaultdict(list), grouped.ids
     for row, embedding in enumerate(grouped.outputs[EMBEDDING]):
@@ -43,7 +48,7 @@ def _conflicting_copies(samples: Samples) -> dict[tuple[str, int], str]:
         + listed((ids[other] for other in rows if other != row), 2)
         for rows in alike.values()
         for row in rows
-        if len(rows) > 1
+        if len({*grouped.labels[rows]}) > 1
     }
 
 
@@ -57,7 +62,7 @@ def _misfits(scored: Samples) -> dict[tuple[str, int], str]:
         for row in np.argsort(own)[: (own * _OTHER_CLASS < 1).sum()]
     }
     for row in np.argsort(-novelty)[: (novelty > _fence(novelty)).sum()]:
-        reasons[row] = "unlike the other samples"  # so its class probability means little
+        reasons[row] = _UNLIKE  # so its class probability means little
     return {(scored.ids[row], scored.labels[row]): why for row, why in reasons.items()}
 
 

@@ -31,8 +31,10 @@ def add(
         raise OpensetError("several arguments make one class; name it with --label")
 
     def change(model: Model) -> Model:
-        selector = model.selector()
-        samples = find_as(label, data, selector) if label else find_classes(data[0], selector)
+        if label:
+            samples = find_as(label, data, model.selector())
+        else:
+            samples = find_classes(data[0], model.selector(), known=model.classes)
         return update.add(model, samples, LocalExecutor.on(device, cache=cache))
 
     model = update.updated_file(model_file, change)

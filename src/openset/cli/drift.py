@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from openset.base.errors import sentence
 from openset.cli import options, terminal
 from openset.model.file import load_model
 from openset.samples.folders import find_inputs
@@ -29,5 +30,5 @@ def drift(
     if as_json:
         terminal.say_json(found)
     else:
-        terminal.say(f"{found['message'][0].upper()}{found['message'][1:]}.")
+        terminal.say(sentence(found["message"]))
     terminal.finish(found["unreadable"])

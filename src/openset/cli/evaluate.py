@@ -12,6 +12,7 @@ from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.summary import percent
 from openset.samples.folders import find_classes
+from openset.samples.names import warn_of_near_misses
 from openset.web.report.gathering import Gatherer
 from openset.web.report.page import write_report
 from openset.workflows.evaluate import FIGURES, Evaluation, truth_of
@@ -34,7 +35,8 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled folders."""
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
-    samples = find_classes(data, model.selector(), part="test")
+    samples = find_classes(data, model.selector(), part="test", known=model.classes)
+    warn_of_near_misses(samples.classes, model.classes)
     check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
     executor, gatherer = LocalExecutor.on(device, cache=cache), Gatherer(model, samples.sources)
     result = evaluate_model(

@@ -6,8 +6,8 @@ from typing import Annotated, get_type_hints
 
 from typer import Argument, Option
 
-from openset.base.atomic import check_outputs, make_folder
-from openset.base.errors import warn
+from openset.base.atomic import check_outputs
+from openset.base.file_kinds import Kind
 from openset.base.table_files import check_table, write_table
 from openset.calibration.suspects import Suspect
 from openset.cli import options, terminal
@@ -23,7 +23,7 @@ from openset.samples.folders import find_classes
 from openset.samples.groups import read_groups
 from openset.samples.table import Samples, group_keys
 from openset.scorers.registry import SCORERS
-from openset.workflows.figures.stages import draw_fit
+from openset.workflows.figures.stages import draw_fit, make_figures_folder
 from openset.workflows.fit import fit as fit_model
 
 
@@ -39,6 +39,12 @@ def fit(
     ] = None,
     clusters: options.Clusters = None,
     false_alarm: options.Rate = None,
+    per_class: Annotated[
+        bool, Option("--per-class", help="Hold the false-alarm rate within each class.")
+    ] = False,
+    keep_suspects: Annotated[
+        bool, Option("--keep-suspects", help="Learn even the files that look out of place.")
+    ] = False,
     scorer: Annotated[
         str | None, Option(metavar="NAME", help=f"{', '.join(SCORERS)}; or the method chooses.")
     ] = None,
@@ -82,6 +88,8 @@ def fit(
         size=size,
         clusters=options.clusters_in(clusters),
         false_alarm=false_alarm,
+        per_class=per_class,
+        keep_suspects=keep_suspects,
         seed=seed,
         reference=reference,
         pretext=pretext,
@@ -90,17 +98,16 @@ def fit(
         settings=options.settings_in(settings),
         thumbnails=thumbnails,
     )
-    check_outputs([output, suspects], [data, groups, backbone])
+    outputs = {Kind.MODEL: output, Kind.TABLE: suspects}
+    check_outputs(outputs, [data, groups, backbone])
     if suspects:
-        check_table(suspects)
+        check_table(suspects, get_type_hints(Suspect))
     samples = find_classes(data, FileSelector(), options.names_in(classes), pooled=bool(clusters))
-    check_outputs([output, suspects], samples.ids)
-    if {"train", "test"} <= {str(name).lower() for name in samples.classes}:
-        warn(f"'train' and 'test' count as classes; you may have meant {Path(data, 'train')}")
+    check_outputs(outputs, samples.ids)
     if groups:
         samples = samples.in_groups(group_keys(read_groups(groups, data, samples.ids)))
     if figures:
-        make_folder(figures)
+        make_figures_folder(figures)
     with options.executor_on(device, cache, ray) as executor:
         model = fit_model(samples, config, executor)
         save_model(model, output)

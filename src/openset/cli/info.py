@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from openset.base.errors import counted, listed
+from openset.base.errors import counted, listed, sentence
 from openset.cli import options, terminal
 from openset.model.file import load_model
 from openset.model.model import Model
-from openset.model.summary import percent, shortfall, summarise
+from openset.model.summary import percent, screening, shortfall, summarise
 
 _KINDS = {
     "cross-fit": "cross-fitted on {}, so approximate",
@@ -69,4 +69,5 @@ def rate_lines(model: Model) -> list[str]:
     basis = _KINDS[calibration.kind].format(counted(len(calibration.scores), "sample"))
     line = f"False alarms: asked for {percent(false_alarm)}; expect {low} to {high} ({basis})."
     message = shortfall(model, false_alarm)
-    return [line, f"Too few samples: {message}."] if message else [line]
+    notes = [*[f"too few samples: {message}"] * bool(message), *screening(model)]
+    return [line, *map(sentence, notes)]

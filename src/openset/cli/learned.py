@@ -46,7 +46,10 @@ def learned_lines(model: Model) -> list[str]:
 def _suspect_lines(suspects: Sequence[Suspect]) -> list[str]:
     if not suspects:
         return []
-    lines = [f"  {each.path}: {each.reason}" for each in suspects[:_SUSPECTS_SHOWN]]
+    lines = [
+        f"  {each.path}: {each.reason}{' (set aside)' * each.set_aside}"
+        for each in suspects[:_SUSPECTS_SHOWN]
+    ]
     if (more := len(suspects) - _SUSPECTS_SHOWN) > 0:
         lines.append(f"  and {more:,} more; fit --suspects OUT.csv lists them all")
     return [f"Check {counted(len(suspects), 'training file')}:", *lines]

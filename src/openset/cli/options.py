@@ -12,7 +12,7 @@ from openset.base.errors import OpensetError, warn
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import load_model
 from openset.model.model import Model
-from openset.model.summary import shortfall
+from openset.model.summary import cautions
 
 PRETEXT_NAMES = "fd|dtae|rotnet|barlow|none"
 
@@ -64,7 +64,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 def model_and_rate(model_file: Path, false_alarm: float | None) -> tuple[Model, float]:
     model = load_model(model_file)
-    if message := shortfall(model, false_alarm := model.false_alarm(false_alarm)):
+    for message in cautions(model, false_alarm := model.false_alarm(false_alarm)):
         warn(message)
     return model, false_alarm
 

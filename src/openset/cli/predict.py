@@ -13,6 +13,7 @@ from typer import Argument, Option
 from openset.base import progress
 from openset.base.atomic import check_outputs
 from openset.base.errors import OpensetError, counted, warn
+from openset.base.file_kinds import Kind
 from openset.base.table_files import check_table, write_csv, write_table
 from openset.cli import options, terminal
 from openset.executors.executor import Executor
@@ -58,11 +59,11 @@ def predict(
     if resume and not output:
         raise OpensetError("--resume goes on with a file; name it with -o")
     if output:
-        check_table(output)
+        check_table(output, COLUMNS)
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     samples = find_inputs(inputs, model.selector())
     model.check_takes(paths := samples.sources)
-    check_outputs([output, report], [model_file, *inputs, *paths])
+    check_outputs({Kind.TABLE: output, Kind.REPORT: report}, [model_file, *inputs, *paths])
     maps = Heatmaps(heatmaps, model, paths, false_alarm) if heatmaps else None
     gatherer = Gatherer(model, paths, false_alarm) if report else None
     batch = gatherer.batch if gatherer else Batch(model, false_alarm)

@@ -90,6 +90,11 @@ class Encoder:
         self._trunk_runners = Runners(trunk) if trunk else None
         self._tail_runners = Runners(tail) if tail else None
 
+    def with_modality(self, modality: Modality) -> Self:
+        other = copy.copy(self)
+        other.modality = modality
+        return other
+
     def with_tail(self, tail: Network[TailSpec], log: TrainingLog | None = None) -> Self:
         other = copy.copy(self)
         other.tail, other._tail_runners, other.log = tail, Runners(tail), log

@@ -20,10 +20,11 @@ from openset.executors.executor import Executor, LocalExecutor
 from openset.model.config import FLAGS, Config
 from openset.model.file import save_model
 from openset.model.model import EstimatorKind, Model
-from openset.model.summary import shortfall
+from openset.model.summary import cautions, screening, shortfall
 from openset.model.verdict import Verdict
 from openset.samples.folders import find_inputs
 from openset.samples.table import Samples, Sources, group_keys
+from openset.workflows.drift import drift
 from openset.workflows.fit import fit
 from openset.workflows.heatmaps import check_has_maps, spread_over
 from openset.workflows.predict import predict, verdicts
@@ -55,6 +56,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         backbone: str | os.PathLike[str] | None = None,
         size: int | None = None,
         clusters: int | str | None = None,
+        per_class: bool = False,
+        keep_suspects: bool = False,
         reference: str | os.PathLike[str] | None = None,
         pretext: str | None = None,
         loss: str | None = None,
@@ -79,6 +82,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.backbone = backbone
         self.size = size
         self.clusters = clusters
+        self.per_class = per_class
+        self.keep_suspects = keep_suspects
         self.reference = reference
         self.pretext = pretext
         self.loss = loss
@@ -92,14 +97,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def inspect(self, X: Any) -> list[Verdict]:
         """Give the rows of ``openset predict``, in order. An unreadable input gets one too."""
         check_is_fitted(self)
-        model, sources, false_alarm = (
-            self._model,
-            self._sources(X, reset=False),
-            self._false_alarm(),
-        )
-        if false_alarm != model.config.false_alarm and (message := shortfall(model, false_alarm)):
-            warn(message)
-        return verdicts(model, sources, self._executor(sources, bool(self.cache)), false_alarm)
+        sources, false_alarm = self._sources(X, reset=False), self._false_alarm()
+        if false_alarm != self._model.config.false_alarm:
+            for message in cautions(self._model, false_alarm):
+                warn(message)
+        executor = self._executor(sources, bool(self.cache))
+        return verdicts(self._model, sources, executor, false_alarm)
+
+    def drift(self, X: Any) -> dict[str, Any]:
+        """Test a batch against the training set, and give the dictionary of ``drift --json``."""
+        check_is_fitted(self)
+        sources = self._sources(X, reset=False)
+        executor = self._executor(sources, bool(self.cache))
+        return drift(self._model, sources, executor, self._false_alarm())
 
     def heatmaps(self, X: Any) -> list[Floats]:
         """Give each image's novelty at every pixel, as it is displayed, for method ``patch``."""
@@ -146,7 +156,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
         for name, why in model.examples.left_out.unreadable.items():
             warn(f"left out {name}: {why}")
-        if message := shortfall(model, model.false_alarm()):
+        for message in filter(None, [shortfall(model, model.false_alarm()), *screening(model)]):
             warn(message)
         model.encoder.log = None  # it holds earlier encoders and the reference set
         names = getattr(self, "feature_names_in_", None) if samples.outputs else None
@@ -172,7 +182,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _sources(self, X: Any, *, reset: bool) -> Sources:
         if (path := path_in(X)) is not None:
             return find_inputs([path], self._model.selector()).sources
-        if (sources := sources_in(X)) is not None:
+        if (sources := sources_in(X, None if reset else self._model)) is not None:
             return sources
         features: Floats = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
         return features

@@ -14,6 +14,7 @@ from openset.estimators.inputs import path_in
 from openset.modalities.registry import FileSelector
 from openset.model.model import Model
 from openset.samples.folders import find_classes
+from openset.samples.names import one_spelling, warn_of_clashes
 from openset.samples.table import Label, Samples
 
 _UNLABELLED = "unlabelled"
@@ -70,5 +71,6 @@ class OpenSetClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             raise OpensetError(
                 f"{counted(len(y), 'label')} for {counted(count, 'sample')}; give one a sample"
             )
-        labels: list[Label] = y.tolist()
+        labels: list[Label] = one_spelling(y.tolist())
+        warn_of_clashes(set(labels))
         return labels

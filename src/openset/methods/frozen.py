@@ -13,7 +13,8 @@ from openset.model.model import Model
 from openset.samples.table import Samples
 from openset.scorers.geometry import unit_length
 
-PAPER_PRESET = Preset("templates", "templates", {"normalize": False})  # DOC's baseline
+# DOC's baseline, which learns from all that it is given.
+PAPER_PRESET = Preset("templates", "templates", {"normalize": False, "keep_suspects": True})
 _HANDFUL = 7  # independent samples
 _NEAR_IDENTICAL = 0.15  # variance at unit length: parts and textures are under 0.11, photos 0.3 up
 

@@ -21,6 +21,9 @@ class MethodSettings(Settings):
 
     normalize: bool | None = None  # by default on, but off for ready features
     calibration: Literal["auto", CalibrationKind] = "auto"
+    per_class: bool = False  # hold the false-alarm rate within each class
+    keep_suspects: bool = False  # set no strays aside
+    near_copies: bool = True  # find and group them
     inputs: str = "auto"  # the name of a modality
     architecture: str | None = None  # of a weights file
 

@@ -2,17 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from PIL import Image
 
-from openset.base.arrays import Array
+from openset.base.arrays import Array, Floats, Ints
 from openset.base.errors import OpensetError
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Record, Settings
 from openset.modalities.views import ViewSet
-from openset.samples.table import Source
+from openset.samples.table import Samples, Source
+
+
+class Comparer(Protocol):
+    """It tells how far some thumbnails, named by their places, are from being near-copies."""
+
+    def best_match(self, rows: Ints, candidates: Ints) -> tuple[Ints, Floats]:
+        """Choose one of each row's candidates, and give their mismatch from 0 to about 1."""
 
 
 class Modality(Record):
@@ -30,6 +37,7 @@ class Modality(Record):
     ready: ClassVar[bool] = False  # the samples are embeddings already, so nothing is read
     pixels: ClassVar[bool] = False  # rows are RGB pictures: backbones and video apply
     dense: ClassVar[bool] = True  # at unit length, the embeddings behave as a network's do
+    repeats: ClassVar[bool] = False  # independent samples can be equal, so not all are copies
     views: ClassVar[ViewSet | None] = None  # set if rows are squares, which FD can train on
 
     @classmethod
@@ -51,6 +59,17 @@ class Modality(Record):
     def fit(cls, sources: Sequence[Source], settings: Any, size: int | None) -> Self:
         """Choose the preprocessing. ``size`` is the side that a network asks for, if any."""
         return cls()
+
+    def fitted_to(self, samples: Samples, settings: Any) -> Self:
+        """Choose any ``rescaled`` that the samples' embeddings call for."""
+        return self
+
+    def rescaled(self, embeddings: Floats) -> Floats:
+        return embeddings
+
+    def comparer(self, thumbnails: Sequence[bytes]) -> Comparer | None:
+        """Give the means to find near-copies, where it is better than their embeddings alone."""
+        return None
 
     def load(self, source: Source) -> Any:
         """Read one sample, or raise an UnreadableError."""

@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
 from openset.calibration.conformal import checked_false_alarm
 from openset.modalities.image.modality import MAX_SIZE
 from openset.modalities.modality import Modality
+from openset.scorers.geometry import unit_length
 
-FLAGS = ("reference", "pretext", "loss", "steps")  # each is short for the setting of its name
+# Each of these is short for the setting of its name.
+FLAGS = ("reference", "pretext", "loss", "steps", "per_class", "keep_suspects")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +35,8 @@ class Config:
     pretext: str | None = None
     loss: str | None = None
     steps: int | str | None = None
+    per_class: bool = False
+    keep_suspects: bool = False
     seed: int = 0
     settings: Mapping[str, Any] = field(default_factory=dict)
     thumbnails: bool = True
@@ -53,13 +58,21 @@ class Config:
     @property
     def given(self) -> dict[str, Any]:
         """The settings that the user gave, by ``--set`` or by a flag of their own."""
-        flags = {name: value for name in FLAGS if (value := getattr(self, name)) is not None}
-        return {**self.settings, **flags}
+        flags = {name: getattr(self, name) for name in FLAGS}
+        return {
+            **self.settings,
+            **{k: v for k, v in flags.items() if v is not None and v is not False},
+        }
 
     def normalizes(self, modality: Modality) -> bool:
         """Tell whether embeddings are brought to unit length before the scorer."""
         asked = self.resolved.get("normalize")
         return not modality.ready if asked is None else bool(asked)
+
+    def normalized(self, modality: Modality, embeddings: Floats) -> Floats:
+        """Give the embeddings as the scorer sees them."""
+        embeddings = modality.rescaled(embeddings)
+        return unit_length(embeddings) if self.normalizes(modality) else embeddings
 
 
 def _whole(value: object, least: int, most: int) -> bool:

@@ -23,8 +23,9 @@ from openset.model.config import Config
 from openset.model.migrations import MIGRATIONS
 from openset.model.model import EstimatorKind, Model
 from openset.samples.table import NUMBERS, Label, Samples
+from openset.scorers.adjustments import ADJUSTMENTS
 from openset.scorers.registry import SCORERS
-from openset.scorers.scorer import from_arrays, to_arrays
+from openset.scorers.scorer import Scorer, from_arrays, to_arrays
 
 FORMAT_VERSION = len(MIGRATIONS) + 1
 
@@ -52,7 +53,7 @@ class _Manifest(Record):
 
 
 def save_model(model: Model, path: Path) -> None:
-    trunk, tail, examples = model.encoder.trunk, model.encoder.tail, model.examples
+    trunk, tail, examples = model.encoder.trunk, model.encoder.tail, model.samples
     manifest = _Manifest(
         format_version=FORMAT_VERSION,
         written_by=f"openset {__version__}",
@@ -67,7 +68,7 @@ def save_model(model: Model, path: Path) -> None:
         network=trunk.spec if trunk else None,
         tail=tail.spec if tail else None,
     )
-    arrays = to_arrays(model.scorer, "scorer")
+    arrays = _scorer_arrays(model.scorer)
     arrays |= {f"calibration.{name}": getattr(model.calibration, name) for name in _CALIBRATION}
     arrays |= {f"examples.{name}": getattr(examples, name) for name in (*NUMBERS, "embeddings")}
     members = {
@@ -141,7 +142,7 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
     model = Model(
         manifest.config,
         encoder_from(MODALITIES[modality](**manifest.preprocessing), trunk, tail),
-        from_arrays(SCORERS[scorer], arrays, "scorer"),
+        _scorer_in(arrays, SCORERS[scorer]),
         Calibration(scores, labels, groups, manifest.calibration),
         examples.with_embeddings(arrays["examples.embeddings"]),
         manifest.origins,
@@ -152,6 +153,22 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
     return model
 
 
+def _scorer_arrays(scorer: Scorer) -> dict[str, Array]:
+    for name, kind in ADJUSTMENTS.items():
+        if isinstance(scorer, kind):
+            own = {f"{name}.{k}": getattr(scorer, k) for k in kind.__match_args__ if k != "inner"}
+            return own | _scorer_arrays(scorer.inner)
+    return to_arrays(scorer, "scorer")
+
+
+def _scorer_in(arrays: dict[str, Array], kind: type[Scorer]) -> Scorer:
+    scorer = from_arrays(kind, arrays, "scorer")
+    for name, adjustment in ADJUSTMENTS.items():
+        if any(key.startswith(f"{name}.") for key in arrays):
+            scorer = from_arrays(adjustment, arrays, name, inner=scorer)
+    return scorer
+
+
 def _thumbnails(member: bytes) -> list[bytes]:
     packed = unpack_arrays(member)
     if (np.diff(packed["offsets"].astype(np.int64), prepend=0) < 0).any():
@@ -160,17 +177,17 @@ def _thumbnails(member: bytes) -> list[bytes]:
 
 
 def _check_parts_agree(model: Model) -> None:
-    examples, calibration, names = model.examples, model.calibration, model.classes
+    examples, calibration, names = model.samples, model.calibration, model.classes
     classes, rows, scores = len(names), len(examples.ids), len(calibration.scores)
     trials = examples.embeddings[np.arange(_TRIALS) * rows // _TRIALS]
-    novelty, probabilities, _ = model.scorer.score(trials)
+    novelty, probabilities, _ = model.scorer.score(model.modality.rescaled(trials))
     sound = [
         (novelty.shape, probabilities.shape) == ((_TRIALS,), (_TRIALS, classes)),
         len(set(names)) == classes and len({isinstance(name, str) for name in names}) == 1,
         model.origins is None or (len(model.origins) == classes and all(model.origins)),
         examples.embeddings.shape == (rows, model.width),
         examples.embeddings.dtype in (np.float32, np.float64),
-        set(examples.labels.tolist()) == set(range(classes)),
+        {*examples.labels.tolist()} == {*model.examples.labels.tolist()} == {*range(classes)},
         len(examples.thumbnails) in (0, rows),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
         0 <= calibration.labels.min() <= calibration.labels.max() < classes,

@@ -35,6 +35,7 @@ def _from_1(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
     held_out = arrays.pop("examples.held_out")
     arrays["examples.embeddings"] = arrays.pop("examples.features")
     arrays["examples.roles"] = held_out.astype(np.int8)
+    arrays["examples.vouched"] = np.ones(len(held_out), np.int8)  # they stay through an ``add``
     arrays["examples.counts"] = np.ones(len(held_out), np.int64)
     arrays["examples.group_keys"] = np.zeros(len(held_out), np.int64)
 

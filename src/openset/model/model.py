@@ -17,9 +17,9 @@ from openset.modalities.registry import FileSelector, modality_of
 from openset.model.config import Config
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
 from openset.samples.outputs import EMBEDDING, Output
-from openset.samples.table import Label, Samples, Sources, short_digest
-from openset.scorers.geometry import unit_length
+from openset.samples.table import Label, Role, Samples, Sources, short_digest
 from openset.scorers.neighbours import Neighbours
+from openset.scorers.registry import SCORERS
 from openset.scorers.scorer import Scorer
 
 EstimatorKind = Literal["classifier", "detector"]
@@ -42,16 +42,21 @@ class Model:
     encoder: Encoder
     scorer: Scorer
     calibration: Calibration
-    examples: Samples  # in order of label, with the encoder's embeddings: enough to fit again
+    samples: Samples  # in order of label, with the encoder's embeddings: enough to fit again
     # Where the classes are clusters: how many of each one's samples came from each folder.
     origins: list[dict[str, int]] | None = None
     estimator: EstimatorKind = "classifier"  # what ``load`` returns
     feature_names: list[str] | None = None  # the columns of a data frame of ready features
     suspects: Sequence[Suspect] = ()  # of the fit that made it; a model file does not keep them
 
+    @cached_property
+    def examples(self) -> Samples:
+        """The samples that were not set aside."""
+        return self.samples.having(Role.TRAIN, Role.CALIBRATION)
+
     @property
     def classes(self) -> Sequence[Label]:
-        return self.examples.classes
+        return self.samples.classes
 
     @property
     def modality(self) -> Modality:
@@ -67,7 +72,7 @@ class Model:
 
     @property
     def has_maps(self) -> bool:
-        return self.scorer.maps_from in self.encoder.outputs
+        return SCORERS[self.config.chosen_scorer].maps_from in self.encoder.outputs
 
     def false_alarm(self, asked: float | None = None) -> float:
         """Check the rate that is asked for now, or else give the one chosen at fit."""
@@ -132,7 +137,7 @@ class Model:
             yield Prediction(verdict, embeddings[row], bool(copies[row]), anomaly_map)
 
     def normalized(self, embeddings: Floats) -> Floats:
-        return unit_length(embeddings) if self.config.normalizes(self.modality) else embeddings
+        return self.config.normalized(self.modality, embeddings)
 
     @cached_property
     def neighbours(self) -> Neighbours:

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from openset.base.errors import counted
+from openset.base.errors import counted, listed
+from openset.calibration.by_class import not_held
 from openset.calibration.conformal import samples_needed
 from openset.calibration.roles import LEAST_FOR_EACH_HELD_OUT, most_examples
 from openset.model.model import Model
+from openset.samples.table import Role
 
 
 def summarise(model: Model) -> dict[str, Any]:
@@ -21,12 +23,13 @@ def summarise(model: Model) -> dict[str, Any]:
         "scorer": config.chosen_scorer,
         "inputs": None if modality.ready else modality.name,
         "backbone": model.encoder.trunk.spec.name if model.encoder.trunk else None,
-        "preprocessing": modality.model_dump() or None,
+        "preprocessing": None if modality.ready else modality.model_dump() or None,
         "features": model.width,
         "settings": config.resolved,
         "seed": config.seed,
         "classes": classes,
         "examples": int(examples.sum()),
+        "set_aside": list(model.samples.having(Role.SET_ASIDE).ids),
         "thumbnails": bool(model.examples.thumbnails),
         "false_alarm": false_alarm,
         "calibration": {
@@ -46,6 +49,64 @@ def summarise(model: Model) -> dict[str, Any]:
 
 def percent(share: float) -> str:
     return f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
+
+
+def screening(model: Model) -> list[str]:
+    """Say what a fit did about near-copies, strays and small classes, and what follows from it."""
+    return [*filter(None, [near_copies(model), set_aside(model), not_held_in(model)])]
+
+
+def cautions(model: Model, false_alarm: float) -> list[str]:
+    """Say why this rate may not hold, where it need not be the one that was chosen at fit."""
+    messages, own = [shortfall(model, false_alarm)], model.false_alarm()
+    if 0 < false_alarm < min(own, _share_set_aside(model)):
+        messages.append(set_aside(model))
+    if false_alarm not in (0, own) and model.config.resolved.get("per_class"):
+        messages.append(
+            f"the rate within each class was set for {percent(own)}, and at another rate only the "
+            "overall one holds; fit again with the rate that you need"
+        )
+    return [*filter(None, messages)]
+
+
+def near_copies(model: Model) -> str | None:
+    if not (left_out := model.samples.left_out).near_copies:
+        return None
+    return (
+        f"{left_out.near_copies:,} {model.modality.noun}s are near-copies of one another; all are "
+        f"learned, but they count as {left_out.originals:,} in setting the threshold"
+    )
+
+
+def set_aside(model: Model) -> str | None:
+    if not len(strays := model.samples.having(Role.SET_ASIDE)):
+        return None
+    return (
+        f"set aside {counted(len(strays), model.modality.noun)} as out of place "
+        f"({listed(sorted(strays.ids), 2)}); if such {model.modality.noun}s do belong, expect up "
+        f"to {percent(_share_set_aside(model))} more false alarms, or fit with --keep-suspects"
+    )
+
+
+def not_held_in(model: Model) -> str | None:
+    """Name the classes in which ``per_class`` could not hold the rate."""
+    if not (model.config.resolved.get("per_class") and (false_alarm := model.false_alarm())):
+        return None
+    few, mistaken = not_held(model.calibration, false_alarm, len(model.classes))
+    causes = {
+        f"with under {samples_needed(false_alarm):,} samples to set it by": few,
+        "too often taken for another class": mistaken,
+    }
+    parts = [
+        f"{listed(model.classes[label] for label in labels)} ({why})"
+        for why, labels in causes.items()
+        if len(labels)
+    ]
+    return f"the rate is not held within {' or '.join(parts)}; add examples" if parts else None
+
+
+def _share_set_aside(model: Model) -> float:
+    return float(1 - model.examples.counts.sum() / model.samples.counts.sum())
 
 
 def shortfall(model: Model, false_alarm: float) -> str | None:

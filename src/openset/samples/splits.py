@@ -42,6 +42,16 @@ def subsample(labels: Ints, rng: np.random.Generator, most: int) -> Ints:
     return np.sort(shuffled[order[: max(most, labels.max() + 1)]])
 
 
+def rows_by_class(labels: Ints) -> list[Ints]:
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+def representatives(samples: Samples, rng: np.random.Generator, most: int) -> Ints:
+    """Draw at most one row of each group, and ``most`` in all. The largest classes give way."""
+    firsts = np.sort(np.unique(samples.groups, return_index=True)[1])
+    return firsts[subsample(samples.labels[firsts], rng, most)]
+
+
 def turns_in_class(labels: Ints) -> Ints:
     """Count, for each row, the earlier rows of its class."""
     counts, turns = np.bincount(labels), np.empty(len(labels), np.int64)

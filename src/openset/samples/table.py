@@ -18,7 +18,7 @@ Source = Any
 Sources = Sequence[Source] | Array
 Label = str | bool | int | float
 
-NUMBERS = ("labels", "groups", "group_keys", "digests", "counts", "roles")
+NUMBERS = ("labels", "groups", "group_keys", "digests", "counts", "roles", "vouched")
 _LISTS = ("ids", "sources", "thumbnails", "origins")
 
 
@@ -28,6 +28,7 @@ class Role(IntEnum):
     NEW = -1  # not yet decided
     TRAIN = 0
     CALIBRATION = 1  # kept from the encoder and the scorer, to set the threshold
+    SET_ASIDE = 2  # a stray, which is neither learned nor counted in the threshold
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class LeftOut:
     skipped: Sequence[str] = ()  # hidden files, and files of other kinds
     unreadable: Mapping[str, str] = field(default_factory=dict)  # the cause, by id
     copies: int = 0  # of another sample in the same class
+    near_copies: int = 0  # rows that stay, but count as no more than their ``originals``
+    originals: int = 0
     surplus: int = 0  # past the bound on a model's examples
 
 
@@ -53,6 +56,7 @@ class Samples:
     digests: Ints  # a digest of the row's content, or 0
     counts: Ints  # how many distinct samples the row stands for, after a subsample
     roles: Ints
+    vouched: Ints  # 1 for a row that the user added by hand, which is never set aside
     outputs: Mapping[str, Output] = field(default_factory=dict)
     thumbnails: Sequence[bytes] = ()
     origins: Sequence[str] = ()  # the folders, where the classes are clusters instead
@@ -82,6 +86,7 @@ class Samples:
             digests=_zeros(count),
             counts=np.ones(count, np.int64),
             roles=np.full(count, Role.NEW, np.int8),
+            vouched=np.zeros(count, np.int8),
             outputs={EMBEDDING: Output.of(cast(Array, sources))} if ready else {},
             left_out=LeftOut(skipped),
         )
@@ -135,6 +140,11 @@ class Samples:
     def leaving_out(self, **notes: Any) -> Self:
         """Record in ``left_out`` what a stage dropped."""
         return replace(self, left_out=replace(self.left_out, **notes))
+
+    def having(self, *roles: Role) -> Self:
+        """Select the rows with these roles."""
+        chosen = np.isin(self.roles, roles)
+        return self if chosen.all() else self[chosen]
 
     @property
     def embeddings(self) -> Floats:

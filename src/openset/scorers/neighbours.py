@@ -50,11 +50,16 @@ class Neighbours:
         order = np.lexsort((rows, distances))[:, :k]
         return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
 
-    def squared_distances(self, queries: Floats) -> Iterator[tuple[slice, Floats]]:
-        """Measure from each query to every row, a bounded block of queries at a time."""
+    def squared_distances(
+        self, queries: Floats, *, relative: bool = False
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Measure from each query to every row, a bounded block of queries at a time.
+
+        ``relative`` distances are in a unit of the index's own, in which they cannot overflow.
+        """
         for block, part, lengths in self._sift(queries):
             part += lengths[:, None]
-            part *= self._scale**2
+            part *= 1 if relative else self._scale**2
             yield block, np.maximum(part, 0, out=part)
 
     def least_squared(self, queries: Floats) -> Floats:

@@ -69,11 +69,10 @@ def to_arrays(state: Any, prefix: str) -> dict[str, Array]:
     return {name: array for part in parts for name, array in part.items()}
 
 
-def from_arrays(kind: type[T], arrays: Mapping[str, Array], prefix: str) -> T:
+def from_arrays(kind: type[T], arrays: Mapping[str, Array], prefix: str, **given: Any) -> T:
     assert is_dataclass(kind)
-    hints = get_type_hints(kind)
-    values = {}
-    for name in (each.name for each in fields(kind)):
+    hints, values = get_type_hints(kind), given
+    for name in (each.name for each in fields(kind) if each.name not in given):
         key, hint = f"{prefix}.{name}", hints[name]
         nested = isinstance(hint, type) and is_dataclass(hint)
         values[name] = from_arrays(hint, arrays, key) if nested else arrays[key]

@@ -32,8 +32,13 @@ class Spacing:
         spacing = np.ones(len(samples.labels))
         if k:
             for block, squared in points.index.squared_distances(samples.embeddings):
-                squared[samples.groups[block, None] == samples.groups] = np.inf
-                spacing[block] = np.sqrt(np.partition(squared, k - 1, axis=1)[:, :k]).mean(axis=1)
+                farthest = squared.max(axis=1, keepdims=True)
+                # Repeats of one row would leave it no spacing, and make all near it strange.
+                apart = (samples.groups[block, None] != samples.groups) & (
+                    squared > 1e-12 * farthest
+                )
+                nearest = np.partition(np.where(apart, squared, farthest), k - 1, axis=1)[:, :k]
+                spacing[block] = np.sqrt(nearest).mean(axis=1)
         return cls(points, np.maximum(spacing, 1e-6 * spacing.max() or 1.0))
 
     def ratio(self, features: Floats) -> Floats:

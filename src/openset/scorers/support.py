@@ -6,7 +6,8 @@ the training samples and falls to zero away from them. Novelty is
     (1 - joint) + 2.5 (1 - own) + 0.5 nearness + 1.5 spacing
 
 joint: the largest output of one regression on the one-hot labels, so it is low between classes. It
-    names the class. h is the mean squared distance between samples.
+    names the class. h is the mean squared distance between samples. The output of a class that is
+    far smaller than the others is lifted, or they would take its samples.
 own: the largest output of each class's own regression on ones. h is 0.7 of the mean squared
     distance within that class, so a tight class accepts less than a loose one.
 nearness: the mean squared distance to the two nearest samples, after a mild whitening. Features of
@@ -41,6 +42,7 @@ _OWN_BANDWIDTH = 0.7
 _SHRINKAGE = 0.9
 _NEIGHBOURS = 2
 _WEIGHTS = (1, 2.5, 0.5, 1.5)
+_HALF_LEARNED = 8  # samples, from which a class's output is about half of what plenty would give
 _NUDGE = 1e-10
 _SHARPNESS = 6  # of the class probabilities
 _NO_SPREAD = 1e-12  # h where all samples are one point, so that they support nothing else
@@ -80,7 +82,8 @@ class Support(Scorer):
         return cls(
             spacing,
             chosen,
-            _regression(Points(points.rows[chosen], points.labels[chosen]), samples, whole),
+            _regression(Points(points.rows[chosen], points.labels[chosen]), samples, whole)
+            * _lifts(counts),
             np.array(whole),
             np.concatenate(own),
             bandwidths,
@@ -130,6 +133,12 @@ class Support(Scorer):
     @cached_property
     def _whitened_points(self) -> Points:
         return Points(self._whitened(self.points.rows), self.points.labels)
+
+
+def _lifts(counts: Ints) -> Floats:
+    """Make up for the low outputs of the classes under half the size of the largest."""
+    lifts: Floats = (1 + _HALF_LEARNED / counts.clip(3)) / (1 + 2 * _HALF_LEARNED / counts.max())
+    return np.where(2 * counts < counts.max(), lifts.clip(1), 1)
 
 
 def _regression(centres: Points, samples: Samples, bandwidth: float) -> Floats:

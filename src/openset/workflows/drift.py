@@ -14,7 +14,7 @@ from openset.calibration.drift import FEWEST, Baseline, Diagnosis, Finding
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.summary import percent
-from openset.samples.table import Role, Sources
+from openset.samples.table import Sources
 from openset.workflows.predict import predict
 
 _MOST_TESTED, _MOST_EXAMPLES = 2000, 1000
@@ -48,8 +48,8 @@ class _Tester:
     def __init__(self, model: Model, false_alarm: float | None) -> None:
         self._model, self._numbers = model, {name: n for n, name in enumerate(model.classes)}
         self._expected = model.calibration.expected_rate(model.false_alarm(false_alarm))
-        usable = np.flatnonzero(np.isin(model.examples.roles, [Role.TRAIN, Role.CALIBRATION]))
-        some = model.examples[np.random.default_rng(0).permutation(usable)[:_MOST_EXAMPLES]]
+        drawn = np.random.default_rng(0).permutation(len(model.examples))[:_MOST_EXAMPLES]
+        some = model.examples[drawn]
         some = some.with_embeddings(model.normalized(some.embeddings))
         self._baseline = Baseline(model.calibration, some)
 

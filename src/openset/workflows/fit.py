@@ -11,10 +11,10 @@ import numpy as np
 from openset.base import progress
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.base.rows import stacked
+from openset.calibration.calibrating import Calibrating
 from openset.calibration.clusters import named_clusters, unlabelled
-from openset.calibration.conformal import Calibration, CalibrationKind
-from openset.calibration.fitting import NOVELTY, fit_and_score
 from openset.calibration.groups import merge_copies
+from openset.calibration.near_copies import group_near_copies
 from openset.calibration.roles import assign_roles, bounded
 from openset.calibration.suspects import find_suspects
 from openset.encoders.encoder import Encoder, encode
@@ -27,7 +27,6 @@ from openset.model.config import Config
 from openset.model.model import Model, check_class_names
 from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Role, Samples
-from openset.scorers.geometry import unit_length
 from openset.scorers.registry import SCORERS
 
 
@@ -46,7 +45,11 @@ def prepare(
     method = METHODS[config.method]
     _check(samples, config)
     encoder = encoder or method.make_encoder(samples, _modality(samples, config), config)
-    samples = _screened(encode(samples, encoder, executor, thumbnails=config.thumbnails), config)
+    thumbnails = config.thumbnails or config.resolved["near_copies"]
+    samples = _distinct(encode(samples, encoder, executor, thumbnails=thumbnails), encoder, config)
+    settings = encoder.modality.settings.of(config.resolved)
+    encoder = encoder.with_modality(encoder.modality.fitted_to(samples, settings))
+    samples = _with_roles(samples, encoder, config)
     if method.trainer:
         train = resolve_name(method.trainer)
         encoder = train(_training_rows(samples, config), encoder, config, executor)
@@ -58,25 +61,27 @@ def prepare(
 
 
 def calibrated_model(samples: Samples, encoder: Encoder, config: Config) -> Model:
-    """Fit the scorer, and calibrate it on known samples that it did not see."""
+    """Set strays aside, fit the scorer, and calibrate it on known samples that it did not see."""
     name = config.scorer or METHODS[config.method].scorer_for(samples, encoder.modality, config)
-    scorer, labels, scored = fit_and_score(
-        _as_scored(samples, encoder, config),
-        lambda rows, rng: SCORERS[name].fit(rows, SCORERS[name].settings.of(config.resolved), rng),
-        kind := _calibration_kind(samples, config),
-        config.clusters,
-        config.seed,
+    settings = SCORERS[name].settings.of(config.resolved)
+    calibrating = Calibrating(
+        lambda rows, rng: SCORERS[name].fit(rows, settings, rng),
+        false_alarm=config.false_alarm or 0,
+        clusters=config.clusters,
+        seed=config.seed,
+        uncalibrated=config.resolved["calibration"] == "uncalibrated",
+        per_class=config.resolved["per_class"],
+        # An encoder that was trained on strays has drawn them into their class already.
+        keep_suspects=config.resolved["keep_suspects"] or bool(encoder.tail),
     )
-    samples, origins = named_clusters(samples, labels) if config.clusters else (samples, None)
-    return Model(
-        replace(config, chosen_scorer=name),
-        encoder,
-        scorer,
-        Calibration(scored.outputs[NOVELTY].array, scored.labels, scored.groups, kind),
-        _examples(samples),
-        origins,
-        suspects=find_suspects(samples, replace(scored, classes=samples.classes)),
-    )
+    scorer, calibration, judged, scored = calibrating.run(_as_scored(samples, encoder, config))
+    samples, origins = replace(samples, roles=judged.roles), None
+    if config.clusters:
+        samples, origins = named_clusters(samples, judged.labels)
+    suspects = find_suspects(samples, replace(scored, classes=samples.classes))
+    config = replace(config, chosen_scorer=name)
+    samples = _kept(samples, config)
+    return Model(config, encoder, scorer, calibration, samples, origins, suspects=suspects)
 
 
 def _modality(samples: Samples, config: Config) -> type[Modality]:
@@ -86,21 +91,28 @@ def _modality(samples: Samples, config: Config) -> type[Modality]:
     return modality
 
 
-def _screened(samples: Samples, config: Config) -> Samples:
-    """Merge the copies among the readable rows, number their groups, and give each a role."""
+def _distinct(samples: Samples, encoder: Encoder, config: Config) -> Samples:
+    """Merge the copies among the readable rows, and number their groups."""
     _check(samples, config)
     present = samples.with_classes()
     if lost := sorted(set(samples.classes) - set(present.classes)):
         warn(f"left out classes with no readable file: {listed(lost)}")
-    samples = merge_copies(unlabelled(present) if config.clusters else present)
-    _check(samples, config)
+    present = unlabelled(present) if config.clusters else present
+    _check(samples := merge_copies(present, repeats=encoder.modality.repeats), config)
+    return samples
+
+
+def _with_roles(samples: Samples, encoder: Encoder, config: Config) -> Samples:
+    """Group the near-copies, and then choose the groups that are held out."""
+    if config.resolved["near_copies"]:
+        samples = group_near_copies(samples, encoder.modality, config.seed)
     asked = config.resolved["calibration"]
     asked = "held-out" if asked == "auto" and METHODS[config.method].trainer else asked
     return assign_roles(samples, asked, config.false_alarm or 0, config.seed)
 
 
 def _training_rows(samples: Samples, config: Config) -> Samples:
-    if len(rows := samples[samples.roles == Role.TRAIN]) < 2:
+    if len(rows := samples.having(Role.TRAIN)) < 2:
         raise OpensetError(
             f"method {config.method} needs 2 samples to train on beside those held out; "
             "add samples, or use --method auto"
@@ -109,24 +121,19 @@ def _training_rows(samples: Samples, config: Config) -> Samples:
 
 
 def _as_scored(samples: Samples, encoder: Encoder, config: Config) -> Samples:
-    if config.normalizes(encoder.modality):
-        return samples.with_embeddings(unit_length(samples.embeddings))
-    return replace(samples, head=encoder.log.head if encoder.log else None)
+    samples = samples.with_embeddings(config.normalized(encoder.modality, samples.embeddings))
+    if encoder.log and not config.normalizes(encoder.modality):
+        return replace(samples, head=encoder.log.head)
+    return samples
 
 
-def _calibration_kind(samples: Samples, config: Config) -> CalibrationKind:
-    if (samples.roles == Role.CALIBRATION).any():
-        return "held-out"
-    uncalibrated = len(samples) == 1 or config.resolved["calibration"] == "uncalibrated"
-    return "uncalibrated" if uncalibrated else "cross-fit"
-
-
-def _examples(samples: Samples) -> Samples:
+def _kept(samples: Samples, config: Config) -> Samples:
     """Keep what a model file keeps, in order of label, and nothing of the caller's arrays."""
     samples = samples[np.argsort(samples.labels, kind="stable")]
-    column = samples.outputs[EMBEDDING]
+    column, thumbnails = samples.outputs[EMBEDDING], samples.thumbnails if config.thumbnails else ()
     embeddings = np.take(np.asarray(column.store), column.places, axis=0)
-    return replace(samples, sources=(), origins=(), outputs={}).with_embeddings(embeddings)
+    bare = replace(samples, sources=(), origins=(), outputs={}, thumbnails=thumbnails)
+    return bare.with_embeddings(embeddings)
 
 
 def _check(samples: Samples, config: Config) -> None:

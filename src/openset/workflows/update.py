@@ -13,14 +13,18 @@ from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import check_model_path, load_model, save_model
 from openset.model.model import Model, check_class_names
+from openset.samples.names import warn_of_near_misses
 from openset.samples.table import Label, LeftOut, Role, Samples, name_key
 from openset.workflows.fit import fit
+
+_MOST_BY_HAND = 10  # fewer new samples of a class were chosen one by one, and are no strays
 
 
 def add(model: Model, samples: Samples, executor: Executor) -> Model:
     """Teach the model these labelled samples, of new classes or known ones."""
     check_editable(model)
     model.check_takes(samples.sources)
+    warn_of_near_misses(samples.classes, model.classes)
     names = [_class_named(model, str(name), new=True) for name in samples.classes]
     check_class_names(names, model.false_alarm())
     thumbnails = bool(model.examples.thumbnails)
@@ -28,7 +32,9 @@ def add(model: Model, samples: Samples, executor: Executor) -> Model:
     if not len(new):
         path, why = next(iter(new.left_out.unreadable.items()))
         raise OpensetError(f"none of the new {model.modality.noun}s can be read; {path}: {why}")
-    return _refitted(model, model.examples.joined(new), executor)
+    by_hand = np.bincount(new.labels)[new.labels] < _MOST_BY_HAND
+    new = replace(new, vouched=by_hand.astype(np.int8))
+    return _refitted(model, model.samples.joined(new), executor)
 
 
 def remove(model: Model, name: str) -> Model:
@@ -37,7 +43,7 @@ def remove(model: Model, name: str) -> Model:
     label = model.classes.index(_class_named(model, name, new=False))
     if len(model.classes) == 1:
         raise OpensetError(f"{name!r} is the only class; add another first, or delete the model")
-    rows = model.examples[model.examples.labels != label].with_classes()
+    rows = model.samples[model.samples.labels != label].with_classes()
     return _refitted(model, replace(rows, left_out=LeftOut()), LocalExecutor())
 
 

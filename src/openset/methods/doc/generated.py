@@ -7,13 +7,11 @@ edges and the spectrum of photographs.
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from openset.base.arrays import Pixels
-
 _SIDE = 128
 _COLOURS = 6
 
 
-def generated_image(number: int) -> Pixels:
+def generated_image(number: int) -> Image.Image:
     rng = np.random.default_rng(number)
     palette = rng.uniform(0, 255, (_COLOURS, 1)) + rng.normal(0, rng.uniform(5, 70), (_COLOURS, 3))
     image = Image.new("RGB", (_SIDE, _SIDE), tuple(palette[0].clip(0, 255).astype(int)))
@@ -29,4 +27,4 @@ def generated_image(number: int) -> Pixels:
     for cells in (2, 8, 32, _SIDE):  # shading and grain
         noise = Image.fromarray(rng.normal(0, rng.uniform(0, 14), (cells, cells)).astype("f4"))
         pixels += np.asarray(noise.resize(image.size, Image.Resampling.BICUBIC))[..., None]
-    return pixels.clip(0, 255).astype(np.uint8)
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))

@@ -31,6 +31,7 @@ class Graphs(Modality):
     suffixes = SUFFIXES - GENERAL_SUFFIXES
     shared_suffixes = GENERAL_SUFFIXES
     dense = False
+    repeats = True  # different programs can have one matrix
     views = "random"
 
     functions: Functions

@@ -23,6 +23,7 @@ from openset.base.errors import listed
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import CommaSeparated, Settings
 from openset.base.streams import batched, threaded_map, usable_cores
+from openset.modalities.image.alignment import Thumbnails
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
 from openset.modalities.image.intensity import Intensity, Range
 from openset.modalities.image.raster import Bands
@@ -40,6 +41,7 @@ THUMBNAIL_SIZE = 96
 PADDING = (124, 116, 104)  # ImageNet's mean colour, which networks normalise to about zero
 
 _HEADERS_AT_ONCE = 16
+_TINY = 64  # px; a smaller thumbnail needs all its detail to tell near-copies
 _SMALL_SIDES = 8, 32  # of images that keep their own size
 _FRAMING = {"stretch": "whole frame", "pad": "whole frame, padded", "crop": "central square only"}
 _Tiles = Annotated[int, Field(ge=1, le=MAX_TILES)]
@@ -115,7 +117,11 @@ class Images(Modality):
         return digest_of(source, all_bands=not self.bands)
 
     def thumbnail(self, loaded: Image.Image) -> bytes:
-        return jpeg_of(within(loaded, min(THUMBNAIL_SIZE, max(loaded.size))), quality=70)
+        side = min(THUMBNAIL_SIZE, max(loaded.size))
+        return jpeg_of(within(loaded, side), quality=70 if side > _TINY else 95)
+
+    def comparer(self, thumbnails: Sequence[bytes]) -> Thumbnails:
+        return Thumbnails(thumbnails)
 
     def picture(self, source: Source, side: int | None = None) -> Image.Image:
         return read_image(source, self.intensity, side, self.bands).convert("RGB")

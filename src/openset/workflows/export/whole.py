@@ -45,7 +45,7 @@ def _whole_graph(model: Model, false_alarm: float) -> bytes:
 
 def _verdict(model: Model, false_alarm: float, g: GraphBuilder, image: str) -> list[str]:
     features = g.cast(model.encoder.to_onnx(g, image), np.float64)
-    if not model.scorer.exports():
+    if not SCORERS[model.config.chosen_scorer].exports():
         others = ", ".join(name for name, each in SCORERS.items() if each.exports())
         raise OpensetError(
             f"the scorer {model.config.chosen_scorer} cannot be exported; "

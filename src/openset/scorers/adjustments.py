@@ -1,0 +1,82 @@
+"""Scorers that wrap another, and adjust its novelty."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from openset.base.arrays import Floats
+from openset.base.graph_builder import GraphBuilder
+from openset.samples.outputs import EMBEDDING, Output
+from openset.samples.table import Samples
+from openset.scorers.kernel import log_kernel
+from openset.scorers.neighbours import Neighbours
+from openset.scorers.scorer import Scorer, Scores
+
+
+@dataclass(frozen=True)
+class Adjustment(Scorer):
+    inner: Scorer
+
+    @classmethod
+    def fit(cls, samples: Samples, settings: Any, rng: np.random.Generator) -> Self:
+        raise TypeError("an adjustment is made from calibration scores, not fitted on samples")
+
+    def score(self, features: Floats) -> Scores:
+        return self.adjusted(self.inner.score(features), features)
+
+    def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
+        return self.adjusted(self.inner.score_outputs(outputs), outputs[EMBEDDING].array)
+
+    @abstractmethod
+    def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:
+        """Turn the inner scorer's scores into this one's."""
+
+
+@dataclass(frozen=True)
+class Counterexamples(Adjustment):
+    """It adds a kernel regression that is high near some examples of the unknown."""
+
+    points: Floats
+    weights: Floats
+    bandwidth: Floats
+
+    def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:
+        kernel = np.exp(log_kernel(self._index, embeddings, self.bandwidth))
+        return scores._replace(novelty=scores.novelty + kernel @ self.weights)
+
+    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
+        novelty, label = self.inner.to_onnx(g, x)
+        gaps = g.Sub(g.double(self.points), x)
+        kernel = g.Exp(g.Div(g.sum(g.Mul(gaps, gaps)), -self.bandwidth))
+        return g.Add(novelty, g.sum(g.Mul(kernel, self.weights))), label
+
+    @cached_property
+    def _index(self) -> Neighbours:
+        return Neighbours(self.points)
+
+
+@dataclass(frozen=True)
+class ByClass(Adjustment):
+    """It scales and shifts novelty by the closest class, so that one threshold serves them all."""
+
+    gains: Floats
+    offsets: Floats
+
+    def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:
+        closest = scores.probabilities.argmax(axis=1)
+        gains, offsets = self.gains[closest], self.offsets[closest]
+        maps = scores.maps and [gains[i] * each + offsets[i] for i, each in enumerate(scores.maps)]
+        return Scores(gains * scores.novelty + offsets, scores.probabilities, maps)
+
+    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
+        novelty, label = self.inner.to_onnx(g, x)
+        scaled = g.Mul(novelty, g.Gather(self.gains, label))
+        return g.Add(scaled, g.Gather(self.offsets, label)), label
+
+
+# The names are part of the model file's format. The first is the innermost.
+ADJUSTMENTS: dict[str, type[Adjustment]] = {"counterexamples": Counterexamples, "by_class": ByClass}
