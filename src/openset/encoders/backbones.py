@@ -19,7 +19,7 @@ DEFAULT_BACKBONE = "dinov2-small"
 
 _EXPORT_VERSION = 2  # raise it when the same weights would be exported differently
 _EXPORTS_KEPT = 6
-_FINE_IN_INT8 = ("vit_small_patch14_dinov2",)
+_FINE_IN_INT8 = ("vit_small_patch14_dinov2", "vit_base_patch16_siglip_224")
 _SPEC_MEMBER = "spec.json"
 _WEIGHTS_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".onnx")
 
@@ -30,28 +30,40 @@ def load_backbone(
     architecture: str | None = None,
     precision: Precision | Literal["auto"] = "float32",
 ) -> Network[BackboneSpec]:
-    """Load a backbone. The precision ``auto`` is int8 where accuracy is known to survive that."""
-    file = _local_file(backbone)
-    name = file.name if file else backbone
+    """Load a backbone, or a pair ``FIRST+SECOND``, which runs at the size of the first.
+
+    The precision ``auto`` is int8 where accuracy is known to survive that.
+    """
+    parts = [backbone] if backbone.count("+") != 1 or _file_at(backbone) else backbone.split("+")
+    files = [_local_file(part) for part in parts]
+    names = [file.name if file else part for file, part in zip(files, parts, strict=True)]
+
+    def export(part: int, size: int | Sizes | None) -> Network[BackboneSpec]:
+        from openset.encoders.export import export_backbone
+        from openset.encoders.pretrained import build
+        from openset.encoders.weights import download, read_local
+
+        name, file = names[part], files[part]
+        weights = read_local(file, architecture) if file else download(name)
+        embedder, spec = build(name, weights, size)
+        if precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8):
+            spec = spec.model_copy(update={"precision": "int8"})
+        return export_backbone(embedder, spec)
 
     def make() -> Network[BackboneSpec]:
-        with progress.task(f"Preparing {name}, once on this machine"):
-            from openset.encoders.export import export_backbone
-            from openset.encoders.pretrained import build
-            from openset.encoders.weights import download, read_local
+        with progress.task(f"Preparing {whole}, once on this machine"):
+            from openset.encoders.export import export_pair
 
-            weights = read_local(file, architecture) if file else download(name)
-            embedder, spec = build(name, weights, size)
-            if precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8):
-                spec = spec.model_copy(update={"precision": "int8"})
-            return export_backbone(embedder, spec)
+            first = export(0, size)
+            return export_pair(whole, first, export(1, first.spec.size)) if parts[1:] else first
 
-    return _kept([name, size, architecture, precision, _content(file) if file else None], make)
+    whole, contents = "+".join(names), (file and _content(file) for file in files)
+    return _kept([whole, size, architecture, precision, *contents], make)
 
 
 def trunk_of(whole: Network[BackboneSpec], cut: int) -> Network[BackboneSpec]:
     """Give the backbone less its last ``cut`` layers."""
-    return _part_of(whole, "trunk", cut) if cut else whole
+    return _part_of(whole, "trunk", cut)
 
 
 def patches_of(whole: Network[BackboneSpec], layers: tuple[int, ...]) -> Network[BackboneSpec]:
@@ -62,6 +74,11 @@ def patches_of(whole: Network[BackboneSpec], layers: tuple[int, ...]) -> Network
 def _part_of(
     whole: Network[BackboneSpec], part: str, cut: int, layers: tuple[int, ...] | None = None
 ) -> Network[BackboneSpec]:
+    if whole.spec.partner:
+        raise OpensetError(f"this method takes one backbone, and {whole.spec.name} is a pair")
+    if not cut and layers is None:
+        return whole
+
     def make() -> Network[BackboneSpec]:
         from openset.encoders.embedder import Embedder
         from openset.encoders.export import export_backbone
@@ -92,14 +109,15 @@ def _kept(
     return network
 
 
-def _local_file(backbone: str) -> Path | None:
+def _file_at(backbone: str) -> Path | None:
     path = Path(backbone).expanduser()
-    for file in (path, path / "model.safetensors"):
-        if file.is_file():
-            return file
-    if path.suffix in _WEIGHTS_SUFFIXES:
+    return next(filter(Path.is_file, (path, path / "model.safetensors")), None)
+
+
+def _local_file(backbone: str) -> Path | None:
+    if not (file := _file_at(backbone)) and Path(backbone).suffix in _WEIGHTS_SUFFIXES:
         raise OpensetError(f"no weights file {backbone}; check the path")
-    return None
+    return file
 
 
 def _content(file: Path) -> list[str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import timm
-from torch import Tensor, nn, tensor
+from torch import Tensor, cat, nn, tensor
 
 from openset.encoders.layers import cut_off
 from openset.encoders.patch_features import local_features
@@ -39,6 +39,17 @@ class Embedder(nn.Module):
             else self.backbone(pixels)
         )
         return features.flatten(1)
+
+
+class Pair(nn.Module):
+    """It sets two embedders' features side by side, each at unit length."""
+
+    def __init__(self, first: Embedder, second: Embedder) -> None:
+        super().__init__()
+        self.first, self.second = first, second
+
+    def forward(self, image: Tensor) -> Tensor:
+        return cat([nn.functional.normalize(each(image).float()) for each in self.children()], 1)
 
 
 def blank_backbone(spec: BackboneSpec) -> nn.Module:

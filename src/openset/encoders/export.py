@@ -11,10 +11,10 @@ import torch
 from onnx.external_data_helper import set_external_data
 from torch import nn
 
-from openset.base.archive import pack_arrays
+from openset.base.archive import pack_arrays, unpack_arrays
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
-from openset.base.graph_builder import OPSET
+from openset.base.graph_builder import OPSET, GraphBuilder
 from openset.encoders.embedder import Embedder
 from openset.encoders.network import OUTPUT, Network, S, weights_member
 from openset.encoders.quantization import rounded
@@ -57,6 +57,22 @@ def export_backbone(module: Embedder, spec: BackboneSpec) -> Network[BackboneSpe
             f"cannot run {spec.name} at {spec.size} px: {cause_of(error)}; "
             "choose another --backbone or --size"
         ) from error
+
+
+def export_pair(
+    name: str, first: Network[BackboneSpec], second: Network[BackboneSpec]
+) -> Network[BackboneSpec]:
+    """Join two exported backbones of one size, with their weights named as ``Pair`` names them."""
+    g, parts = GraphBuilder(), {"first.": first, "second.": second}
+    spec = first.spec.model_copy(update={"name": name, "partner": second.spec})
+    halves = (g.LpNormalization(each.to_onnx(g, spec.input, key)) for key, each in parts.items())
+    g.call(g.Concat(*halves, axis=1), OUTPUT)
+    image = np.uint8, [1, spec.size, spec.size, 3]
+    model = g.model({spec.input: image}, {OUTPUT: (np.float32, [1, "width"])})
+    weights = pack_arrays(
+        {key + k: v for key, each in parts.items() for k, v in unpack_arrays(each.weights).items()}
+    )
+    return Network(spec, _sharing(model, spec, weights, _LEAST_SHARED_BYTES), weights)
 
 
 def export_tail(module: nn.Module, spec: S, row: Array) -> Network[S]:

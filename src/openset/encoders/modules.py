@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from openset.encoders.adapted import blank_adapted
-from openset.encoders.embedder import Embedder, blank_backbone
+from openset.encoders.embedder import Embedder, Pair, blank_backbone
 from openset.encoders.network import Network
 from openset.encoders.quantization import load_rounded
 from openset.encoders.small import SmallTail
@@ -29,4 +29,5 @@ def _blank(spec: Spec) -> nn.Module:
     if isinstance(spec, SmallSpec):
         return SmallTail(spec)
     assert isinstance(spec, BackboneSpec)
-    return Embedder(blank_backbone(spec), spec)
+    first, *second = (Embedder(blank_backbone(each), each) for each in (spec, spec.partner) if each)
+    return Pair(first, *second) if second else first

@@ -40,12 +40,12 @@ class Network(Generic[S_co]):
         """Count the nodes, and refuse a graph that could reach beyond its model file."""
         return vetted_nodes(self.graph, weights_member(self.spec))
 
-    def to_onnx(self, g: GraphBuilder, given: str) -> str:
+    def to_onnx(self, g: GraphBuilder, given: str, prefix: str = "") -> str:
         """Copy the network, weights and all, into a larger graph, where it takes ``given``."""
         import onnx
         from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-        prefix = f"{self.spec.member}."
+        prefix = prefix or f"{self.spec.member}."
         graph = onnx.compose.add_prefix_graph(onnx.load_from_string(self.graph).graph, prefix)
         for tensor in filter(uses_external_data, graph.initializer):
             place = ExternalDataInfo(tensor)

@@ -32,7 +32,8 @@ class Spec(Record):
 class BackboneSpec(Spec):
     """This is a pretrained network up to its pooled features, or up to its last ``cut`` layers.
 
-    With ``layers`` it gives those layers' features of each patch: rows x columns x width.
+    With ``layers`` it gives those layers' features of each patch: rows x columns x width. With a
+    ``partner`` it gives both networks' features side by side, each at unit length.
     """
 
     member: ClassVar[str] = "encoder"
@@ -47,6 +48,7 @@ class BackboneSpec(Spec):
     cut: NonNegativeInt = 0
     layers: tuple[PositiveInt, ...] = ()
     precision: Precision = "float32"
+    partner: "BackboneSpec | None" = None
 
 
 class AdaptedSpec(Spec):

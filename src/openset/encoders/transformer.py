@@ -21,7 +21,8 @@ from openset.encoders.specs import BackboneSpec
 
 _PLAIN = re.compile(
     r"cls_token|pos_embed|(patch_embed\.proj|norm|head)\.(weight|bias)|blocks\.\d+\."
-    r"((norm[12]|attn\.(qkv|proj)|mlp\.fc[12])\.(weight|bias)|ls[12]\.gamma)"
+    r"((norm[12]|attn\.(qkv|proj)|mlp\.fc[12])\.(weight|bias)|ls[12]\.gamma)|"
+    r"attn_pool\.(latent|(q|kv|proj|norm|mlp\.fc[12])\.(weight|bias))"
 )
 
 
@@ -31,9 +32,9 @@ def is_plain(backbone: Any, spec: BackboneSpec) -> bool:
     block: Any = backbone.blocks[0]
     return bool(
         all(map(_PLAIN.fullmatch, backbone.state_dict()))
-        and backbone.global_pool == "token"
+        and (backbone.global_pool, backbone.num_prefix_tokens) in (("token", 1), ("map", 0))
         and backbone.pos_embed is not None
-        and backbone.pos_embed.shape[1] == 1 + (spec.size // _patch_side(backbone)) ** 2
+        and backbone.pos_embed.shape[1] == _token_count(backbone, spec)
         and type(block.mlp.act) is nn.GELU
         and isinstance(block.norm1, nn.LayerNorm)
         and block.attn.qkv.bias is not None
@@ -49,13 +50,15 @@ def transformer_graph(
     g, depth = writer.g, max(spec.layers, default=len(backbone.blocks))
     tokens, maps = writer.embedded(), []
     for number in range(1, depth + 1):
-        last = number == depth and not spec.layers
+        last = number == depth and not spec.layers and backbone.attn_pool is None
         tokens = writer.block(tokens, f"backbone.blocks.{number - 1}", class_only=last)
         if number in spec.layers:
-            patches = g.Slice(tokens, [1], [writer.count], [0])
+            patches = g.Slice(tokens, [backbone.num_prefix_tokens], [writer.count], [0])
             maps.append(g.LpNormalization(writer.norm(patches, "backbone.norm")))
     shape = [1, *[writer.side] * (2 * bool(maps)), writer.width]
     features = g.Mean(*maps) if maps else writer.norm(tokens, "backbone.norm")
+    if not maps and backbone.attn_pool is not None:
+        features = writer.pooled(features, "backbone.attn_pool")
     g.call(g.Reshape(features, shape), OUTPUT)
     for name in sorted({name for node in g.nodes for name in node.input} & tensors.keys()):
         g.constant(tensors[name], name)
@@ -67,13 +70,17 @@ def _patch_side(backbone: Any) -> int:
     return int(backbone.patch_embed.patch_size[0])
 
 
+def _token_count(backbone: Any, spec: BackboneSpec) -> int:
+    return int(backbone.num_prefix_tokens + (spec.size // _patch_side(backbone)) ** 2)
+
+
 class _Writer:
-    """It writes the layers. Tokens are the rows of a matrix, with the class token first."""
+    """It writes the layers. Tokens are the rows of a matrix, with any class token first."""
 
     def __init__(self, backbone: Any, spec: BackboneSpec, tensors: Mapping[str, Array]) -> None:
         self.g, self._spec, self._tensors = GraphBuilder(), spec, tensors
         self.side, self.width = spec.size // _patch_side(backbone), int(backbone.embed_dim)
-        self.count, self._epsilon = 1 + self.side**2, backbone.norm.eps
+        self.count, self._epsilon = _token_count(backbone, spec), backbone.norm.eps
         self._heads = int(backbone.blocks[0].attn.num_heads)
 
     def embedded(self) -> str:
@@ -86,8 +93,9 @@ class _Writer:
         rows = g.Div(g.Sub(rows, mean.repeat(area)), std.repeat(area))
         layer = "backbone.patch_embed.proj"
         rows = g.Gemm(rows, g.Flatten(f"{layer}.weight"), f"{layer}.bias", transB=1)
-        tokens = g.Concat(g.Flatten("backbone.cls_token"), rows, axis=0)
-        return g.Add(tokens, g.Flatten("backbone.pos_embed", axis=2))
+        if "backbone.cls_token" in self._tensors:
+            rows = g.Concat(g.Flatten("backbone.cls_token"), rows, axis=0)
+        return g.Add(rows, g.Flatten("backbone.pos_embed", axis=2))
 
     def block(self, tokens: str, block: str, *, class_only: bool) -> str:
         g, normed = self.g, self.norm(tokens, f"{block}.norm1")
@@ -96,8 +104,18 @@ class _Writer:
         attend = self._class_attention if class_only else self._attention
         change = self._linear(attend(normed, f"{block}.attn.qkv"), f"{block}.attn.proj")
         tokens = self._added(tokens, change, f"{block}.ls1.gamma")
-        hidden = g.Gelu(self._linear(self.norm(tokens, f"{block}.norm2"), f"{block}.mlp.fc1"))
-        return self._added(tokens, self._linear(hidden, f"{block}.mlp.fc2"), f"{block}.ls2.gamma")
+        change = self._mlp(self.norm(tokens, f"{block}.norm2"), f"{block}.mlp")
+        return self._added(tokens, change, f"{block}.ls2.gamma")
+
+    def pooled(self, tokens: str, pool: str) -> str:
+        """Let one learned query attend to the tokens, as SigLIP does in place of a class token."""
+        g = self.g
+        query = self._linear(g.Flatten(f"{pool}.latent"), f"{pool}.q")
+        of_key, of_value = g.several(2, "Split", f"{pool}.kv.weight", num_outputs=2)
+        value_bias = g.several(2, "Split", f"{pool}.kv.bias", num_outputs=2)[1]
+        mixed = g.Add(self._attention_of_one(query, tokens, of_key, of_value), value_bias)
+        token = self._linear(mixed, f"{pool}.proj")
+        return g.Add(token, self._mlp(self.norm(token, f"{pool}.norm"), f"{pool}.mlp"))
 
     def norm(self, tokens: str, layer: str) -> str:
         weights = f"{layer}.weight", f"{layer}.bias"
@@ -121,17 +139,23 @@ class _Writer:
         mixed = g.Transpose(g.MatMul(weights, values), perm=[1, 0, 2])
         return g.Reshape(mixed, [self.count, self.width])
 
+    def _mlp(self, tokens: str, mlp: str) -> str:
+        return self._linear(self.g.Gelu(self._linear(tokens, f"{mlp}.fc1")), f"{mlp}.fc2")
+
     def _class_attention(self, tokens: str, layer: str) -> str:
-        """With one query, no key or value need be made: q (W x) is (q W) x."""
-        g, heads, width = self.g, self._heads, self.width
+        g = self.g
         of_query, of_key, of_value = g.several(3, "Split", f"{layer}.weight", num_outputs=3)
         query_bias, _, value_bias = g.several(3, "Split", f"{layer}.bias", num_outputs=3)
         query = g.Gemm(g.Slice(tokens, [0], [1], [0]), of_query, query_bias, transB=1)
+        return g.Add(self._attention_of_one(query, tokens, of_key, of_value), value_bias)
+
+    def _attention_of_one(self, query: str, tokens: str, of_key: str, of_value: str) -> str:
+        """With one query, no key or value need be made: q (W x) is (q W) x."""
+        g, heads, width = self.g, self._heads, self.width
         of_key, of_value = (g.Reshape(w, [heads, -1, width]) for w in (of_key, of_value))
         probes = g.Flatten(g.MatMul(g.Reshape(query, [heads, 1, -1]), of_key))
         mixed = g.MatMul(self._weights(probes, g.Transpose(tokens)), tokens)
-        values = g.MatMul(of_value, g.Unsqueeze(mixed, [2]))
-        return g.Add(g.Reshape(values, [1, width]), value_bias)
+        return g.Reshape(g.MatMul(of_value, g.Unsqueeze(mixed, [2])), [1, width])
 
     def _weights(self, queries: str, keys: str) -> str:
         scale = (self.width / self._heads) ** -0.5

@@ -21,12 +21,14 @@ _DINOV2 = {f"facebook/dinov2-{s}": f"vit_{s}_patch14_dinov2" for s in ("small", 
 _REPOSITORIES = {
     **{repository: f"{name}.lvd142m" for repository, name in _DINOV2.items()},
     "google/vit-base-patch16-224": "vit_base_patch16_224.orig_in21k_ft_in1k",
+    "google/siglip-base-patch16-224": "vit_base_patch16_siglip_224.webli",
 }
 _ALIASES = {
     alias: repository
     for repository, name in _REPOSITORIES.items()
     for alias in (repository, repository.split("/")[1], name, _DINOV2.get(repository, name))
 }
+_ALIASES["siglip-base"] = _ALIASES["siglip-base-patch16-224"]
 _DINOV2_WIDTHS = dict(zip((384, 768, 1024), _DINOV2.values(), strict=True))
 
 

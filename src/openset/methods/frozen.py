@@ -1,5 +1,6 @@
 """A pretrained network as it is: nothing is fitted but the scorer."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from openset.scorers.geometry import unit_length
 
 # DOC's baseline, which learns from all that it is given.
 PAPER_PRESET = Preset("templates", "templates", {"normalize": False, "keep_suspects": True})
+_AUTO = Preset("support", "support", {"precision": "auto"})
 _HANDFUL = 7  # independent samples
 _NEAR_IDENTICAL = 0.15  # variance at unit length: parts and textures are under 0.11, photos 0.3 up
 
@@ -31,7 +33,7 @@ class Frozen(Method):
 class Auto(Frozen):
     """The default chooses the precision and the scorer that did best on the benchmarks."""
 
-    presets = pretrained_presets(Preset("support", "support", {"precision": "auto"}))
+    presets = pretrained_presets(_AUTO, best=replace(_AUTO, backbone="dinov2-small+siglip-base"))
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
         """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth."""

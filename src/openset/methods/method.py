@@ -37,6 +37,7 @@ class Preset:
     settings: Mapping[str, object] = field(default_factory=dict)
     sizes: Sizes | None = None
     false_alarm: float = 0.05
+    backbone: str = DEFAULT_BACKBONE
 
 
 def pretrained_presets(default: Preset, **others: Preset) -> dict[str, Preset]:
@@ -71,7 +72,7 @@ class Method:
 
     def backbone(self, config: Config) -> Network[BackboneSpec]:
         return load_backbone(
-            config.backbone or DEFAULT_BACKBONE,
+            config.backbone or self.presets[config.preset].backbone,
             config.size or self.presets[config.preset].sizes,
             config.resolved["architecture"],
             config.resolved.get("precision", "float32"),
