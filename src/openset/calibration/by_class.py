@@ -27,10 +27,19 @@ def evened(
     ``per_class`` is the false-alarm rate to hold within each class, or else 0.
     """
     scores, offsets = calibration.scores, -_excess(scorer, training, calibration)
-    gains = np.ones_like(offsets)
-    if not per_class or training.class_count == 1:
-        scorer = ByClass(scorer, gains, offsets) if offsets.any() else scorer
-        return scorer, scores + offsets[closest]
+    if per_class:
+        return within_classes(scorer, calibration, closest, per_class, offsets)
+    scorer = ByClass(scorer, np.ones_like(offsets), offsets) if offsets.any() else scorer
+    return scorer, scores + offsets[closest]
+
+
+def within_classes(
+    scorer: Scorer, calibration: Calibration, closest: Ints, per_class: float, offsets: Floats
+) -> tuple[Scorer, Floats]:
+    """Hold the rate within each class that has enough scores. The others keep their ``offsets``."""
+    scores, gains, offsets = calibration.scores, np.ones_like(offsets), offsets.copy()
+    if len(offsets) == 1:
+        return scorer, scores
     pooled = _of(scores + offsets[closest])
     middle, common = np.median(pooled.scores), pooled.threshold(per_class)
     classes = [each for each in rows_by_class(calibration.labels) if len(each)]

@@ -7,10 +7,11 @@ import numpy as np
 from openset.base.arrays import Mask
 from openset.calibration.by_class import evened
 from openset.calibration.conformal import Calibration, CalibrationKind
+from openset.calibration.counterexamples import Repelling
 from openset.calibration.fitting import NOVELTY, PROBABILITIES, FitScorer, fit_and_score
 from openset.calibration.near_copies import one_of_each
 from openset.calibration.roles import bytes_on_disk
-from openset.calibration.strays import Strays, find_strays, repelling, strays_among
+from openset.calibration.strays import Strays, find_strays, strays_among
 from openset.samples.table import Role, Samples
 from openset.scorers.scorer import Scorer
 
@@ -25,7 +26,9 @@ class Calibrating:
     per_class: bool
     keep_suspects: bool
 
-    def run(self, samples: Samples) -> tuple[Scorer, Calibration, Samples, Samples]:
+    def run(
+        self, samples: Samples, unknown: Samples
+    ) -> tuple[Scorer, Calibration, Samples, Samples]:
         """Also give the rows with their final roles and labels, and those that were scored."""
         rng, none = np.random.default_rng(self.seed), np.zeros(len(samples), bool)
         strays = Strays(none, none)
@@ -39,7 +42,9 @@ class Calibrating:
                 scorer, samples, scored = self._fitted(samples, strays.all | odd)
             strays = Strays(strays.all, none)
         training, novelty = samples.having(Role.TRAIN), scored.outputs[NOVELTY].array
-        scorer, novelty = repelling(scorer, training, samples[strays.foreign], scored, novelty, rng)
+        repelling = Repelling(scorer, training, scored, novelty)
+        repelling = repelling.strays(samples[strays.foreign], rng).examples(unknown, rng)
+        scorer, novelty = repelling.scorer, repelling.novelty
         named = (
             scored.labels if self.clusters else scored.outputs[PROBABILITIES].array.argmax(axis=1)
         )

@@ -16,15 +16,16 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints
 from openset.base.errors import OpensetError
+from openset.samples.splits import turns_in_class
+from openset.samples.table import Samples
 
 CalibrationKind = Literal["cross-fit", "held-out", "uncalibrated"]
 
 
-def checked_false_alarm(value: object) -> float:
+def checked_false_alarm(value: object, name: str = "false-alarm rate") -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise OpensetError(
-            f"the false-alarm rate is {value!r}; give a share from 0 to under 1, "
-            "such as 0.05 for 5%"
+            f"the {name} is {value!r}; give a share from 0 to under 1, such as 0.05 for 5%"
         )
     return float(value)
 
@@ -85,6 +86,28 @@ class Calibration:
         """Count each class's calibration samples that look unknown, and all that it has."""
         flagged = self.labels[self.scores > self.threshold(false_alarm)]
         return np.bincount(flagged, minlength=classes), np.bincount(self.labels, minlength=classes)
+
+    def discovery_rate(self, novelty: Floats, false_discovery: float) -> float:
+        """Find the false-alarm rate that flags Benjamini and Hochberg's list, or 0 for no list.
+
+        That is the k smallest of m p-values, for the largest k with p <= k q / m.
+        """
+        slots, share = len(self.scores) + 1, _exact(false_discovery)
+        ranks = np.sort(np.rint(self.p_values(novelty) * slots))
+        allowed = np.arange(1, len(ranks) + 1) * float(share.numerator) * slots
+        passing = ranks[(ranks * len(ranks) * share.denominator <= allowed) & (ranks < slots)]
+        return float(passing.max(initial=0)) / slots
+
+    def rows_among(self, examples: Samples) -> Ints:
+        """Find the row behind each score. Of near-copies, which have one score, it is the first."""
+        span = max(examples.groups.max(), self.groups.max()) + 1
+        theirs, ours = examples.labels * span + examples.groups, self.labels * span + self.groups
+        order = np.argsort(theirs, kind="stable")
+        turns = turns_in_class(np.unique(ours, return_inverse=True)[1])
+        rows = order[(np.searchsorted(theirs[order], ours) + turns).clip(max=len(order) - 1)]
+        if (theirs[rows] != ours).any():
+            raise OpensetError("this model lacks the samples that set its threshold; fit it again")
+        return rows
 
     @cached_property
     def _sorted(self) -> Floats:

@@ -33,6 +33,7 @@ Diagnosis = Literal[
 
 LEVEL, _DOUBTFUL = 0.05, 0.2  # p-values; between them, drift is neither claimed nor denied
 FEWEST = 10  # independent samples in a batch
+MOST_EXAMPLES = 1000
 _FEWEST_CALIBRATING, _FEWEST_FOR_A_TAIL = 4, 10
 _FORGIVEN = 0.05  # of the mean rank
 _ORDINARY, _BULK = 0.75, 0.95

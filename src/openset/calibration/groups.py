@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from openset.base.arrays import Ints
+from openset.base.arrays import Ints, Mask
 from openset.samples.outputs import EMBEDDING
 from openset.samples.splits import rows_by_class
 from openset.samples.table import Samples, first_alike
@@ -38,6 +38,15 @@ def merge_copies(samples: Samples, *, repeats: bool = False) -> Samples:
     merged = replace(samples, vouched=vouched)[kept]
     merged = replace(merged, groups=np.argsort(np.argsort(first))[inverse])
     return merged.leaving_out(copies=len(samples) - len(kept))
+
+
+def copies_among(samples: Samples, others: Samples) -> Mask:
+    """Mark the rows that have the content, or the very embedding, of one of the ``others``."""
+    keys = [
+        [hash((row + 0.0).astype(float).tobytes()) for row in each.outputs[EMBEDDING]]
+        for each in (samples, others)
+    ]
+    return np.isin(*keys) | np.isin(samples.digests, others.digests[others.digests != 0])
 
 
 def _sparing_repeats(originals: Ints, labels: Ints) -> Ints:

@@ -13,12 +13,10 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints, Mask
 from openset.samples.outputs import EMBEDDING
-from openset.samples.splits import representatives, rows_by_class, subsample
+from openset.samples.splits import representatives, rows_by_class
 from openset.samples.table import Samples
-from openset.scorers.adjustments import Counterexamples
 from openset.scorers.neighbours import Neighbours, squared_lengths
 from openset.scorers.ridge import MOST_POINTS, KernelRidge
-from openset.scorers.scorer import Scorer
 
 _LEAST_JUDGED = 10  # independent samples
 _LARGEST_GROUP = 8  # rows; a larger group is a source of its own, not an accident
@@ -77,32 +75,6 @@ def strays_among(scored: Samples, novelty: Floats, false_alarm: float) -> Mask:
     return _allowed(scored, strays)
 
 
-def repelling(
-    scorer: Scorer,
-    known: Samples,
-    strays: Samples,
-    scored: Samples,
-    novelty: Floats,
-    rng: np.random.Generator,
-) -> tuple[Scorer, Floats]:
-    """Make samples like the strays stranger, and give the ``scored`` rows' novelty anew.
-
-    Where many strays are found, others of their kinds have gone unnoticed and count as known. The
-    strength grows with the share that was found, from what a clean folder shows by chance.
-    """
-    share = len(strays) / (known.counts.sum() + len(strays))
-    strength = np.clip((share - 0.015) / 0.02, 0, 1) * (6 if known.class_count > 1 else 3)
-    if not strength or len(strays) < 2:
-        return scorer, novelty
-    strays = strays[subsample(0 * strays.labels, rng, MOST_POINTS // 4)]
-    known = known[representatives(known, rng, MOST_POINTS - len(strays))]
-    points = np.concatenate([known.embeddings, strays.embeddings])
-    targets = (np.arange(len(points)) >= len(known)) * strength * novelty.std()
-    ridge = KernelRidge(points, known.groups, targets[:, None])
-    added = ridge.held_out(scored.embeddings, scored.groups)[:, 0]
-    return Counterexamples(scorer, points, ridge.weights[:, 0], ridge.bandwidth), novelty + added
-
-
 def _raised(fence: float, false_alarm: float) -> float:
     """Raise a fence so that the known samples past it stay in proportion to the rate."""
     return fence + max(0, math.log(0.05 / (false_alarm or 0.05)))
@@ -159,8 +131,8 @@ def _by_labels(samples: Samples, rng: np.random.Generator) -> tuple[Floats, Mask
     if not 1 < classes <= MOST_POINTS // 4:
         return np.zeros(count), np.ones(count, bool)
     some = samples[representatives(samples, rng, MOST_POINTS)]
-    ridge = KernelRidge(some.embeddings, some.groups, np.eye(classes)[some.labels])
-    outputs = ridge.held_out(samples.embeddings, samples.groups)
+    ridge = KernelRidge(some.embeddings, some.groups)
+    outputs = ridge.held_out(np.eye(classes)[some.labels], samples.embeddings, samples.groups)
     own = outputs[np.arange(count), samples.labels]
     usual = np.array([np.median(own[rows]) for rows in rows_by_class(samples.labels)])
     return 1 - own / usual[samples.labels].clip(0.01), outputs.max(axis=1) < 0.7

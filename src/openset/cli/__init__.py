@@ -26,6 +26,8 @@ _COMMANDS = (
     "drift",
     "add",
     "remove",
+    "rename",
+    "calibrate",
     "info",
     "export",
     "serve",

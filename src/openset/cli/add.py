@@ -9,6 +9,7 @@ from openset.cli import options, terminal
 from openset.cli.learned import learned_lines
 from openset.executors.executor import LocalExecutor
 from openset.model.model import Model
+from openset.model.verdict import UNKNOWN
 from openset.samples.folders import find_as, find_classes
 from openset.workflows import update
 
@@ -16,22 +17,30 @@ from openset.workflows import update
 def add(
     model_file: options.ModelFile,
     data: Annotated[
-        list[str], Argument(metavar="DATA", help="As for fit; with --label, single files too.")
+        list[str],
+        Argument(metavar="DATA", help="As for fit; with --label or --unknown, single files too."),
     ],
     label: Annotated[
         str | None, Option(metavar="NAME", help="One class for all of it, new or known.")
     ] = None,
+    unknown: Annotated[
+        bool, Option("--unknown", help="These are examples of what should be called unknown.")
+    ] = False,
     device: options.Device = "auto",
     cache: options.Cache = False,
 ) -> None:
-    """Teach a model a new class or more examples, in place."""
+    """Teach a model a new class, more examples, or examples of the unknown, in place."""
     if label is not None and not label.strip():
         raise OpensetError("--label is empty; give the class a name")
-    if label is None and len(data) > 1:
+    if label and unknown:
+        raise OpensetError("--label makes them known, and --unknown does not; give one")
+    if label is None and not unknown and len(data) > 1:
         raise OpensetError("several arguments make one class; name it with --label")
 
     def change(model: Model) -> Model:
-        if label:
+        if unknown:
+            samples = find_as(UNKNOWN, data, model.selector()).as_unknown()
+        elif label:
             samples = find_as(label, data, model.selector())
         else:
             samples = find_classes(data[0], model.selector(), known=model.classes)

@@ -15,6 +15,7 @@ from openset.samples.folders import find_classes
 from openset.samples.names import warn_of_near_misses
 from openset.web.report.gathering import Gatherer
 from openset.web.report.page import write_report
+from openset.workflows.batch import Judging
 from openset.workflows.evaluate import FIGURES, Evaluation, truth_of
 from openset.workflows.evaluate import evaluate as evaluate_model
 
@@ -30,6 +31,7 @@ def evaluate(
     as_json: options.Json = False,
     report: options.Report = None,
     false_alarm: options.OtherRate = None,
+    adapt: options.Adapt = False,
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
@@ -39,9 +41,8 @@ def evaluate(
     warn_of_near_misses(samples.classes, model.classes)
     check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
     executor, gatherer = LocalExecutor.on(device, cache=cache), Gatherer(model, samples.sources)
-    result = evaluate_model(
-        model, samples, executor, false_alarm, gatherer.watching if report else iter
-    )
+    judging, watching = Judging(model, false_alarm, adapt), gatherer.watching if report else iter
+    result, model = evaluate_model(judging, samples, executor, watching)
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.classes)}")
     if report:

@@ -19,7 +19,8 @@ from openset.modalities.registry import FileSelector
 from openset.model.config import Config
 from openset.model.file import save_model
 from openset.model.model import Model
-from openset.samples.folders import find_classes
+from openset.model.verdict import UNKNOWN
+from openset.samples.folders import find_as, find_classes, with_unknown
 from openset.samples.groups import read_groups
 from openset.samples.table import Samples, group_keys
 from openset.scorers.registry import SCORERS
@@ -37,6 +38,10 @@ def fit(
     classes: Annotated[
         str | None, Option(metavar="A,B", help="Learn only these class folders.")
     ] = None,
+    unknown: Annotated[
+        list[str] | None,
+        Option(metavar="DATA", help="Examples of what should be called unknown; repeatable."),
+    ] = None,
     clusters: options.Clusters = None,
     false_alarm: options.Rate = None,
     per_class: Annotated[
@@ -52,7 +57,7 @@ def fit(
     size: options.Size = None,
     reference: options.Reference = None,
     preset: Annotated[
-        str, Option(metavar="default|fast|paper", help="The settings to start from.")
+        str, Option(metavar="default|fast|best|paper", help="The settings to start from.")
     ] = "default",
     pretext: Annotated[
         str | None, Option(metavar=options.PRETEXT_NAMES, help="For fd: the pre-training task.")
@@ -99,13 +104,15 @@ def fit(
         thumbnails=thumbnails,
     )
     outputs = {Kind.MODEL: output, Kind.TABLE: suspects}
-    check_outputs(outputs, [data, groups, backbone])
+    check_outputs(outputs, [data, groups, backbone, *(unknown or ())])
     if suspects:
         check_table(suspects, get_type_hints(Suspect))
     samples = find_classes(data, FileSelector(), options.names_in(classes), pooled=bool(clusters))
-    check_outputs(outputs, samples.ids)
     if groups:
         samples = samples.in_groups(group_keys(read_groups(groups, data, samples.ids)))
+    if unknown:
+        samples = with_unknown(samples, find_as(UNKNOWN, unknown, FileSelector()))
+    check_outputs(outputs, samples.ids)
     if figures:
         make_figures_folder(figures)
     with options.executor_on(device, cache, ray) as executor:
@@ -120,7 +127,7 @@ def fit(
             f"Next: openset predict {shlex.quote(str(output))} NEW_FILES --report report.html",
         )
         if figures:
-            _draw(figures, samples, model, executor)
+            _draw(figures, samples.parted()[0], model, executor)
     terminal.finish(model.examples.left_out.unreadable)
 
 

@@ -32,6 +32,7 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
         f"Encoder: {encoder_words(model)}.",
         *model.modality.notes(),
         f"Settings: {', '.join(settings)}.",
+        *[f"Examples of the unknown: {len(model.unknown):,}."] * bool(len(model.unknown)),
         *rate_lines(model),
         "",
     )

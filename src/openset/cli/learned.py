@@ -1,4 +1,4 @@
-"""What ``fit``, ``add`` and ``remove`` say of the model that they made."""
+"""What ``fit`` and the corrections say of the model that they made."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ def learned_lines(model: Model) -> list[str]:
         f"Learned {counted(len(by_class), 'class', 'classes')} from "
         f"{counted(summary['examples'], noun)}: {sizes}."
     ]
+    if unknown := len(model.unknown):
+        lines.append(f"It also has {counted(unknown, 'example')} of what to call unknown.")
     if skipped := left_out.skipped:
         names = Counter(Path(path).name for path in skipped)
         lines.append(f"Skipped {len(skipped):,} hidden or not {noun}s: {listed(names, 4)}.")

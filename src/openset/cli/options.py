@@ -59,6 +59,9 @@ Ray = Annotated[
 Report = Annotated[
     Path | None, Option(metavar="OUT.html", help="Also write a page that shows the verdicts.")
 ]
+Adapt = Annotated[
+    bool, Option("--adapt", help="Learn from the inputs themselves what the unknowns look like.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -22,6 +22,7 @@ from openset.model.summary import percent
 from openset.model.verdict import COLUMNS
 from openset.samples.folders import find_inputs
 from openset.web.report.gathering import Gatherer
+from openset.workflows.batch import Judged, Judging
 from openset.workflows.drift import Batch
 from openset.workflows.heatmaps import Heatmaps
 from openset.workflows.journal import journal_for
@@ -44,6 +45,13 @@ def predict(
     ] = None,
     report: options.Report = None,
     false_alarm: options.OtherRate = None,
+    adapt: options.Adapt = False,
+    false_discovery: Annotated[
+        float | None,
+        Option(
+            metavar="Q", help="Flag a list of which at most this share is expected to be wrong."
+        ),
+    ] = None,
     heatmaps: Annotated[
         Path | None,
         Option(metavar="DIR", help="For method patch: draw where each image is strange."),
@@ -58,9 +66,17 @@ def predict(
     """Answer a known class or 'unknown' for each input, one row each."""
     if resume and not output:
         raise OpensetError("--resume goes on with a file; name it with -o")
+    if false_alarm is not None and false_discovery is not None:
+        raise OpensetError("--false-alarm and --false-discovery each set the threshold; give one")
     if output:
         check_table(output, COLUMNS)
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
+    judging = Judging(model, false_alarm, adapt, false_discovery)
+    if resume and judging.waits:
+        raise OpensetError(
+            "--adapt and --false-discovery need the whole batch, so they cannot --resume; "
+            "with --cache a second run skips the encoding"
+        )
     samples = find_inputs(inputs, model.selector())
     model.check_takes(paths := samples.sources)
     check_outputs({Kind.TABLE: output, Kind.REPORT: report}, [model_file, *inputs, *paths])
@@ -73,8 +89,8 @@ def predict(
         stream = stack.enter_context(closing(predict_each(model, some, executor, false_alarm)))
         return maps.drawing(stream, some) if maps else stream
 
-    def rows(stream: Iterator[Prediction]) -> Iterator[dict[str, Any]]:
-        for each in (gatherer or batch).watching(stream):
+    def rows(judged: Judged) -> Iterator[dict[str, Any]]:
+        for each in (gatherer or batch).watching(judged.predictions):
             tally[each.verdict.is_unknown] += 1
             yield vars(each.verdict)
 
@@ -87,16 +103,18 @@ def predict(
             waiting = journal.waiting()
             if resume:
                 terminal.note(f"{len(paths) - len(waiting):,} of {len(paths):,} were done before.")
-            write_table(output, COLUMNS, rows(journal.merged(predictions(waiting))))
+            judged = judging.of(journal.merged(predictions(waiting)))
+            write_table(output, COLUMNS, rows(judged))
         else:  # rows on a terminal would be drawn over by the bar
+            judged = judging.of(predictions(paths))
             quiet = progress.listening(None) if sys.stdout.isatty() else nullcontext()
             with quiet, terminal.results() as out:
-                write_csv(out.buffer, COLUMNS, rows(predictions(paths)))
+                write_csv(out.buffer, COLUMNS, rows(judged))
         run = gatherer.finish(executor) if gatherer else None
     if report and run:
         from openset.web.report.page import write_report
 
-        write_report(report, model, model_file, run, false_alarm)
+        write_report(report, judged.model, model_file, run, judged.false_alarm)
 
     for message in run.warnings if run else batch.warnings():
         warn(message)
@@ -111,5 +129,7 @@ def predict(
     if written := [str(each) for each in (output, report) if each]:
         line += f" Wrote {' and '.join(written)}."
     terminal.note(line + f" Drew heatmaps in {heatmaps}." * bool(heatmaps))
+    if not adapt and batch.would_adapt():
+        terminal.note("Many seem to be of new kinds, so --adapt will probably catch more of them.")
     if tally[None]:
         raise typer.Exit(1)

@@ -17,17 +17,19 @@ from openset.base.errors import OpensetError, counted, warn
 from openset.calibration.conformal import checked_false_alarm
 from openset.estimators.inputs import path_in, sources_in
 from openset.executors.executor import Executor, LocalExecutor
+from openset.modalities.registry import FileSelector
 from openset.model.config import FLAGS, Config
 from openset.model.file import save_model
 from openset.model.model import EstimatorKind, Model
 from openset.model.summary import cautions, screening, shortfall
-from openset.model.verdict import Verdict
-from openset.samples.folders import find_inputs
+from openset.model.verdict import UNKNOWN, Verdict
+from openset.samples.folders import find_as, find_inputs, with_unknown
 from openset.samples.table import Samples, Sources, group_keys
+from openset.workflows.batch import Judging
 from openset.workflows.drift import drift
 from openset.workflows.fit import fit
 from openset.workflows.heatmaps import check_has_maps, spread_over
-from openset.workflows.predict import predict, verdicts
+from openset.workflows.predict import predict
 
 # The parameters that a config holds under the same names.
 PARAMETERS = ("method", "preset", "scorer", "backbone", "size", "clusters", "thumbnails", *FLAGS)
@@ -94,15 +96,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.device = device
         self.cache = cache
 
-    def inspect(self, X: Any) -> list[Verdict]:
-        """Give the rows of ``openset predict``, in order. An unreadable input gets one too."""
+    def inspect(
+        self, X: Any, *, adapt: bool = False, false_discovery: float | None = None
+    ) -> list[Verdict]:
+        """Give the rows of ``openset predict``, in order. An unreadable input gets one too.
+
+        With ``adapt`` or ``false_discovery``, each verdict depends on the rest of ``X``.
+        """
         check_is_fitted(self)
         sources, false_alarm = self._sources(X, reset=False), self._false_alarm()
         if false_alarm != self._model.config.false_alarm:
             for message in cautions(self._model, false_alarm):
                 warn(message)
         executor = self._executor(sources, bool(self.cache))
-        return verdicts(self._model, sources, executor, false_alarm)
+        judging = Judging(self._model, false_alarm, adapt, false_discovery)
+        judged = judging.of(predict(self._model, sources, executor, false_alarm))
+        return [each.verdict for each in judged.predictions]
 
     def drift(self, X: Any) -> dict[str, Any]:
         """Test a batch against the training set, and give the dictionary of ``drift --json``."""
@@ -124,14 +133,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that ``load`` and the command line open, with the present rate."""
-        check_is_fitted(self)
-        config = replace(self._model.config, false_alarm=self._false_alarm())
-        save_model(replace(self._model, config=config), Path(path))
+        save_model(self._at_present_rate(), Path(path))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
-    def _fit(self, samples: Samples, groups: Any) -> None:
+    def _fit(self, samples: Samples, groups: Any, unknown: Any) -> None:
         if groups is not None:
             # NaN, which pandas gives for an empty cell, is the one value unequal to itself.
             groups = [name if name == name else None for name in groups]
@@ -141,6 +148,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                     "give one a sample, with None for a sample in no group"
                 )
             samples = samples.in_groups(group_keys(groups))
+        if unknown is not None:
+            others = self._unlabelled(unknown, FileSelector())
+            if bool(others.outputs) != bool(samples.outputs):
+                raise OpensetError("give unknown as X is given: both ready features, or neither")
+            samples = with_unknown(samples, others)
         seed = self.random_state
         config = Config(
             **{name: getattr(self, name) for name in PARAMETERS},
@@ -154,14 +166,28 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         model = fit(
             samples, config, LocalExecutor() if samples.outputs else self._executor((), cache)
         )
-        for name, why in model.examples.left_out.unreadable.items():
-            warn(f"left out {name}: {why}")
-        for message in filter(None, [shortfall(model, model.false_alarm()), *screening(model)]):
-            warn(message)
+        self._announce(model)
         model.encoder.log = None  # it holds earlier encoders and the reference set
         names = getattr(self, "feature_names_in_", None) if samples.outputs else None
         columns = None if names is None else names.tolist()
         self._adopt(replace(model, estimator=self._kind, feature_names=columns))
+
+    def _announce(self, model: Model) -> None:
+        for name, why in model.examples.left_out.unreadable.items():
+            warn(f"left out {name}: {why}")
+        for message in filter(None, [shortfall(model, model.false_alarm()), *screening(model)]):
+            warn(message)
+
+    def _at_present_rate(self) -> Model:
+        check_is_fitted(self)
+        config = replace(self._model.config, false_alarm=self._false_alarm())
+        return replace(self._model, config=config)
+
+    def _unlabelled(self, X: Any, selector: FileSelector | None = None) -> Samples:
+        if (path := path_in(X)) is not None:
+            return find_as(UNKNOWN, [path], selector or self._model.selector())
+        sources = sources_in(X, None if selector else self._model)
+        return Samples.of(self._features(X, reset=False) if sources is None else sources)
 
     def _adopt(self, model: Model) -> None:
         self._model = model
@@ -184,6 +210,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return find_inputs([path], self._model.selector()).sources
         if (sources := sources_in(X, None if reset else self._model)) is not None:
             return sources
+        return self._features(X, reset=reset)
+
+    def _features(self, X: Any, *, reset: bool) -> Floats:
         features: Floats = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
         return features
 
@@ -191,9 +220,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         ready = isinstance(sources, np.ndarray)
         return LocalExecutor() if ready else LocalExecutor.on(self.device, cache=cache)
 
-    def _verdicts(self, X: Any) -> list[Verdict]:
+    def _verdicts(self, X: Any, adapt: bool, false_discovery: float | None = None) -> list[Verdict]:
         """Inspect, and raise on an unreadable input, since an array has no place for its error."""
-        rows = self.inspect(X)
+        rows = self.inspect(X, adapt=adapt, false_discovery=false_discovery)
         for row, verdict in enumerate(rows):
             if verdict.error:
                 raise _unreadable(row, verdict)

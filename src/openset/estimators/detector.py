@@ -8,16 +8,18 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from openset.base.arrays import Floats, Ints
-from openset.estimators.base import Estimator
+from openset.base.errors import OpensetError
+from openset.estimators.correcting import Correctable
 from openset.estimators.inputs import path_in
 from openset.modalities.registry import FileSelector
+from openset.model.verdict import UNKNOWN
 from openset.samples.folders import find_classes
-from openset.samples.table import Samples
+from openset.samples.table import Label, Samples
 
 _NORMAL = "normal"
 
 
-class OneClassDetector(OutlierMixin, Estimator):  # type: ignore[misc]
+class OneClassDetector(OutlierMixin, Correctable):  # type: ignore[misc]
     """It answers +1 for a sample like those that it was fitted on, and -1 for any other.
 
     ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
@@ -26,26 +28,28 @@ class OneClassDetector(OutlierMixin, Estimator):  # type: ignore[misc]
 
     _kind = "detector"
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, *, unknown: Any = None) -> Self:
         """Learn that all of ``X`` is normal, subfolders included. ``y`` is ignored.
 
         Samples with the same entry in ``groups`` stay on one side of each calibration split.
+        ``unknown`` holds examples of what is not normal, in any form that ``X`` takes.
         """
         if (folder := path_in(X)) is not None:
             samples = find_classes(folder, FileSelector(), pooled=True)
         else:
             samples = Samples.of(self._sources(X, reset=True))
         classes = samples.classes if len(samples.classes) == 1 else [_NORMAL]
-        self._fit(replace(samples, classes=classes, labels=0 * samples.labels), groups)
+        self._fit(replace(samples, classes=classes, labels=0 * samples.labels), groups, unknown)
         return self
 
-    def predict(self, X: Any) -> Ints:
+    def predict(self, X: Any, *, adapt: bool = False, false_discovery: float | None = None) -> Ints:
         """Give +1 or -1 for each sample; a folder's images come in sorted order."""
-        return np.array([-1 if verdict.is_unknown else 1 for verdict in self._verdicts(X)], int)
+        verdicts = self._verdicts(X, adapt, false_discovery)
+        return np.array([-1 if verdict.is_unknown else 1 for verdict in verdicts], int)
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Any, *, adapt: bool = False) -> Floats:
         """Give the novelty negated, so that higher is more normal."""
-        return -np.array([verdict.novelty for verdict in self._verdicts(X)], float)
+        return -np.array([verdict.novelty for verdict in self._verdicts(X, adapt)], float)
 
     def decision_function(self, X: Any) -> Floats:
         """Give ``score_samples`` less ``offset_``, which is negative where ``predict`` gives -1."""
@@ -56,3 +60,11 @@ class OneClassDetector(OutlierMixin, Estimator):  # type: ignore[misc]
         """This is the lowest score that is still normal at the present ``false_alarm``."""
         check_is_fitted(self)
         return -self._model.calibration.threshold(self._false_alarm())
+
+    def _labels(self, y: Any, count: int) -> list[Label]:
+        """Take numbers as ``predict`` gives them."""
+        if isinstance((labels := super()._labels(y, count))[0], str):
+            return labels
+        if isinstance(labels[0], bool) or not set(labels) <= {1, -1}:
+            raise OpensetError("a detector's labels are +1 for normal and -1 for any other")
+        return [self._model.classes[0] if each == 1 else UNKNOWN for each in labels]

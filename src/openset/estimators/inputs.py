@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
 
 from openset.base.arrays import Array
-from openset.base.errors import OpensetError, cause_of, listed, warn
+from openset.base.errors import OpensetError, cause_of, counted, listed, warn
 from openset.modalities.image.formats import open_image
 from openset.modalities.registry import owner_of
 from openset.model.model import Model
-from openset.samples.table import Source
+from openset.samples.names import one_spelling, warn_of_clashes
+from openset.samples.table import Label, Source
 
 _NAMES = (str, os.PathLike)
 _BUFFERS = (bytes, bytearray, memoryview)
@@ -50,6 +53,19 @@ def sources_in(samples: Any, model: Model | None = None) -> list[Source] | None:
     if items and not any(map(_is_sample, (items[0], items[-1]))):
         return None
     return [_source(item) for item in items]
+
+
+def labels_in(y: Any, count: int) -> list[Label]:
+    """Check that ``y`` holds one label for each of so many samples, and give them as plain values."""
+    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(y)
+    if len(y) != count:
+        raise OpensetError(
+            f"{counted(len(y), 'label')} for {counted(count, 'sample')}; give one a sample"
+        )
+    labels: list[Label] = one_spelling(y.tolist())
+    warn_of_clashes(set(labels))
+    return labels
 
 
 def _is_one_image(array: Array, model: Model | None) -> bool:

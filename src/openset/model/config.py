@@ -43,6 +43,7 @@ class Config:
     # ``resolve`` fills these in: the scorer in use, and every setting with its defaults.
     chosen_scorer: str = ""
     resolved: Mapping[str, Any] = field(default_factory=dict)
+    recalibrated: bool = False  # on fresh samples, which go on calibrating through any refit
 
     def __post_init__(self) -> None:
         if self.false_alarm is not None:

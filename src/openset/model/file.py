@@ -153,20 +153,22 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
     return model
 
 
-def _scorer_arrays(scorer: Scorer) -> dict[str, Array]:
+def _scorer_arrays(scorer: Scorer, depth: int = 0) -> dict[str, Array]:
+    """Name each adjustment by its depth, from the outermost."""
     for name, kind in ADJUSTMENTS.items():
         if isinstance(scorer, kind):
-            own = {f"{name}.{k}": getattr(scorer, k) for k in kind.__match_args__ if k != "inner"}
-            return own | _scorer_arrays(scorer.inner)
+            fields = (field for field in kind.__match_args__ if field != "inner")
+            own = {f"{name}.{depth}.{field}": getattr(scorer, field) for field in fields}
+            return own | _scorer_arrays(scorer.inner, depth + 1)
     return to_arrays(scorer, "scorer")
 
 
-def _scorer_in(arrays: dict[str, Array], kind: type[Scorer]) -> Scorer:
-    scorer = from_arrays(kind, arrays, "scorer")
+def _scorer_in(arrays: dict[str, Array], kind: type[Scorer], depth: int = 0) -> Scorer:
     for name, adjustment in ADJUSTMENTS.items():
-        if any(key.startswith(f"{name}.") for key in arrays):
-            scorer = from_arrays(adjustment, arrays, name, inner=scorer)
-    return scorer
+        if any(key.startswith(f"{name}.{depth}.") for key in arrays):
+            inner = _scorer_in(arrays, kind, depth + 1)
+            return from_arrays(adjustment, arrays, f"{name}.{depth}", inner=inner)
+    return from_arrays(kind, arrays, "scorer")
 
 
 def _thumbnails(member: bytes) -> list[bytes]:
@@ -187,7 +189,8 @@ def _check_parts_agree(model: Model) -> None:
         model.origins is None or (len(model.origins) == classes and all(model.origins)),
         examples.embeddings.shape == (rows, model.width),
         examples.embeddings.dtype in (np.float32, np.float64),
-        {*examples.labels.tolist()} == {*model.examples.labels.tolist()} == {*range(classes)},
+        {*model.known.labels.tolist()} == {*model.examples.labels.tolist()} == {*range(classes)},
+        (model.unknown.labels == -1).all(),
         len(examples.thumbnails) in (0, rows),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
         0 <= calibration.labels.min() <= calibration.labels.max() < classes,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Prediction:
     embedding: Floats | None = None  # as the scorer saw it
     is_copy: bool = False  # of a training sample
     anomaly_map: Floats | None = None
+    alone: Verdict | None = None  # where the verdict depends on the batch: the model's own
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,27 @@ class Model:
 
     @cached_property
     def examples(self) -> Samples:
-        """The samples that were not set aside."""
+        """The samples of the known classes that were not set aside."""
         return self.samples.having(Role.TRAIN, Role.CALIBRATION)
+
+    @property
+    def known(self) -> Samples:
+        return self.samples.parted()[0]
+
+    @property
+    def unknown(self) -> Samples:
+        """The examples of the unknown."""
+        return self.samples.parted()[1]
+
+    def calibrating(self) -> Samples:
+        """Give the example behind each calibration score, as the scorer sees it."""
+        rows = self.examples[self.calibration.rows_among(self.examples)]
+        return rows.with_embeddings(self.normalized(rows.embeddings))
+
+    def some_examples(self, most: int) -> Samples:
+        """Draw examples, as the scorer sees them."""
+        some = self.examples[np.random.default_rng(0).permutation(len(self.examples))[:most]]
+        return some.with_embeddings(self.normalized(some.embeddings))
 
     @property
     def classes(self) -> Sequence[Label]:
@@ -117,24 +137,32 @@ class Model:
             raise OpensetError(
                 "the scores are not finite; check the inputs, or fit the model again"
             )
-        p_values = self.calibration.p_values(novelty)
-        unknown = novelty > self.calibration.threshold(false_alarm)
         distances, closest = self.neighbours.nearest(embeddings)
         copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(embeddings, axis=1)
         if any(digests := [short_digest(each.digest) for each in batch]):
             copies |= np.isin(digests, self.examples.digests)
-        for row, best in enumerate(probabilities.argmax(axis=1)):
+        bests = probabilities.argmax(axis=1)
+        answers = self.answers(novelty, [self.classes[best] for best in bests], false_alarm)
+        for row, (best, answer) in enumerate(zip(bests, answers, strict=True)):
             verdict = Verdict(
-                label=self.unknown_label if unknown[row] else self.classes[best],
-                is_unknown=bool(unknown[row]),
-                novelty=float(novelty[row]),
-                p_value=float(p_values[row]),
+                **answer,
                 closest_class=self.classes[best],
                 confidence=float(probabilities[row, best]),
                 closest_example=self.examples.ids[closest[row, 0]],
             )
             anomaly_map = maps[row] if maps and self.has_maps else None
             yield Prediction(verdict, embeddings[row], bool(copies[row]), anomaly_map)
+
+    def answers(
+        self, novelty: Floats, closest: Sequence[Label], false_alarm: float
+    ) -> Iterator[dict[str, Any]]:
+        """Give the fields of each verdict that follow from novelty."""
+        threshold, p_values = self.calibration.threshold(false_alarm), self.calibration.p_values
+        for score, p, name in zip(
+            novelty.tolist(), p_values(novelty).tolist(), closest, strict=True
+        ):
+            label = self.unknown_label if (is_unknown := score > threshold) else name
+            yield {"label": label, "is_unknown": is_unknown, "novelty": score, "p_value": p}
 
     def normalized(self, embeddings: Floats) -> Floats:
         return self.config.normalized(self.modality, embeddings)
@@ -162,7 +190,7 @@ def check_class_names(classes: Sequence[Label], false_alarm: float | None) -> No
         if isinstance(name, str) and name.strip().lower() == UNKNOWN:
             raise OpensetError(
                 f"a class is named {name!r}, which is the answer for samples of no class; "
-                "rename it, or leave it out"
+                "rename it, leave it out, or give its folder to --unknown"
             )
         if name == UNKNOWN_NUMBER and false_alarm:
             raise OpensetError("a class is numbered -1, which stands for unknown; renumber it")

@@ -30,6 +30,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "classes": classes,
         "examples": int(examples.sum()),
         "set_aside": list(model.samples.having(Role.SET_ASIDE).ids),
+        "unknown_examples": len(model.unknown),
         "thumbnails": bool(model.examples.thumbnails),
         "false_alarm": false_alarm,
         "calibration": {
@@ -106,7 +107,7 @@ def not_held_in(model: Model) -> str | None:
 
 
 def _share_set_aside(model: Model) -> float:
-    return float(1 - model.examples.counts.sum() / model.samples.counts.sum())
+    return float(1 - model.examples.counts.sum() / model.known.counts.sum())
 
 
 def shortfall(model: Model, false_alarm: float) -> str | None:

@@ -1,6 +1,8 @@
 """From the arguments ``DATA`` and ``INPUT`` to a table, with the classes that folders stand for."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path, PurePath
 
@@ -101,6 +103,17 @@ def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples
     sources = [source for part in parts for source in part.sources]
     found = Samples.of(sources, [label] * len(sources))
     return found.in_groups(np.concatenate([part.group_keys for part in parts]))
+
+
+def with_unknown(samples: Samples, unknown: Samples) -> Samples:
+    """Add examples of the unknown. Their files may lie among the known ones, and leave those."""
+    theirs = {os.path.abspath(path) for path in unknown.ids if path[:1] != "#"}  # noqa: PTH100
+    if theirs:
+        inside = np.array([os.path.abspath(path) in theirs for path in samples.ids])  # noqa: PTH100
+        if inside.all():
+            raise OpensetError("all the files are given as unknown; give some known ones too")
+        samples = samples[~inside].with_classes()
+    return replace(samples.joined(unknown.as_unknown()), left_out=samples.left_out)
 
 
 def _holds_many(file: str) -> bool:

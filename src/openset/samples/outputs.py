@@ -29,6 +29,11 @@ class Output:
     def __getitem__(self, rows: Ints) -> "Output":
         return Output(self.store, self.places[rows])
 
+    def joined(self, other: "Output") -> "Output":
+        if other.store is self.store:
+            return Output(self.store, np.append(self.places, other.places))
+        return Output.of(np.concatenate([self.array, other.array]))
+
     def __len__(self) -> int:
         return len(self.places)
 

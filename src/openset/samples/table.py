@@ -29,6 +29,7 @@ class Role(IntEnum):
     TRAIN = 0
     CALIBRATION = 1  # kept from the encoder and the scorer, to set the threshold
     SET_ASIDE = 2  # a stray, which is neither learned nor counted in the threshold
+    UNKNOWN = 3  # an example of the unknown, whose label is -1
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Samples:
     ids: Sequence[str]  # the path, or ``#N`` for row N of data in memory
     sources: Sequence[Source] = ()
     classes: Sequence[Label]
-    labels: Ints  # places in ``classes``
+    labels: Ints  # places in ``classes``, or -1 for an example of the unknown
     groups: Ints  # rows with the same number are not independent
     group_keys: Ints  # a digest of the name that the user gave the row's group, or 0
     digests: Ints  # a digest of the row's content, or 0
@@ -104,8 +105,11 @@ class Samples:
 
     def joined(self, other: "Samples") -> "Samples":
         """Put the other table's rows below these. Only the columns that both have are kept."""
-        classes = sorted({*self.classes, *other.classes})
-        other = replace(other, groups=other.groups + self.groups.max() + 1)
+        if not len(other):
+            return self
+        classes = sorted({*self.classes, *other.classes}) if other.classes else self.classes
+        groups = other.groups + self.groups.max(initial=0) + 1
+        other = replace(other, groups=groups, ids=_numbered_on(other.ids, self.ids))
         parts = self.with_classes(classes), other.with_classes(classes)
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in NUMBERS
@@ -114,16 +118,26 @@ class Samples:
             first, second = (getattr(part, name) for part in parts)
             columns[name] = [*first, *second] if first and second else ()
         outputs = {
-            name: Output.of(np.concatenate([part.outputs[name].array for part in parts]))
+            name: self.outputs[name].joined(other.outputs[name])
             for name in self.outputs.keys() & other.outputs.keys()
         }
         return Samples(classes=classes, outputs=outputs, left_out=other.left_out, **columns)
 
+    def as_unknown(self) -> Self:
+        """Make every row an example of the unknown."""
+        labels, roles = np.full_like(self.labels, -1), np.full_like(self.roles, Role.UNKNOWN)
+        return replace(self, classes=[], labels=labels, roles=roles)
+
+    def parted(self) -> tuple[Self, Self]:
+        """Give the rows of the known classes, and the examples of the unknown."""
+        unknown = self.roles == Role.UNKNOWN
+        return self[~unknown] if unknown.any() else self, replace(self[unknown], classes=[])
+
     def with_classes(self, classes: Sequence[Label] | None = None) -> Self:
         """Number the labels by these classes, or else by the ones that still have a row."""
-        classes = classes or [self.classes[label] for label in np.unique(self.labels)]
+        classes = classes or [self.classes[n] for n in np.unique(self.labels) if n >= 0]
         numbers = {name: number for number, name in enumerate(classes)}
-        places = np.array([numbers.get(name, -1) for name in self.classes], np.int64)
+        places = np.array([*(numbers.get(name, -1) for name in self.classes), -1], np.int64)
         return replace(self, classes=classes, labels=places[self.labels])
 
     def in_groups(self, keys: Ints) -> Self:
@@ -187,6 +201,17 @@ def group_keys(names: Sequence[Hashable | None]) -> Ints:
     texts = {name: name_key(name).encode(errors="backslashreplace") for name in names}
     keys = {name: short_digest(hashlib.sha256(text).digest()) for name, text in texts.items()}
     return np.array([0 if name is None else keys[name] for name in names], np.int64)
+
+
+def _numbered_on(ids: Sequence[str], earlier: Sequence[str]) -> Sequence[str]:
+    """Number rows from memory on from the earlier ones, unless they come after those already."""
+    ours, theirs = (
+        {each: int(each[1:]) for each in names if each[:1] == "#" and each[1:].isdecimal()}
+        for names in (ids, earlier)
+    )
+    if not ours or min(ours.values()) > (last := max(theirs.values(), default=-1)):
+        return ids
+    return [f"#{last + 1 + ours[each]}" if each in ours else each for each in ids]
 
 
 def _zeros(count: int) -> Ints:

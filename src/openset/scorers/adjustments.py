@@ -38,21 +38,21 @@ class Adjustment(Scorer):
 
 @dataclass(frozen=True)
 class Counterexamples(Adjustment):
-    """It adds a kernel regression that is high near some examples of the unknown."""
+    """It adds a sum of Gaussians that is high near examples of the unknown, where it is positive."""
 
     points: Floats
     weights: Floats
-    bandwidth: Floats
+    bandwidths: Floats  # of each point
 
     def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:
-        kernel = np.exp(log_kernel(self._index, embeddings, self.bandwidth))
-        return scores._replace(novelty=scores.novelty + kernel @ self.weights)
+        kernel = np.exp(log_kernel(self._index, embeddings, self.bandwidths))
+        return scores._replace(novelty=scores.novelty + (kernel @ self.weights).clip(0))
 
     def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
         novelty, label = self.inner.to_onnx(g, x)
         gaps = g.Sub(g.double(self.points), x)
-        kernel = g.Exp(g.Div(g.sum(g.Mul(gaps, gaps)), -self.bandwidth))
-        return g.Add(novelty, g.sum(g.Mul(kernel, self.weights))), label
+        kernel = g.Exp(g.Div(g.sum(g.Mul(gaps, gaps)), -self.bandwidths))
+        return g.Add(novelty, g.Max(g.sum(g.Mul(kernel, self.weights)), np.float64(0))), label
 
     @cached_property
     def _index(self) -> Neighbours:
@@ -78,5 +78,5 @@ class ByClass(Adjustment):
         return g.Add(scaled, g.Gather(self.offsets, label)), label
 
 
-# The names are part of the model file's format. The first is the innermost.
+# The names are part of the model file's format.
 ADJUSTMENTS: dict[str, type[Adjustment]] = {"counterexamples": Counterexamples, "by_class": ByClass}

@@ -1,7 +1,7 @@
 """Kernel ridge regression that can answer for a training row as if it had not seen that row.
 
 f(x) = k(x)' A, with A = G Y and G = (K + r I)^-1. Without row i it is f(x) - k(x)' G[:, i] A[i] /
-G[i, i]. The kernel is Gaussian, and its bandwidth the mean squared distance between the rows.
+G[i, i]. The kernel is Gaussian.
 """
 
 import numpy as np
@@ -11,26 +11,44 @@ from openset.scorers.kernel import bandwidth_of, log_kernel
 from openset.scorers.neighbours import Neighbours
 
 MOST_POINTS = 1500
-_RIDGE = 0.5
 
 
 class KernelRidge:
-    def __init__(self, points: Floats, groups: Ints, targets: Floats) -> None:
-        """Fit on one point a group, with a column of ``targets`` for each output."""
-        self._index = Neighbours(points)
+    def __init__(self, points: Floats, groups: Ints, ridge: float = 0.5, width: float = 1) -> None:
+        """Rest on one point a group. The bandwidth is ``width`` mean squared distances."""
+        self._points, self._index = points, Neighbours(points)
         self._places = {group: place for place, group in enumerate(groups.tolist())}
-        self.bandwidth = 2 * bandwidth_of(points)
+        self.bandwidth = 2 * width * bandwidth_of(points)
         gram = np.exp(log_kernel(self._index, points, self.bandwidth))
-        self._inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
-        self.weights: Floats = self._inverse @ targets
+        self._inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
 
-    def held_out(self, rows: Floats, groups: Ints) -> Floats:
-        """Give each row's outputs, without the point of its own group."""
+    def weights(self, targets: Floats) -> Floats:
+        """Give A, for a column of ``targets`` for each output."""
+        return self._inverse @ targets
+
+    def at_points(self, targets: Floats) -> Floats:
+        """Give the outputs at each point, without that point."""
+        outputs: Floats = targets - self.weights(targets) / self._inverse.diagonal()[:, None]
+        return outputs
+
+    def held_out(
+        self, targets: Floats, rows: Floats, groups: Ints, radius: float = 0, *, rough: bool = False
+    ) -> Floats:
+        """Give each row's outputs without its group's point, or else one within ``radius`` of it.
+
+        ``rough`` takes single precision, for twice the speed.
+        """
+        index = Neighbours(self._points, np.float32) if rough else self._index
         places = np.array([self._places.get(group, -1) for group in groups.tolist()])
-        outputs = np.empty((len(rows), self.weights.shape[1]))
-        for block, squared in self._index.squared_distances(rows):
-            kernel, seen = np.exp(-squared / self.bandwidth), places[block] >= 0
-            outputs[block], own = kernel @ self.weights, places[block][seen]
+        weights, outputs = self.weights(targets), np.empty((len(rows), targets.shape[1]))
+        for block, kernel in index.squared_distances(rows):
+            own = places[block]
+            if radius:
+                near = (own < 0) & (kernel.min(axis=1) <= radius**2)
+                own[near] = kernel[near].argmin(axis=1)
+            np.exp(np.divide(kernel, -float(self.bandwidth), out=kernel), out=kernel)
+            outputs[block], seen = kernel @ weights.astype(kernel.dtype), own >= 0
+            own = own[seen]
             pulls = (kernel[seen] * self._inverse[own]).sum(axis=1) / self._inverse[own, own]
-            outputs[block][seen] -= pulls[:, None] * self.weights[own]
+            outputs[block][seen] -= pulls[:, None] * weights[own]
         return outputs

@@ -4,20 +4,23 @@ import random
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from openset.base.arrays import Floats, Mask
 from openset.base.errors import counted, warn
-from openset.calibration.drift import FEWEST, Baseline, Diagnosis, Finding
+from openset.calibration.adapting import HALF_TRUSTED, class_size
+from openset.calibration.drift import FEWEST, MOST_EXAMPLES, Baseline, Diagnosis, Finding
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.summary import percent
 from openset.samples.table import Sources
 from openset.workflows.predict import predict
 
-_MOST_TESTED, _MOST_EXAMPLES = 2000, 1000
+_MOST_TESTED = 2000
+_LEAST_TO_LEARN_FROM = 10  # unknowns in a batch
 _WINDOW, _BETWEEN_TESTS = 100, 10
 _STREAM_LEVEL, _STREAM_SHARE = 0.001, 0.3
 
@@ -48,14 +51,11 @@ class _Tester:
     def __init__(self, model: Model, false_alarm: float | None) -> None:
         self._model, self._numbers = model, {name: n for n, name in enumerate(model.classes)}
         self._expected = model.calibration.expected_rate(model.false_alarm(false_alarm))
-        drawn = np.random.default_rng(0).permutation(len(model.examples))[:_MOST_EXAMPLES]
-        some = model.examples[drawn]
-        some = some.with_embeddings(model.normalized(some.embeddings))
-        self._baseline = Baseline(model.calibration, some)
+        self._baseline = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES))
 
     def _row(self, place: int, prediction: Prediction) -> _Row | None:
         """Take what the test needs, unless the input is unreadable or a training sample."""
-        verdict, embedding = prediction.verdict, prediction.embedding
+        verdict, embedding = prediction.alone or prediction.verdict, prediction.embedding
         if embedding is None or prediction.is_copy:
             return None
         assert verdict.novelty is not None
@@ -122,10 +122,23 @@ class Batch(_Tester):
         finding, flagged = self._test(rows, in_order=False)
         return self._worded(finding, len(rows), flagged, "these" if among is None else "the known")
 
+    @cached_property
+    def _of_all(self) -> Drift:
+        return self.result()
+
     def warnings(self, among: Mask | None = None) -> list[str]:
         """Give the sentences that whoever reads the verdicts should see."""
-        found = self.result(among)
+        found = self._of_all if among is None else self.result(among)
         return [*filter(None, [self.copies_warning()]), *[found.message] * found.drifted]
+
+    def would_adapt(self) -> bool:
+        """Tell whether the batch seems to hold enough unknowns for ``adapt`` to catch more."""
+        found = self._of_all
+        share, flagged = found.unknown_share or 0, found.flagged_share or 0
+        missed = share - flagged + found.expected_flagged_share * (1 - share)
+        enough = share * found.tested >= _LEAST_TO_LEARN_FROM and missed > max(0.01, share / 20)
+        large = class_size(self._model.calibration) >= HALF_TRUSTED
+        return found.diagnosis == "unknowns" and enough and large
 
     def copies_warning(self) -> str | None:
         if not self.copies:

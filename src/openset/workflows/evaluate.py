@@ -13,6 +13,7 @@ from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.verdict import UNKNOWN_NUMBER, Verdict
 from openset.samples.table import Samples, name_key
+from openset.workflows.batch import Judging
 from openset.workflows.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
 from openset.workflows.predict import predict
 
@@ -65,15 +66,19 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model,
+    judging: Judging,
     samples: Samples,
     executor: Executor,
-    false_alarm: float | None = None,
     watching: Callable[[Iterator[Prediction]], Iterator[Prediction]] = iter,
-) -> Evaluation:
-    """Predict and measure. The predictions pass through ``watching``, as for a report."""
-    predictions = predict(model, samples.sources, executor, false_alarm, digests=True)
-    return measure(model, samples, watching(predictions), model.false_alarm(false_alarm))
+) -> tuple[Evaluation, Model]:
+    """Predict and measure, and also give the model with the calibration that was used.
+
+    The predictions pass through ``watching``, as for a report.
+    """
+    sources = samples.embeddings if samples.outputs else samples.sources
+    alone = predict(judging.model, sources, executor, judging.false_alarm, digests=True)
+    model, false_alarm, predictions = judging.of(alone)
+    return measure(model, samples, watching(predictions), false_alarm), model
 
 
 def measure(

@@ -13,7 +13,7 @@ from openset.base.errors import OpensetError, counted, listed, warn
 from openset.base.rows import stacked
 from openset.calibration.calibrating import Calibrating
 from openset.calibration.clusters import named_clusters, unlabelled
-from openset.calibration.groups import merge_copies
+from openset.calibration.groups import copies_among, merge_copies
 from openset.calibration.near_copies import group_near_copies
 from openset.calibration.roles import assign_roles, bounded
 from openset.calibration.suspects import find_suspects
@@ -43,25 +43,24 @@ def prepare(
 ) -> tuple[Samples, Encoder]:
     """Encode and screen the samples, and train the encoder. Any scorer can be fitted on this."""
     method = METHODS[config.method]
-    _check(samples, config)
-    encoder = encoder or method.make_encoder(samples, _modality(samples, config), config)
+    _check(known := samples.parted()[0], config)
+    encoder = encoder or method.make_encoder(known, _modality(samples, config), config)
     thumbnails = config.thumbnails or config.resolved["near_copies"]
-    samples = _distinct(encode(samples, encoder, executor, thumbnails=thumbnails), encoder, config)
+    samples, unknown = encode(samples, encoder, executor, thumbnails=thumbnails).parted()
+    samples = _distinct(samples, unknown, encoder, config)
     settings = encoder.modality.settings.of(config.resolved)
     encoder = encoder.with_modality(encoder.modality.fitted_to(samples, settings))
     samples = _with_roles(samples, encoder, config)
-    if method.trainer:
+    if method.trainer and not encoder.tail:
         train = resolve_name(method.trainer)
         encoder = train(_training_rows(samples, config), encoder, config, executor)
-        embeddings = encoder.run_tail(samples.outputs[EMBEDDING], executor)
-        samples = samples.with_embeddings(
-            stacked(progress.track(embeddings, "Encoding", len(samples)))
-        )
-    return bounded(samples, config.seed), encoder
+        samples, unknown = (_through_tail(each, encoder, executor) for each in (samples, unknown))
+    return _rejoined(bounded(samples, config.seed), unknown), encoder
 
 
 def calibrated_model(samples: Samples, encoder: Encoder, config: Config) -> Model:
     """Set strays aside, fit the scorer, and calibrate it on known samples that it did not see."""
+    samples, unknown = samples.parted()
     name = config.scorer or METHODS[config.method].scorer_for(samples, encoder.modality, config)
     settings = SCORERS[name].settings.of(config.resolved)
     calibrating = Calibrating(
@@ -74,13 +73,15 @@ def calibrated_model(samples: Samples, encoder: Encoder, config: Config) -> Mode
         # An encoder that was trained on strays has drawn them into their class already.
         keep_suspects=config.resolved["keep_suspects"] or bool(encoder.tail),
     )
-    scorer, calibration, judged, scored = calibrating.run(_as_scored(samples, encoder, config))
+    scorer, calibration, judged, scored = calibrating.run(
+        *(_as_scored(each, encoder, config) for each in (samples, unknown))
+    )
     samples, origins = replace(samples, roles=judged.roles), None
     if config.clusters:
         samples, origins = named_clusters(samples, judged.labels)
     suspects = find_suspects(samples, replace(scored, classes=samples.classes))
     config = replace(config, chosen_scorer=name)
-    samples = _kept(samples, config)
+    samples = kept(_rejoined(samples, unknown), config)
     return Model(config, encoder, scorer, calibration, samples, origins, suspects=suspects)
 
 
@@ -91,8 +92,11 @@ def _modality(samples: Samples, config: Config) -> type[Modality]:
     return modality
 
 
-def _distinct(samples: Samples, encoder: Encoder, config: Config) -> Samples:
+def _distinct(samples: Samples, unknown: Samples, encoder: Encoder, config: Config) -> Samples:
     """Merge the copies among the readable rows, and number their groups."""
+    if len(unknown) and (twice := copies_among(samples, unknown)).any():
+        warn(f"took as unknown what was also given as known: {listed(samples[twice].ids, 3)}")
+        samples = samples[~twice].with_classes()
     _check(samples, config)
     present = samples.with_classes()
     if lost := sorted(set(samples.classes) - set(present.classes)):
@@ -108,6 +112,7 @@ def _with_roles(samples: Samples, encoder: Encoder, config: Config) -> Samples:
         samples = group_near_copies(samples, encoder.modality, config.seed)
     asked = config.resolved["calibration"]
     asked = "held-out" if asked == "auto" and METHODS[config.method].trainer else asked
+    asked = "held-out" if config.recalibrated else asked
     return assign_roles(samples, asked, config.false_alarm or 0, config.seed)
 
 
@@ -120,14 +125,27 @@ def _training_rows(samples: Samples, config: Config) -> Samples:
     return rows
 
 
+def _through_tail(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:
+    if not len(samples):
+        return samples
+    embeddings = encoder.run_tail(samples.outputs[EMBEDDING], executor)
+    return samples.with_embeddings(stacked(progress.track(embeddings, "Encoding", len(samples))))
+
+
+def _rejoined(samples: Samples, unknown: Samples) -> Samples:
+    return replace(samples.joined(unknown), left_out=samples.left_out)
+
+
 def _as_scored(samples: Samples, encoder: Encoder, config: Config) -> Samples:
+    if not len(samples):
+        return samples
     samples = samples.with_embeddings(config.normalized(encoder.modality, samples.embeddings))
     if encoder.log and not config.normalizes(encoder.modality):
         return replace(samples, head=encoder.log.head)
     return samples
 
 
-def _kept(samples: Samples, config: Config) -> Samples:
+def kept(samples: Samples, config: Config) -> Samples:
     """Keep what a model file keeps, in order of label, and nothing of the caller's arrays."""
     samples = samples[np.argsort(samples.labels, kind="stable")]
     column, thumbnails = samples.outputs[EMBEDDING], samples.thumbnails if config.thumbnails else ()

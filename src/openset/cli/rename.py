@@ -1,0 +1,21 @@
+"""``openset rename``."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from openset.base.errors import listed
+from openset.cli import options, terminal
+from openset.workflows import update
+
+
+def rename(
+    model_file: options.ModelFile,
+    old: Annotated[str, Argument(metavar="OLD", help="A class of the model.")],
+    new: Annotated[str, Argument(metavar="NEW", help="Its new name, or the class that it joins.")],
+) -> None:
+    """Give a class another name, or merge it into another class, in place."""
+    model = update.updated_file(model_file, lambda model: update.rename(model, old, new))
+    terminal.say(
+        f"{old} is now {new}. The classes are {listed(model.classes, 12)}.", f"Saved {model_file}."
+    )

@@ -1,0 +1,107 @@
+"""The methods that measure and change a fitted estimator."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+from sklearn.utils.validation import check_is_fitted
+
+from openset.base.errors import OpensetError
+from openset.estimators.base import Estimator
+from openset.estimators.inputs import labels_in, path_in
+from openset.executors.executor import Executor
+from openset.model.model import Model
+from openset.samples.folders import find_classes
+from openset.samples.packed import Part
+from openset.samples.table import Label, Samples
+from openset.workflows import recalibrate, update
+from openset.workflows.batch import Judging
+from openset.workflows.evaluate import evaluate
+
+
+class Correctable(Estimator):
+    """``X`` is a folder of class folders, or else samples whose labels are in ``y``."""
+
+    def evaluate(self, X: Any, y: Any = None, *, adapt: bool = False) -> dict[str, Any]:
+        """Give the dictionary of ``evaluate --json``. A label that is no class is unknown."""
+        if not (samples := self._labelled(X, y, "test")).classes:
+            raise OpensetError("evaluating takes labels; give y, or a folder of class folders")
+        judging = Judging(self._model, self._false_alarm(), adapt)
+        return asdict(evaluate(judging, samples, self._executor_for(samples))[0])
+
+    def add(
+        self, X: Any, y: Any = None, *, label: Label | None = None, unknown: bool = False
+    ) -> Self:
+        """Learn more samples: by their labels, all as one ``label``, or as ``unknown``."""
+        check_is_fitted(self)
+        if (y is not None) + (label is not None) + unknown > 1:
+            raise OpensetError("y, label and unknown each say what the samples are; give one")
+        if label is None and not unknown and self._kind == "detector" and y is None:
+            label = self._model.classes[0]
+        if unknown:
+            samples = self._unlabelled(X).as_unknown()
+        elif label is not None:
+            name = labels_in([label], 1)[0]
+            samples = replace(self._unlabelled(X), classes=[name])
+        elif not (samples := self._labelled(X, y, "train")).classes:
+            raise OpensetError("say what the samples are, with y, label or unknown")
+        return self._changed(
+            update.add(self._at_present_rate(), samples, self._executor_for(samples))
+        )
+
+    def remove(
+        self,
+        label: Label | None = None,
+        *,
+        file: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = None,
+    ) -> Self:
+        """Forget a class, or else examples: by their paths, or as ``"#N"`` for row N."""
+        model = self._at_present_rate()
+        if label is not None and file is None:
+            return self._changed(update.remove(model, label))
+        if file is None or label is not None:
+            raise OpensetError("say what to forget, with either label or file")
+        files = [file] if isinstance(file, str | os.PathLike) else file
+        return self._changed(update.remove_files(model, [*map(os.fsdecode, files)]))
+
+    def rename(self, old: Label, new: Label) -> Self:
+        """Give a class another name, or merge it into the class of that name."""
+        self._adopt(update.rename(self._at_present_rate(), old, labels_in([new], 1)[0]))
+        return self
+
+    def calibrate(self, X: Any, y: Any = None, *, miss_rate: float | None = None) -> Self:
+        """Set the threshold anew on fresh samples. Without labels, all of them are known.
+
+        With unknowns among them, ``trade_off_`` lists the misses at several false-alarm rates,
+        and ``miss_rate`` sets ``false_alarm`` to the lowest that misses at most that share.
+        """
+        samples = self._labelled(X, y, "test")
+        samples = replace(samples, classes=samples.classes or ["unlabelled"])
+        executor = self._executor_for(samples)
+        result = recalibrate.calibrate(self._at_present_rate(), samples, executor, miss_rate)
+        self.trade_off_ = [asdict(point) for point in result.trade_off]
+        if miss_rate:
+            self.false_alarm, self.per_class = result.model.false_alarm(), False
+        return self._changed(result.model)
+
+    def _labels(self, y: Any, count: int) -> list[Label]:
+        return labels_in(y, count)
+
+    def _labelled(self, X: Any, y: Any, part: Part) -> Samples:
+        check_is_fitted(self)
+        if y is None and (folder := path_in(X)) is not None:
+            return find_classes(
+                folder, self._model.selector(), part=part, known=self._model.classes
+            )
+        sources = self._sources(X, reset=False)
+        return Samples.of(sources, None if y is None else self._labels(y, len(sources)))
+
+    def _executor_for(self, samples: Samples) -> Executor:
+        sources = samples.embeddings if samples.outputs else samples.sources
+        return self._executor(sources, self.cache is None or self.cache)
+
+    def _changed(self, model: Model) -> Self:
+        self._announce(model)
+        self._adopt(model)
+        return self

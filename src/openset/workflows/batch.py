@@ -1,0 +1,117 @@
+"""Verdicts that depend on the whole batch: ``adapt`` and ``false_discovery``."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from openset.base import progress
+from openset.base.arrays import Floats
+from openset.base.errors import OpensetError, counted, warn
+from openset.base.rows import stacked
+from openset.calibration.adapting import Unlabelled, adapted
+from openset.calibration.conformal import checked_false_alarm
+from openset.calibration.drift import MOST_EXAMPLES, Baseline
+from openset.model.model import Model, Prediction
+from openset.model.verdict import Verdict
+
+
+class Judged(NamedTuple):
+    """The predictions, and the calibration and the rate that they rest on."""
+
+    model: Model
+    false_alarm: float
+    predictions: Iterator[Prediction]
+
+
+@dataclass(frozen=True)
+class Judging:
+    """How to come to verdicts. With neither choice each is the model's own, and comes at once."""
+
+    model: Model
+    false_alarm: float
+    adapt: bool = False
+    false_discovery: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.false_discovery is not None:
+            self.model.false_alarm(
+                checked_false_alarm(self.false_discovery, "false-discovery rate")
+            )
+        if self.adapt and self.model.calibration.kind == "uncalibrated":
+            raise OpensetError(
+                "adapting compares the batch with samples that the model was not fitted on, and "
+                "this one has none; fit it again on several, with --set calibration=auto"
+            )
+
+    @property
+    def waits(self) -> bool:
+        return self.adapt or self.false_discovery is not None
+
+    def of(self, predictions: Iterable[Prediction]) -> Judged:
+        model, false_alarm = self.model, self.false_alarm
+        if not self.waits:
+            return Judged(model, false_alarm, iter(predictions))
+        held, embeddings = _held(predictions)
+        read = [each for each in held if not each.verdict.error]
+        novelty = np.array([each.verdict.novelty for each in read], float)
+        if self.adapt and read:
+            with progress.task("Learning from the batch"):
+                model, novelty = _adapted(model, read, embeddings, novelty)
+        if self.false_discovery is not None:
+            false_alarm = model.calibration.discovery_rate(novelty, self.false_discovery)
+            if not false_alarm and self.false_discovery:
+                _explain_no_list(model, novelty, self.false_discovery)
+        return Judged(model, false_alarm, _anew(held, embeddings, novelty, model, false_alarm))
+
+
+def _held(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Floats]:
+    """Keep the predictions, with their embeddings apart, so that many can lie on disk."""
+    held = []
+
+    def embeddings() -> Iterator[Floats]:
+        for each in predictions:
+            held.append(Prediction(each.verdict, None, each.is_copy, each.anomaly_map))
+            if each.embedding is not None:
+                yield each.embedding
+
+    return held, stacked(embeddings())
+
+
+def _adapted(
+    model: Model, read: list[Prediction], embeddings: Floats, novelty: Floats
+) -> tuple[Model, Floats]:
+    numbers: dict[object, int] = {name: number for number, name in enumerate(model.classes)}
+    closest = np.array([numbers[each.verdict.closest_class] for each in read])
+    fresh = np.flatnonzero([not each.is_copy for each in read])
+    radius = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES)).radius
+    batch = Unlabelled(embeddings, novelty, closest, fresh)
+    calibration, novelty = adapted(model.calibration, model.calibrating(), batch, radius)
+    return replace(model, calibration=calibration), novelty
+
+
+def _anew(
+    held: list[Prediction], embeddings: Floats, novelty: Floats, model: Model, false_alarm: float
+) -> Iterator[Prediction]:
+    closest = [name for each in held if (name := each.verdict.closest_class) is not None]
+    answers = zip(model.answers(novelty, closest, false_alarm), embeddings, strict=True)
+    for each in held:
+        if each.verdict.error:
+            yield each
+            continue
+        answer, embedding = next(answers)
+        verdict = Verdict(**vars(each.verdict) | answer)
+        yield Prediction(verdict, embedding, each.is_copy, each.anomaly_map, each.verdict)
+
+
+def _explain_no_list(model: Model, novelty: Floats, false_discovery: float) -> None:
+    scores = model.calibration.scores
+    if beyond := int((novelty > scores.max()).sum()):
+        least = math.ceil(len(novelty) / false_discovery / (len(scores) + 1))
+        warn(
+            f"nothing is flagged, though {beyond:,} look stranger than all "
+            f"{counted(len(scores), 'calibration sample')}: among {len(novelty):,} it takes "
+            f"{least:,} to be that sure of a list; add training samples, or allow more"
+        )

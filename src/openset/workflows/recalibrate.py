@@ -1,0 +1,156 @@
+"""Setting the threshold anew on fresh samples, with the scorer as it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from openset.base import progress
+from openset.base.arrays import Floats, Ints, Mask
+from openset.base.errors import OpensetError, counted, listed, warn
+from openset.calibration.by_class import within_classes
+from openset.calibration.conformal import Calibration, checked_false_alarm, samples_needed
+from openset.calibration.groups import copies_among, merge_copies
+from openset.calibration.misses import OperatingPoint, rate_for_misses, trade_off
+from openset.calibration.near_copies import group_near_copies, one_of_each
+from openset.executors.executor import Executor
+from openset.model.model import Model
+from openset.model.summary import percent
+from openset.samples.names import warn_of_near_misses
+from openset.samples.table import Role, Samples
+from openset.workflows.evaluate import truth_of
+from openset.workflows.fit import kept
+from openset.workflows.update import encoded_for
+
+_AT_ONCE = 1024
+_ANY = ""  # the label for known samples whose class is not given
+
+
+@dataclass(frozen=True)
+class Recalibrated:
+    model: Model
+    known: int
+    unknown: int
+    before: float  # the share of the fresh known samples that the old threshold flagged
+    trade_off: list[OperatingPoint]
+    unreadable: Mapping[str, str]
+
+
+def calibrate(
+    model: Model,
+    samples: Samples,
+    executor: Executor,
+    miss_rate: float | None = None,
+    false_alarm: float | None = None,
+) -> Recalibrated:
+    """Calibrate on the known samples, if there are any, and measure the misses on the others."""
+    if miss_rate is not None and not checked_false_alarm(miss_rate, "miss rate"):
+        raise OpensetError("no number of samples can show a miss rate of 0; allow a few misses")
+    if miss_rate and false_alarm is not None:
+        raise OpensetError("--miss-rate and --false-alarm each set the threshold; give one")
+    rate, before, unknown = model.false_alarm(false_alarm), np.zeros(0, bool), np.zeros(0)
+    if not (miss_rate or len(samples.classes) > 1 or _is_known(model, samples).any()):
+        samples = replace(samples, classes=[_ANY])
+    _check_has(model, samples, miss_rate)
+    samples = _fresh(model, encoded_for(model, samples, executor, thumbnails=True))
+    known, model = _is_known(model, samples), _pooled(model) if miss_rate else model
+    if known.any():
+        novelty, closest = _scores(model, samples[known])
+        before = novelty > model.calibration.threshold(model.false_alarm())
+        model = _calibrated_on(model, samples[known], novelty, closest, rate)
+    if not known.all():
+        unknown = _scores(model, samples[~known])[0]
+        unknown = unknown[one_of_each(samples[~known], unknown)]
+    if miss_rate:
+        rate = model.false_alarm(rate_for_misses(model.calibration, unknown, miss_rate))
+    return Recalibrated(
+        replace(model, config=replace(model.config, false_alarm=rate)),
+        len(before),
+        int((~known).sum()),
+        float(before.sum() / max(1, len(before))),
+        trade_off(model.calibration, unknown, rate) if len(unknown) else [],
+        samples.left_out.unreadable,
+    )
+
+
+def _is_known(model: Model, samples: Samples) -> Mask:
+    return samples.among([_ANY, *model.classes]) | (truth_of(model, samples) >= 0)
+
+
+def _check_has(model: Model, samples: Samples, miss_rate: float | None) -> None:
+    warn_of_near_misses(samples.classes, model.classes)
+    known = _is_known(model, samples)
+    if miss_rate and known.all():
+        raise OpensetError("a miss rate is measured on unknowns; add a folder that is no class")
+    if not known.any() and len(samples.classes) > 1:
+        raise OpensetError(
+            f"none of {listed(samples.classes)} is a class of the model; name the known samples "
+            f"as {listed(model.classes)}, or give one folder of files alone"
+        )
+
+
+def _fresh(model: Model, samples: Samples) -> Samples:
+    """Leave out what the model has learned, and group the rest as a fit does."""
+    learned = model.samples.having(Role.TRAIN, Role.UNKNOWN)
+    if (seen := copies_among(samples, learned)).all():
+        raise OpensetError("the model was trained on all of these; give fresh samples")
+    if seen.any():
+        warn(f"left out {counted(int(seen.sum()), model.modality.noun)} that it was trained on")
+    samples = merge_copies(samples[~seen].with_classes(), repeats=model.modality.repeats)
+    if model.config.resolved.get("near_copies", True):
+        return group_near_copies(samples, model.modality, model.config.seed)
+    return samples
+
+
+def _pooled(model: Model) -> Model:
+    if not (config := model.config).resolved.get("per_class"):
+        return model
+    warn("a miss rate is one for all the classes, so false alarms are no longer held within each")
+    off = {"settings": config.settings, "resolved": config.resolved}
+    changes: dict[str, Any] = {name: {**each, "per_class": False} for name, each in off.items()}
+    return replace(model, config=replace(config, per_class=False, **changes))
+
+
+def _scores(model: Model, samples: Samples) -> tuple[Floats, Ints]:
+    novelty, closest = np.empty(len(samples)), np.empty(len(samples), np.int64)
+    blocks = np.array_split(np.arange(len(samples)), len(samples) // _AT_ONCE + 1)
+    for rows in progress.track(blocks, "Scoring", len(blocks)):
+        some = samples[rows].with_embeddings(model.normalized(samples[rows].embeddings))
+        scores = model.scorer.score_outputs(some.outputs)
+        novelty[rows], closest[rows] = scores.novelty, scores.probabilities.argmax(axis=1)
+    return novelty, closest
+
+
+def _calibrated_on(
+    model: Model, fresh: Samples, novelty: Floats, closest: Ints, rate: float
+) -> Model:
+    """Make these the rows that calibrate. Those that did so before are learned at the next fit."""
+    named = fresh.with_classes(model.classes).labels
+    old = model.samples[~copies_among(model.samples, fresh)]
+    old = replace(
+        old, roles=np.where(old.roles == Role.CALIBRATION, Role.TRAIN, old.roles).astype(np.int8)
+    )
+    fresh = replace(
+        fresh,
+        classes=model.classes,
+        labels=np.where(named >= 0, named, closest),
+        roles=np.full_like(fresh.roles, Role.CALIBRATION),
+        vouched=np.ones_like(fresh.vouched),
+    )
+    rows = one_of_each(fresh, novelty)
+    if len(rows) < samples_needed(rate):
+        raise OpensetError(
+            f"a false-alarm rate of {percent(rate)} takes {samples_needed(rate):,} different known "
+            f"samples, and there are {len(rows):,}; give more, or a higher --false-alarm"
+        )
+    samples = old.joined(fresh).with_classes(model.classes)
+    groups = samples.groups[len(old) :]
+    scorer, calibration = model.scorer, Calibration(novelty[rows], fresh.labels[rows], groups[rows])
+    if rate and model.config.resolved.get("per_class"):
+        none = np.zeros(len(model.classes))
+        scorer, scores = within_classes(scorer, calibration, closest[rows], rate, none)
+        calibration = replace(calibration, scores=scores)
+    config = replace(model.config, recalibrated=True)
+    samples = kept(replace(samples, left_out=fresh.left_out), config)
+    return replace(model, config=config, scorer=scorer, calibration=calibration, samples=samples)
