@@ -10,7 +10,10 @@ from statistics import fmean
 from tasks import show
 
 RATE = 0.05
-FIGURES = {"one-class": ["auroc"], "open-set": ["auroc", "closed_set_accuracy"]}
+FIGURES = {
+    "one-class": ["unknown_recall", "auroc"],
+    "open-set": ["unknown_recall", "auroc", "closed_set_accuracy"],
+}
 
 
 def row_of(kind, folder, flags):

@@ -1,4 +1,4 @@
-"""The default with few examples, with wrong ones mixed in, and with no labels."""
+"""The default with few examples, and with no labels."""
 
 import sys
 from pathlib import Path
@@ -13,8 +13,7 @@ from openset.samples.table import Samples
 from openset.scorers.geometry import unit_length
 from openset.workflows.fit import fit as fit_model
 
-WRONG = 0.05
-CASES = {"2": (2, 0), "5": (5, 0), "20": (20, 0), "all": (None, 0), "5% wrong": (None, WRONG)}
+EXAMPLES = (2, 5, 20, None)
 
 
 def fit(features, labels, **config):
@@ -22,20 +21,15 @@ def fit(features, labels, **config):
     return fit_model(Samples.of(features, labels.tolist()), config, LocalExecutor())
 
 
-def run(task, examples, wrong, rng):
-    """AUROC; false alarms, and those promised; wrong files listed and all; right ones too."""
+def run(task, examples, rng):
+    """AUROC; false alarms, and those promised."""
     known, train, labels, test, unknown = task
     rows = np.concatenate([rng.permutation(np.flatnonzero(labels == k))[:examples] for k in known])
-    others = np.flatnonzero(np.isin(labels, known, invert=True))
-    extra = rng.permutation(others)[: round(wrong * len(rows))]
-    given = np.concatenate([labels[rows], rng.choice(known, len(extra))])
-    fitted = fit(train[np.concatenate([rows, extra])], given)
-    novelty = fitted.scorer.score(unit_length(test)).novelty
-    found = sum(int(each.path[1:]) >= len(rows) for each in fitted.suspects)
-    counts = found, len(extra), len(fitted.suspects) - found, len(rows)
+    fitted = fit(train[rows], labels[rows])
+    novelty = fitted.scorer.score(fitted.normalized(test)).novelty
     calibration, rate = fitted.calibration, fitted.config.false_alarm
     alarms = np.mean(novelty[~unknown] > calibration.threshold(rate))
-    return roc_auc_score(unknown, novelty), alarms, calibration.expected_rate(rate), *counts
+    return roc_auc_score(unknown, novelty), alarms, calibration.expected_rate(rate)
 
 
 def clusters_of(folder):
@@ -48,21 +42,15 @@ def clusters_of(folder):
 
 def main(folders):
     names = [Path(folder).name for folder in folders]
-    show("", *names, "Mean", "False alarms", "Wrong listed", "Right listed")
+    show("", *names, "Mean", "False alarms")
     for kind in KINDS:
-        for name, case in CASES.items():
+        for examples in EXAMPLES:
             rng = np.random.default_rng(0)
-            sets = [[run(task, *case, rng) for task in tasks_of(each, kind)] for each in folders]
+            sets = [[run(task, examples, rng) for task in tasks_of(each, kind)] for each in folders]
             areas = [np.mean(runs, axis=0)[0] for runs in sets]
-            _, alarms, promised, found, wrong, false, right = np.concatenate(sets).mean(axis=0)
-            listed = f"{found / wrong:.0%}" if wrong else "", f"{false / right:.1%}"
-            show(
-                f"{kind}, {name}",
-                *areas,
-                np.mean(areas),
-                f"{alarms:.1%} of {promised:.1%}",
-                *listed,
-            )
+            _, alarms, promised = np.concatenate(sets).mean(axis=0)
+            rates = f"{alarms:.1%} of {promised:.1%}"
+            show(f"{kind}, {examples or 'all'}", *areas, np.mean(areas), rates)
     show("clusters, and adjusted Rand index", *map(clusters_of, folders))
 
 

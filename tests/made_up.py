@@ -83,3 +83,19 @@ def check_trained(path, photos):
     ours, theirs = OnnxRunner(encoder.tail).run(rows), TorchRunner(encoder.tail, "cpu").run(rows)
     assert np.linalg.norm(ours - theirs) < TOLERANCE * np.linalg.norm(theirs)
     return estimator._model
+
+
+def rows_of(rng, sizes, width=16, apart=6):
+    """Rows and labels of unit Gaussians, a class for each size, at the same places every time."""
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    return apart * np.eye(len(sizes), width)[labels] + rng.normal(size=(len(labels), width)), labels
+
+
+def scene(rng, side=96):
+    """A picture with shapes at several scales, as a photograph has, and unlike any other."""
+    layers = (
+        Image.fromarray(rng.integers(0, 256, (n, n, 3), np.uint8)).resize((side, side), 3)
+        for n in (3, 6, 12, 24)
+    )
+    pixels = np.average([np.asarray(each) for each in layers], axis=0, weights=[3, 2, 2, 1])
+    return Image.fromarray(pixels.astype(np.uint8))

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from made_up import blobs
+from made_up import blobs, rows_of
 from PIL import Image
 
+from openset import OpenSetClassifier, OpensetWarning
 from openset.base.graph_builder import GraphBuilder
 from openset.modalities.image.modality import Images
 from openset.modalities.image.onnx_resizing import resized
+from openset.scorers.adjustments import ByClass, Counterexamples
 from openset.scorers.registry import SCORERS
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -47,17 +49,31 @@ def test_a_scorer_in_a_graph_scores_alike(name, classes, each):
     np.testing.assert_array_equal(labels, expected.probabilities.argmax(axis=1))
 
 
+def test_adjustments_in_a_graph_score_alike():
+    rng, g = np.random.default_rng(0), GraphBuilder()
+    rows, labels = rows_of(rng, [60, 25, 4, 6])
+    known, estimator = labels < 3, OpenSetClassifier(per_class=True)
+    with pytest.warns(OpensetWarning):
+        scorer = estimator.fit(rows[known], labels[known], unknown=rows[~known])._model.scorer
+    assert (type(scorer), type(scorer.inner)) == (ByClass, Counterexamples)
+    session = session_of(g, (np.float64, [16]), *scorer.to_onnx(g, "x"))
+    rows = np.vstack([rows_of(rng, [5] * 5)[0], rows[~known]])
+    novelty = [session.run(None, {"x": row})[0] for row in rows]
+    np.testing.assert_allclose(novelty, scorer.score(rows).novelty, rtol=1e-4, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     "flags",
     [
         "--backbone VIT --size 32 --set precision=int8",
+        "--backbone VIT+RESNET --size 32 --per-class",
         "--backbone VIT --size 32 --method patch --set tiles=2",
         "--backbone RESNET --size 32 --method doc --steps 3 --set resize=pad",
         "--method fd --steps 3 --size 8",
     ],
 )
 def test_an_export_answers_as_predict_does(flags, openset, photos, vit, resnet, tmp_path):
-    flags = [{"VIT": vit, "RESNET": resnet}.get(word, word) for word in flags.split()]
+    flags = [w.replace("VIT", str(vit)).replace("RESNET", str(resnet)) for w in flags.split()]
     model = tmp_path / "m"
     assert openset("fit", photos / "train", "-o", model, *flags).status == 0
     assert openset("export", model, "-o", tmp_path / "m.onnx", "--false-alarm", 0.2).status == 0

@@ -104,7 +104,7 @@ class Calibration:
         theirs, ours = examples.labels * span + examples.groups, self.labels * span + self.groups
         order = np.argsort(theirs, kind="stable")
         turns = turns_in_class(np.unique(ours, return_inverse=True)[1])
-        rows = order[(np.searchsorted(theirs[order], ours) + turns).clip(max=len(order) - 1)]
+        rows: Ints = order[(np.searchsorted(theirs[order], ours) + turns).clip(max=len(order) - 1)]
         if (theirs[rows] != ours).any():
             raise OpensetError("this model lacks the samples that set its threshold; fit it again")
         return rows

@@ -42,11 +42,11 @@ def merge_copies(samples: Samples, *, repeats: bool = False) -> Samples:
 
 def copies_among(samples: Samples, others: Samples) -> Mask:
     """Mark the rows that have the content, or the very embedding, of one of the ``others``."""
-    keys = [
+    ours, theirs = [
         [hash((row + 0.0).astype(float).tobytes()) for row in each.outputs[EMBEDDING]]
         for each in (samples, others)
     ]
-    return np.isin(*keys) | np.isin(samples.digests, others.digests[others.digests != 0])
+    return np.isin(ours, theirs) | np.isin(samples.digests, others.digests[others.digests != 0])
 
 
 def _sparing_repeats(originals: Ints, labels: Ints) -> Ints:

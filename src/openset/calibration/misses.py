@@ -45,7 +45,7 @@ def rate_for_misses(calibration: Calibration, unknown: Floats, miss_rate: float)
 
 
 def trade_off(calibration: Calibration, unknown: Floats, chosen: float) -> list[OperatingPoint]:
-    """Measure the usual rates and the ``chosen`` one. The misses' range is Clopper and Pearson's."""
+    """Measure the usual rates and the ``chosen`` one, with Clopper-Pearson ranges of misses."""
     from scipy.special import betaincinv
 
     points, count = [], len(unknown)

@@ -56,7 +56,7 @@ def sources_in(samples: Any, model: Model | None = None) -> list[Source] | None:
 
 
 def labels_in(y: Any, count: int) -> list[Label]:
-    """Check that ``y`` holds one label for each of so many samples, and give them as plain values."""
+    """Check that ``y`` holds one label for each of so many samples, and give plain values."""
     y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(y)
     if len(y) != count:

@@ -38,7 +38,7 @@ class Adjustment(Scorer):
 
 @dataclass(frozen=True)
 class Counterexamples(Adjustment):
-    """It adds a sum of Gaussians that is high near examples of the unknown, where it is positive."""
+    """It adds the positive part of a sum of Gaussians that is high near unknown examples."""
 
     points: Floats
     weights: Floats

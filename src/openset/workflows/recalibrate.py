@@ -49,7 +49,8 @@ def calibrate(
         raise OpensetError("no number of samples can show a miss rate of 0; allow a few misses")
     if miss_rate and false_alarm is not None:
         raise OpensetError("--miss-rate and --false-alarm each set the threshold; give one")
-    rate, before, unknown = model.false_alarm(false_alarm), np.zeros(0, bool), np.zeros(0)
+    rate, before = model.false_alarm(false_alarm), np.zeros(0, bool)
+    unknown: Floats = np.zeros(0)
     if not (miss_rate or len(samples.classes) > 1 or _is_known(model, samples).any()):
         samples = replace(samples, classes=[_ANY])
     _check_has(model, samples, miss_rate)

@@ -1,0 +1,78 @@
+"""Setting the threshold anew: on fresh known samples, or by the misses."""
+
+import shutil
+
+import numpy as np
+import pytest
+from made_up import rows_of
+from scipy.stats import binomtest
+
+from openset import OpenSetClassifier, OpensetError, load
+from openset.calibration.conformal import Calibration
+from openset.calibration.misses import trade_off
+
+pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
+
+
+def test_fresh_samples_bring_the_rate_back_after_a_shift(tmp_path):
+    rates = []
+    for rng in map(np.random.default_rng, range(20)):
+        model = OpenSetClassifier(scorer="knn").fit(*rows_of(rng, [40, 40]))
+        fresh, new = (rows_of(rng, [n, n])[0] + 0.8 for n in (50, 200))
+        before = np.mean(model.predict(new) == -1)
+        model.calibrate(fresh).save(tmp_path / "model")
+        after = np.mean(load(tmp_path / "model").predict(new) == -1)
+        refitted = model.add(rows_of(rng, [0, 0, 3])[0], label=2)
+        rates.append([before, after, np.mean(refitted.predict(new) == -1)])
+    before, after, corrected = np.mean(rates, axis=0)
+    assert before > 0.2
+    assert (after, corrected) == pytest.approx((0.05, 0.05), abs=0.015)
+
+
+def test_the_miss_rate_holds_for_new_unknowns():
+    missed = []
+    for rng in map(np.random.default_rng, range(30)):
+        model = OpenSetClassifier(scorer="knn").fit(*rows_of(rng, [40, 40], apart=4))
+        model.calibrate(*rows_of(rng, [80, 80, 59], apart=4), miss_rate=0.1)
+        missed.append(np.mean(model.predict(rows_of(rng, [0, 0, 300], apart=4)[0]) != -1))
+        (chosen,) = (point for point in model.trade_off_ if point["chosen"])
+        assert chosen["false_alarm"] == pytest.approx(model.false_alarm)
+    assert 0.07 < np.mean(missed) < 0.115
+
+
+def test_the_range_of_misses_is_the_exact_binomial_one():
+    rng = np.random.default_rng(0)
+    calibration = Calibration(rng.normal(size=199), np.zeros(199, int), np.arange(199))
+    for point in trade_off(calibration, rng.normal(2.5, size=40), 0.05):
+        expected = binomtest(round(40 * point.missed), 40).proportion_ci(0.9)
+        assert point.missed_range == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "miss_rate", "words"),
+    [
+        ([3, 3], None, "takes 19 different known"),
+        ([30, 30], 0.1, "measured on unknowns"),
+        ([30, 30, 5], 0.01, "takes 99 unknowns"),
+        ([30, 30, 30], 0, "miss rate of 0"),
+    ],
+)
+def test_too_little_to_go_by_changes_nothing(sizes, miss_rate, words):
+    rng = np.random.default_rng(0)
+    model = OpenSetClassifier().fit(*rows_of(rng, [40, 40]))
+    rows, labels = rows_of(rng, sizes)
+    before = model.inspect(rows)
+    with pytest.raises(OpensetError, match=words):
+        model.calibrate(rows, labels, miss_rate=miss_rate)
+    assert model.inspect(rows) == before
+
+
+def test_the_command_prints_the_trade_off_and_saves_the_choice(
+    openset, model_file, photos, tmp_path
+):
+    model = shutil.copy(model_file, tmp_path)
+    openset("calibrate", model, photos / "train").refused("fresh")
+    said = openset("calibrate", model, photos / "test", "--miss-rate", 0.1).out
+    assert "Took 30 images as known and 10 as unknown" in said
+    assert [line.split()[0] for line in said.splitlines() if line.endswith("saved")] == ["3.2%"]
+    assert load(model).false_alarm == pytest.approx(1 / 31)
