@@ -68,7 +68,9 @@ def test_the_commands_adapt_and_leave_the_model(openset, model_file, photos, tmp
     before, test = model_file.read_bytes(), photos / "test"
     (broken := tmp_path / "broken.png").write_bytes(b"")
     plain = openset("predict", model_file, test, broken).rows
-    outcome = openset("predict", model_file, test, broken, "--adapt", "--report", tmp_path / "r.html")
+    outcome = openset(
+        "predict", model_file, test, broken, "--adapt", "--report", tmp_path / "r.html"
+    )
     assert [(row["path"], row["error"]) for row in outcome.rows] == [
         (row["path"], row["error"]) for row in plain
     ]

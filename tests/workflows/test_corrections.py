@@ -47,7 +47,8 @@ def test_the_name_of_another_class_merges_the_two(model, openset, photos):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"), [("pink", "a", "no class"), ("red", "unknown", "unknown"), ("red", " ", "empty")]
+    ("old", "new", "words"),
+    [("pink", "a", "no class"), ("red", "unknown", "unknown"), ("red", " ", "empty")],
 )
 def test_bad_names_are_refused(old, new, words, model, openset):
     openset("rename", model, old, new).refused(words)
