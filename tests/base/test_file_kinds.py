@@ -90,11 +90,11 @@ def test_only_the_same_kind_is_replaced(kind, tmp_path):
         assert path.read_bytes() == OWN[kind]
 
 
-def test_a_users_file_is_refused_early_even_without_a_kind_or_through_a_link(tmp_path):
+def test_a_users_file_is_refused_early_even_through_a_link(tmp_path):
     (tmp_path / "a.jpg").write_bytes(saved("JPEG"))
     (link := tmp_path / "report.html").symlink_to("a.jpg")
     with pytest.raises(OpensetError, match=r"report\.html exists and is not one of openset's"):
-        check_outputs([None, link], [])
+        check_outputs({Kind.MODEL: None, Kind.REPORT: link}, [])
 
 
 def test_a_model_that_is_cut_short_or_zipped_again_is_still_a_model(tmp_path):

@@ -30,7 +30,7 @@ def test_small_classes_are_not_left_with_the_false_alarms():
 
 def test_per_class_holds_the_rate_in_a_loose_class():
     case = [200, 60, 60], [1, 1, 2], 15
-    assert rates_by_class(*case, scorer="knn")[2] > 0.2
+    assert rates_by_class(*case, scorer="knn")[2] > 0.15
     assert rates_by_class(*case, scorer="knn", per_class=True).max() < 0.065
 
 

@@ -88,13 +88,15 @@ def test_with_few_samples_the_default_keeps_the_rate_and_still_rejects(each):
     assert np.mean([flagged(model, other) for model in models]) > 0.9
 
 
-def test_bursts_keep_the_rate_only_when_they_are_declared():
+def test_bursts_keep_the_rate_when_they_are_declared_or_found():
     rng = np.random.default_rng(0)
     scenes, groups = blobs(rng, 1, 100, 20), np.repeat(np.arange(100), 4)
     frames = scenes.embeddings[groups] + rng.normal(0, 0.01, (400, 20))
     known, fresh = table_of(frames, np.zeros(400, int), groups), blobs(rng, 1, 500, 20).embeddings
     config = {"scorer": "knn", "settings": {"neighbours": 1}}
     assert flagged(fit(known, groups.tolist(), **config), fresh) < 0.12
+    assert flagged(fit(known, **config), fresh) < 0.12
+    config["settings"]["near_copies"] = False
     assert flagged(fit(known, **config), fresh) > 0.9
 
 

@@ -60,7 +60,7 @@ def test_parts_that_look_alike_are_not_grouped(resnet):
     part = np.asarray(scene(rng))
     parts = [(part + rng.normal(0, 3, part.shape)).clip(0, 255).astype("u1") for _ in range(40)]
     model = OneClassDetector(backbone=resnet, size=32).fit(parts)._model
-    assert len(set(model.examples.groups)) == 40
+    assert len(set(model.samples.groups)) == 40
 
 
 def test_jittered_rows_keep_the_rate():
@@ -68,7 +68,7 @@ def test_jittered_rows_keep_the_rate():
     for rng in map(np.random.default_rng, range(10)):
         rows = np.repeat(rows_of(rng, [60])[0], 3, axis=0)
         detector = OneClassDetector().fit(rows + 0.01 * rng.normal(size=rows.shape))
-        assert len(detector._model.calibration.scores) == 60
+        assert len(set(detector._model.samples.groups)) == 60
         rates.append(np.mean(detector.predict(rows_of(rng, [400])[0]) == -1))
     assert np.mean(rates) < 0.08
 

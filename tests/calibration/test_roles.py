@@ -40,7 +40,8 @@ def test_bounded_examples_keep_the_rate_and_their_names(monkeypatch):
 @pytest.mark.parametrize("flags", [[], ["--method", "fd", "--steps", 2, "--size", 8]])
 def test_fit_says_what_it_left_out(flags, openset, photos, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(roles, "MOST_EXAMPLES", 30)
-    out = openset("fit", photos / "train", "-o", tmp_path / "m", *flags or tiny).out
+    flags = flags or [*tiny, "--keep-suspects"]
+    out = openset("fit", photos / "train", "-o", tmp_path / "m", *flags).out
     model = load_model(tmp_path / "m")
     assert np.bincount(model.examples.roles).tolist() == [15, 19]
     assert model.examples.counts.sum() == 60

@@ -42,8 +42,9 @@ def test_fit_prints_them_and_writes_them(photos, tiny, openset, tmp_path):
     assert openset(*fit, tmp_path / "list.txt").status == 2
     assert not (tmp_path / "model").exists()
     assert "stray.png: looks like red" in openset(*fit, tmp_path / "list.csv").out
-    first = next(csv.DictReader((tmp_path / "list.csv").read_text().splitlines()))
-    assert first == {"path": f"{data}/blue/stray.png", "label": "blue", "reason": "looks like red"}
+    rows = list(csv.reader((tmp_path / "list.csv").read_text().splitlines()))
+    assert rows[0] == ["path", "label", "reason", "set_aside"]
+    assert [f"{data}/blue/stray.png", "blue", "looks like red", "true"] in rows
 
 
 def test_near_identical_pictures_of_one_class_are_pointed_to_patches(

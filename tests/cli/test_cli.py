@@ -20,7 +20,7 @@ def test_fit_says_what_it_read_what_to_expect_and_what_to_run(openset, photos, t
     (data / "notes.txt").write_text("Retake these.")
     (data / "red/empty.png").touch()
     shutil.copy(data / "red/00.png", data / "red/again.png")
-    result = openset("fit", data, "-o", tmp_path / "m", *tiny)
+    result = openset("fit", data, "-o", tmp_path / "m", *tiny, "--keep-suspects")
     assert result.status == 1
     assert "empty.png: empty file" in result.err
     for words in (

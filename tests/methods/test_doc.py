@@ -31,7 +31,7 @@ WORDNET = ["n01440764", "n01443537", "n03452741", "n09472597"]  # outputs 0, 1, 
 def write_reference(folder, names, each=4):
     for number, name in enumerate(np.repeat(names, each)):
         (folder / name).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(generated_image(number)).save(folder / name / f"{number}.png")
+        generated_image(number).save(folder / name / f"{number}.png")
     return folder
 
 

@@ -85,6 +85,7 @@ def test_the_paper_preset_flags_one_training_sample_in_a_hundred(digits, openset
     assert not np.allclose(model.scorer.head.weights, 2 * model.scorer.centroid.points.rows.T)
 
 
+@pytest.mark.filterwarnings("ignore:.* are near-copies")
 def test_digits_are_told_from_unknown_ones_at_the_rate_asked(digits):
     images, labels = digits
     train = (labels < 6) & (np.arange(len(labels)) % 3 > 0)

@@ -34,7 +34,7 @@ def test_a_saved_file_opens_whole(path, tmp_path):
     for estimator in (load(path), load(tmp_path / "again")):
         assert type(estimator).__name__ == saved["estimator"]
         thumbnails = "thumbnails.safetensors" in read_archive(path)
-        assert len(estimator._model.examples.thumbnails) == 15 * thumbnails
+        assert len(estimator._model.samples.thumbnails) == 15 * thumbnails
         for verdict, expected in zip(estimator.inspect(inputs), saved["verdicts"], strict=True):
             assert vars(verdict) == {
                 column: pytest.approx(value, rel=1e-3) if isinstance(value, float) else value
@@ -57,7 +57,7 @@ def test_a_saved_file_gives_back_its_parameters(path):
 def test_a_saved_file_can_be_corrected(path, openset, tmp_path):
     model = load_model(copy := Path(shutil.copy(path, tmp_path)))
     outcome = openset("remove", copy, "--label", model.classes[0])
-    if path.stem in ("adapted", "small", "patches", "ocsvm", "svdd"):
+    if path.stem in ("patches", "ocsvm", "svdd"):
         outcome.refused("only class" if len(model.classes) == 1 else "fit again")
     else:
         assert load_model(copy).classes == model.classes[1:], outcome

@@ -32,7 +32,7 @@ def test_a_task_is_what_fit_and_evaluate_give(openset, photos, tiny, tmp_path):
 def test_the_table_has_a_row_for_each_scorer(openset, photos, tiny):
     out = openset("benchmark", "one-class", photos, "--scorer", "knn,centroid", *tiny).out
     assert "3 one-class tasks" in out
-    assert [line.split()[:3] for line in out.splitlines()[-2:]] == [
+    assert [line.split()[:3] for line in out.splitlines() if line.startswith("auto")] == [
         ["auto", "knn", "1.000"],
         ["auto", "centroid", "1.000"],
     ]

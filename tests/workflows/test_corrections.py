@@ -1,6 +1,7 @@
 """Forgetting single files, and renaming or merging classes."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +26,7 @@ def test_a_file_is_forgotten_by_its_path_or_by_a_copy(model, openset, photos, ti
 def test_a_file_that_the_model_lacks_changes_nothing(model, model_file, openset, photos):
     files = photos / "train/red/00.png", photos / "test/red/00.png"
     openset("remove", model, "--file", *files).refused("no example", "test/red/00.png")
-    with open(model, "rb") as file:
+    with Path(model).open("rb") as file:
         assert file.read() == model_file.read_bytes()
 
 

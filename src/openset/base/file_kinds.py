@@ -25,6 +25,7 @@ class Kind(Enum):
 # The columns of each table as it was first released. Later ones only follow these.
 FIRST_COLUMNS = (
     ("path", "label", "reason"),
+    ("path", "label", "reason", "set_aside"),
     (
         *("path", "label", "is_unknown", "novelty", "p_value"),
         *("closest_class", "confidence", "closest_example", "error"),

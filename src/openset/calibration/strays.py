@@ -23,6 +23,7 @@ _LARGEST_GROUP = 8  # rows; a larger group is a source of its own, not an accide
 _MOST_REFERENCES = 1000  # of a class
 _CORE = 0.85  # the densest share of a class
 _FENCE = 2.2  # times the distance from the median to the top of that share
+_FENCE_OFF_SPHERE = 3  # measurements often have long tails of their own
 _FENCE_OF_SCORES = 3
 _UNSUPPORTED = 0.8  # the share of its class's usual support that a wrong label lacks
 _CONTAMINATED = 0.018, 0.12  # the share of such labels: fewer are chance, and more are overlap
@@ -49,7 +50,7 @@ def find_strays(samples: Samples, false_alarm: float, rng: np.random.Generator) 
             variety[rows] += far[rows] < 1.3 * np.median(far[rows[drawn]])
         small[rows] = len(drawn) < _LEAST_JUDGED
     spread = np.quantile(excess[reference > 0], _CORE) if reference.any() else 0
-    fence = _raised(_FENCE, false_alarm) * spread
+    fence = _raised(_FENCE if on_sphere else _FENCE_OFF_SPHERE, false_alarm) * spread
     unsupported, foreign = _by_labels(samples, rng)
     # In a class of few, the odd one out is often just another view of the same thing.
     outlying = (excess > fence) & (far > np.where(small, 10, 0.83)) & (variety == 0)

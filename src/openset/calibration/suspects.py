@@ -7,9 +7,11 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.base.errors import listed
+from openset.calibration.conformal import Calibration
 from openset.calibration.fitting import NOVELTY, PROBABILITIES
 from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Role, Samples
+from openset.scorers.scorer import Scorer
 
 _OTHER_CLASS = 8  # times the probability of its own
 _FAR = 4  # times the distance from the median novelty to the upper quartile, past that quartile
@@ -25,16 +27,35 @@ class Suspect:
     set_aside: bool
 
 
-def find_suspects(samples: Samples, scored: Samples) -> list[Suspect]:
+def find_suspects(
+    samples: Samples, scored: Samples, scorer: Scorer, calibration: Calibration
+) -> list[Suspect]:
     """List strays, conflicting copies, then the ``scored`` rows that fit badly, clearest first."""
-    strays = samples[samples.roles == Role.SET_ASIDE]
-    aside = dict.fromkeys(sorted(zip(strays.ids, strays.labels, strict=True)), _UNLIKE)
+    aside = _strays(samples.having(Role.SET_ASIDE), scorer, calibration)
     reasons = aside | _conflicting_copies(samples)
     reasons |= {key: why for key, why in _misfits(scored).items() if key not in reasons}
     return [
         Suspect(path, str(samples.classes[label]), why, (path, label) in aside)
         for (path, label), why in reasons.items()
     ]
+
+
+def _strays(
+    strays: Samples, scorer: Scorer, calibration: Calibration
+) -> dict[tuple[str, int], str]:
+    """Tell the strays that belong to another class from those that belong to none."""
+    if not len(strays):
+        return {}
+    novelty, probabilities, _ = scorer.score_outputs(strays.outputs)
+    closest = probabilities.argmax(axis=1)
+    misfiled = (closest != strays.labels) & (novelty <= _fence(calibration.scores))
+    reasons = {
+        (path, label): f"looks like {strays.classes[other]}" if known else _UNLIKE
+        for path, label, other, known in zip(
+            strays.ids, strays.labels, closest, misfiled, strict=True
+        )
+    }
+    return dict(sorted(reasons.items()))
 
 
 def _conflicting_copies(samples: Samples) -> dict[tuple[str, int], str]:

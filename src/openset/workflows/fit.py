@@ -79,7 +79,8 @@ def calibrated_model(samples: Samples, encoder: Encoder, config: Config) -> Mode
     samples, origins = replace(samples, roles=judged.roles), None
     if config.clusters:
         samples, origins = named_clusters(samples, judged.labels)
-    suspects = find_suspects(samples, replace(scored, classes=samples.classes))
+    judged, scored = (replace(each, classes=samples.classes) for each in (judged, scored))
+    suspects = find_suspects(judged, scored, scorer, calibration)
     config = replace(config, chosen_scorer=name)
     samples = kept(_rejoined(samples, unknown), config)
     return Model(config, encoder, scorer, calibration, samples, origins, suspects=suspects)
@@ -133,6 +134,7 @@ def _through_tail(samples: Samples, encoder: Encoder, executor: Executor) -> Sam
 
 
 def _rejoined(samples: Samples, unknown: Samples) -> Samples:
+    unknown = replace(unknown, origins=[""] * len(unknown))
     return replace(samples.joined(unknown), left_out=samples.left_out)
 
 

@@ -93,7 +93,7 @@ def _check_has(model: Model, samples: Samples, miss_rate: float | None) -> None:
 
 def _fresh(model: Model, samples: Samples) -> Samples:
     """Leave out what the model has learned, and group the rest as a fit does."""
-    learned = model.samples.having(Role.TRAIN, Role.UNKNOWN)
+    learned = model.samples.having(Role.TRAIN, Role.SET_ASIDE, Role.UNKNOWN)
     if (seen := copies_among(samples, learned)).all():
         raise OpensetError("the model was trained on all of these; give fresh samples")
     if seen.any():
