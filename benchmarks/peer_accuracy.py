@@ -1,5 +1,6 @@
 """PyOD's and pytorch-ood's detectors at their defaults, on the features that openset scores.
 
+A cell is AUROC / share of unknowns caught, where the threshold flags 5% of the known test images.
 Needs pyod and pytorch-ood.
 """
 
@@ -13,9 +14,10 @@ import numpy as np
 import torch
 from pytorch_ood import detector
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.preprocessing import StandardScaler
 from tasks import KINDS, show, tasks_of
+from trials import RATE, fitted, trials_of
 
 PYOD = ("LUNAR", "KNN", "LOF", "OCSVM", "IForest", "PCA", "ECOD", "HBOS")
 FEWEST_NEIGHBOURS = 5
@@ -52,16 +54,24 @@ def ood_scores(train, labels, test):
         yield f"pytorch-ood {kind.__name__}", scores.detach().numpy()
 
 
+def figures(unknown, scores):
+    alarms, caught, _ = roc_curve(unknown, scores, drop_intermediate=False)
+    return roc_auc_score(unknown, scores), caught[alarms <= RATE].max()
+
+
 def means_on(folder, kind):
-    areas = defaultdict(list)
-    for known, train, labels, test, unknown in tasks_of(folder, kind, "float32"):
+    found = defaultdict(list)
+    tasks = zip(tasks_of(folder, kind), trials_of(folder, kind), strict=True)
+    for (known, train, labels, test, unknown), (_, files, queries) in tasks:
         own = np.isin(labels, known)
         scores = dict(pyod_scores(train[own], test))
         if len(known) > 1:
             scores |= ood_scores(train[own], labels[own], test)
+        verdicts = fitted(files.among(known)).inspect(queries.paths.tolist())
+        scores["openset"] = [each.novelty for each in verdicts]
         for name, each in scores.items():
-            areas[name].append(roc_auc_score(unknown, np.nan_to_num(each)))
-    return {name: np.mean(each) for name, each in areas.items()}
+            found[name].append(figures(unknown, np.nan_to_num(each)))
+    return {name: np.mean(each, axis=0) for name, each in found.items()}
 
 
 def main(folders):
@@ -70,9 +80,10 @@ def main(folders):
         show(kind, *(Path(folder).name for folder in folders), "Mean")
         sets = [means_on(folder, kind) for folder in folders]
         rows = {name: [each[name] for each in sets] for name in sets[0]}
-        rows["Best for each set"] = [max(each.values()) for each in sets]
+        peers = [row for name, row in rows.items() if name != "openset"]
+        rows["Best peer for each set"] = np.max(peers, axis=0)
         for name, row in rows.items():
-            show(name, *row, np.mean(row))
+            show(name, *(f"{a:.3f} / {c:.0%}".lstrip("0") for a, c in [*row, np.mean(row, axis=0)]))
 
 
 if __name__ == "__main__":

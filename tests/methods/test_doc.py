@@ -9,7 +9,6 @@ import timm
 import torch
 import torchvision
 from made_up import check_trained
-from PIL import Image
 from safetensors.torch import save_file
 from torch import nn
 

@@ -18,6 +18,8 @@ from openset.workflows.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
 from openset.workflows.predict import predict
 
 FIGURES = {
+    "unknown_recall": "Unknowns caught",
+    "false_alarm_rate": "False alarms",
     "auroc": "AUROC",
     "auroc_to_10_fpr": "AUROC to 10% false positives (at most 0.1)",
     "fpr_at_95_recall": "False positives at 95% recall of unknowns",
@@ -28,8 +30,6 @@ FIGURES = {
     "f1_unknown": "F1, unknown",
     "f1_overall": "F1, overall",
     "iir": "IIR (lower is tighter)",
-    "false_alarm_rate": "False alarms",
-    "unknown_recall": "Unknowns caught",
 }
 
 
