@@ -17,7 +17,7 @@ from openset.scorers.neighbours import Neighbours
 from openset.scorers.ridge import MOST_POINTS, KernelRidge
 from openset.scorers.scorer import Scorer
 
-_STRENGTH, _HALF_TRUSTED = 12, 5  # standard deviations of novelty; samples a class
+_STRENGTH, _HALF_TRUSTED = 12, 10  # standard deviations of novelty; samples a class
 _RIDGE, _WIDTH = 0.1, 0.5
 _PIN = 0.25  # of the distance to the nearest known sample
 
@@ -48,7 +48,7 @@ class Repelling:
         if not len(unknown):
             return self
         size = np.median(np.bincount(self.training.labels))
-        strength = _STRENGTH * size / (size + _HALF_TRUSTED)
+        strength = _STRENGTH / (1 + (_HALF_TRUSTED / size) ** 2)
         layer, novelty = self._regressed(unknown, strength, rng, _RIDGE, _WIDTH)
         pins = unknown[subsample(0 * unknown.labels, rng, MOST_POINTS)].embeddings
         gaps = [Neighbours(t.embeddings).nearest(pins)[0] for t in (self.training, self.scored)]
