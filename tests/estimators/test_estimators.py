@@ -122,5 +122,6 @@ def test_load_gives_back_the_parameters_that_were_given(given, known, tmp_path):
 def test_a_loaded_estimator_fits_again_with_another_scorer_or_method(model_file, photos, known):
     estimator = load(model_file).set_params(scorer="knn").fit(photos / "train")
     assert estimator.predict(photos / "train/red/00.png").tolist() == ["red"]
-    estimator = load(model_file).set_params(method="patch").fit(photos / "train/red")
+    estimator = load(model_file).set_params(method="patch", false_alarm=0.1)
+    estimator.fit(photos / "train/red")
     assert len(estimator.heatmaps(photos / "train/red/00.png")) == 1
