@@ -111,3 +111,22 @@ def test_a_lower_rate_than_was_fitted_for_may_need_only_a_new_fit():
         "that takes a new fit at that rate"
     )
     assert shortfall(fitted_on(samples, scorer="centroid", false_alarm=4e-4), 4e-4) is None
+
+
+@pytest.mark.parametrize(
+    ("rows", "classes", "rate", "holds_out"),
+    [
+        (3000, 10, 0.05, False),
+        (3010, 10, 0.05, True),
+        (8000, 10, 0.05, True),
+        (8000, 400, 0.05, False),
+        (8400, 1200, 0.05, True),
+        (8000, 10, 0.0002, False),
+    ],
+)
+def test_rows_are_cross_fitted_only_where_held_out_ones_would_be_missed(
+    rows, classes, rate, holds_out
+):
+    samples = table_of(np.random.default_rng(0).random((rows, 2)), np.arange(rows) % classes)
+    assigned = roles.assign_roles(samples, "auto", rate, seed=0)
+    assert (assigned.roles == Role.CALIBRATION).any() == holds_out

@@ -17,7 +17,9 @@ from openset.samples.table import Role, Samples
 
 MOST_EXAMPLES = 100_000
 _MOST_EXAMPLE_BYTES = 2**28
-_MOST_CROSS_FITTED = 8000  # past this, the samples that a held-out split spends are not missed
+# Cross-fitting takes several fits, so it is kept for where held-out samples would be missed.
+_MOST_CROSS_FITTED, _MOST_IN_SMALL_CLASSES = 3000, 8000
+_SMALL_CLASS = 20  # samples
 _MOST_CROSS_FITTED_BYTES = 2**25  # of outputs on disk, for which each fold takes seconds
 LEAST_FOR_EACH_HELD_OUT = 3  # samples
 
@@ -41,7 +43,8 @@ def assign_roles(samples: Samples, asked: str, false_alarm: float, seed: int) ->
     """Hold rows out for calibration, unless the kind that is ``asked`` for, or suits, has none."""
     rows, held_out = len(samples), np.zeros(len(samples), bool)
     drawn = rows > most_examples(samples) or (samples.counts > 1).any()
-    few = rows <= _MOST_CROSS_FITTED and bytes_on_disk(samples) <= _MOST_CROSS_FITTED_BYTES
+    most = np.clip(_SMALL_CLASS * samples.class_count, _MOST_CROSS_FITTED, _MOST_IN_SMALL_CLASSES)
+    few = rows <= most and bytes_on_disk(samples) <= _MOST_CROSS_FITTED_BYTES
     all_needed = held_out_count(rows, false_alarm) < samples_needed(false_alarm) <= rows
     if asked == "cross-fit" and drawn:
         warn("there are too many samples to cross-fit, so some are held out to set the threshold")
