@@ -4,18 +4,20 @@ growth.py DATA A,B SIZE COUNT...    a large set, its known classes, the side for
 """
 
 import sys
+import warnings
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 from tasks import encoded, encoder_for, show
 
-from openset import OpenSetClassifier
+from openset import OpenSetClassifier, OpensetWarning
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import find_classes
 from openset.samples.splits import turns_in_class
 
 SCORERS = (None, "support", "blend", "knn", "mahalanobis")
 QUERIES = 3000
+warnings.simplefilter("ignore", OpensetWarning)
 
 
 def main(folder, classes, size, *counts):

@@ -13,11 +13,12 @@ from openset.model.config import Config
 from openset.model.model import Model
 from openset.samples.table import Samples
 from openset.scorers.geometry import unit_length
+from openset.scorers.kernel import MOST_ROWS
 
 # DOC's baseline, which learns from all that it is given.
 PAPER_PRESET = Preset("templates", "templates", {"normalize": False, "keep_suspects": True})
 _AUTO = Preset("support", "support", {"precision": "auto"})
-_HANDFUL = 7  # independent samples
+_HANDFUL, _LARGE_CLASS = 7, 500  # independent samples
 _NEAR_IDENTICAL = 0.15  # variance at unit length: parts and textures are under 0.11, photos 0.3 up
 
 
@@ -36,11 +37,16 @@ class Auto(Frozen):
     presets = pretrained_presets(_AUTO, best=replace(_AUTO, backbone="dinov2-small+siglip-base"))
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
-        """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth."""
-        enough = len(np.unique(samples.groups)) > _HANDFUL
-        if enough and modality.dense and config.normalizes(modality):
+        """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth.
+
+        It rests on a bounded draw, so among several large classes ``blend`` gains more from data.
+        """
+        independent, classes = len(np.unique(samples.groups)), samples.class_count
+        outgrown = classes > 1 and independent > max(MOST_ROWS, _LARGE_CLASS * classes)
+        suits = modality.dense and config.normalizes(modality)
+        if suits and independent > _HANDFUL and not outgrown:
             return config.chosen_scorer
-        return "blend" if samples.class_count > 1 or config.clusters else "mahalanobis"
+        return "blend" if classes > 1 or config.clusters else "mahalanobis"
 
     def advice(self, model: Model) -> list[str]:
         one_class = model.modality.pixels and len(model.classes) == 1
