@@ -5,7 +5,6 @@ exemplars.py DATA A,B SIZE    a large set, its known classes, and the side for D
 
 import sys
 import time
-from itertools import product
 
 import faiss
 import numpy as np
@@ -33,12 +32,12 @@ def report(words, start, novelty, closest):
 
 
 show("", "AUROC", "Accuracy", "Fit and score")
-for scorer, count in product(("support", "knn"), (len(rows), len(rows) // 10)):
+for count in (len(rows), len(rows) // 10):
     start, some = time.perf_counter(), subsample(labels, np.random.default_rng(0), count)
-    estimator = OpenSetClassifier(scorer=scorer, settings={"normalize": True})
+    estimator = OpenSetClassifier(scorer="knn", settings={"normalize": True})
     verdicts = estimator.fit(rows[some], labels[some]).inspect(queries)
     answers = [v.novelty for v in verdicts], [v.closest_class for v in verdicts]
-    report(f"{scorer}, on {count:,}", start, *answers)
+    report(f"knn, on {count:,}", start, *answers)
 for kind in ("Flat", "HNSW32"):
     start, index = time.perf_counter(), faiss.index_factory(rows.shape[1], kind)
     index.add(rows)
