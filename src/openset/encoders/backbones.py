@@ -19,7 +19,11 @@ DEFAULT_BACKBONE = "dinov2-small"
 
 _EXPORT_VERSION = 2  # raise it when the same weights would be exported differently
 _EXPORTS_KEPT = 6
-_FINE_IN_INT8 = ("vit_small_patch14_dinov2", "vit_base_patch16_siglip_224")
+_FINE_IN_INT8 = (
+    "vit_small_patch14_dinov2",
+    "vit_base_patch14_dinov2",
+    "vit_base_patch16_siglip_224",
+)
 _SPEC_MEMBER = "spec.json"
 _WEIGHTS_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".onnx")
 

@@ -34,7 +34,7 @@ class Frozen(Method):
 class Auto(Frozen):
     """The default chooses the precision and the scorer that did best on the benchmarks."""
 
-    presets = pretrained_presets(_AUTO, best=replace(_AUTO, backbone="dinov2-small+siglip-base"))
+    presets = pretrained_presets(_AUTO, best=replace(_AUTO, backbone="dinov2-base+siglip-base"))
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
         """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth.
