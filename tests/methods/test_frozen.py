@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from made_up import blobs
 
 from openset import OpenSetClassifier
 from openset.methods import frozen
@@ -14,9 +15,8 @@ def small_bounds(monkeypatch):
 
 
 def fitted(classes, each):
-    labels = np.repeat(range(classes), each)
-    rows = 9 * np.eye(8)[labels] + np.random.default_rng(0).standard_normal((len(labels), 8))
-    return OpenSetClassifier(0.2, settings={"normalize": True}).fit(rows, labels)
+    known = blobs(np.random.default_rng(0), classes, each)
+    return OpenSetClassifier(0.2, settings={"normalize": True}).fit(known.embeddings, known.labels)
 
 
 @pytest.mark.parametrize(
