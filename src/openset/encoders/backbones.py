@@ -17,7 +17,7 @@ from openset.encoders.specs import BackboneSpec, Precision, Sizes
 
 DEFAULT_BACKBONE = "dinov2-small"
 
-_EXPORT_VERSION = 2  # raise it when the same weights would be exported differently
+_EXPORT_VERSION = 3  # raise it when the same weights would be exported differently
 _EXPORTS_KEPT = 6
 _FINE_IN_INT8 = (
     "vit_small_patch14_dinov2",
