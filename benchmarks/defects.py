@@ -1,61 +1,89 @@
-"""Method patch on sets laid out like MVTec AD: image AUROC, pixel AUROC and false alarms.
+"""Method patch on sets laid out like MVTec AD, at the model's own threshold.
 
-defects.py [--examples N,N] [--set KEY=VALUE]... [--backbone NAME] [--size PX] SET...
+--examples N,N  learns from so many good pictures
+--bad N         adds so many faulty test pictures as unknown, and counts the misses on the others
+--peer COMMAND  gives a peer's image AUROC instead, as in 'python peer_anomalib.py patchcore'
 """
 
-from argparse import ArgumentParser
+import shlex
+import subprocess
+import warnings
+from argparse import ArgumentParser, RawTextHelpFormatter
+from copy import copy
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-from PIL import Image
 from sklearn.metrics import roc_auc_score
+from tasks import show
 
 from openset import OneClassDetector
 
-EVERY = 2  # pixels, each way, that the pixel AUROC is taken on
+DRAWS = 5
 
 
-def mask_of(image, shape):
-    folder = image.parents[2] / "ground_truth" / image.parent.name
-    for file in folder.glob(f"{image.stem}_mask.*"):
-        return np.asarray(Image.open(file).convert("L").resize(shape[::-1])) > 127
-    return np.zeros(shape, bool)
+def labelled(folder):
+    images = np.array(sorted(folder.glob("test/*/*"), key=str))
+    return images, np.array([image.parent.name != "good" for image in images])
 
 
 def measure(detector, folder):
-    images = sorted(folder.glob("test/*/*"))
-    faulty = np.array([image.parent.name != "good" for image in images])
-    novelty = -detector.score_samples(images)
-    flagged = novelty > -detector.offset_
-    words = (
-        f"image {roc_auc_score(faulty, novelty):.3f}, flagged {flagged[~faulty].sum()} of "
-        f"{(~faulty).sum()} good and {flagged[faulty].sum()} of {faulty.sum()} faulty"
+    images, faulty = labelled(folder)
+    masks = folder / "ground_truth" if (folder / "ground_truth").is_dir() else None
+    found = detector.evaluate(images, np.where(faulty, -1, 1), ground_truth=masks)
+    good, alarms = found["known_samples"], found["false_alarm_rate"]
+    pixels = [found[name] or "" for name in ("pixel_auroc", "aupro")]
+    return (
+        found["auroc"],
+        f"{found['unknown_recall']:.0%}",
+        f"{alarms * good:.0f} of {good}",
+        *pixels,
     )
-    if not (folder / "ground_truth").is_dir():
-        return words
-    maps = np.stack(detector.heatmaps(images))
-    masks = np.stack([mask_of(image, maps.shape[1:]) for image in images])
-    pixels = (each[:, ::EVERY, ::EVERY].ravel() for each in (masks, maps))
-    return f"{words}, pixel {roc_auc_score(*pixels):.3f}"
+
+
+def with_bad(detector, folder, count):
+    """Average over draws the misses and the false alarms, before the examples and after."""
+    (images, faulty), rates = labelled(folder), []
+    before = detector.predict(images) < 0
+    for seed in range(DRAWS):
+        shown = np.random.default_rng(seed).choice(np.flatnonzero(faulty), count, replace=False)
+        after = copy(detector).add(images[shown], unknown=True).predict(images) < 0
+        others = faulty & ~np.isin(np.arange(len(images)), shown)
+        rates.append([[1 - each[others].mean(), each[~faulty].mean()] for each in (before, after)])
+    return [f"{first:.1%} to {then:.1%}" for first, then in np.mean(rates, axis=0).T]
+
+
+def of_peer(command, folder):
+    with TemporaryDirectory() as scratch:
+        model, out = Path(scratch, "model"), Path(scratch, "out.csv")
+        for words in (("fit", folder / "train", model), ("predict", model, folder / "test", out)):
+            subprocess.run([*shlex.split(command), *words], check=True, capture_output=True)
+        return roc_auc_score(labelled(folder)[1], np.loadtxt(out))
 
 
 def main():
-    parser = ArgumentParser(usage=__doc__)
+    parser = ArgumentParser(description=__doc__, formatter_class=RawTextHelpFormatter)
     parser.add_argument("sets", nargs="+", type=Path)
     parser.add_argument("--examples", default="all")
+    parser.add_argument("--bad", type=int)
+    parser.add_argument("--peer")
     parser.add_argument("--set", action="append", default=[])
-    parser.add_argument("--backbone")
-    parser.add_argument("--size", type=int)
     given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if given.peer:
+        for folder in given.sets:
+            show(folder.name, of_peer(given.peer, folder))
+        return
     settings = dict(text.split("=") for text in given.set)
+    columns = ["Image AUROC", "Caught", "False alarms", "Pixel AUROC", "AUPRO"]
+    show("", "Examples", *columns, *["Missed", "False alarms"] * bool(given.bad))
     for folder in given.sets:
         good = np.random.default_rng(0).permutation(sorted(folder.glob("train/good/*"))).tolist()
         for count in given.examples.split(","):
-            detector = OneClassDetector(
-                method="patch", backbone=given.backbone, size=given.size, settings=settings
-            )
+            detector = OneClassDetector(method="patch", settings=settings, cache=True)
             detector.fit(good if count == "all" else good[: int(count)])
-            print(f"{folder.name}, {count} examples: {measure(detector, folder)}", flush=True)
+            more = with_bad(detector, folder, given.bad) if given.bad else ()
+            show(folder.name, count, *measure(detector, folder), *more)
 
 
 if __name__ == "__main__":

@@ -19,9 +19,9 @@ from platformdirs import user_cache_path
 
 from openset.base.errors import OpensetError, cause_of, warn
 
-RESULTS_VERSION = 3  # raise it when the same data and settings would train or score differently
+RESULTS_VERSION = 4  # raise it when the same data and settings would train or score differently
 _DEFAULT_MEGABYTES = 1024
-_FLUSH_EVERY = 64
+_FLUSH_EVERY, _FLUSH_BYTES = 64, 2**25
 _LARGEST_VALUE = 10**9 - 1000  # SQLite's own limit
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, used REAL, checksum INTEGER, value BLOB);
@@ -83,7 +83,7 @@ class Cache:
         with self._guarded():
             if len(value) < min(self._limit, _LARGEST_VALUE):
                 self._new[key] = value
-            if len(self._new) >= _FLUSH_EVERY:
+            if len(self._new) >= _FLUSH_EVERY or sum(map(len, self._new.values())) > _FLUSH_BYTES:
                 self._flush()
 
     def flush(self) -> None:

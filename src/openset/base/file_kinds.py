@@ -18,6 +18,8 @@ class Kind(Enum):
     REPORT = "an openset report"
     TABLE = "a table that openset wrote"
     HEATMAP = "a heatmap that openset drew"
+    MASK = "a mask that openset drew"
+    REGIONS = "a list of regions that openset wrote"
     FIGURE = "a figure that openset drew"
     OTHER = "not one of openset's outputs"
 
@@ -33,20 +35,27 @@ FIRST_COLUMNS = (
 )
 MODEL_MEMBERS = {"manifest.json", "arrays.safetensors"}  # of the zip file, in every format
 # The text under "Software" in each kind of PNG.
-HEATMAP_MARK, FIGURE_MARK = "openset heatmap", "openset figure"
+PNG_MARKS = {
+    kind: f"openset {kind.name.lower()}" for kind in (Kind.HEATMAP, Kind.MASK, Kind.FIGURE)
+}
+REGIONS_MARK = "openset regions"
 
 _HEAD = 2**14
+_PNG = rb"\x89PNG.{29}.{4}tEXtSoftware\0"
 _STARTS = {
     # A model that was cut short has no list of members, and may still be fitted again.
     Kind.MODEL: rb'PK\x03\x04.{26}manifest\.json\{[^{]*"written_by": "openset ',
     Kind.EXPORT: rb"\x08.\x12\x07openset\x1a",  # ONNX's ir_version and producer_name
     Kind.REPORT: "<!doctype html>.*<title>[^<]* · openset</title>".encode(),
+    Kind.REGIONS: rb'\{"info": \{"description": "%b"' % REGIONS_MARK.encode(),
+    Kind.MASK: _PNG + PNG_MARKS[Kind.MASK].encode(),
     # The first release marked no pictures. Its heatmaps are bare 8-bit RGB at zlib's fastest
     # level, not in libpng's chunks of 8 KiB, and its figures are Matplotlib's at 110 dpi.
-    Kind.HEATMAP: rb"\x89PNG.{29}.{4}tEXtSoftware\0%b" % HEATMAP_MARK.encode()
+    Kind.HEATMAP: _PNG
+    + PNG_MARKS[Kind.HEATMAP].encode()
     + rb"|\x89PNG.{20}\x08\x02.{7}(?!\0\0\x20\0).{4}IDAT\x78\x01",
-    Kind.FIGURE: rb"\x89PNG.{29}.{4}tEXtSoftware\0(%b|Matplotlib .{,99}pHYs\0\0\x10\xeb)"
-    % FIGURE_MARK.encode(),
+    Kind.FIGURE: _PNG
+    + rb"(%b|Matplotlib .{,99}pHYs\0\0\x10\xeb)" % PNG_MARKS[Kind.FIGURE].encode(),
 }
 
 

@@ -19,7 +19,7 @@ from openset.base.file_kinds import (
 )
 from openset.base.streams import batched
 
-Columns = Mapping[str, type]  # each str, bool or float; any cell may be None
+Columns = Mapping[str, type]  # each str, bool, int or float; any cell may be None
 Rows = Iterable[Mapping[str, Any]]
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -53,7 +53,7 @@ def _write_parquet(file: BinaryIO, columns: Columns, rows: Rows) -> None:
     except ImportError as error:
         raise lacking("Parquet", "parquet") from error
 
-    types = {str: pa.string(), bool: pa.bool_(), float: pa.float64()}
+    types = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
     schema = pa.schema([(name, types[kind]) for name, kind in columns.items()])
     texts = [name for name, kind in columns.items() if kind is str]
     with ParquetWriter(file, schema) as writer:

@@ -32,7 +32,8 @@ def fit_and_score(
 ) -> tuple[Scorer, Ints, Samples]:
     """Give the scorer, every row's class or cluster, and the table of the rows that calibrate.
 
-    In cross-fitting all that is fitted, the clusters too, is fitted again without each fold.
+    In cross-fitting all that is fitted, the clusters too, is fitted again without each fold,
+    unless the scorer does that by itself.
     """
     rng, rows, heavy = np.random.default_rng(seed), len(samples), bytes_on_disk(samples)
     held_out = samples.roles == Role.CALIBRATION
@@ -57,9 +58,13 @@ def fit_and_score(
         places = np.cumsum(scored) - 1
         probabilities = np.ones((scored.sum(), labels.max() + 1), np.float32)
         advance()
+        own = final.cross_fitted() if kind == "cross-fit" else None
         for fold in folds:
-            scorer = fit(samples[~fold])[0] if kind == "cross-fit" else final
-            novelty[fold], named, _ = scorer.score_outputs(samples[fold].outputs)
+            if own:
+                novelty[fold], named = own.novelty[fold], own.probabilities[fold]
+            else:
+                scorer = fit(samples[~fold])[0] if kind == "cross-fit" else final
+                novelty[fold], named, _ = scorer.score_outputs(samples[fold].outputs)
             if clusters is None:  # a fold's clusters are numbered in its own way
                 probabilities[places[fold]] = named
             elif kind == "held-out":

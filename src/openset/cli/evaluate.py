@@ -1,9 +1,10 @@
 """``openset evaluate``."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from openset.base.atomic import check_outputs
 from openset.base.errors import counted, listed, warn
@@ -16,7 +17,7 @@ from openset.samples.names import warn_of_near_misses
 from openset.web.report.gathering import Gatherer
 from openset.web.report.page import write_report
 from openset.workflows.batch import Judging
-from openset.workflows.evaluate import FIGURES, Evaluation, truth_of
+from openset.workflows.evaluate import FIGURES, PIXEL_FIGURES, Evaluation, truth_of
 from openset.workflows.evaluate import evaluate as evaluate_model
 
 _MOST_UNKNOWN_FOLDERS_SHOWN = 10
@@ -32,6 +33,12 @@ def evaluate(
     report: options.Report = None,
     false_alarm: options.OtherRate = None,
     adapt: options.Adapt = False,
+    ground_truth: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="For method patch: masks of the defects, as CLASS/NAME_mask.png."
+        ),
+    ] = None,
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
@@ -42,7 +49,7 @@ def evaluate(
     check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
     executor, gatherer = LocalExecutor.on(device, cache=cache), Gatherer(model, samples.sources)
     judging, watching = Judging(model, false_alarm, adapt), gatherer.watching if report else iter
-    result, model = evaluate_model(judging, samples, executor, watching)
+    result, model = evaluate_model(judging, samples, executor, watching, ground_truth)
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.classes)}")
     if report:
@@ -68,6 +75,7 @@ def _print(result: Evaluation, noun: str) -> None:
         terminal.say("None of them is also in training.")
     terminal.say("")
     figures = {words: getattr(result, name) for name, words in FIGURES.items()}
+    figures |= {w: getattr(result, name) for name, w in PIXEL_FIGURES.items() if result.aupro}
     terminal.say_table(
         None,
         ([words, "-" if value is None else f"{value:.3f}"] for words, value in figures.items()),

@@ -10,7 +10,7 @@ from openset.base.file_kinds import Kind
 from openset.cli import options, terminal
 from openset.model.summary import percent
 from openset.workflows.export import whole
-from openset.workflows.export.checking import OUTPUTS
+from openset.workflows.export.checking import MAP, OUTPUTS
 
 
 def export(
@@ -19,13 +19,17 @@ def export(
         Path, Option("--output", "-o", metavar="OUT.onnx", help="The file to write.")
     ],
     false_alarm: options.OtherRate = None,
+    maps: Annotated[
+        bool, Option("--maps", help="For method patch: also give each image's anomaly map.")
+    ] = False,
 ) -> None:
     """Write one ONNX file that goes from pixels to a verdict."""
     check_outputs({Kind.EXPORT: output}, [model_file])
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
-    trials, megabytes = whole.export(model, output, false_alarm), output.stat().st_size / 1e6
+    trials = whole.export(model, output, false_alarm, maps=maps)
+    megabytes, outputs = output.stat().st_size / 1e6, [*OUTPUTS, *[MAP] * maps]
     terminal.say(
         f"Saved {output} ({megabytes:.1f} MB) at a false-alarm rate of {percent(false_alarm)}. "
         f"It agrees with predict on {trials} trial images.",
-        f"Input: image (uint8 RGB, batch x height x width x 3). Outputs: {', '.join(OUTPUTS)}.",
+        f"Input: image (uint8 RGB, batch x height x width x 3). Outputs: {', '.join(outputs)}.",
     )

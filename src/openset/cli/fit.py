@@ -50,6 +50,10 @@ def fit(
     keep_suspects: Annotated[
         bool, Option("--keep-suspects", help="Learn even the files that look out of place.")
     ] = False,
+    ignore: Annotated[
+        str | None,
+        Option(metavar="MASK.png", help="Leave out the part of the frame that is white in this."),
+    ] = None,
     scorer: Annotated[
         str | None, Option(metavar="NAME", help=f"{', '.join(SCORERS)}; or the method chooses.")
     ] = None,
@@ -95,6 +99,7 @@ def fit(
         false_alarm=false_alarm,
         per_class=per_class,
         keep_suspects=keep_suspects,
+        ignore=ignore,
         seed=seed,
         reference=reference,
         pretext=pretext,
@@ -104,7 +109,7 @@ def fit(
         thumbnails=thumbnails,
     )
     outputs = {Kind.MODEL: output, Kind.TABLE: suspects}
-    check_outputs(outputs, [data, groups, backbone, *(unknown or ())])
+    check_outputs(outputs, [data, groups, backbone, ignore, *(unknown or ())])
     if suspects:
         check_table(suspects, get_type_hints(Suspect))
     samples = find_classes(data, FileSelector(), options.names_in(classes), pooled=bool(clusters))

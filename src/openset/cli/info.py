@@ -4,6 +4,7 @@ from collections import Counter
 
 from openset.base.errors import counted, listed, sentence
 from openset.cli import options, terminal
+from openset.methods.registry import METHODS
 from openset.model.file import load_model
 from openset.model.model import Model
 from openset.model.summary import percent, screening, shortfall, summarise
@@ -31,6 +32,7 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
         f"seed {summary['seed']}.",
         f"Encoder: {encoder_words(model)}.",
         *model.modality.notes(),
+        *(METHODS[model.config.method].advice(model) if model.config.method in METHODS else ()),
         f"Settings: {', '.join(settings)}.",
         *[f"Examples of the unknown: {len(model.unknown):,}."] * bool(len(model.unknown)),
         *rate_lines(model),

@@ -23,8 +23,8 @@ from openset.model.verdict import COLUMNS
 from openset.samples.folders import find_inputs
 from openset.web.report.gathering import Gatherer
 from openset.workflows.batch import Judged, Judging
+from openset.workflows.drawing import Drawings
 from openset.workflows.drift import Batch
-from openset.workflows.heatmaps import Heatmaps
 from openset.workflows.journal import journal_for
 from openset.workflows.predict import predict as predict_each
 
@@ -56,6 +56,16 @@ def predict(
         Path | None,
         Option(metavar="DIR", help="For method patch: draw where each image is strange."),
     ] = None,
+    regions: Annotated[
+        Path | None,
+        Option(metavar="OUT.json", help="For method patch: each defect's box, outline and area."),
+    ] = None,
+    masks: Annotated[
+        Path | None, Option(metavar="DIR", help="For method patch: draw the defects in white.")
+    ] = None,
+    least_area: Annotated[
+        int, Option(metavar="PX", min=0, help="Leave out the regions of fewer pixels.")
+    ] = 0,
     resume: Annotated[
         bool, Option("--resume", help="Go on with a run on the same OUT that was stopped.")
     ] = False,
@@ -71,45 +81,44 @@ def predict(
     if output:
         check_table(output, COLUMNS)
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
-    judging = Judging(model, false_alarm, adapt, false_discovery)
-    if resume and judging.waits:
+    judging = Judging(model, false_alarm, adapt, false_discovery, least_area)
+    if resume and (judging.waits or regions):
         raise OpensetError(
-            "--adapt and --false-discovery need the whole batch, so they cannot --resume; "
-            "with --cache a second run skips the encoding"
+            "--adapt, --false-discovery and --regions need the whole batch, so they cannot "
+            "--resume; with --cache a second run skips the encoding"
         )
     samples = find_inputs(inputs, model.selector())
     model.check_takes(paths := samples.sources)
-    check_outputs({Kind.TABLE: output, Kind.REPORT: report}, [model_file, *inputs, *paths])
-    maps = Heatmaps(heatmaps, model, paths, false_alarm) if heatmaps else None
+    outputs = {Kind.TABLE: output, Kind.REPORT: report, Kind.REGIONS: regions}
+    check_outputs(outputs, [model_file, *inputs, *paths])
+    drawings = Drawings(model, paths, heatmaps, masks, regions, least_area)
     gatherer = Gatherer(model, paths, false_alarm) if report else None
     batch = gatherer.batch if gatherer else Batch(model, false_alarm)
     tally: Counter[bool | None] = Counter()
 
-    def predictions(some: Sequence[str]) -> Iterator[Prediction]:
+    def judge(some: Sequence[str]) -> Judged:
         stream = stack.enter_context(closing(predict_each(model, some, executor, false_alarm)))
-        return maps.drawing(stream, some) if maps else stream
+        return drawings.of(judging.of(stream))
 
-    def rows(judged: Judged) -> Iterator[dict[str, Any]]:
-        for each in (gatherer or batch).watching(judged.predictions):
+    def rows(predictions: Iterator[Prediction]) -> Iterator[dict[str, Any]]:
+        for each in (gatherer or batch).watching(predictions):
             tally[each.verdict.is_unknown] += 1
             yield vars(each.verdict)
 
     with ExitStack() as stack:
         executor: Executor = stack.enter_context(options.executor_on(device, cache, ray))
         if output:
-            journal = stack.enter_context(
-                journal_for(output, model, false_alarm, paths, resume=resume)
-            )
+            journal = stack.enter_context(journal_for(output, judging, paths, resume=resume))
             waiting = journal.waiting()
             if resume:
                 terminal.note(f"{len(paths) - len(waiting):,} of {len(paths):,} were done before.")
-            judged = judging.of(journal.merged(predictions(waiting)))
-            write_table(output, COLUMNS, rows(judged))
+            judged = judge(waiting)
+            write_table(output, COLUMNS, rows(journal.merged(judged.predictions)))
         else:  # rows on a terminal would be drawn over by the bar
-            judged = judging.of(predictions(paths))
+            judged = judge(paths)
             quiet = progress.listening(None) if sys.stdout.isatty() else nullcontext()
             with quiet, terminal.results() as out:
-                write_csv(out.buffer, COLUMNS, rows(judged))
+                write_csv(out.buffer, COLUMNS, rows(judged.predictions))
         run = gatherer.finish(executor) if gatherer else None
     if report and run:
         from openset.web.report.page import write_report
@@ -126,9 +135,10 @@ def predict(
     line = f"{counted(tally.total(), model.modality.noun)}: {', '.join(parts)}."
     if skipped := samples.left_out.skipped:
         line += f" Skipped {len(skipped):,} hidden or not {model.modality.noun}s."
-    if written := [str(each) for each in (output, report) if each]:
+    if written := [str(each) for each in (output, report, regions) if each]:
         line += f" Wrote {' and '.join(written)}."
-    terminal.note(line + f" Drew heatmaps in {heatmaps}." * bool(heatmaps))
+    drawn = {"heatmaps": heatmaps, "masks": masks}
+    terminal.note(line + "".join(f" Drew {k} in {v}." for k, v in drawn.items() if v))
     if not adapt and batch.would_adapt():
         terminal.note("Many seem to be of new kinds, so --adapt will probably catch more of them.")
     if tally[None]:

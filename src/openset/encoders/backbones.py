@@ -33,26 +33,34 @@ def load_backbone(
     size: int | Sizes | None,
     architecture: str | None = None,
     precision: Precision | Literal["auto"] = "float32",
+    patches: tuple[int, ...] | None = None,
 ) -> Network[BackboneSpec]:
     """Load a backbone, or a pair ``FIRST+SECOND``, which runs at the size of the first.
 
-    The precision ``auto`` is int8 where accuracy is known to survive that.
+    The precision ``auto`` is int8 where accuracy is known to survive that. With ``patches`` it also
+    gives each patch's features, from those layers or else from its middle ones.
     """
     parts = [backbone] if backbone.count("+") != 1 or _file_at(backbone) else backbone.split("+")
     files = [_local_file(part) for part in parts]
     names = [file.name if file else part for file, part in zip(files, parts, strict=True)]
+    if parts[1:] and patches is not None:
+        raise _no_pair("+".join(names))
 
     def export(part: int, size: int | Sizes | None) -> Network[BackboneSpec]:
         from openset.encoders.export import export_backbone
+        from openset.encoders.patch_features import checked_layers
         from openset.encoders.pretrained import build
         from openset.encoders.weights import download, read_local
 
         name, file = names[part], files[part]
         weights = read_local(file, architecture) if file else download(name)
-        embedder, spec = build(name, weights, size)
+        backbone, spec = build(name, weights, size)
+        if patches is not None:
+            layers = checked_layers(backbone, patches)
+            spec = spec.model_copy(update={"layers": layers, "whole": True})
         if precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8):
             spec = spec.model_copy(update={"precision": "int8"})
-        return export_backbone(embedder, spec)
+        return export_backbone(backbone, spec)
 
     def make() -> Network[BackboneSpec]:
         with progress.task(f"Preparing {whole}, once on this machine"):
@@ -62,40 +70,29 @@ def load_backbone(
             return export_pair(whole, first, export(1, first.spec.size)) if parts[1:] else first
 
     whole, contents = "+".join(names), (file and _content(file) for file in files)
-    return _kept([whole, size, architecture, precision, *contents], make)
+    return _kept([whole, size, architecture, precision, patches, *contents], make)
 
 
 def trunk_of(whole: Network[BackboneSpec], cut: int) -> Network[BackboneSpec]:
     """Give the backbone less its last ``cut`` layers."""
-    return _part_of(whole, "trunk", cut)
-
-
-def patches_of(whole: Network[BackboneSpec], layers: tuple[int, ...]) -> Network[BackboneSpec]:
-    """Make the backbone give each patch's features, from those layers or else its middle ones."""
-    return _part_of(whole, "patches", 0, layers)
-
-
-def _part_of(
-    whole: Network[BackboneSpec], part: str, cut: int, layers: tuple[int, ...] | None = None
-) -> Network[BackboneSpec]:
     if whole.spec.partner:
-        raise OpensetError(f"this method takes one backbone, and {whole.spec.name} is a pair")
-    if not cut and layers is None:
+        raise _no_pair(whole.spec.name)
+    if not cut:
         return whole
 
     def make() -> Network[BackboneSpec]:
-        from openset.encoders.embedder import Embedder
         from openset.encoders.export import export_backbone
         from openset.encoders.modules import rebuild
-        from openset.encoders.patch_features import checked_layers
 
-        backbone = rebuild(whole).get_submodule("backbone")
-        chosen = () if layers is None else checked_layers(backbone, layers)
-        spec = whole.spec.model_copy(update={"cut": cut, "layers": chosen})
-        with progress.task(f"Preparing the {part} of {spec.name}, once on this machine"):
-            return export_backbone(Embedder(backbone, spec), spec)
+        spec = whole.spec.model_copy(update={"cut": cut})
+        with progress.task(f"Preparing the trunk of {spec.name}, once on this machine"):
+            return export_backbone(rebuild(whole).get_submodule("backbone"), spec)
 
-    return _kept([whole.spec.name, whole.fingerprint.hex(), cut, layers], make)
+    return _kept([whole.spec.name, whole.fingerprint.hex(), cut], make)
+
+
+def _no_pair(name: str) -> OpensetError:
+    return OpensetError(f"this method takes one backbone, and {name} is a pair")
 
 
 def _kept(

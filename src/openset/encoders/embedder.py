@@ -23,7 +23,7 @@ class Embedder(nn.Module):
 
     def __init__(self, backbone: nn.Module, spec: BackboneSpec) -> None:
         super().__init__()
-        self.whole, self.layers = not spec.cut, spec.layers
+        self.whole, self.spec = not spec.cut, spec
         self.backbone: Any = backbone if self.whole else cut_off(backbone, spec.cut)[0]
         for name, values in (("pixel_mean", spec.mean), ("pixel_std", spec.std)):
             self.register_buffer(name, 255 * tensor(values).view(3, 1, 1), persistent=False)
@@ -31,8 +31,8 @@ class Embedder(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         pixels = (image.float().permute(0, 3, 1, 2) - self.pixel_mean) / self.pixel_std
-        if self.layers:
-            return local_features(self.backbone, pixels, self.layers)
+        if self.spec.layers:
+            return local_features(self.backbone, pixels, self.spec.layers, self.spec.whole)
         features: Tensor = (
             self.backbone.forward_head(self.backbone.forward_features(pixels), pre_logits=True)
             if self.whole

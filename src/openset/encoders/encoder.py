@@ -42,6 +42,7 @@ class Encoded:
     error: str | None = None
     digest: bytes = b""
     thumbnail: bytes = b""
+    size: tuple[int, ...] = ()  # the width and height of a picture that has been read
 
 
 @dataclass(frozen=True)
@@ -128,12 +129,13 @@ class Encoder:
         for batch in threaded_map(run, map(np.stack, batched(rows, _LIGHT_BATCH)), executor.lanes):
             yield from batch
 
-    def to_onnx(self, g: GraphBuilder, image: str) -> str:
-        """Write the way from one picture to the output that is scored, in an ONNX graph."""
+    def to_onnx(self, g: GraphBuilder, image: str) -> dict[str, str]:
+        """Write the way from one picture to its outputs, in an ONNX graph."""
         side = self.modality.side  # stated, or the runtime infers a wrong shape after padding
         rows = g.Reshape(self.modality.to_onnx(g, image), [1, side, side, 3])
         rows = self.trunk.to_onnx(g, rows) if self.trunk else rows
-        return g.Reshape(self.tail.to_onnx(g, g.Flatten(rows)) if self.tail else rows, [-1])
+        rows = self.tail.to_onnx(g, g.Flatten(rows)) if self.tail else rows
+        return {EMBEDDING: g.Reshape(rows, [-1])}
 
     def _encode_here(
         self, job: _Pass, sources: Iterable[Source], executor: Executor
@@ -142,8 +144,9 @@ class Encoder:
         together = min(batch_size, _READ_FOR_A_GPU) if self.trunk else _LIGHT_BATCH
         job = replace(job, device=executor.device)
         with ExitStack() as stack:
-            if executor.cache and self.trunk and self.outputs == (EMBEDDING,):
-                name = "activations" if self.trunk.spec.cut else "features"
+            if executor.cache and self.trunk:
+                large = self.trunk.spec.cut or self.outputs != (EMBEDDING,)
+                name = "activations" if large else "features"
                 cache = stack.enter_context(closing(Cache(executor.cache, name=name)))
                 settings = f"{_READER_VERSION} {job.device} {self.modality.model_dump_json()}"
                 settings += "" if job.view == PLAIN else job.view
@@ -172,13 +175,13 @@ class Encoder:
             result.digest = modality.digest(source) if job.digests else b""
             key = job.prefix + result.digest
             if job.cache and result.digest and (stored := job.cache.get(key)):
-                result.outputs[EMBEDDING] = np.frombuffer(stored, "<f4")
+                self._unpack(stored, result)
                 result.thumbnail = (job.thumbnails and job.cache.get(key + b"thumbnail")) or b""
                 if result.thumbnail or not job.thumbnails:
                     return result, None
             loaded = modality.load(source)
             if not result.outputs:
-                row = modality.row(loaded)
+                row, result.size = modality.row(loaded), modality.size_of(loaded)
                 row = row if job.view == PLAIN else VIEWS[job.view](row)
                 if job.digests and not result.digest:
                     result.digest = hashlib.sha256(row.tobytes()).digest()
@@ -196,8 +199,7 @@ class Encoder:
             for (result, _), outputs in zip(waiting, fresh, strict=True):
                 result.outputs = outputs
                 if job.cache:
-                    stored = outputs[EMBEDDING].astype("<f4").tobytes()
-                    job.cache.put(job.prefix + result.digest, stored)
+                    job.cache.put(job.prefix + result.digest, self._packed(result))
         read = [result.outputs for result, _ in batch if result.outputs]
         if self._tail_runners and read:
             rows = self._tail_runners.run(np.stack([each[EMBEDDING] for each in read]), job.device)
@@ -208,6 +210,13 @@ class Encoder:
     def _run_trunk(self, rows: Array, device: str) -> list[dict[str, Array]]:
         rows = self._trunk_runners.run(rows, device) if self._trunk_runners else rows
         return [{EMBEDDING: row.reshape(-1)} for row in rows]
+
+    def _packed(self, result: Encoded) -> bytes:
+        """Give what the cache keeps of the trunk's outputs."""
+        return result.outputs[EMBEDDING].astype("<f4").tobytes()
+
+    def _unpack(self, stored: bytes, result: Encoded) -> None:
+        result.outputs[EMBEDDING] = np.frombuffer(stored, "<f4")
 
 
 def encode(

@@ -31,8 +31,9 @@ _LEAST_SHARED_BYTES = 1024  # ONNX Runtime wants small tensors, such as shapes, 
 _tail_graphs: dict[str, bytes] = {}
 
 
-def export_backbone(module: Embedder, spec: BackboneSpec) -> Network[BackboneSpec]:
+def export_backbone(backbone: nn.Module, spec: BackboneSpec) -> Network[BackboneSpec]:
     """Export a backbone, which is given in float32 whatever precision ``spec`` asks for."""
+    module = Embedder(backbone, spec)
     images = np.random.default_rng(0).integers(0, 256, (2, spec.size, spec.size, 3), np.uint8)
     plain, whole_numbers = is_plain(module.backbone, spec), spec.precision == "int8"
     if whole_numbers and not plain:

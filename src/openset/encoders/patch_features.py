@@ -21,27 +21,32 @@ def checked_layers(backbone: Any, layers: tuple[int, ...]) -> tuple[int, ...]:
     if layers and max(layers) > len(steps):
         raise OpensetError(f"this backbone has only {len(steps)} layers; lower --set layers")
     if not layers and len(set(steps)) == 1:
-        layers = tuple(max(1, len(steps) * sixths // 6) for sixths in (3, 4, 5))
+        layers = tuple(max(1, len(steps) * sixths // 6) for sixths in (2, 3, 4, 5))
     usual = {step: number for number, step in enumerate(steps, 1) if step in (8, 16)}
     return tuple(sorted(set(layers or usual.values() or [len(steps)])))
 
 
-def local_features(backbone: Any, pixels: Tensor, layers: tuple[int, ...]) -> Tensor:
-    """Give (n, rows, columns, width) features, on the grid of the first layer."""
+def local_features(backbone: Any, pixels: Tensor, layers: tuple[int, ...], whole: bool) -> Tensor:
+    """Give (n, rows, columns, width) features on the first layer's grid, below any ``whole``."""
     transformer = isinstance(backbone, VisionTransformer)
     maps = backbone.forward_intermediates(
         pixels,
         indices=[layer - 1 for layer in layers],
         norm=transformer,
-        stop_early=True,
-        intermediates_only=True,
+        stop_early=not whole,
+        intermediates_only=not whole,
     )
+    last, maps = maps if whole else (None, maps)
     if not transformer:  # a transformer's tokens already know their surroundings
         maps = [avg_pool2d(each, 3, 1, 1, count_include_pad=False) for each in maps]
     width = min(MOST_WIDTH, *(each.shape[1] for each in maps))
     folded = (normalize(_folded(each, width)) for each in maps)
     spread = [interpolate(each, maps[0].shape[2:], mode="bilinear") for each in folded]
-    return torch.stack(spread).mean(dim=0).permute(0, 2, 3, 1)
+    grid = torch.stack(spread).mean(dim=0)
+    if whole:
+        pooled = normalize(_folded(backbone.forward_head(last, pre_logits=True).flatten(1), width))
+        grid = torch.cat([pooled[..., None, None].expand(-1, -1, 1, grid.shape[3]), grid], dim=2)
+    return grid.permute(0, 2, 3, 1)
 
 
 def _folded(maps: Tensor, width: int) -> Tensor:

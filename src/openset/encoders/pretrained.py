@@ -4,11 +4,10 @@ from typing import Any
 
 import timm
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from openset.base.errors import OpensetError
-from openset.encoders.embedder import Embedder
 from openset.encoders.specs import BackboneSpec, Sizes
 from openset.encoders.weights import Weights
 
@@ -16,7 +15,7 @@ _TORCHVISION_FC8 = "classifier.6"
 _DINOV2_SIZE = 224  # timm's 518 costs seven times the arithmetic
 
 
-def build(name: str, weights: Weights, size: int | Sizes | None) -> tuple[Embedder, BackboneSpec]:
+def build(name: str, weights: Weights, size: int | Sizes | None) -> tuple[nn.Module, BackboneSpec]:
     architecture = weights.architecture.split(".")[0]
     config = timm.get_pretrained_cfg(weights.architecture) or timm.models.PretrainedCfg()
     dinov2 = architecture.endswith("dinov2")
@@ -61,7 +60,7 @@ def build(name: str, weights: Weights, size: int | Sizes | None) -> tuple[Embedd
         std=config.std,
         size=size,
     )
-    return Embedder(backbone, spec), spec
+    return backbone, spec
 
 
 def _dinov2_positions(positions: Tensor, side: int) -> Tensor:

@@ -32,8 +32,9 @@ class Spec(Record):
 class BackboneSpec(Spec):
     """This is a pretrained network up to its pooled features, or up to its last ``cut`` layers.
 
-    With ``layers`` it gives those layers' features of each patch: rows x columns x width. With a
-    ``partner`` it gives both networks' features side by side, each at unit length.
+    With ``layers`` it gives those layers' features of each patch: rows x columns x width. With
+    ``whole`` too, a further row on top repeats the pooled features. With a ``partner`` it gives
+    both networks' features side by side, each at unit length.
     """
 
     member: ClassVar[str] = "encoder"
@@ -47,6 +48,7 @@ class BackboneSpec(Spec):
     size: PositiveInt
     cut: NonNegativeInt = 0
     layers: tuple[PositiveInt, ...] = ()
+    whole: bool = False
     precision: Precision = "float32"
     partner: "BackboneSpec | None" = None
 

@@ -38,7 +38,6 @@ def is_plain(backbone: Any, spec: BackboneSpec) -> bool:
         and type(block.mlp.act) is nn.GELU
         and isinstance(block.norm1, nn.LayerNorm)
         and block.attn.qkv.bias is not None
-        and not (spec.layers and backbone.embed_dim > MOST_WIDTH)
     )
 
 
@@ -47,18 +46,24 @@ def transformer_graph(
 ) -> onnx.ModelProto:
     """Write the graph, given the network's weights as they are stored."""
     writer = _Writer(backbone, spec, tensors)
-    g, depth = writer.g, max(spec.layers, default=len(backbone.blocks))
+    g, pooling = writer.g, spec.whole or not spec.layers
+    depth = len(backbone.blocks) if pooling else max(spec.layers)
     tokens, maps = writer.embedded(), []
     for number in range(1, depth + 1):
-        last = number == depth and not spec.layers and backbone.attn_pool is None
+        last = number == depth and number not in spec.layers and backbone.attn_pool is None
         tokens = writer.block(tokens, f"backbone.blocks.{number - 1}", class_only=last)
         if number in spec.layers:
             patches = g.Slice(tokens, [backbone.num_prefix_tokens], [writer.count], [0])
-            maps.append(g.LpNormalization(writer.norm(patches, "backbone.norm")))
-    shape = [1, *[writer.side] * (2 * bool(maps)), writer.width]
-    features = g.Mean(*maps) if maps else writer.norm(tokens, "backbone.norm")
-    if not maps and backbone.attn_pool is not None:
-        features = writer.pooled(features, "backbone.attn_pool")
+            maps.append(writer.folded(writer.norm(patches, "backbone.norm")))
+    shape, features = [1, writer.width], ""
+    if pooling and backbone.attn_pool is None:
+        features = writer.norm(g.Slice(tokens, [0], [1], [0]), "backbone.norm")
+    elif pooling:
+        features = writer.pooled(writer.norm(tokens, "backbone.norm"), "backbone.attn_pool")
+    if maps:
+        shape = [1, writer.side + spec.whole, writer.side, min(writer.width, MOST_WIDTH)]
+        top = [g.Tile(writer.folded(features), [writer.side, 1])] if spec.whole else []
+        features = g.Concat(*top, g.Mean(*maps), axis=0)
     g.call(g.Reshape(features, shape), OUTPUT)
     for name in sorted({name for node in g.nodes for name in node.input} & tensors.keys()):
         g.constant(tensors[name], name)
@@ -116,6 +121,16 @@ class _Writer:
         mixed = g.Add(self._attention_of_one(query, tokens, of_key, of_value), value_bias)
         token = self._linear(mixed, f"{pool}.proj")
         return g.Add(token, self._mlp(self.norm(token, f"{pool}.norm"), f"{pool}.mlp"))
+
+    def folded(self, tokens: str) -> str:
+        """Narrow the tokens as ``patch_features`` does, and bring them to unit length."""
+        if self.width > MOST_WIDTH:
+            signs = (-1) ** np.arange(self.width // MOST_WIDTH)[:, None]
+            fold = np.pad(
+                np.kron(signs, np.eye(MOST_WIDTH)), ((0, self.width % MOST_WIDTH), (0, 0))
+            )
+            tokens = self.g.MatMul(tokens, fold.astype(np.float32))
+        return self.g.LpNormalization(tokens)
 
     def norm(self, tokens: str, layer: str) -> str:
         weights = f"{layer}.weight", f"{layer}.bias"

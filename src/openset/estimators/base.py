@@ -1,7 +1,7 @@
 """What the two estimators share: parameters, fitting, verdicts and saving."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -20,7 +20,8 @@ from openset.executors.executor import Executor, LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import FLAGS, Config
 from openset.model.file import save_model
-from openset.model.model import EstimatorKind, Model
+from openset.model.model import EstimatorKind, Model, Prediction
+from openset.model.regions import spread_over
 from openset.model.summary import cautions, screening, shortfall
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.samples.folders import find_as, find_inputs, with_unknown
@@ -28,7 +29,6 @@ from openset.samples.table import Samples, Sources, group_keys
 from openset.workflows.batch import Judging
 from openset.workflows.drift import drift
 from openset.workflows.fit import fit
-from openset.workflows.heatmaps import check_has_maps, spread_over
 from openset.workflows.predict import predict
 
 # The parameters that a config holds under the same names.
@@ -60,6 +60,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         clusters: int | str | None = None,
         per_class: bool = False,
         keep_suspects: bool = False,
+        ignore: str | os.PathLike[str] | None = None,
         reference: str | os.PathLike[str] | None = None,
         pretext: str | None = None,
         loss: str | None = None,
@@ -86,6 +87,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.clusters = clusters
         self.per_class = per_class
         self.keep_suspects = keep_suspects
+        self.ignore = ignore
         self.reference = reference
         self.pretext = pretext
         self.loss = loss
@@ -97,7 +99,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.cache = cache
 
     def inspect(
-        self, X: Any, *, adapt: bool = False, false_discovery: float | None = None
+        self,
+        X: Any,
+        *,
+        adapt: bool = False,
+        false_discovery: float | None = None,
+        least_area: int = 0,
     ) -> list[Verdict]:
         """Give the rows of ``openset predict``, in order. An unreadable input gets one too.
 
@@ -109,7 +116,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             for message in cautions(self._model, false_alarm):
                 warn(message)
         executor = self._executor(sources, bool(self.cache))
-        judging = Judging(self._model, false_alarm, adapt, false_discovery)
+        judging = Judging(self._model, false_alarm, adapt, false_discovery, least_area)
         judged = judging.of(predict(self._model, sources, executor, false_alarm))
         return [each.verdict for each in judged.predictions]
 
@@ -122,14 +129,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def heatmaps(self, X: Any) -> list[Floats]:
         """Give each image's novelty at every pixel, as it is displayed, for method ``patch``."""
-        check_is_fitted(self)
-        model, sources, maps = self._model, self._sources(X, reset=False), []
-        check_has_maps(model)
-        for row, each in enumerate(predict(model, sources, self._executor(sources, False))):
-            if each.anomaly_map is None or not (picture := model.modality.picture(sources[row])):
-                raise _unreadable(row, each.verdict)
-            maps.append(spread_over(each.anomaly_map, picture.size))
-        return maps
+        return [spread_over(anomaly_map, each.size) for each, anomaly_map in self._maps(X)]
+
+    def regions(self, X: Any, *, least_area: int = 0) -> list[list[dict[str, Any]]]:
+        """List each image's defects with ``bbox``, ``area``, ``segmentation`` and ``score``."""
+        return [
+            [one.annotation() for one in self._model.regions(each, self._false_alarm(), least_area)]
+            for each, _ in self._maps(X)
+        ]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that ``load`` and the command line open, with the present rate."""
@@ -137,6 +144,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
+
+    def _maps(self, X: Any) -> Iterator[tuple[Prediction, Floats]]:
+        check_is_fitted(self)
+        self._model.check_has_maps()
+        sources = self._sources(X, reset=False)
+        executor = self._executor(sources, bool(self.cache))
+        for row, each in enumerate(predict(self._model, sources, executor, self._false_alarm())):
+            if each.anomaly_map is None:
+                raise _unreadable(row, each.verdict)
+            yield each, each.anomaly_map
 
     def _fit(self, samples: Samples, groups: Any, unknown: Any) -> None:
         if groups is not None:

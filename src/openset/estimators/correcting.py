@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
@@ -23,12 +24,20 @@ from openset.workflows.evaluate import evaluate
 class Correctable(Estimator):
     """``X`` is a folder of class folders, or else samples whose labels are in ``y``."""
 
-    def evaluate(self, X: Any, y: Any = None, *, adapt: bool = False) -> dict[str, Any]:
+    def evaluate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        adapt: bool = False,
+        ground_truth: str | os.PathLike[str] | None = None,
+    ) -> dict[str, Any]:
         """Give the dictionary of ``evaluate --json``. A label that is no class is unknown."""
         if not (samples := self._labelled(X, y, "test")).classes:
             raise OpensetError("evaluating takes labels; give y, or a folder of class folders")
         judging = Judging(self._model, self._false_alarm(), adapt)
-        return asdict(evaluate(judging, samples, self._executor_for(samples))[0])
+        masks = None if ground_truth is None else Path(ground_truth)
+        return asdict(evaluate(judging, samples, self._executor_for(samples), masks=masks)[0])
 
     def add(
         self, X: Any, y: Any = None, *, label: Label | None = None, unknown: bool = False

@@ -19,7 +19,7 @@ from openset.scorers.kernel import MOST_ROWS
 PAPER_PRESET = Preset("templates", "templates", {"normalize": False, "keep_suspects": True})
 _AUTO = Preset("support", "support", {"precision": "auto"})
 _HANDFUL, _LARGE_CLASS = 7, 500  # independent samples
-_NEAR_IDENTICAL = 0.15  # variance at unit length: parts and textures are under 0.11, photos 0.3 up
+_NEAR_IDENTICAL = 0.2  # variance at unit length: parts and textures are under 0.15, photos 0.25 up
 
 
 class FrozenSettings(MethodSettings):
@@ -51,7 +51,8 @@ class Auto(Frozen):
     def advice(self, model: Model) -> list[str]:
         one_class = model.modality.pixels and len(model.classes) == 1
         if one_class and near_identical(model.examples.embeddings):
-            return ["These pictures are nearly alike. To find small defects, use --method patch."]
+            return ["These pictures are nearly alike, as of parts or a texture. To find small defects or a "
+                "missing piece, fit with --method patch."]
         return []
 
 

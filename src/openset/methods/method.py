@@ -52,6 +52,7 @@ class Method:
     # The function that gives the encoder a trained tail, as "module:name" so that PyTorch loads
     # only then. It takes the training rows, the encoder so far, the config and the executor.
     trainer: ClassVar[str | None] = None
+    outputs: ClassVar[tuple[str, ...]] = Encoder.outputs  # of its encoder
     least: ClassVar[int] = 2  # samples
 
     def takes(self, modality: type[Modality]) -> bool:
@@ -70,12 +71,15 @@ class Method:
         """Give any lines that ``fit`` should add about a model of this method."""
         return []
 
-    def backbone(self, config: Config) -> Network[BackboneSpec]:
+    def backbone(
+        self, config: Config, patches: tuple[int, ...] | None = None
+    ) -> Network[BackboneSpec]:
         return load_backbone(
             config.backbone or self.presets[config.preset].backbone,
             config.size or self.presets[config.preset].sizes,
             config.resolved["architecture"],
             config.resolved.get("precision", "float32"),
+            patches,
         )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from openset.base.errors import OpensetError
+from openset.base.errors import OpensetError, listed
 from openset.base.settings import Settings
 from openset.methods.doc.method import Binary, Doc
 from openset.methods.fd.method import Autoencoder, Fd
@@ -48,6 +48,12 @@ def resolve(config: Config, classes: int) -> Config:
     for kind in _declarations(config, classes):
         resolved |= kind.of(values).model_dump(mode="json", by_alias=True)
     modality_named(resolved["inputs"])
+    needs = set(scorer_named(scorer := _scorer_name(config, classes)).needs)
+    if lacking := needs - set(METHODS[config.method].outputs):
+        takers = (name for name, each in METHODS.items() if needs <= set(each.outputs))
+        raise OpensetError(
+            f"the scorer {scorer} needs {listed(lacking)}; use --method {' or '.join(takers)}"
+        )
     if METHODS[config.method].trainer and resolved["calibration"] == "cross-fit":
         raise OpensetError(
             f"method {config.method} trains its encoder, which cannot be cross-fitted; "
@@ -56,7 +62,7 @@ def resolve(config: Config, classes: int) -> Config:
     return replace(
         config,
         false_alarm=preset.false_alarm if config.false_alarm is None else float(config.false_alarm),
-        chosen_scorer=_scorer_name(config, classes),
+        chosen_scorer=scorer,
         resolved=resolved,
     )
 
@@ -74,8 +80,9 @@ def check_suits(modality: type[Modality], config: Config) -> None:
             f"method {config.method} needs {' or '.join(needed)}, and these are {modality.name}; "
             f"choose among {', '.join(takers)}"
         )
-    for flag in ("backbone", "size"):
-        if getattr(config, flag) and not (modality.pixels or modality.ready):
+    flags = {"backbone": config.backbone, "size": config.size} if not modality.ready else {}
+    for flag, value in {**flags, "ignore": config.resolved.get("ignore")}.items():
+        if value and not modality.pixels:
             raise OpensetError(
                 f"--{flag} is for images, and these are {modality.name}; leave it out"
             )

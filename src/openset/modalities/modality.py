@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from PIL import Image
 
-from openset.base.arrays import Array, Floats, Ints
+from openset.base.arrays import Array, Floats, Ints, Mask
 from openset.base.errors import OpensetError
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Record, Settings
@@ -78,6 +78,14 @@ class Modality(Record):
     def row(self, loaded: Any) -> Array:
         """Turn what ``load`` gave into the array that is encoded, or else scored as it is."""
         return np.asarray(loaded)
+
+    def size_of(self, loaded: Any) -> tuple[int, ...]:
+        """Give a picture's own width and height, even if it was decoded smaller."""
+        return ()
+
+    def ignored(self) -> Mask | None:
+        """Mark the part of a row that is left out of every sample, if there is one."""
+        return None
 
     def digest(self, source: Source) -> bytes:
         """Digest a sample without decoding it. If this is empty, its row is digested instead."""

@@ -17,7 +17,7 @@ from openset.modalities.modality import Modality
 from openset.scorers.geometry import unit_length
 
 # Each of these is short for the setting of its name.
-FLAGS = ("reference", "pretext", "loss", "steps", "per_class", "keep_suspects")
+FLAGS = ("reference", "pretext", "loss", "steps", "per_class", "keep_suspects", "ignore")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +37,7 @@ class Config:
     steps: int | str | None = None
     per_class: bool = False
     keep_suspects: bool = False
+    ignore: str | None = None
     seed: int = 0
     settings: Mapping[str, Any] = field(default_factory=dict)
     thumbnails: bool = True

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,11 @@ from openset.modalities.registry import MODALITIES
 from openset.model.config import Config
 from openset.model.migrations import MIGRATIONS
 from openset.model.model import EstimatorKind, Model
+from openset.samples.outputs import PATCHES, Output
+from openset.samples.patch_store import PatchStore
 from openset.samples.table import NUMBERS, Label, Samples
 from openset.scorers.adjustments import ADJUSTMENTS
+from openset.scorers.patch_bank import mean_patches
 from openset.scorers.registry import SCORERS
 from openset.scorers.scorer import Scorer, from_arrays, to_arrays
 
@@ -34,6 +38,7 @@ _MANIFEST = "manifest.json"
 _ARRAYS = "arrays.safetensors"
 _NAMES = "examples.json"
 _THUMBNAILS = "thumbnails.safetensors"
+_PATCHES = "examples.patches"
 _CALIBRATION = ("scores", "labels", "groups")
 
 
@@ -71,6 +76,9 @@ def save_model(model: Model, path: Path) -> None:
     arrays = _scorer_arrays(model.scorer)
     arrays |= {f"calibration.{name}": getattr(model.calibration, name) for name in _CALIBRATION}
     arrays |= {f"examples.{name}": getattr(examples, name) for name in (*NUMBERS, "embeddings")}
+    if patches := examples.outputs.get(PATCHES):
+        means = mean_patches(examples.embeddings)
+        arrays |= to_arrays(PatchStore.of(patches, means), _PATCHES)
     members = {
         _MANIFEST: json.dumps(manifest.model_dump(), indent=1).encode(),
         _ARRAYS: pack_arrays(arrays),
@@ -138,6 +146,9 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         thumbnails=_thumbnails(members[_THUMBNAILS]) if _THUMBNAILS in members else (),
         **columns,
     )
+    if f"{_PATCHES}.kept" in arrays:
+        patches = Output.of(from_arrays(PatchStore, arrays, _PATCHES))
+        examples = replace(examples, outputs={PATCHES: patches})
     scores, labels, groups = (arrays[f"calibration.{name}"] for name in _CALIBRATION)
     model = Model(
         manifest.config,
@@ -191,6 +202,7 @@ def _check_parts_agree(model: Model) -> None:
         examples.embeddings.dtype in (np.float32, np.float64),
         {*model.known.labels.tolist()} == {*model.examples.labels.tolist()} == {*range(classes)},
         (model.unknown.labels == -1).all(),
+        all(len(output) == rows for output in examples.outputs.values()),
         len(examples.thumbnails) in (0, rows),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
         0 <= calibration.labels.min() <= calibration.labels.max() < classes,

@@ -1,7 +1,8 @@
 """A model is a config, an encoder, a scorer, its calibration, and the samples that it keeps."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,12 +10,14 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
+from openset.base.streams import one_blas_thread, usable_cores
 from openset.calibration.conformal import Calibration, checked_false_alarm
 from openset.calibration.suspects import Suspect
 from openset.encoders.encoder import Encoded, Encoder
 from openset.modalities.modality import Modality
 from openset.modalities.registry import FileSelector, modality_of
 from openset.model.config import Config
+from openset.model.regions import Region, find_regions
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
 from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Label, Role, Samples, Sources, short_digest
@@ -25,6 +28,7 @@ from openset.scorers.scorer import Scorer
 EstimatorKind = Literal["classifier", "detector"]
 
 _SCORED_AT_ONCE, _BYTES_AT_ONCE = 64, 2**20
+_FEW_CORES = 8
 _ROUNDING = 1e-5  # embeddings this near, as a share of their length, are of the same sample
 
 
@@ -35,6 +39,7 @@ class Prediction:
     is_copy: bool = False  # of a training sample
     anomaly_map: Floats | None = None
     alone: Verdict | None = None  # where the verdict depends on the batch: the model's own
+    size: tuple[int, ...] = ()  # the picture's width and height, beside an anomaly map
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,33 @@ class Model:
     def has_maps(self) -> bool:
         return SCORERS[self.config.chosen_scorer].maps_from in self.encoder.outputs
 
+    def check_has_maps(self) -> None:
+        if not self.has_maps:
+            raise OpensetError(
+                f"method {self.config.method} judges a sample whole, so it cannot show where it "
+                "is strange; fit with --method patch"
+            )
+
+    def map_threshold(self, false_alarm: float) -> float:
+        """Give the threshold for maps, which at a rate of 0 is the strangest known sample's."""
+        return min(self.calibration.threshold(false_alarm), float(self.calibration.scores.max()))
+
+    def regions(self, prediction: Prediction, false_alarm: float, least_area: int) -> list[Region]:
+        """Find a flagged picture's defects of at least so many pixels, the strangest first."""
+        if prediction.anomaly_map is None or not prediction.verdict.is_unknown:
+            return []
+        threshold, ignored = self.map_threshold(false_alarm), self.modality.ignored()
+        regions = find_regions(prediction.anomaly_map, prediction.size, threshold, ignored)
+        return [region for region in regions if region.area >= least_area]
+
+    def located(self, prediction: Prediction, false_alarm: float, least_area: int) -> Prediction:
+        """Add the count and the largest area of the defects to a verdict that has a map."""
+        if prediction.anomaly_map is None:
+            return prediction
+        areas = [region.area for region in self.regions(prediction, false_alarm, least_area)]
+        found = replace(prediction.verdict, region_count=len(areas), largest_area=max([0, *areas]))
+        return replace(prediction, verdict=found)
+
     def false_alarm(self, asked: float | None = None) -> float:
         """Check the rate that is asked for now, or else give the one chosen at fit."""
         false_alarm = checked_false_alarm(self.config.false_alarm if asked is None else asked)
@@ -132,7 +164,9 @@ class Model:
             raise OpensetError("the model's network does not suit its scorer; fit the model again")
         embeddings = rows[EMBEDDING] = self.normalized(rows[EMBEDDING])
         outputs = {name: Output.of(each) for name, each in rows.items()}
-        novelty, probabilities, maps = self.scorer.score_outputs(outputs)
+        crowded = self.has_maps and usable_cores() <= _FEW_CORES  # the network keeps them all busy
+        with one_blas_thread() if crowded else nullcontext():
+            novelty, probabilities, maps = self.scorer.score_outputs(outputs)
         if not (np.isfinite(novelty).all() and np.isfinite(probabilities).all()):
             raise OpensetError(
                 "the scores are not finite; check the inputs, or fit the model again"
@@ -151,7 +185,8 @@ class Model:
                 closest_example=self.examples.ids[closest[row, 0]],
             )
             anomaly_map = maps[row] if maps and self.has_maps else None
-            yield Prediction(verdict, embeddings[row], bool(copies[row]), anomaly_map)
+            found = verdict, embeddings[row], bool(copies[row]), anomaly_map
+            yield self.located(Prediction(*found, size=batch[row].size), false_alarm, 0)
 
     def answers(
         self, novelty: Floats, closest: Sequence[Label], false_alarm: float

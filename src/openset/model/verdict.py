@@ -28,6 +28,10 @@ class Verdict:
     closest_example: str | None = None
     """The most similar training file, or ``#N`` for row N of training data that was in memory."""
     error: str | None = None
+    region_count: int | None = None
+    """For method ``patch``: the defects found. A picture that is strange only as a whole has 0."""
+    largest_area: int | None = None
+    """The largest one's area, in the picture's own pixels."""
 
 
 COLUMNS: dict[str, type] = {
@@ -40,4 +44,6 @@ COLUMNS: dict[str, type] = {
     "confidence": float,
     "closest_example": str,
     "error": str,
+    "region_count": int,
+    "largest_area": int,
 }

@@ -3,27 +3,47 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from openset.base import rows as storage
 from openset.base.arrays import Array, Ints
-from openset.base.rows import RowStore
 
 EMBEDDING = "embedding"  # the output that every encoder gives, and that a model keeps
-PATCHES = "patches"  # rows x columns x width; the embedding is then their mean
+PATCHES = "patches"  # rows x columns x width; the embedding then ends in their mean
+
+
+class Store(Protocol):
+    """It gives rows of one shape, one at a time."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, place: int, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class _Chained:
+    first: Store
+    second: Store
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.second)
+
+    def __getitem__(self, place: int) -> Array:
+        count = len(self.first)
+        return self.first[place] if place < count else self.second[place - count]
 
 
 @dataclass(frozen=True, eq=False)
 class Output:
     """One of an encoder's outputs. Selecting rows copies none until ``array`` is asked for."""
 
-    store: Array | RowStore
+    store: Array | Store
     places: Ints
 
     @classmethod
-    def of(cls, store: Array | RowStore) -> Self:
+    def of(cls, store: Array | Store) -> Self:
         return cls(store, np.arange(len(store)))
 
     def __getitem__(self, rows: Ints) -> "Output":
@@ -32,7 +52,10 @@ class Output:
     def joined(self, other: "Output") -> "Output":
         if other.store is self.store:
             return Output(self.store, np.append(self.places, other.places))
-        return Output.of(np.concatenate([self.array, other.array]))
+        if isinstance(self.store, np.ndarray) and isinstance(other.store, np.ndarray):
+            return Output.of(np.concatenate([self.array, other.array]))
+        places = np.append(self.places, len(self.store) + other.places)
+        return Output(_Chained(self.store, other.store), places)
 
     def __len__(self) -> int:
         return len(self.places)

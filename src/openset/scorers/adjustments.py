@@ -14,7 +14,7 @@ from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Samples
 from openset.scorers.kernel import log_kernel
 from openset.scorers.neighbours import Neighbours
-from openset.scorers.scorer import Scorer, Scores
+from openset.scorers.scorer import Scorer, Scores, Written
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,16 @@ class Adjustment(Scorer):
     def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:
         """Turn the inner scorer's scores into this one's."""
 
+    def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
+        return self.adjusted_in_onnx(g, self.inner.outputs_to_onnx(g, outputs), outputs[EMBEDDING])
+
+    @abstractmethod
+    def adjusted_in_onnx(self, g: GraphBuilder, inner: Written, x: str) -> Written:
+        """Write ``adjusted`` in an ONNX graph."""
+
+    def outputs_to_keep(self, samples: Samples) -> dict[str, Output]:
+        return self.inner.outputs_to_keep(samples)
+
 
 @dataclass(frozen=True)
 class Counterexamples(Adjustment):
@@ -48,15 +58,30 @@ class Counterexamples(Adjustment):
         kernel = np.exp(log_kernel(self._index, embeddings, self.bandwidths))
         return scores._replace(novelty=scores.novelty + (kernel @ self.weights).clip(0))
 
-    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
-        novelty, label = self.inner.to_onnx(g, x)
+    def adjusted_in_onnx(self, g: GraphBuilder, inner: Written, x: str) -> Written:
         gaps = g.Sub(g.double(self.points), x)
         kernel = g.Exp(g.Div(g.sum(g.Mul(gaps, gaps)), -self.bandwidths))
-        return g.Add(novelty, g.Max(g.sum(g.Mul(kernel, self.weights)), np.float64(0))), label
+        added = g.Max(g.sum(g.Mul(kernel, self.weights)), np.float64(0))
+        return inner._replace(novelty=g.Add(inner.novelty, added))
 
     @cached_property
     def _index(self) -> Neighbours:
         return Neighbours(self.points)
+
+
+@dataclass(frozen=True)
+class Discriminant(Adjustment):
+    """It adds how far an embedding lies along the direction of the unknown examples."""
+
+    direction: Floats
+    offset: Floats
+
+    def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:
+        return scores._replace(novelty=scores.novelty + embeddings @ self.direction + self.offset)
+
+    def adjusted_in_onnx(self, g: GraphBuilder, inner: Written, x: str) -> Written:
+        added = g.Add(g.sum(g.Mul(x, self.direction)), self.offset)
+        return inner._replace(novelty=g.Add(inner.novelty, added))
 
 
 @dataclass(frozen=True)
@@ -72,11 +97,18 @@ class ByClass(Adjustment):
         maps = scores.maps and [gains[i] * each + offsets[i] for i, each in enumerate(scores.maps)]
         return Scores(gains * scores.novelty + offsets, scores.probabilities, maps)
 
-    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
-        novelty, label = self.inner.to_onnx(g, x)
-        scaled = g.Mul(novelty, g.Gather(self.gains, label))
-        return g.Add(scaled, g.Gather(self.offsets, label)), label
+    def adjusted_in_onnx(self, g: GraphBuilder, inner: Written, x: str) -> Written:
+        def moved(values: str) -> str:
+            scaled = g.Mul(g.cast(values, np.float64), g.Gather(self.gains, inner.label))
+            return g.Add(scaled, g.Gather(self.offsets, inner.label))
+
+        anomaly_map = inner.anomaly_map and moved(inner.anomaly_map)
+        return Written(moved(inner.novelty), inner.label, anomaly_map)
 
 
 # The names are part of the model file's format.
-ADJUSTMENTS: dict[str, type[Adjustment]] = {"counterexamples": Counterexamples, "by_class": ByClass}
+ADJUSTMENTS: dict[str, type[Adjustment]] = {
+    "counterexamples": Counterexamples,
+    "discriminant": Discriminant,
+    "by_class": ByClass,
+}

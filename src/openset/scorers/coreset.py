@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from openset.base.arrays import Floats, Ints
+from openset.base.arrays import Floats, Ints, Mask
 from openset.scorers.neighbours import Neighbours, squared_lengths
 
 _POOL = 2**16  # rows held at once, beside those already chosen
@@ -15,22 +15,38 @@ _SLACK = 0.8  # a row may be taken at this share of the farthest one's squared d
 
 def coreset(blocks: Iterable[Floats], count: int, rng: np.random.Generator) -> Floats:
     """Choose at most ``count`` distinct rows of the blocks, which are never all held at once."""
-    pool: list[Floats] = []
-    waiting = 0
+    return numbered_coreset(blocks, count, rng)[0]
+
+
+def numbered_coreset(
+    blocks: Iterable[Floats], count: int, rng: np.random.Generator, metric: Floats | None = None
+) -> tuple[Floats, Ints]:
+    """Also give the chosen rows' numbers. Rows of NaN are passed over.
+
+    With a ``metric``, rows are compared after they are multiplied by it.
+    """
+    pool: list[tuple[Floats, Ints]] = []
+    waiting = seen = 0
+
+    def thinned() -> tuple[Floats, Ints]:
+        rows, numbers = map(np.concatenate, zip(*pool, strict=True))
+        taken = _chosen(rows, count, rng, metric) if len(rows) > count else slice(None)
+        return rows[taken], numbers[taken]
+
     for block in blocks:
-        pool.append(block)
-        if (waiting := waiting + len(block)) >= _POOL:
-            pool, waiting = [_chosen(np.concatenate(pool), count, rng)], 0
-    return _chosen(np.concatenate(pool), count, rng)
+        present = np.flatnonzero(~np.isnan(block[:, 0]))
+        pool.append((block[present], seen + present))
+        seen += len(block)
+        if (waiting := waiting + len(present)) >= _POOL:
+            pool, waiting = [thinned()], 0
+    return thinned()
 
 
-def _chosen(rows: Floats, count: int, rng: np.random.Generator) -> Floats:
-    if len(rows) <= count:
-        return rows
-    points = rows - rows.mean(axis=0)
-    if points.shape[1] > _PROJECTED:
-        directions = np.linalg.qr(rng.standard_normal((points.shape[1], _PROJECTED)))[0]
-        points = points @ directions.astype(points.dtype)
+def _chosen(rows: Floats, count: int, rng: np.random.Generator, metric: Floats | None) -> Mask:
+    directions = np.eye(rows.shape[1]) if metric is None else metric
+    if rows.shape[1] > _PROJECTED:
+        directions = directions @ np.linalg.qr(rng.standard_normal((rows.shape[1], _PROJECTED)))[0]
+    points = (rows - rows.mean(axis=0)) @ directions.astype(rows.dtype)
     gaps, lengths = np.full(len(rows), np.inf, points.dtype), squared_lengths(points)
     taken, new = np.zeros(len(rows), bool), np.array([lengths.argmax()])
     while len(new):
@@ -39,7 +55,7 @@ def _chosen(rows: Floats, count: int, rng: np.random.Generator) -> Floats:
         gaps = np.minimum(gaps, latest.least_squared(points))
         gaps[new] = 0
         new = _farthest(points, gaps, count - int(taken.sum()))
-    return rows[taken]
+    return taken
 
 
 def _farthest(points: Floats, gaps: Floats, most: int) -> Ints:

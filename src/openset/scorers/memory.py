@@ -14,7 +14,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import PositiveInt
 
 from openset.base.arrays import Array, Floats, Ints
@@ -26,9 +25,9 @@ from openset.scorers.coreset import coreset
 from openset.scorers.geometry import probabilities_of
 from openset.scorers.mahalanobis import Whitening
 from openset.scorers.neighbours import Neighbours, squared_lengths
-from openset.scorers.scorer import Scorer, Scores
+from openset.scorers.patch_bank import peak, peak_in_onnx, smoothed, smoothed_in_onnx
+from openset.scorers.scorer import Scorer, Scores, Written
 
-_WORST = 3  # patches whose mean distance is the novelty
 _LEAST_A_CLASS = 512
 _SHRINKAGE = 0.1
 _WHITENED_ON = 2**14  # patches
@@ -50,7 +49,8 @@ class Memory(Scorer):
 
     @classmethod
     def fit(cls, samples: Samples, settings: MemorySettings, rng: np.random.Generator) -> Self:
-        centre = samples.embeddings.mean(axis=0)
+        width = _grids(samples.outputs).store[0].shape[-1]
+        centre = samples.embeddings[:, -width:].mean(axis=0)
         whitening = _whitening(samples, centre, rng)
         each = max(settings.memory // samples.class_count, min(settings.memory, _LEAST_A_CLASS))
         parts = []
@@ -66,18 +66,20 @@ class Memory(Scorer):
             patches = _moved(sample, self.centre) @ self.whitening
             distances = np.sqrt([index.least_squared(patches) for index in self._indexes])
             means.append(distances.mean(axis=1, dtype=np.float64))
-            maps.append(_smoothed(distances[means[-1].argmin()].reshape(sample.shape[:-1])))
-        return Scores(np.array([*map(_worst, maps)]), probabilities_of(np.array(means)), maps)
+            maps.append(
+                smoothed(distances[means[-1].argmin()].reshape(sample.shape[:-1] or (1, 1)))
+            )
+        return Scores(np.array([*map(peak, maps)]), probabilities_of(np.array(means)), maps)
 
     def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
         return self.score(_grids(outputs))
 
     def lone_novelty(self) -> float:
         """Score the memory's patches against each other."""
-        return _worst(Neighbours(self.rows).nearest(self.rows, 2)[0][:, -1])
+        return peak(Neighbours(self.rows).nearest(self.rows, 2)[0][:, -1])
 
-    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
-        """Take ``x`` as a grid of patches, or else as one row."""
+    def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
+        x = g.cast(outputs.get(PATCHES, outputs[EMBEDDING]), np.float64)
         moved = g.Reshape(g.Sub(x, g.double(self.centre)), [-1, len(self.centre)])
         patches = g.MatMul(g.cast(moved, np.float32), self.whitening)
         columns = [
@@ -87,12 +89,9 @@ class Memory(Scorer):
         squared = g.Add(g.Concat(*columns, axis=1), g.ReduceSumSquare(patches, [1]))
         distances = g.Transpose(g.Sqrt(g.Relu(squared)))
         label = g.argmax(g.Neg(g.mean(distances)))
-        shape = g.Slice(g.Concat([1, 1, 1, 1], g.Shape(x, end=-1), axis=0), [-4], [6])
-        grid = g.Reshape(g.Gather(distances, label), shape)
-        around = g.AveragePool(grid, kernel_shape=[3, 3], pads=[1] * 4)
-        smoothed = g.Reshape(g.Mean(grid, around), [-1])
-        worst = g.several(2, "TopK", smoothed, g.Min(g.Shape(smoothed), [_WORST]))[0]
-        return g.cast(g.mean(worst), np.float64), label
+        shape = g.Shape(x, end=2) if PATCHES in outputs else [1, 1]
+        grid = smoothed_in_onnx(g, g.Reshape(g.Gather(distances, label), shape))
+        return Written(peak_in_onnx(g, grid), label, grid)
 
     def _banks(self) -> list[Floats]:
         return np.split(self.rows, np.flatnonzero(np.diff(self.labels)) + 1)
@@ -116,18 +115,6 @@ def _whitening(samples: Samples, centre: Floats, rng: np.random.Generator) -> Fl
 
 
 def _moved(sample: Array, centre: Floats) -> Floats:
-    patches: Floats = (sample.reshape(-1, len(centre)) - centre).astype(np.float32, copy=False)
+    rows = sample[..., -len(centre) :].reshape(-1, len(centre))  # an embedding ends in the mean
+    patches: Floats = (rows - centre).astype(np.float32, copy=False)
     return patches
-
-
-def _smoothed(grid: Floats) -> Floats:
-    """Average each patch's own distance with the mean of the 3 x 3 patches around it."""
-    if grid.ndim != 2:
-        return grid
-    around = sliding_window_view(np.pad(grid, 1, constant_values=np.nan), (3, 3))
-    smoothed: Floats = (grid + np.nanmean(around, axis=(2, 3))) / 2
-    return smoothed
-
-
-def _worst(distances: Floats) -> float:
-    return float(np.sort(distances, axis=None)[-_WORST:].mean(dtype=np.float64))

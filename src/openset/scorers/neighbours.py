@@ -68,6 +68,15 @@ class Neighbours:
         squared: Floats = np.concatenate(least).clip(0) * self._scale**2
         return squared
 
+    def least(self, queries: Floats) -> tuple[Floats, Ints]:
+        """Do as ``least_squared`` does, and also give the nearest rows' numbers."""
+        parts = []
+        for _, part, lengths in self._sift(queries, 4):
+            rows = part.argmin(axis=1)
+            parts.append((lengths + part[np.arange(len(rows)), rows], rows))
+        squared, rows = map(np.concatenate, zip(*parts, strict=True))
+        return squared.clip(0) * self._scale**2, rows
+
     def _sift(self, queries: Floats, smaller: int = 1) -> Iterator[tuple[slice, Floats, Floats]]:
         """Give each block's |row|^2 - 2 query.row, and the |query|^2 that would complete it."""
         cells = _BLOCK_BYTES // smaller // self._precision.itemsize

@@ -3,6 +3,7 @@
 from openset.base.errors import OpensetError
 from openset.scorers.blend import Blend
 from openset.scorers.centroid import Centroid
+from openset.scorers.defects import Defects
 from openset.scorers.gmm import Mixture
 from openset.scorers.iforest import IsolationForest
 from openset.scorers.knfst import Knfst
@@ -22,6 +23,7 @@ from openset.scorers.templates import Templates
 SCORERS: dict[str, type[Scorer]] = {
     "blend": Blend,
     "centroid": Centroid,
+    "defects": Defects,
     "gmm": Mixture,
     "iforest": IsolationForest,
     "knfst": Knfst,

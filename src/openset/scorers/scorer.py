@@ -16,6 +16,8 @@ from openset.samples.table import Samples
 
 T = TypeVar("T")
 
+UNSTORED = {"stored": False}  # the metadata of a field that a model file does not keep
+
 
 class SlackSettings(Settings):
     nu: float = Field(0.1, gt=0, lt=1)  # the share of training samples left outside the boundary
@@ -27,6 +29,14 @@ class Scores(NamedTuple):
     maps: Sequence[Floats] | None = None  # each sample's anomaly map
 
 
+class Written(NamedTuple):
+    """The names of one sample's results in an ONNX graph."""
+
+    novelty: str
+    label: str
+    anomaly_map: str | None = None
+
+
 class Scorer(ABC):
     """A scorer is a frozen dataclass whose fields are arrays, or dataclasses of arrays.
 
@@ -34,6 +44,9 @@ class Scorer(ABC):
     """
 
     settings: ClassVar[type[Settings]] = Settings
+    needs: ClassVar[tuple[str, ...]] = (EMBEDDING,)  # of the encoder's outputs
+    cross_fits: ClassVar[bool] = False  # in one fit, and so gives ``cross_fitted``
+    faint_unknowns: ClassVar[bool] = False  # they lie among the known, in no kinds of their own
     maps_from: ClassVar[str | None] = None  # the encoder's output that it can draw anomaly maps of
 
     @classmethod
@@ -49,6 +62,14 @@ class Scorer(ABC):
         """Score those of the encoder's outputs that this scorer needs."""
         return self.score(outputs[EMBEDDING].array)
 
+    def cross_fitted(self) -> Scores | None:
+        """Score the rows that it was just fitted on, each without its own group, if it has."""
+        return None
+
+    def outputs_to_keep(self, samples: Samples) -> dict[str, Output]:
+        """Give what a model must keep of the other outputs than embeddings, to be fitted again."""
+        return {}
+
     def lone_novelty(self) -> float:
         """Give the novelty to expect of others like the one sample that it was fitted on."""
         return 0.0
@@ -57,23 +78,31 @@ class Scorer(ABC):
         """Write ``score`` for one sample in an ONNX graph, giving its novelty and its class."""
         raise NotImplementedError
 
+    def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
+        """Write ``score_outputs`` in the same way. The embedding is in double precision."""
+        return Written(*self.to_onnx(g, outputs[EMBEDDING]))
+
     @classmethod
     def exports(cls) -> bool:
-        return cls.to_onnx is not Scorer.to_onnx
+        return (cls.to_onnx, cls.outputs_to_onnx) != (Scorer.to_onnx, Scorer.outputs_to_onnx)
 
 
 def to_arrays(state: Any, prefix: str) -> dict[str, Array]:
     if not is_dataclass(state):
         return {prefix: np.asarray(state)}
-    parts = (to_arrays(getattr(state, f.name), f"{prefix}.{f.name}") for f in fields(state))
+    parts = (to_arrays(getattr(state, name), f"{prefix}.{name}") for name in _stored(state))
     return {name: array for part in parts for name, array in part.items()}
 
 
 def from_arrays(kind: type[T], arrays: Mapping[str, Array], prefix: str, **given: Any) -> T:
     assert is_dataclass(kind)
     hints, values = get_type_hints(kind), given
-    for name in (each.name for each in fields(kind) if each.name not in given):
+    for name in (name for name in _stored(kind) if name not in given):
         key, hint = f"{prefix}.{name}", hints[name]
         nested = isinstance(hint, type) and is_dataclass(hint)
         values[name] = from_arrays(hint, arrays, key) if nested else arrays[key]
     return kind(**values)
+
+
+def _stored(state: Any) -> list[str]:
+    return [each.name for each in fields(state) if each.metadata != UNSTORED]

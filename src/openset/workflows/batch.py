@@ -34,8 +34,11 @@ class Judging:
     false_alarm: float
     adapt: bool = False
     false_discovery: float | None = None
+    least_area: int = 0  # of the regions that count
 
     def __post_init__(self) -> None:
+        if self.least_area:
+            self.model.check_has_maps()
         if self.false_discovery is not None:
             self.model.false_alarm(
                 checked_false_alarm(self.false_discovery, "false-discovery rate")
@@ -51,6 +54,13 @@ class Judging:
         return self.adapt or self.false_discovery is not None
 
     def of(self, predictions: Iterable[Prediction]) -> Judged:
+        model, false_alarm, found = judged = self._judged(predictions)
+        if not (self.waits or self.least_area):
+            return judged
+        located = (model.located(each, false_alarm, self.least_area) for each in found)
+        return Judged(model, false_alarm, located)
+
+    def _judged(self, predictions: Iterable[Prediction]) -> Judged:
         model, false_alarm = self.model, self.false_alarm
         if not self.waits:
             return Judged(model, false_alarm, iter(predictions))
@@ -73,7 +83,7 @@ def _held(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Floats]:
 
     def embeddings() -> Iterator[Floats]:
         for each in predictions:
-            held.append(Prediction(each.verdict, None, each.is_copy, each.anomaly_map))
+            held.append(replace(each, embedding=None))
             if each.embedding is not None:
                 yield each.embedding
 
@@ -103,7 +113,7 @@ def _anew(
             continue
         answer, embedding = next(answers)
         verdict = Verdict(**vars(each.verdict) | answer)
-        yield Prediction(verdict, embedding, each.is_copy, each.anomaly_map, each.verdict)
+        yield replace(each, verdict=verdict, embedding=embedding, alone=each.verdict)
 
 
 def _explain_no_list(model: Model, novelty: Floats, false_discovery: float) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -15,6 +16,7 @@ from openset.model.verdict import UNKNOWN_NUMBER, Verdict
 from openset.samples.table import Samples, name_key
 from openset.workflows.batch import Judging
 from openset.workflows.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
+from openset.workflows.pixel_figures import GroundTruth
 from openset.workflows.predict import predict
 
 FIGURES = {
@@ -31,6 +33,7 @@ FIGURES = {
     "f1_overall": "F1, overall",
     "iir": "IIR (lower is tighter)",
 }
+PIXEL_FIGURES = {"pixel_auroc": "Pixel AUROC", "aupro": "AUPRO"}
 
 
 @dataclass
@@ -63,6 +66,8 @@ class Evaluation:
     unknown_recall: float | None = None
     by_class: dict[str, FolderResult] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
+    pixel_auroc: float | None = None  # these two need masks
+    aupro: float | None = None
 
 
 def evaluate(
@@ -70,15 +75,24 @@ def evaluate(
     samples: Samples,
     executor: Executor,
     watching: Callable[[Iterator[Prediction]], Iterator[Prediction]] = iter,
+    masks: Path | None = None,
 ) -> tuple[Evaluation, Model]:
     """Predict and measure, and also give the model with the calibration that was used.
 
-    The predictions pass through ``watching``, as for a report.
+    The predictions pass through ``watching``, as for a report. ``masks`` holds the true defects.
     """
+    truth = None
+    if masks:
+        judging.model.check_has_maps()
+        truth = GroundTruth(masks, samples, truth_of(judging.model, samples) == UNKNOWN_NUMBER)
     sources = samples.embeddings if samples.outputs else samples.sources
     alone = predict(judging.model, sources, executor, judging.false_alarm, digests=True)
     model, false_alarm, predictions = judging.of(alone)
-    return measure(model, samples, watching(predictions), false_alarm), model
+    predictions = watching(truth.watching(predictions) if truth else predictions)
+    result = measure(model, samples, predictions, false_alarm)
+    if truth:
+        result.pixel_auroc, result.aupro = truth.figures()
+    return result, model
 
 
 def measure(

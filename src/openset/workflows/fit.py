@@ -15,7 +15,7 @@ from openset.calibration.calibrating import Calibrating
 from openset.calibration.clusters import named_clusters, unlabelled
 from openset.calibration.groups import copies_among, merge_copies
 from openset.calibration.near_copies import group_near_copies
-from openset.calibration.roles import assign_roles, bounded
+from openset.calibration.roles import assign_roles, bounded, most_examples
 from openset.calibration.suspects import find_suspects
 from openset.encoders.encoder import Encoder, encode
 from openset.executors.executor import Executor
@@ -28,6 +28,7 @@ from openset.model.model import Model, check_class_names
 from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Role, Samples
 from openset.scorers.registry import SCORERS
+from openset.scorers.scorer import Scorer
 
 
 def fit(
@@ -82,7 +83,7 @@ def calibrated_model(samples: Samples, encoder: Encoder, config: Config) -> Mode
     judged, scored = (replace(each, classes=samples.classes) for each in (judged, scored))
     suspects = find_suspects(judged, scored, scorer, calibration)
     config = replace(config, chosen_scorer=name)
-    samples = kept(_rejoined(samples, unknown), config)
+    samples = kept(_rejoined(samples, unknown), config, scorer)
     return Model(config, encoder, scorer, calibration, samples, origins, suspects=suspects)
 
 
@@ -113,6 +114,8 @@ def _with_roles(samples: Samples, encoder: Encoder, config: Config) -> Samples:
         samples = group_near_copies(samples, encoder.modality, config.seed)
     asked = config.resolved["calibration"]
     asked = "held-out" if asked == "auto" and METHODS[config.method].trainer else asked
+    own = asked == "auto" and SCORERS[config.chosen_scorer].cross_fits
+    asked = "cross-fit" if own and len(samples) <= most_examples(samples) else asked
     asked = "held-out" if config.recalibrated else asked
     return assign_roles(samples, asked, config.false_alarm or 0, config.seed)
 
@@ -147,12 +150,13 @@ def _as_scored(samples: Samples, encoder: Encoder, config: Config) -> Samples:
     return samples
 
 
-def kept(samples: Samples, config: Config) -> Samples:
+def kept(samples: Samples, config: Config, scorer: Scorer) -> Samples:
     """Keep what a model file keeps, in order of label, and nothing of the caller's arrays."""
     samples = samples[np.argsort(samples.labels, kind="stable")]
     column, thumbnails = samples.outputs[EMBEDDING], samples.thumbnails if config.thumbnails else ()
     embeddings = np.take(np.asarray(column.store), column.places, axis=0)
-    bare = replace(samples, sources=(), origins=(), outputs={}, thumbnails=thumbnails)
+    outputs = scorer.outputs_to_keep(samples)
+    bare = replace(samples, sources=(), origins=(), outputs=outputs, thumbnails=thumbnails)
     return bare.with_embeddings(embeddings)
 
 

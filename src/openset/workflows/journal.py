@@ -10,8 +10,9 @@ from pathlib import Path
 
 from openset.base.atomic import beside, clear_partials
 from openset.base.errors import OpensetError, cause_of, warn
-from openset.model.model import Model, Prediction
+from openset.model.model import Prediction
 from openset.model.verdict import Verdict
+from openset.workflows.batch import Judging
 
 _SECONDS_BETWEEN_COMMITS = 0.5
 _SCHEMA = """
@@ -56,14 +57,14 @@ class Journal:
 
 @contextmanager
 def journal_for(
-    output: Path, model: Model, false_alarm: float, paths: Sequence[str], *, resume: bool
+    output: Path, judging: Judging, paths: Sequence[str], *, resume: bool
 ) -> Iterator[Journal]:
     """Keep a journal beside ``output`` until all went well. It keeps other runs from that file."""
     path, worth_keeping = beside(output, "journal"), True
     try:
         with closing(sqlite3.connect(path, timeout=0)) as database:
             database.executescript(_SCHEMA)
-            _begin(database, output, _identity(model, false_alarm), resume=resume)
+            _begin(database, output, _identity(judging), resume=resume)
             clear_partials(output)
             try:
                 yield Journal(database, paths)
@@ -90,7 +91,7 @@ def _begin(database: sqlite3.Connection, output: Path, identity: str, *, resume:
         if database.execute("SELECT identity FROM run").fetchall() == [(identity,)]:
             return
         raise OpensetError(
-            f"the stopped run on {output} had another model or rate; "
+            f"the stopped run on {output} had another model, rate or flags; "
             "use those again, or leave --resume out to start afresh"
         )
     if _has_rows(database):
@@ -104,8 +105,9 @@ def _has_rows(database: sqlite3.Connection) -> bool:
     return bool(database.execute("SELECT 1 FROM verdicts").fetchone())
 
 
-def _identity(model: Model, false_alarm: float) -> str:
+def _identity(judging: Judging) -> str:
     """Digest a model by its calibration scores and its names, one of which any change moves."""
+    model, *choices = vars(judging).values()
     digest = hashlib.sha256(model.calibration.scores.tobytes())
-    digest.update(ascii([false_alarm, model.config, model.classes, model.examples.ids]).encode())
+    digest.update(ascii([choices, model.config, model.classes, model.examples.ids]).encode())
     return digest.hexdigest()

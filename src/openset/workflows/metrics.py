@@ -10,11 +10,13 @@ from openset.scorers.neighbours import Neighbours
 class Roc:
     """It is the curve of unknowns caught against known samples flagged. Ties move together."""
 
-    def __init__(self, known: Floats, unknown: Floats) -> None:
+    def __init__(self, known: Floats, unknown: Floats, weights: Floats | None = None) -> None:
         from sklearn.metrics import roc_curve
 
         truth, scores = np.repeat([0, 1], [len(known), len(unknown)]), np.append(known, unknown)
-        self.false_positives, self.recall, _ = roc_curve(truth, scores, drop_intermediate=False)
+        self.false_positives, self.recall, _ = roc_curve(
+            truth, scores, sample_weight=weights, drop_intermediate=False
+        )
 
     def area(self, up_to: float = 1.0) -> float:
         """Give the raw area as far as a false-positive rate, which is at most ``up_to``."""

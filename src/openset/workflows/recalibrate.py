@@ -153,5 +153,5 @@ def _calibrated_on(
         scorer, scores = within_classes(scorer, calibration, closest[rows], rate, none)
         calibration = replace(calibration, scores=scores)
     config = replace(model.config, recalibrated=True)
-    samples = kept(replace(samples, left_out=fresh.left_out), config)
+    samples = kept(replace(samples, left_out=fresh.left_out), config, scorer)
     return replace(model, config=config, scorer=scorer, calibration=calibration, samples=samples)

@@ -118,14 +118,16 @@ def updated_file(path: Path, change: Callable[[Model], Model]) -> Model:
 
 def why_not_editable(model: Model) -> str | None:
     if lost := set(model.encoder.outputs) - model.examples.outputs.keys():
-        return f"keeps too few of its {listed(lost)} to be calibrated anew"
+        return f"keeps too few {listed(lost)} to be corrected"
     return None
 
 
 def check_editable(model: Model) -> None:
     if cause := why_not_editable(model):
-        method = model.config.method
-        raise OpensetError(f"method {method} {cause}; change the folders, and fit again")
+        raise OpensetError(
+            f"this model's scorer, {model.config.chosen_scorer}, {cause}; fit again without "
+            "--scorer, and the new model can be"
+        )
 
 
 def _place(path: str) -> Path:
@@ -172,7 +174,7 @@ def _repelling(model: Model, unknown: Samples) -> Model:
         model,
         scorer=repelling.scorer,
         calibration=replace(calibration, scores=repelling.novelty),
-        samples=kept(model.samples.joined(unknown), model.config),
+        samples=kept(model.samples.joined(unknown), model.config, model.scorer),
     )
 
 

@@ -18,16 +18,17 @@ from pydantic import (
 )
 
 from openset.base import progress
-from openset.base.arrays import Pixels
-from openset.base.errors import listed
+from openset.base.arrays import Mask, Pixels
+from openset.base.errors import OpensetError, listed
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import CommaSeparated, Settings
 from openset.base.streams import batched, threaded_map, usable_cores
 from openset.modalities.image.alignment import Thumbnails
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
 from openset.modalities.image.intensity import Intensity, Range
+from openset.modalities.image.masks import from_runs, grown, read_mask, to_runs
 from openset.modalities.image.raster import Bands
-from openset.modalities.image.reading import digest_of, extent_of, read_image, side_of
+from openset.modalities.image.reading import FULL_SIZE, digest_of, extent_of, read_image, size_of
 from openset.modalities.modality import Modality
 from openset.samples.limits import MAX_PIXELS
 from openset.samples.packed import Packed
@@ -40,7 +41,10 @@ MAX_TILES = 64
 THUMBNAIL_SIZE = 96
 PADDING = (124, 116, 104)  # ImageNet's mean colour, which networks normalise to about zero
 
+_FILL = np.array(PADDING, np.uint8)
 _HEADERS_AT_ONCE = 16
+_SIZES_READ = 9
+_BLEEDING = 3  # pixels of a row, over which resizing spreads a change
 _TINY = 64  # px; a smaller thumbnail needs all its detail to tell near-copies
 _SMALL_SIDES = 8, 32  # of images that keep their own size
 _FRAMING = {"stretch": "whole frame", "pad": "whole frame, padded", "crop": "central square only"}
@@ -52,6 +56,7 @@ class ImageSettings(Settings):
     resize: Resize = "stretch"
     intensity: Annotated[Range | None, CommaSeparated] = None  # by default from the training images
     bands: Annotated[_Bands, CommaSeparated] = ()  # of TIFF files and arrays, counted from 1
+    ignore: str | None = None  # a mask file, white where the frame is left out
 
 
 class Images(Modality):
@@ -67,16 +72,19 @@ class Images(Modality):
     intensity: Intensity = Intensity()
     tiles: tuple[_Tiles, _Tiles] = (1, 1)  # columns and rows of squares; several only if stretched
     bands: _Bands = ()
+    mask: str = ""  # the runs of a row's pixels that are left out
+    source_size: tuple[PositiveInt, PositiveInt] | None = None  # of a usual training image
 
     @model_serializer(mode="wrap")
     def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Leave ``bands`` out unless it is set, since the feature cache's keys hold this dump."""
-        return {name: value for name, value in dump(self).items() if name != "bands" or value}
+        """Leave out what is not set, since the feature cache's keys hold this dump."""
+        return {name: value for name, value in dump(self).items() if value}
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if math.prod(self.tiles) > MAX_TILES or math.prod(self.tiles) * self.size**2 > MAX_PIXELS:
             raise ValueError("there are too many tiles, or too large ones")
+        self.ignored()
         return self
 
     @classmethod
@@ -89,14 +97,44 @@ class Images(Modality):
         return has_image_header(path)
 
     @classmethod
-    def fit(cls, sources: Sequence[Source], settings: ImageSettings, size: int | None) -> Self:
+    def fit(
+        cls,
+        sources: Sequence[Source],
+        settings: ImageSettings,
+        size: int | None,
+        tiles: tuple[int, int] = (1, 1),
+    ) -> Self:
         """Without a ``size``, images of up to 32 px keep their own."""
         ends, bands = settings.intensity, settings.bands
         intensity = (
             Intensity(integer=ends, floating=ends) if ends else _intensity_of(sources, bands)
         )
         size = size or _own_side(sources, bands)
-        return cls(size=size, resize=settings.resize, intensity=intensity, bands=bands)
+        images = cls(size=size, resize=settings.resize, intensity=intensity, bands=bands)
+        images = images.model_copy(update={"tiles": tiles})
+        return images._ignoring(settings.ignore, sources) if settings.ignore else images
+
+    def _ignoring(self, path: str, sources: Sequence[Source]) -> Self:
+        mask, (width, height) = read_mask(path), usual_size(sources, self.bands)
+        if abs(mask.shape[1] * height / (mask.shape[0] * width) - 1) > 0.02:
+            raise OpensetError(
+                f"the mask {path} is {mask.shape[1]} x {mask.shape[0]} px, and the pictures "
+                f"{width} x {height}; give one of the same shape, the same way up"
+            )
+        row = grown(self.row(Image.fromarray(mask).convert("L"))[..., 0] > 0, _BLEEDING)
+        if row.all() or not mask.any():
+            raise OpensetError(
+                f"the mask {path} leaves out {'all' if mask.any() else 'none'} of the frame; "
+                "paint white what is to be ignored, and the rest black"
+            )
+        return self.model_copy(update={"mask": to_runs(row)})
+
+    def ignored(self) -> Mask | None:
+        shape = self.size * self.tiles[1], self.size * self.tiles[0]
+        return from_runs(self.mask, shape) if self.mask else None
+
+    def size_of(self, loaded: Image.Image) -> tuple[int, ...]:
+        return tuple(loaded.info.get(FULL_SIZE, loaded.size))
 
     def load(self, source: Source) -> Image.Image:
         # Decoding a JPEG to no less than twice the final size keeps resampling smooth.
@@ -111,7 +149,8 @@ class Images(Modality):
             image = ImageOps.pad(within(loaded, self.size).convert("RGB"), square, color=PADDING)
         else:
             image = _resized(loaded, (self.size * self.tiles[0], self.size * self.tiles[1]))
-        return np.asarray(image.convert("RGB"))
+        pixels, ignored = np.asarray(image.convert("RGB")), self.ignored()
+        return pixels if ignored is None else np.where(ignored[..., None], _FILL, pixels)
 
     def digest(self, source: Source) -> bytes:
         return digest_of(source, all_bands=not self.bands)
@@ -136,7 +175,9 @@ class Images(Modality):
 
     def describe(self, network: str | None, width: int) -> str:
         tiles = " in {} x {} tiles".format(*self.tiles) * (self.tiles != (1, 1))
-        return f"{network} at {self.size} px ({_FRAMING[self.resize]}{tiles})"
+        ignored = self.ignored()
+        less = "" if ignored is None else f", less the {ignored.mean():.0%} that is ignored"
+        return f"{network} at {self.size} px ({_FRAMING[self.resize]}{tiles}{less})"
 
     def notes(self) -> list[str]:
         bands = [f"Bands read from TIFF files and arrays: {listed(self.bands)}."] * bool(self.bands)
@@ -149,7 +190,15 @@ class Images(Modality):
     def to_onnx(self, g: GraphBuilder, image: str) -> str:
         from openset.modalities.image.onnx_resizing import resized
 
-        return resized(g, image, self)
+        pixels, ignored = resized(g, image, self), self.ignored()
+        return pixels if ignored is None else g.Where(ignored[..., None], _FILL, pixels)
+
+
+def usual_size(sources: Sequence[Source], bands: Bands) -> tuple[int, int]:
+    """Find the width and height of a training image with the median aspect, and then area."""
+    places = np.unique(np.linspace(0, len(sources) - 1, _SIZES_READ).astype(int))
+    sizes = [size for place in places if all(size := size_of(sources[place], bands))] or [(1, 1)]
+    return sorted(sizes, key=lambda size: (size[0] / size[1], size))[len(sizes) // 2]
 
 
 def _intensity_of(sources: Sequence[Source], bands: Bands) -> Intensity:
@@ -165,7 +214,7 @@ def _intensity_of(sources: Sequence[Source], bands: Bands) -> Intensity:
 def _own_side(sources: Sequence[Source], bands: Bands) -> int:
     side, most = _SMALL_SIDES
     for source in sources:
-        if (side := max(side, side_of(source, bands))) >= most:
+        if (side := max(side, *size_of(source, bands))) >= most:
             return most
     return side
 

@@ -29,6 +29,7 @@ _LOADING = threading.Lock()  # a caller may pass one lazily opened image several
 # This goes into the digest of what an earlier reader took for another picture, so that the cache
 # forgets those images and keeps the rest.
 _REVISED = b"2"
+_STORED_SIZE, FULL_SIZE = "openset stored size", "openset full size"  # of a JPEG decoded smaller
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -52,7 +53,14 @@ def read_image(
             opened.load()  # before the orientation is read: loading a TIFF applies and clears it
             image = _flattened(opened, opened.info.get("icc_profile"), display_exponent(opened))
             orientation = opened.getexif().get(ExifTags.Base.Orientation, 1)
-        return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
+        image = image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
+        if not isinstance(opened, Raster) and (stored := opened.info.get(_STORED_SIZE)):
+            image.info[FULL_SIZE] = _upright(stored, orientation)
+        return image
+
+
+def _upright(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return size[::-1] if orientation in (5, 6, 7, 8) else size
 
 
 def extent_of(source: Source, bands: Bands = ()) -> Extent | None:
@@ -65,13 +73,16 @@ def extent_of(source: Source, bands: Bands = ()) -> Extent | None:
     return None
 
 
-def side_of(source: Source, bands: Bands = ()) -> int:
-    """Find the longer side. An unreadable image gives 0."""
+def size_of(source: Source, bands: Bands = ()) -> tuple[int, int]:
+    """Find the width and height as they are displayed. An unreadable image gives zeros."""
     try:
         with _opened(source, bands) as opened:
-            return int(max(opened.samples.shape[:2] if isinstance(opened, Raster) else opened.size))
+            if isinstance(opened, Raster):
+                return _upright(opened.samples.shape[1::-1], opened.orientation)
+            opened.load()  # as in reading
+            return _upright(opened.size, opened.getexif().get(ExifTags.Base.Orientation, 1))
     except UnreadableError:
-        return 0
+        return 0, 0
 
 
 def digest_of(source: Source, *, all_bands: bool = False) -> bytes:
@@ -166,6 +177,7 @@ def _from_file(file: BinaryIO, bands: Bands, least_side: int | None) -> Image.Im
         warn("bands are chosen only from TIFF files and arrays; other images are read as they look")
     check_size(*image.size)
     if least_side and image.format in ("JPEG", "MPO"):
+        image.info[_STORED_SIZE] = image.size
         image.draft(None, (least_side, least_side))
     return read_high_bit(image, file) or image
 

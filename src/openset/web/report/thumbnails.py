@@ -8,7 +8,7 @@ from openset.base.arrays import Floats
 from openset.base.errors import UnreadableError
 from openset.modalities.image.modality import jpeg_of, within
 from openset.model.model import Model
-from openset.workflows.heatmaps import hot_from, overlaid
+from openset.workflows.drawing import overlaid
 
 _SIDE = 176
 
@@ -24,7 +24,7 @@ def sample_pictures(
     if image is None or anomaly_map is None:
         return [_text(within(image, min(_SIDE, max(image.size))))] if image else []
     image = within(image, _SIDE)
-    return [_text(image), _text(overlaid(image, anomaly_map, hot_from(model, false_alarm)))]
+    return [_text(image), _text(overlaid(image, anomaly_map, model.map_threshold(false_alarm)))]
 
 
 def example_picture(model: Model, row: int) -> str | None:

@@ -15,9 +15,10 @@ from openset.modalities.image.intensity import Intensity
 from openset.modalities.image.reading import read_image
 from openset.model.model import Model
 from openset.samples.files import Held
-from openset.workflows.predict import verdicts
+from openset.workflows.predict import predict
 
 OUTPUTS: dict[str, type] = {"class_index": np.int64, "novelty": np.float32, "p_value": np.float32}
+MAP = "anomaly_map"
 _THUMBNAILS = 12
 _SIZES = ((640, 480), (301, 533), (37, 50))
 _TOLERANCE = 1e-3  # of the novelty, or of the calibration scores' spread if that is larger
@@ -38,15 +39,14 @@ def check(graph: bytes, model: Model, false_alarm: float, images: Sequence[Pixel
     try:
         session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         tracked = progress.track(images, "Checking")
-        answers = [session.run([*OUTPUTS], {"image": image[None]}) for image in tracked]
+        answers = [session.run(None, {"image": image[None]}) for image in tracked]
     except Exception as error:  # ONNX Runtime has no common error type
         raise OpensetError(f"the export does not run: {cause_of(error)}; none was saved") from error
     calibration, classes = model.calibration, model.classes
     pictures = [*map(Image.fromarray, images)]  # or a model would choose its bands from them
-    for verdict, answer in zip(
-        verdicts(model, pictures, LocalExecutor(), false_alarm), answers, strict=True
-    ):
-        index, novelty, p_value = (each.item() for each in answer)
+    predictions = predict(model, pictures, LocalExecutor(), false_alarm)
+    for prediction, answer in zip(predictions, answers, strict=True):
+        verdict, (index, novelty, p_value) = prediction.verdict, (a.item() for a in answer[:3])
         assert verdict.novelty is not None
         slack = _TOLERANCE * max(abs(verdict.novelty), float(calibration.scores.std()))
         ends = verdict.novelty + np.array([slack, -slack])
@@ -57,6 +57,8 @@ def check(graph: bytes, model: Model, false_alarm: float, images: Sequence[Pixel
             for above in ends > calibration.threshold(false_alarm)
         }
         close = abs(novelty - verdict.novelty) <= slack and low - 1e-6 <= p_value <= high + 1e-6
+        for maps in answer[3:]:  # of two rows as near, either may be taken, with its own spacing
+            close &= np.median(np.abs(maps[0] - prediction.anomaly_map)) <= slack
         if not (close and label in either):
             raise OpensetError(
                 f"the export disagrees with predict: {label} with novelty {novelty:.5g}, against "

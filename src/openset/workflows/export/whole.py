@@ -12,48 +12,56 @@ from openset.base.atomic import replacing
 from openset.base.errors import OpensetError
 from openset.base.graph_builder import GraphBuilder
 from openset.model.model import Model
+from openset.samples.outputs import EMBEDDING
 from openset.scorers.registry import SCORERS
-from openset.workflows.export.checking import OUTPUTS, check, probes
+from openset.workflows.export.checking import MAP, OUTPUTS, check, probes
 
 _MOST_BYTES = 2**31 - 2**26  # a protocol buffer holds 2 GiB
 
 
-def export(model: Model, path: Path, false_alarm: float) -> int:
+def export(model: Model, path: Path, false_alarm: float, *, maps: bool = False) -> int:
     """Write the graph once it has answered as ``predict`` does, and count the trial images."""
-    graph, images = _whole_graph(model, false_alarm), probes(model)
+    if maps:
+        model.check_has_maps()
+    graph, images = _whole_graph(model, false_alarm, maps), probes(model)
     check(graph, model, false_alarm, images)
     with replacing(path) as file:
         file.write(graph)
     return len(images)
 
 
-def _whole_graph(model: Model, false_alarm: float) -> bytes:
-    g = GraphBuilder()
-    results = g.each("image", [*OUTPUTS.values()], partial(_verdict, model, false_alarm))
-    for result, output in zip(results, OUTPUTS, strict=True):
+def _whole_graph(model: Model, false_alarm: float, maps: bool) -> bytes:
+    g, ports = GraphBuilder(), {name: (kind, ["batch"]) for name, kind in OUTPUTS.items()}
+    ports |= {MAP: (np.float32, ["batch", "rows", "columns"])} if maps else {}
+    kinds = [kind for kind, _ in ports.values()]
+    results = g.each("image", kinds, partial(_verdict, model, false_alarm, maps))
+    for result, output in zip(results, ports, strict=True):
         g.call(result, output)
-    whole = g.model(
-        {"image": (np.uint8, ["batch", "height", "width", 3])},
-        {output: (kind, ["batch"]) for output, kind in OUTPUTS.items()},
-    )
+    whole = g.model({"image": (np.uint8, ["batch", "height", "width", 3])}, ports)
     whole.producer_name, whole.producer_version = "openset", __version__
     notes = {"classes": json.dumps(model.classes), "false_alarm": str(false_alarm)}
+    notes |= {"threshold": str(model.map_threshold(false_alarm))} if maps else {}
     onnx.helper.set_model_props(whole, notes)
     content: bytes = whole.SerializeToString()
     return content
 
 
-def _verdict(model: Model, false_alarm: float, g: GraphBuilder, image: str) -> list[str]:
-    features = g.cast(model.encoder.to_onnx(g, image), np.float64)
+def _verdict(
+    model: Model, false_alarm: float, maps: bool, g: GraphBuilder, image: str
+) -> list[str]:
+    outputs = model.encoder.to_onnx(g, image)
+    features = g.cast(outputs[EMBEDDING], np.float64)
     if not SCORERS[model.config.chosen_scorer].exports():
-        others = ", ".join(name for name, each in SCORERS.items() if each.exports())
+        others = ", ".join(
+            name for name, each in SCORERS.items() if each.exports() and each.needs == (EMBEDDING,)
+        )
         raise OpensetError(
             f"the scorer {model.config.chosen_scorer} cannot be exported; "
             f"fit with --scorer {others}"
         )
     if model.config.normalizes(model.modality):
         features = g.cast(g.cast(g.unit_length(features), np.float32), np.float64)
-    novelty, label = model.scorer.to_onnx(g, features)
+    novelty, label, anomaly_map = model.scorer.outputs_to_onnx(g, {**outputs, EMBEDDING: features})
     scores, threshold = model.calibration.scores, model.calibration.threshold(false_alarm)
     at_least = g.ReduceSum(g.cast(g.GreaterOrEqual(scores, novelty), np.float32), keepdims=0)
     if sum(len(tensor.raw_data) for tensor in g.constants) > _MOST_BYTES:
@@ -62,4 +70,5 @@ def _verdict(model: Model, false_alarm: float, g: GraphBuilder, image: str) -> l
         g.Where(g.Greater(novelty, np.float64(threshold)), -1, label),
         g.cast(novelty, np.float32),
         g.Div(g.Add(at_least, 1.0), len(scores) + 1.0),
+        *([g.cast(anomaly_map, np.float32)] if maps and anomaly_map else []),
     ]

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from openset.base.arrays import Floats, Mask
 from openset.base.atomic import replacing
-from openset.base.file_kinds import FIGURE_MARK
+from openset.base.file_kinds import PNG_MARKS, Kind
 
 _STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 _COLOURS = [f"C{number}" for number in range(10) if number != 7]  # grey is for the others
@@ -29,7 +29,9 @@ def _picture(path: Path, title: str, columns: int = 1, side: float = 4.6) -> Ite
         figure.suptitle(_text(title), wrap=True)
         yield figure.subplots(1, columns, squeeze=False)[0]
         with replacing(path) as file:
-            figure.savefig(file, format="png", dpi=110, metadata={"Software": FIGURE_MARK})
+            figure.savefig(
+                file, format="png", dpi=110, metadata={"Software": PNG_MARKS[Kind.FIGURE]}
+            )
 
 
 def draw_losses(path: Path, title: str, stages: Mapping[str, Mapping[str, Floats]]) -> None:

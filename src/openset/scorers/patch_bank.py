@@ -1,0 +1,172 @@
+"""A memory bank of normal patches, and the anomaly map that it gives a picture.
+
+The bank is a greedy coreset, as in PatchCore (Roth et al., "Towards Total Recall in Industrial
+Anomaly Detection"). A patch x is taken less its picture's mean patch, which removes the light and
+the batch, and is whitened. With m the nearest row of the bank,
+
+    distance(x) = |x - m| / sqrt(spacing(m))
+
+where the spacing is m's mean distance to the nearest rows from other pictures. So a patch may stray
+further where good parts vary than where they do not. The map averages each distance with the 3 x 3
+around it. A patch that is NaN was not kept, and counts as usual.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from openset.base.arrays import Array, Floats, Ints, Mask
+from openset.base.graph_builder import GraphBuilder
+from openset.samples.outputs import PATCHES
+from openset.samples.patch_store import Rounded
+from openset.samples.table import Samples
+from openset.scorers.coreset import numbered_coreset
+from openset.scorers.mahalanobis import Whitening
+from openset.scorers.neighbours import Neighbours, squared_lengths
+
+WORST = 3  # patches whose mean is a map's peak
+_DRAWN = 8192  # patches that the whitening rests on
+_SHRINKAGE = 0.1
+_LEAST_A_CLASS = 512
+_SPACED_BY = 5
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Centred patches, drawn evenly from the pictures."""
+
+    patches: Floats
+    owners: Ints  # the row of each one's picture
+    cells: Ints
+
+    @classmethod
+    def of(cls, samples: Samples) -> Self:
+        """Each picture gives the first in an order of its own, so a model can keep just those."""
+        share, parts = -(-_DRAWN // len(samples)), []
+        for row, patches in enumerate(centred(samples)):
+            order = np.random.default_rng(abs(int(samples.digests[row]))).permutation(len(patches))
+            cells = order[~np.isnan(patches[order, 0])][:share]
+            parts.append((patches[cells], np.full(len(cells), row), cells))
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class PatchBank:
+    whitening: Floats  # (width, width)
+    rows: Rounded  # centred but not whitened, in order of label
+    labels: Ints
+    spacing: Floats
+
+    def __post_init__(self) -> None:
+        count, width = self.rows.levels.shape
+        shapes = self.whitening.shape, self.labels.shape, self.spacing.shape
+        if shapes != ((width, width), (count,), (count,)) or self.spacing.min() <= 0:
+            raise ValueError("its patches do not agree")
+
+    @classmethod
+    def fit(
+        cls, samples: Samples, drawn: Floats, size: int, rng: np.random.Generator
+    ) -> tuple[Self, Ints, Ints]:
+        """Also give the picture and the cell that each of the bank's rows came from."""
+        matrix, grid = _whitening(drawn), samples.outputs[PATCHES].store[0]
+        each = max(size // samples.class_count, min(size, _LEAST_A_CLASS))
+        count, parts = grid.size // grid.shape[-1], []
+        for label in range(samples.class_count):
+            own = np.flatnonzero(samples.labels == label)
+            patches, numbers = numbered_coreset(centred(samples[own]), each, rng, matrix)
+            parts.append((patches, own[numbers // count], numbers % count))
+        patches, owners, cells = map(np.concatenate, zip(*parts, strict=True))
+        rows = Rounded.of(patches)
+        spacing = _spacing(rows.values @ matrix, samples.groups[owners])
+        return cls(matrix, rows, samples.labels[owners], spacing), owners, cells
+
+    def refitted(self, drawn: Floats, kept: Mask) -> Self:
+        """Give the bank as it would be without some pictures, whose rows are not ``kept``."""
+        kept = kept | ~np.isin(self.labels, self.labels[kept])
+        rows = Rounded(self.rows.levels[kept], self.rows.steps[kept])
+        return type(self)(_whitening(drawn), rows, self.labels[kept], self.spacing[kept])
+
+    def map(self, grid: Array, mean: Floats, label: int) -> Floats:
+        """Give a picture's anomaly map against one class, given its ``mean`` patch."""
+        patches = grid.reshape(-1, len(mean))
+        kept, distances = ~np.isnan(patches[:, 0]), np.zeros(len(patches), np.float32)
+        index, spacing = self._indexes[label]
+        squared, nearest = index.least((patches[kept] - mean.astype(np.float32)) @ self.whitening)
+        distances[kept] = np.sqrt(squared / spacing[nearest])
+        return smoothed(distances.reshape(grid.shape[:2]))
+
+    def map_in_onnx(self, g: GraphBuilder, grid: str, mean: str, label: str) -> str:
+        moved = g.Sub(g.cast(grid, np.float32), g.cast(mean, np.float32))
+        patches = g.MatMul(g.Reshape(moved, [-1, len(self.whitening)]), self.whitening)
+        rows = self.rows.values @ self.whitening
+        barred = g.Where(g.Equal(self.labels, label), squared_lengths(rows), np.float32(1e30))
+        parts = g.Gemm(patches, rows, barred, alpha=-2.0, transB=1)
+        squared = g.Relu(g.Add(g.ReduceMin(parts, [1]), g.ReduceSumSquare(patches, [1])))
+        distances = g.Sqrt(g.Div(squared, g.Gather(self.spacing, g.ArgMin(parts, axis=1))))
+        return smoothed_in_onnx(g, g.Reshape(distances, g.Shape(grid, end=2)))
+
+    @cached_property
+    def _indexes(self) -> list[tuple[Neighbours, Floats]]:
+        starts = np.flatnonzero(np.diff(self.labels)) + 1
+        banks = np.split(self.rows.values @ self.whitening, starts)
+        indexes = [Neighbours(rows, np.float32, centred=True) for rows in banks]
+        return [*zip(indexes, np.split(self.spacing, starts), strict=True)]
+
+
+def mean_patches(embeddings: Floats) -> Floats:
+    """Take the mean patch, which is the second half of an embedding."""
+    return embeddings[..., embeddings.shape[-1] // 2 :]
+
+
+def centred(samples: Samples) -> Iterator[Floats]:
+    """Give each picture's patches as rows, less their mean."""
+    means: Iterable[Floats] = mean_patches(samples.embeddings).astype(np.float32)
+    for grid, mean in zip(samples.outputs[PATCHES], means, strict=True):
+        yield grid.reshape(-1, len(mean)) - mean
+
+
+def box_sums(grid: Array) -> Floats:
+    """Add up the 3 x 3 cells around each cell."""
+    padded = np.pad(grid.astype(np.float32), 1)
+    rows = padded[:-2] + padded[1:-1] + padded[2:]
+    sums: Floats = rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
+    return sums
+
+
+def smoothed(grid: Floats) -> Floats:
+    """Average each patch's own distance with the mean of the 3 x 3 patches around it."""
+    return (grid + box_sums(grid) / box_sums(np.ones_like(grid))) / 2
+
+
+def smoothed_in_onnx(g: GraphBuilder, grid: str) -> str:
+    around = g.AveragePool(g.Unsqueeze(grid, [0, 1]), kernel_shape=[3, 3], pads=[1] * 4)
+    return g.Mean(grid, g.Squeeze(around, [0, 1]))
+
+
+def peak(anomaly_map: Floats) -> float:
+    return float(np.sort(anomaly_map, axis=None)[-WORST:].mean(dtype=np.float64))
+
+
+def peak_in_onnx(g: GraphBuilder, anomaly_map: str) -> str:
+    cells = g.Reshape(anomaly_map, [-1])
+    worst = g.several(2, "TopK", cells, g.Min(g.Shape(cells), [WORST]))[0]
+    return g.cast(g.mean(worst), np.float64)
+
+
+def _whitening(patches: Floats) -> Floats:
+    whitening = Whitening.fit(patches.astype(np.float64), len(patches) - 1, _SHRINKAGE)
+    return whitening(np.eye(patches.shape[1])).astype(np.float32)
+
+
+def _spacing(rows: Floats, groups: Ints) -> Floats:
+    """Measure each row's distance to its neighbours in other groups, or else in the only one."""
+    groups = groups if np.ptp(groups) else np.arange(len(rows))
+    spacing, count = np.ones(len(rows), np.float32), len(rows) - np.bincount(groups).max()
+    if count := min(_SPACED_BY, count):
+        for block, squared in Neighbours(rows, np.float32, centred=True).squared_distances(rows):
+            squared[groups[block, None] == groups] = np.inf
+            spacing[block] = np.sqrt(np.partition(squared, count - 1)[:, :count]).mean(axis=1)
+    return spacing.clip(0.1 * spacing.mean() or 1)  # the patches of a flat ground are all equal
