@@ -47,7 +47,7 @@ class Peer:
 
 
 def job(tool, scratch, test, unknown):
-    model, out = scratch / "model", scratch / "out.csv"
+    model, out = (scratch / f"{type(tool).__name__}{end}" for end in (".model", ".csv"))
     fit, predict = tool.fit(scratch / "train", model), tool.predict(model, test, out)
     auroc = roc_auc_score(unknown, tool.scores(out)) if any(unknown) else None
     cold = min(tool.predict(model, scratch / "one", out).seconds for _ in range(COLD_ROUNDS))

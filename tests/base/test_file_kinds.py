@@ -19,9 +19,10 @@ from openset.base.file_kinds import Kind, kind_of
 from openset.base.table_files import write_table
 from openset.calibration.suspects import Suspect
 from openset.model.verdict import COLUMNS
+from openset.workflows.batch import Judged
+from openset.workflows.drawing import Drawings
 from openset.workflows.figures import pictures
 from openset.workflows.figures.stages import make_figures_folder
-from openset.workflows.heatmaps import Heatmaps
 
 FORMATS = Path(__file__).parents[1] / "formats"
 PICTURE = Image.linear_gradient("L").convert("RGB")
@@ -130,14 +131,17 @@ def test_figures_are_marked_and_a_users_picture_stops_them(tmp_path):
 
 def test_heatmaps_are_marked_and_a_users_picture_stops_them(tmp_path):
     model = SimpleNamespace(
-        has_maps=True,
-        calibration=SimpleNamespace(threshold=lambda rate: 1, scores=np.ones(1)),
+        check_has_maps=lambda: None,
+        map_threshold=lambda rate: 1,
+        regions=list,
         modality=SimpleNamespace(picture=lambda *_: PICTURE.copy()),
     )
-    paths, prediction = [str(tmp_path / "in/a.jpg")], SimpleNamespace(anomaly_map=np.eye(2))
+    paths = [str(tmp_path / "in/a.jpg")]
+    prediction = SimpleNamespace(anomaly_map=np.eye(2), verdict=SimpleNamespace(path=paths[0]))
+    given = model, paths, tmp_path / "out", None, None, 0
     for _ in range(2):
-        list(Heatmaps(tmp_path / "out", model, paths, 0.05).drawing([prediction], paths))
+        list(Drawings(*given).of(Judged(model, 0.05, [prediction])).predictions)
     assert b"openset heatmap" in (tmp_path / "out/a.jpg.png").read_bytes()
     (tmp_path / "out/a.jpg.png").write_bytes(saved("PNG"))
     with pytest.raises(OpensetError, match=r"a\.jpg\.png exists"):
-        Heatmaps(tmp_path / "out", model, paths, 0.05)
+        Drawings(*given)

@@ -7,7 +7,7 @@ from made_up import picture
 
 from openset import load
 from openset.base.archive import unpack_arrays
-from openset.encoders.backbones import load_backbone, patches_of
+from openset.encoders.backbones import load_backbone
 from openset.encoders.export import TOLERANCE
 from openset.encoders.modules import rebuild
 from openset.encoders.quantization import rounded
@@ -22,13 +22,21 @@ def gaps(ours, theirs):
     return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
 
 
-@pytest.mark.parametrize("layers", [None, (), (2, 5)])
+@pytest.mark.parametrize("layers", [None, (), (2, 5), (6,)])
 def test_the_written_graph_is_the_network(vit, layers):
-    network = load_backbone(str(vit), 32)
-    network = network if layers is None else patches_of(network, layers)
+    network = load_backbone(str(vit), 32, patches=layers)
     with torch.no_grad():
         expected = rebuild(network)(torch.tensor(IMAGES)).numpy()
     assert gaps(OnnxRunner(network).run(IMAGES), expected) < TOLERANCE / 10
+
+
+def test_wide_tokens_are_folded_alike(vit, monkeypatch):
+    for module in ("transformer", "patch_features"):
+        monkeypatch.setattr(f"openset.encoders.{module}.MOST_WIDTH", 20)
+    network = load_backbone(str(vit), 32, patches=(1, 3))
+    ours, theirs = OnnxRunner(network).run(IMAGES), TorchRunner(network, "cpu").run(IMAGES)
+    assert ours.shape == (2, 3, 2, 20)
+    assert gaps(ours, theirs) < TOLERANCE / 10
 
 
 def test_int8_is_small_and_near_float32_on_both_runners(vit):

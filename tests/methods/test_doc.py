@@ -174,7 +174,8 @@ def test_the_paper_preset_is_as_printed(fit, openset, tmp_path):
 
 def layers_of(weights, images, cut):
     """Each of fc6, fc7 and fc8, through a trunk and a tail."""
-    whole, spec = build("test", weights, None)
+    whole = Embedder(*build("test", weights, None))
+    spec = whole.spec
     head, (before, layers) = whole.backbone.get_classifier(), cut_off(whole.backbone, cut)
     shape = before(torch.zeros(1, 3, 224, 224)).shape[1:]
     rows = Embedder(whole.backbone, spec.model_copy(update={"cut": cut}))(images)
@@ -206,7 +207,7 @@ def test_torchvisions_weights_give_its_fc6_fc7_and_fc8(name, ends, tmp_path):
 @pytest.mark.parametrize("backbone", ["resnet", "vit"])
 @torch.no_grad()
 def test_a_trunk_and_its_tail_are_the_whole_network(backbone, request):
-    whole, _ = build("test", read_local(request.getfixturevalue(backbone), None), 32)
+    whole = Embedder(*build("test", read_local(request.getfixturevalue(backbone), None), 32))
     images = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator(), dtype=torch.uint8)
     expected = whole(images)
     before, layers = cut_off(whole.backbone, 2)

@@ -96,7 +96,7 @@ def test_a_mark_on_a_long_image_is_found_where_it_is(strips, top, left):
     assert detector._model.encoder.modality.tiles == (3, 1)
     faulty = marked(clean, top, left)
     assert detector.predict([faulty]).tolist() == [-1]
-    assert detector.score_samples([clean]) > 0.5 * detector.score_samples([faulty])
+    assert detector.score_samples([clean]) > 0.7 * detector.score_samples([faulty])
     (heat,) = detector.heatmaps([faulty])
     assert heat.shape == LONG
     assert np.abs(np.subtract(divmod(heat.argmax(), LONG[1]), (top + 4, left + 4))).max() < 8
@@ -139,7 +139,7 @@ def test_several_classes_are_named_and_share_a_bounded_memory(
     path = tmp_path / "model"
     outcome = openset("fit", photos / "train", "-o", path, *flags, "--set", "memory=600", *more)
     assert outcome.status == 0
-    assert np.bincount(load(path)._model.scorer.labels).tolist() == [512] * 3
+    assert np.bincount(load(path)._model.scorer.bank.labels).tolist() == [512] * 3
     figures = json.loads(openset("evaluate", path, photos / "test", "--json").out)
     assert (figures["auroc"], figures["closed_set_accuracy"]) == pytest.approx((1, 1))
     assert figures["false_alarm_rate"] < 0.25
@@ -162,7 +162,7 @@ def test_a_transformer_gives_the_same_patches_on_both_runners(vit):
     with pytest.warns(OpensetWarning, match="lowest false-alarm rate"):
         trunk = detector.fit(images)._model.encoder.trunk
     ours, theirs = (r.run(np.stack(images)) for r in (OnnxRunner(trunk), TorchRunner(trunk, "cpu")))
-    assert ours.shape[:3] == (3, 2, 2)
+    assert ours.shape[:3] == (3, 3, 2)
     assert np.linalg.norm(ours - theirs) < TOLERANCE * np.linalg.norm(theirs)
 
 
@@ -173,13 +173,78 @@ def test_a_transformer_gives_the_same_patches_on_both_runners(vit):
         ({"settings": {"layers": 99}}, "only 5 layers"),
         ({"settings": {"resize": "crop"}}, "resize"),
         ({"settings": {"tiles": 9}}, "tiles"),
+        ({"method": "auto", "scorer": "defects"}, "use --method patch"),
     ],
 )
 def test_what_cannot_work_is_refused(parameters, words, resnet, photos):
     with pytest.raises(OpensetError, match=words):
-        OneClassDetector(method="patch", backbone=resnet, size=64, **parameters).fit(
+        OneClassDetector(backbone=resnet, size=64, **{"method": "patch", **parameters}).fit(
             photos / "test"
         )
+
+
+@pytest.mark.parametrize(
+    ("shape", "tiles", "least"),
+    [((448, 448), (1, 1), 56), ((1120, 1120), (3, 3), 47), ((700, 2100), (6, 2), 44)],
+)
+def test_tiles_follow_the_pictures_size(shape, tiles, least, tiny, openset, tmp_path):
+    (tmp_path / "good").mkdir()
+    Image.effect_noise(shape[::-1], 9).save(tmp_path / "good/0.jpg")
+    outcome = openset("fit", tmp_path / "good", "-o", tmp_path / "m", "--method", "patch", *tiny)
+    assert load(tmp_path / "m")._model.modality.tiles == tiles
+    assert f"smallest defect that it can see is about {least} px" in outcome.out
+
+
+def test_cached_patches_give_the_same_verdicts(strips, monkeypatch):
+    faulty = [marked(picture("red", np.random.default_rng(5), LONG), 8, 10)]
+    fresh = load(strips).set_params(cache=True).inspect(faulty)
+    monkeypatch.delattr(OnnxRunner, "run")
+    assert load(strips).set_params(cache=True).inspect(faulty) == fresh
+    assert fresh[0].largest_area
+
+
+def test_a_saved_model_takes_corrections(strips, tmp_path):
+    rng = np.random.default_rng(7)
+    fresh = [picture("red", rng, LONG) for _ in range(8)]
+    fine, subtle = [marked(each, 8, 10) for each in fresh[:2]], fresh[2].copy()
+    subtle[30, 30] += 9
+    (detector := load(strips)).add(fine[:1]).add([subtle], unknown=True).save(tmp_path / "m")
+    before, after = load(strips).score_samples(fine), load(tmp_path / "m").score_samples(fine)
+    assert (after > before / 2).all()
+    assert load(tmp_path / "m").predict([fine[0], subtle]).tolist() == [1, -1]
+    detector.remove(file="#24").remove("unknown")
+    np.testing.assert_allclose(
+        detector.score_samples(fresh), load(strips).score_samples(fresh), 0.1
+    )
+    assert detector.predict(fine).tolist() == [-1, -1]
+
+
+def test_an_ignored_part_of_the_frame_changes_nothing(resnet, tmp_path):
+    rng, mask = np.random.default_rng(0), np.zeros(LONG, np.uint8)
+    mask[5:20, 8:22] = 1
+    Image.fromarray(mask).save(path := tmp_path / "mask.png")
+    images = [picture("red", rng, LONG) for _ in range(21)]
+    detector = OneClassDetector(method="patch", backbone=resnet, size=32, ignore=path)
+    detector.fit(images[1:]).save(tmp_path / "m")
+    path.unlink()
+    tried = [images[0], marked(images[0], 5, 8), marked(images[0], 40, 100)]
+    plain, inside, outside = load(tmp_path / "m").inspect(tried)
+    assert inside.novelty == plain.novelty < outside.novelty
+
+
+@pytest.mark.parametrize(
+    ("mask", "words"),
+    [
+        (Image.new("L", (48, 40), 255), "all of the frame"),
+        (Image.new("L", (48, 40)), "none of the frame"),
+        (Image.new("1", (40, 48)), "the same way up"),
+        (Image.new("RGBA", (48, 40)), "transparent"),
+        (Image.linear_gradient("L").resize((48, 40)), "not a mask"),
+    ],
+)
+def test_a_doubtful_mask_is_refused(mask, words, photos, tiny, openset, tmp_path):
+    mask.save(path := tmp_path / "mask.png")
+    openset("fit", photos / "train", "-o", tmp_path / "m", "--ignore", path, *tiny).refused(words)
 
 
 def test_ready_features_are_refused():

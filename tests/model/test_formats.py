@@ -36,7 +36,7 @@ def test_a_saved_file_opens_whole(path, tmp_path):
         thumbnails = "thumbnails.safetensors" in read_archive(path)
         assert len(estimator._model.samples.thumbnails) == 15 * thumbnails
         for verdict, expected in zip(estimator.inspect(inputs), saved["verdicts"], strict=True):
-            assert vars(verdict) == {
+            assert {column: getattr(verdict, column) for column in expected} == {
                 column: pytest.approx(value, rel=1e-3) if isinstance(value, float) else value
                 for column, value in expected.items()
             }
@@ -57,7 +57,7 @@ def test_a_saved_file_gives_back_its_parameters(path):
 def test_a_saved_file_can_be_corrected(path, openset, tmp_path):
     model = load_model(copy := Path(shutil.copy(path, tmp_path)))
     outcome = openset("remove", copy, "--label", model.classes[0])
-    if path.stem in ("patches", "ocsvm", "svdd"):
+    if path.stem in ("ocsvm", "svdd") or path == FORMATS / "v1/patches.openset":
         outcome.refused("only class" if len(model.classes) == 1 else "fit again")
     else:
         assert load_model(copy).classes == model.classes[1:], outcome
@@ -65,4 +65,4 @@ def test_a_saved_file_can_be_corrected(path, openset, tmp_path):
 
 def test_every_version_and_scorer_has_a_file():
     assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
-    assert {path.stem for path in FILES} >= set(SCORERS)
+    assert {load_model(path).config.chosen_scorer for path in FILES} == set(SCORERS)

@@ -21,7 +21,8 @@ from openset.scorers.registry import SCORERS
 from openset.scorers.scorer import from_arrays, to_arrays
 from openset.scorers.spacing import Spacing
 
-every_scorer = pytest.mark.parametrize("name", SCORERS)
+# Those that need more than embeddings keep the contract in a file of their own.
+every_scorer = pytest.mark.parametrize("name", [n for n, k in SCORERS.items() if len(k.needs) == 1])
 
 
 def fitted(name, known, seed=0, **settings):

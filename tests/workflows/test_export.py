@@ -26,6 +26,10 @@ def session_of(g, given, *results):
     return onnxruntime.InferenceSession(g.model({"x": given}, outputs).SerializeToString())
 
 
+def written(scorer, g):
+    return scorer.outputs_to_onnx(g, {"embedding": "x"})[:2]
+
+
 @pytest.mark.parametrize("form", [{}, {"resize": "crop"}, {"resize": "pad"}, {"tiles": (3, 2)}])
 def test_resizing_is_pillows_to_the_byte(form):
     rng, preprocessing, g = np.random.default_rng(0), Images(size=28, **form), GraphBuilder()
@@ -37,11 +41,13 @@ def test_resizing_is_pillows_to_the_byte(form):
 
 
 @pytest.mark.parametrize(("classes", "each"), [(1, 1), (1, 30), (3, 1), (3, 30)])
-@pytest.mark.parametrize("name", [name for name, each in SCORERS.items() if each.exports()])
+@pytest.mark.parametrize(
+    "name", [name for name, each in SCORERS.items() if each.exports() and name != "defects"]
+)
 def test_a_scorer_in_a_graph_scores_alike(name, classes, each):
     rng, kind, g = np.random.default_rng(0), SCORERS[name], GraphBuilder()
     scorer = kind.fit(blobs(rng, classes, each), kind.settings(), rng)
-    session = session_of(g, (np.float64, [8]), *scorer.to_onnx(g, "x"))
+    session = session_of(g, (np.float64, [8]), *written(scorer, g))
     rows = np.vstack([blobs(rng, 5, 3).embeddings, 1000 * np.eye(8)[:3]])
     novelty, labels = np.array([session.run(None, {"x": row}) for row in rows]).T
     expected = scorer.score(rows)
@@ -56,7 +62,7 @@ def test_adjustments_in_a_graph_score_alike():
     with pytest.warns(OpensetWarning):
         scorer = estimator.fit(rows[known], labels[known], unknown=rows[~known])._model.scorer
     assert (type(scorer), type(scorer.inner)) == (ByClass, Counterexamples)
-    session = session_of(g, (np.float64, [16]), *scorer.to_onnx(g, "x"))
+    session = session_of(g, (np.float64, [16]), *written(scorer, g))
     rows = np.vstack([rows_of(rng, [5] * 5)[0], rows[~known]])
     novelty = [session.run(None, {"x": row})[0] for row in rows]
     np.testing.assert_allclose(novelty, scorer.score(rows).novelty, rtol=1e-4, atol=1e-6)
@@ -68,6 +74,7 @@ def test_adjustments_in_a_graph_score_alike():
         "--backbone VIT --size 32 --set precision=int8",
         "--backbone VIT+RESNET --size 32 --per-class",
         "--backbone VIT --size 32 --method patch --set tiles=2",
+        "--backbone RESNET --size 32 --method patch --scorer memory",
         "--backbone RESNET --size 32 --method doc --steps 3 --set resize=pad",
         "--method fd --steps 3 --size 8",
     ],

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from openset.model.file import load_model
+from openset.workflows.batch import Judging
 from openset.workflows.journal import journal_for
 
 # Killed as it comes to the 26th row.
@@ -58,7 +59,9 @@ def test_another_rate_is_not_mixed_in(stopped, openset):
 
 def test_one_output_has_one_writer(openset, model_file, photos, tmp_path):
     arguments = ["predict", model_file, photos / "test"]
-    with journal_for(output := tmp_path / "v.csv", load_model(model_file), 0.3, [], resume=False):
+    with journal_for(
+        output := tmp_path / "v.csv", Judging(load_model(model_file), 0.3), [], resume=False
+    ):
         openset(*arguments, "-o", output).refused("another run is writing")
     openset(*arguments, "--resume").refused("-o")
     openset(*arguments, "-o", output, "--report", output).refused("two outputs")

@@ -38,7 +38,10 @@ class PatchEncoder(Encoder):
             blocks = g.cast(g.Reshape(pixels, [1, 1, size, down, size, across, 3]), np.int64)
             frame = g.Div(g.ReduceSum(blocks, [3, 5], keepdims=0), across * down)
             tiles = g.Concat(tiles, g.cast(frame, np.uint8), axis=0)
-        (results,) = g.each(tiles, [np.float32], lambda g, tile: [trunk.to_onnx(g, tile)])
+        same = [0] * 4  # a reshape that changes nothing tells the runtime the rank
+        (results,) = g.each(
+            tiles, [np.float32], lambda g, tile: [g.Reshape(trunk.to_onnx(g, tile), same)]
+        )
         first = [across * down, 1, 2**31]
         grids = g.Slice(results, [0, 0, int(trunk.spec.whole)], first)
         cells = g.Shape(grids, start=2)

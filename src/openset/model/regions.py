@@ -1,7 +1,7 @@
 """Where a flagged picture's defects are, and how large, in the picture's own pixels.
 
-A region is a connected part of the anomaly map that nears the threshold, cut at half its own height
-above the usual level. A picture that is strange only as a whole has none.
+A region is a connected part of the anomaly map that nears the threshold, cut at 60% of its own
+height above the usual level. A picture that is strange only as a whole has none.
 """
 
 import math
@@ -17,6 +17,7 @@ _MOST_SIDE = 1024  # cells; in a larger picture each stands for several pixels
 _USUAL = 0.75  # of the threshold, at most: the median patch may itself be strange
 # Shares of the way from the usual level to the threshold, or to a lower peak.
 _LEAST_PEAK, _SEED = 0.6, 0.75
+_LEAST_SHARE = 0.25  # of the highest peak
 _HEIGHT = 0.6  # of a region's own peak, at which it is cut
 
 
@@ -79,9 +80,12 @@ def find_regions(
         levels[np.asarray(Image.fromarray(ignored).resize(shape, Image.Resampling.NEAREST))] = 0
     if levels.max() < _LEAST_PEAK:
         return []
-    numbers, count = ndimage.label(levels >= _SEED * min(1, levels.max()))
+    ground = max(0, np.median(levels))  # a gross defect lifts the whole map
+    seed = max(_SEED * min(1, levels.max()), ground + _LEAST_SHARE * (levels.max() - ground))
+    numbers, count = ndimage.label(levels >= seed)
     peaks = np.append(np.inf, ndimage.maximum(levels, numbers, np.arange(1, count + 1)))
-    numbers = ndimage.label(ndimage.binary_fill_holes(levels >= _HEIGHT * peaks[numbers]))[0]
+    inside = levels >= ground + _HEIGHT * (peaks[numbers] - ground)
+    numbers = ndimage.label(ndimage.binary_fill_holes(inside))[0]
     scores, regions = spread_over(anomaly_map, shape), []
     for number, (rows, columns) in enumerate(ndimage.find_objects(numbers), 1):
         cells, left, top = numbers[rows, columns] == number, step * columns.start, step * rows.start

@@ -29,13 +29,13 @@ from openset.samples.patch_store import PatchStore
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Samples
 from openset.scorers.patch_bank import (
-    Draw,
     PatchBank,
     box_sums,
     mean_patches,
     peak,
     peak_in_onnx,
 )
+from openset.scorers.patch_choice import Coreset, Draw
 from openset.scorers.scorer import UNSTORED, Scorer, Scores, Written
 from openset.scorers.whole_picture import Amount, WholePicture
 
@@ -79,12 +79,12 @@ class Defects(Scorer):
         draw, everything = Draw.of(samples), np.ones(len(samples), bool)
         shape = samples.outputs[PATCHES].store[0].shape[:2]
         size = settings.memory or int(np.clip(_ROWS_A_CELL * np.prod(shape), *_BANK_SIZES))
-        bank, owners, cells = PatchBank.fit(samples, draw.patches, size, rng)
+        coreset = Coreset.of(samples, draw.patches, size, rng)
 
         def fitted(rows: Mask) -> "Defects":
             patches, some = draw.patches[rows[draw.owners]], samples[rows]
             parts = WholePicture.fit(some, rng), Amount.fit(some, patches)
-            return cls(bank.refitted(patches, rows[owners]), *parts, np.ones(2), np.zeros(2))
+            return cls(coreset.bank(patches, rows), *parts, np.ones(2), np.zeros(2))
 
         final, folds = fitted(everything), held_out_folds(samples, _FOLDS, rng)
         lone = ~np.any([~everything, *folds], axis=0)  # each is all that its class has
@@ -102,7 +102,7 @@ class Defects(Scorer):
         )
         final = final._weighed(evidence.terms[~lone])
         wanted = _near_peaks(evidence.maps, len(samples)).reshape(len(samples), -1)
-        wanted[owners, cells] = wanted[draw.owners, draw.cells] = True
+        wanted[coreset.owners, coreset.cells] = wanted[draw.owners, draw.cells] = True
         own_cells = dict(zip(samples.digests.tolist(), wanted.reshape(-1, *shape), strict=True))
         return replace(final, own=final._scores(evidence), own_cells=own_cells)
 

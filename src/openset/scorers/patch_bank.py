@@ -11,46 +11,17 @@ further where good parts vary than where they do not. The map averages each dist
 around it. A patch that is NaN was not kept, and counts as usual.
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from openset.base.arrays import Array, Floats, Ints, Mask
+from openset.base.arrays import Array, Floats, Ints
 from openset.base.graph_builder import GraphBuilder
-from openset.samples.outputs import PATCHES
 from openset.samples.patch_store import Rounded
-from openset.samples.table import Samples
-from openset.scorers.coreset import numbered_coreset
-from openset.scorers.mahalanobis import Whitening
 from openset.scorers.neighbours import Neighbours, squared_lengths
 
 WORST = 3  # patches whose mean is a map's peak
-_DRAWN = 8192  # patches that the whitening rests on
-_SHRINKAGE = 0.1
-_LEAST_A_CLASS = 512
-_SPACED_BY = 5
-
-
-@dataclass(frozen=True)
-class Draw:
-    """Centred patches, drawn evenly from the pictures."""
-
-    patches: Floats
-    owners: Ints  # the row of each one's picture
-    cells: Ints
-
-    @classmethod
-    def of(cls, samples: Samples) -> Self:
-        """Each picture gives the first in an order of its own, so a model can keep just those."""
-        share, parts = -(-_DRAWN // len(samples)), []
-        for row, patches in enumerate(centred(samples)):
-            order = np.random.default_rng(abs(int(samples.digests[row]))).permutation(len(patches))
-            cells = order[~np.isnan(patches[order, 0])][:share]
-            parts.append((patches[cells], np.full(len(cells), row), cells))
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -65,29 +36,6 @@ class PatchBank:
         shapes = self.whitening.shape, self.labels.shape, self.spacing.shape
         if shapes != ((width, width), (count,), (count,)) or self.spacing.min() <= 0:
             raise ValueError("its patches do not agree")
-
-    @classmethod
-    def fit(
-        cls, samples: Samples, drawn: Floats, size: int, rng: np.random.Generator
-    ) -> tuple[Self, Ints, Ints]:
-        """Also give the picture and the cell that each of the bank's rows came from."""
-        matrix, grid = _whitening(drawn), samples.outputs[PATCHES].store[0]
-        each = max(size // samples.class_count, min(size, _LEAST_A_CLASS))
-        count, parts = grid.size // grid.shape[-1], []
-        for label in range(samples.class_count):
-            own = np.flatnonzero(samples.labels == label)
-            patches, numbers = numbered_coreset(centred(samples[own]), each, rng, matrix)
-            parts.append((patches, own[numbers // count], numbers % count))
-        patches, owners, cells = map(np.concatenate, zip(*parts, strict=True))
-        rows = Rounded.of(patches)
-        spacing = _spacing(rows.values @ matrix, samples.groups[owners])
-        return cls(matrix, rows, samples.labels[owners], spacing), owners, cells
-
-    def refitted(self, drawn: Floats, kept: Mask) -> Self:
-        """Give the bank as it would be without some pictures, whose rows are not ``kept``."""
-        kept = kept | ~np.isin(self.labels, self.labels[kept])
-        rows = Rounded(self.rows.levels[kept], self.rows.steps[kept])
-        return type(self)(_whitening(drawn), rows, self.labels[kept], self.spacing[kept])
 
     def map(self, grid: Array, mean: Floats, label: int) -> Floats:
         """Give a picture's anomaly map against one class, given its ``mean`` patch."""
@@ -121,13 +69,6 @@ def mean_patches(embeddings: Floats) -> Floats:
     return embeddings[..., embeddings.shape[-1] // 2 :]
 
 
-def centred(samples: Samples) -> Iterator[Floats]:
-    """Give each picture's patches as rows, less their mean."""
-    means: Iterable[Floats] = mean_patches(samples.embeddings).astype(np.float32)
-    for grid, mean in zip(samples.outputs[PATCHES], means, strict=True):
-        yield grid.reshape(-1, len(mean)) - mean
-
-
 def box_sums(grid: Array) -> Floats:
     """Add up the 3 x 3 cells around each cell."""
     padded = np.pad(grid.astype(np.float32), 1)
@@ -154,19 +95,3 @@ def peak_in_onnx(g: GraphBuilder, anomaly_map: str) -> str:
     cells = g.Reshape(anomaly_map, [-1])
     worst = g.several(2, "TopK", cells, g.Min(g.Shape(cells), [WORST]))[0]
     return g.cast(g.mean(worst), np.float64)
-
-
-def _whitening(patches: Floats) -> Floats:
-    whitening = Whitening.fit(patches.astype(np.float64), len(patches) - 1, _SHRINKAGE)
-    return whitening(np.eye(patches.shape[1])).astype(np.float32)
-
-
-def _spacing(rows: Floats, groups: Ints) -> Floats:
-    """Measure each row's distance to its neighbours in other groups, or else in the only one."""
-    groups = groups if np.ptp(groups) else np.arange(len(rows))
-    spacing, count = np.ones(len(rows), np.float32), len(rows) - np.bincount(groups).max()
-    if count := min(_SPACED_BY, count):
-        for block, squared in Neighbours(rows, np.float32, centred=True).squared_distances(rows):
-            squared[groups[block, None] == groups] = np.inf
-            spacing[block] = np.sqrt(np.partition(squared, count - 1)[:, :count]).mean(axis=1)
-    return spacing.clip(0.1 * spacing.mean() or 1)  # the patches of a flat ground are all equal
