@@ -42,15 +42,15 @@ def measure(detector, folder):
 
 
 def with_bad(detector, folder, count):
-    """Average over draws the misses and the false alarms, before the examples and after."""
+    """Average the misses before the examples and after, with 5% of the good pictures flagged."""
     (images, faulty), rates = labelled(folder), []
-    before = detector.predict(images) < 0
+    before = detector.score_samples(images)
     for seed in range(DRAWS):
         shown = np.random.default_rng(seed).choice(np.flatnonzero(faulty), count, replace=False)
-        after = copy(detector).add(images[shown], unknown=True).predict(images) < 0
+        after = copy(detector).add(images[shown], unknown=True).score_samples(images)
         others = faulty & ~np.isin(np.arange(len(images)), shown)
-        rates.append([[1 - each[others].mean(), each[~faulty].mean()] for each in (before, after)])
-    return [f"{first:.1%} to {then:.1%}" for first, then in np.mean(rates, axis=0).T]
+        rates.append([(s[others] >= np.quantile(s[~faulty], 0.05)).mean() for s in (before, after)])
+    return ["{:.1%} to {:.1%}".format(*np.mean(rates, axis=0))]
 
 
 def of_peer(command, folder):
@@ -76,7 +76,7 @@ def main():
         return
     settings = dict(text.split("=") for text in given.set)
     columns = ["Image AUROC", "Caught", "False alarms", "Pixel AUROC", "AUPRO"]
-    show("", "Examples", *columns, *["Missed", "False alarms"] * bool(given.bad))
+    show("", "Examples", *columns, *["Missed"] * bool(given.bad))
     for folder in given.sets:
         good = np.random.default_rng(0).permutation(sorted(folder.glob("train/good/*"))).tolist()
         for count in given.examples.split(","):

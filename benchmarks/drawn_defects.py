@@ -1,4 +1,4 @@
-"""Faint defects of six kinds, drawn on good pictures, so that settings are chosen with no test image.
+"""Faint defects of six kinds drawn on good pictures, to choose settings with no test image.
 
 drawn_defects.py SET OUT    writes a set like SET from its training images alone
 """

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from openset.base.errors import OpensetError, OpensetWarning
-    from openset.estimators import OneClassDetector, OpenSetClassifier, load
+    from openset.estimators import OneClassDetector, OpenSetClassifier, audit, load
     from openset.methods.doc.losses import compactness_loss, descriptiveness_loss
     from openset.model.verdict import Verdict
 
@@ -20,6 +20,7 @@ __all__ = [
     "OpensetError",
     "OpensetWarning",
     "Verdict",
+    "audit",
     "compactness_loss",
     "descriptiveness_loss",
     "load",
@@ -31,6 +32,7 @@ _HOMES = {
     "OpensetError": "base.errors",
     "OpensetWarning": "base.errors",
     "Verdict": "model.verdict",
+    "audit": "estimators",
     "compactness_loss": "methods.doc.losses",
     "descriptiveness_loss": "methods.doc.losses",
     "load": "estimators",

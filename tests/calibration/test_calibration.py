@@ -111,7 +111,7 @@ def test_copies_join_their_groups():
     features = np.array([[0.0], [-0.0], [1], [2], [2], [3]])
     kept = merge_copies(Samples.of(features, [0, 0, 0, 0, 1, 1], [*"abb", None, None, None]))
     members = {" ".join(sorted(kept[kept.groups == group].ids)) for group in kept.groups}
-    assert (members, kept.left_out.copies) == ({"#0 #2", "#3 #4", "#5"}, 1)
+    assert (members, kept.left_out.copies) == ({"#0 #2", "#3 #4", "#5"}, ["#1"])
 
 
 @pytest.mark.parametrize("seed", range(30))

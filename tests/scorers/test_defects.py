@@ -7,6 +7,7 @@ import pytest
 from made_up import table_of
 from scipy.ndimage import generic_filter
 from scipy.spatial.distance import cdist
+from scipy.stats import norm, t
 
 from openset.base.archive import pack_arrays, unpack_arrays
 from openset.calibration.conformal import Calibration
@@ -55,7 +56,7 @@ def test_novelty_is_its_formula():
     known, new = pictures(rng, 20), pictures(rng, 1, parts=6)
     scorer = fitted(known)
     ours, theirs = (
-        t.outputs[PATCHES].array - t.embeddings[:, None, None, WIDTH:] for t in (known, new)
+        s.outputs[PATCHES].array - s.embeddings[:, None, None, WIDTH:] for s in (known, new)
     )
     bank = ours.reshape(-1, WIDTH)
     metric = {"metric": "mahalanobis", "VI": shrunk_precision(bank, 1, 0.1)}
@@ -69,10 +70,19 @@ def test_novelty_is_its_formula():
     whole = np.sort(cdist(new.embeddings[:, :WIDTH], known.embeddings[:, :WIDTH], **metric))[0, :2]
     scatter = np.cov(residuals[:, WIDTH:].T)
     axis = np.linalg.solve(scatter + 0.1 * scatter.trace() * np.eye(WIDTH), (bank**2).sum(1) @ bank)
+    means, gaps = known.embeddings[:, WIDTH:], []
+    for row, others in enumerate(np.delete(means, row, 0) for row in range(20)):
+        ridged = (18 * np.cov(others.T) + 1.9 * scatter.trace() * np.eye(WIDTH)) / 19
+        gaps.append(
+            (means[row] - others.mean(0)) @ np.linalg.solve(ridged, (bank**2).sum(1) @ bank)
+        )
+    spread = np.sqrt(np.mean(np.square(gaps)))
     amounts = known.embeddings[:, WIDTH:] @ axis
-    amount = abs(new.embeddings[0, WIDTH:] @ axis - amounts.mean()) / amounts.std(ddof=1)
+    amount = abs(new.embeddings[0, WIDTH:] @ axis - amounts.mean()) / (
+        spread * t.ppf(norm.cdf(3), 19) / 3
+    )
     local, (whole_weight, amount_weight) = grid / scorer.medians[0], scorer.weights
-    expected = np.sort(local.ravel())[-3:].mean() + amount_weight * (amount - 3)
+    expected = np.sort(local.ravel())[-3:].mean() + amount_weight * (amount - 2.5)
     expected += whole_weight * (whole.mean() / scorer.medians[1] - 1)
     scores = scorer.score_outputs(new.outputs)
     assert amount > 3

@@ -195,5 +195,5 @@ def test_waiting_requests_are_batched_and_a_fault_is_one_error_row(monkeypatch):
 
     with ThreadPoolExecutor() as pool:  # the browser's event loop has this thread
         answers = pool.submit(asyncio.run, ask()).result()
-    assert [row.path for (row,) in answers if not row.error] == [*"987654321"]
+    assert [row.verdict.path for (row,) in answers if not row.verdict.error] == [*"987654321"]
     assert max(sizes) == 8

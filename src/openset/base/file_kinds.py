@@ -27,6 +27,7 @@ class Kind(Enum):
 # The columns of each table as it was first released. Later ones only follow these.
 FIRST_COLUMNS = (
     ("path", "label", "reason"),
+    ("path", "label", "issue", "score", "related"),
     ("path", "label", "reason", "set_aside"),
     (
         *("path", "label", "is_unknown", "novelty", "p_value"),

@@ -37,7 +37,7 @@ def merge_copies(samples: Samples, *, repeats: bool = False) -> Samples:
     _, first, inverse = np.unique(groups[kept], return_index=True, return_inverse=True)
     merged = replace(samples, vouched=vouched)[kept]
     merged = replace(merged, groups=np.argsort(np.argsort(first))[inverse])
-    return merged.leaving_out(copies=len(samples) - len(kept))
+    return merged.leaving_out(copies=samples[np.setdiff1d(np.arange(len(samples)), kept)].ids)
 
 
 def copies_among(samples: Samples, others: Samples) -> Mask:

@@ -14,6 +14,7 @@ import numpy as np
 
 from openset.base import progress
 from openset.base.arrays import Floats, Ints, Mask
+from openset.base.streams import batched
 from openset.calibration.clusters import cluster
 from openset.calibration.groups import components
 from openset.modalities.modality import Comparer, Modality
@@ -28,6 +29,7 @@ _AT_ONCE, _CANDIDATES = 32, 6
 _WIDESPREAD, _LEAST_ROWS = 0.4, 12
 _MOST_IN_A_GAP, _GAP = 8, 3  # without pictures: rows so many times nearer than the next
 _STRETCHES = 5
+_WORTH_COMPARING, _SAME_PICTURE = 0.7, 0.08  # nearness, and mismatch
 
 
 def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Samples:
@@ -48,6 +50,33 @@ def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Sample
     near = np.isin(groups, groups[pairs[0]])
     samples = samples.leaving_out(near_copies=int(near.sum()), originals=len({*groups[near]}))
     return _in_stretches(replace(samples, groups=groups.astype(np.int64)), near, rng)
+
+
+def near_copy_groups(samples: Samples, modality: Modality) -> Ints:
+    """Number the sets of near-copies in a whole table, where even a lone pair matters."""
+    if (count := len(samples)) < 3:
+        return np.arange(count)
+    embeddings = modality.rescaled(samples.embeddings)
+    rank = min(_MOST_IN_A_GAP, count - 2)
+    index = Neighbours(embeddings, np.float32)
+    distances, order = index.nearest(embeddings, min(1 + rank + _CANDIDATES, count))
+    distances, order = distances[:, 1:], order[:, 1:]
+    nearness = distances[:, :rank] / (distances[:, rank, None] + 1e-30)
+    comparer = modality.comparer(samples.thumbnails) if samples.thumbnails else None
+    if not comparer:
+        near = (nearness < 1 / _GAP) & (distances[:, :rank] < np.median(distances[:, 0]) / _GAP)
+        rows, places = np.nonzero(near)
+        return components(count, np.array([rows, order[rows, places]]))
+    (rows, places), links = np.nonzero(nearness < _WORTH_COMPARING), [np.zeros((2, 0), np.int64)]
+    blocks = [*batched(range(len(rows)), _AT_ONCE)]
+    for block in progress.track(blocks, "Looking for near-copies"):
+        some, ranks = rows[block], places[block]
+        others, mismatch = comparer.best_match(some, order[some, ranks, None])
+        farther = order[some[:, None], np.minimum(rank + np.arange(_CANDIDATES), count - 2)]
+        close = mismatch < _SAME_PICTURE
+        likely = close & _judged(comparer, some, farther, mismatch, nearness[some, ranks])[1]
+        links.append(np.array([some[likely], others[likely]]))
+    return components(count, np.hstack(links))
 
 
 def one_of_each(samples: Samples, novelty: Floats) -> Ints:

@@ -20,9 +20,11 @@ from openset.cli import terminal
 
 _REFUSED, _FAULT = 2, 3
 _COMMANDS = (
+    "app",
     "fit",
     "predict",
     "evaluate",
+    "audit",
     "drift",
     "add",
     "remove",
@@ -32,6 +34,7 @@ _COMMANDS = (
     "export",
     "serve",
     "watch",
+    "unsort",
     "benchmark",
     "demo",
 )

@@ -27,8 +27,9 @@ def learned_lines(model: Model) -> list[str]:
     if skipped := left_out.skipped:
         names = Counter(Path(path).name for path in skipped)
         lines.append(f"Skipped {len(skipped):,} hidden or not {noun}s: {listed(names, 4)}.")
-    if left_out.copies:
-        lines.append(f"Left out {counted(left_out.copies, 'copy', 'copies')} of other {noun}s.")
+    if copies := left_out.copies:
+        count = counted(len(copies), "copy", "copies")
+        lines.append(f"Left out {count} of other {noun}s: {listed(copies, 3)}.")
     if left_out.surplus:
         lines.append(f"Kept a draw of them as examples, and not the other {left_out.surplus:,}.")
     if left_out.unreadable:

@@ -57,10 +57,25 @@ Ray = Annotated[
     str | None, Option(metavar="local|ADDRESS", help="Spread the work over a Ray cluster.")
 ]
 Report = Annotated[
-    Path | None, Option(metavar="OUT.html", help="Also write a page that shows the verdicts.")
+    Path | None, Option(metavar="OUT.html", help="Also write a page that shows the results.")
 ]
 Adapt = Annotated[
     bool, Option("--adapt", help="Learn from the inputs themselves what the unknowns look like.")
+]
+Table = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A .csv, .jsonl or .parquet file; without it, CSV on standard output.",
+    ),
+]
+SortInto = Annotated[
+    Path | None, Option(metavar="DIR", help="Copy each file into a folder for its verdict.")
+]
+Move = Annotated[
+    bool, Option("--move", help="With --sort-into: move the files. 'openset unsort' undoes it.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 

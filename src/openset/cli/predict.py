@@ -19,7 +19,7 @@ from openset.cli import options, terminal
 from openset.executors.executor import Executor
 from openset.model.model import Prediction
 from openset.model.summary import percent
-from openset.model.verdict import COLUMNS
+from openset.model.verdict import COLUMNS, Verdict
 from openset.samples.folders import find_inputs
 from openset.web.report.gathering import Gatherer
 from openset.workflows.batch import Judged, Judging
@@ -27,6 +27,7 @@ from openset.workflows.drawing import Drawings
 from openset.workflows.drift import Batch
 from openset.workflows.journal import journal_for
 from openset.workflows.predict import predict as predict_each
+from openset.workflows.sorting import sorter_for
 
 
 def predict(
@@ -34,15 +35,7 @@ def predict(
     inputs: Annotated[
         list[str], Argument(metavar="INPUT", help="Images or graphs, folders, or lists of them.")
     ],
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="OUT",
-            help="A .csv, .jsonl or .parquet file; without it, CSV on standard output.",
-        ),
-    ] = None,
+    output: options.Table = None,
     report: options.Report = None,
     false_alarm: options.OtherRate = None,
     adapt: options.Adapt = False,
@@ -66,6 +59,8 @@ def predict(
     least_area: Annotated[
         int, Option(metavar="PX", min=0, help="Leave out the regions of fewer pixels.")
     ] = 0,
+    sort_into: options.SortInto = None,
+    move: options.Move = False,
     resume: Annotated[
         bool, Option("--resume", help="Go on with a run on the same OUT that was stopped.")
     ] = False,
@@ -91,10 +86,15 @@ def predict(
     model.check_takes(paths := samples.sources)
     outputs = {Kind.TABLE: output, Kind.REPORT: report, Kind.REGIONS: regions}
     check_outputs(outputs, [model_file, *inputs, *paths])
+    if (sorter := sorter_for(sort_into, model.classes, move)) and not (
+        paths := sorter.unsorted(paths)
+    ):
+        raise OpensetError(f"all of these are sorted into {sort_into} already; give new files")
     drawings = Drawings(model, paths, heatmaps, masks, regions, least_area)
     gatherer = Gatherer(model, paths, false_alarm) if report else None
     batch = gatherer.batch if gatherer else Batch(model, false_alarm)
     tally: Counter[bool | None] = Counter()
+    to_sort: list[Verdict] = []
 
     def judge(some: Sequence[str]) -> Judged:
         stream = stack.enter_context(closing(predict_each(model, some, executor, false_alarm)))
@@ -103,6 +103,7 @@ def predict(
     def rows(predictions: Iterator[Prediction]) -> Iterator[dict[str, Any]]:
         for each in (gatherer or batch).watching(predictions):
             tally[each.verdict.is_unknown] += 1
+            to_sort.extend([each.verdict] * bool(sorter))
             yield vars(each.verdict)
 
     with ExitStack() as stack:
@@ -124,6 +125,9 @@ def predict(
         from openset.web.report.page import write_report
 
         write_report(report, judged.model, model_file, run, judged.false_alarm)
+    if sorter:  # last, since the pictures above are drawn from where the files were
+        for verdict in progress.track(to_sort, "Sorting"):
+            sorter.place(verdict)
 
     for message in run.warnings if run else batch.warnings():
         warn(message)
@@ -137,6 +141,7 @@ def predict(
         line += f" Skipped {len(skipped):,} hidden or not {model.modality.noun}s."
     if written := [str(each) for each in (output, report, regions) if each]:
         line += f" Wrote {' and '.join(written)}."
+    line += f" {'Moved' if move else 'Copied'} them into {sort_into}." * bool(sorter)
     drawn = {"heatmaps": heatmaps, "masks": masks}
     terminal.note(line + "".join(f" Drew {k} in {v}." for k, v in drawn.items() if v))
     if not adapt and batch.would_adapt():

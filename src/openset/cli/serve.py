@@ -10,6 +10,7 @@ from openset.base import progress
 from openset.base.errors import lacking
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
+from openset.samples.limits import DECODED
 from openset.workflows.predict import verdicts
 
 
@@ -25,6 +26,9 @@ def serve(
     max_megabytes: Annotated[int, Option(metavar="N", min=1, help="In one request.")] = 64,
     max_files: Annotated[int, Option(metavar="N", min=1, help="In one request.")] = 64,
     max_queue: Annotated[int, Option(metavar="N", min=1, help="Requests under way.")] = 64,
+    max_megapixels: Annotated[
+        int, Option(metavar="N", min=1, help="Decoded from one file; a JPEG is decoded smaller.")
+    ] = 50,
     false_alarm: options.OtherRate = None,
     device: options.Device = "auto",
 ) -> None:
@@ -42,6 +46,7 @@ def serve(
     )
     with listener(host, port, keyed=bool(api_key)) as bound, progress.listening(None):
         verdicts(model, [np.eye(8, dtype=np.uint8)], executor)  # starts the network
+        DECODED.megapixels = max_megapixels
         app = make_app(model, model_file.name, executor, false_alarm, api_key, limits)
         place = f"[{host}]" if ":" in host else host
         terminal.note(f"Serving {model_file} at http://{place}:{bound.getsockname()[1]}")

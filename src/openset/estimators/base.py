@@ -30,6 +30,7 @@ from openset.workflows.batch import Judging
 from openset.workflows.drift import drift
 from openset.workflows.fit import fit
 from openset.workflows.predict import predict
+from openset.workflows.sorting import sorter_for
 
 # The parameters that a config holds under the same names.
 PARAMETERS = ("method", "preset", "scorer", "backbone", "size", "clusters", "thumbnails", *FLAGS)
@@ -105,6 +106,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         adapt: bool = False,
         false_discovery: float | None = None,
         least_area: int = 0,
+        sort_into: str | os.PathLike[str] | None = None,
+        move: bool = False,
     ) -> list[Verdict]:
         """Give the rows of ``openset predict``, in order. An unreadable input gets one too.
 
@@ -116,9 +119,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             for message in cautions(self._model, false_alarm):
                 warn(message)
         executor = self._executor(sources, bool(self.cache))
+        if sorter := sorter_for(sort_into, self._model.classes, move):
+            sources = sorter.unsorted(sources)
         judging = Judging(self._model, false_alarm, adapt, false_discovery, least_area)
         judged = judging.of(predict(self._model, sources, executor, false_alarm))
-        return [each.verdict for each in judged.predictions]
+        verdicts = [each.verdict for each in judged.predictions]
+        if sorter:
+            for verdict in verdicts:
+                sorter.place(verdict)
+        return verdicts
 
     def drift(self, X: Any) -> dict[str, Any]:
         """Test a batch against the training set, and give the dictionary of ``drift --json``."""

@@ -52,8 +52,8 @@ class Auto(Frozen):
         one_class = model.modality.pixels and len(model.classes) == 1
         if one_class and near_identical(model.examples.embeddings):
             return [
-                "These pictures are nearly alike, as of parts or a texture. To find small defects or a "
-                "missing piece, fit with --method patch."
+                "These pictures are nearly alike, as of parts or a texture. To find small defects "
+                "or a missing piece, fit with --method patch."
             ]
         return []
 

@@ -120,7 +120,7 @@ class Model:
 
     def located(self, prediction: Prediction, false_alarm: float, least_area: int) -> Prediction:
         """Add the count and the largest area of the defects to a verdict that has a map."""
-        if prediction.anomaly_map is None:
+        if prediction.anomaly_map is None or not prediction.size:
             return prediction
         areas = [region.area for region in self.regions(prediction, false_alarm, least_area)]
         found = replace(prediction.verdict, region_count=len(areas), largest_area=max([0, *areas]))

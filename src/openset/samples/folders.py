@@ -14,7 +14,7 @@ from openset.samples.files import exists, is_file, is_folder, is_remote, suffix_
 from openset.samples.layouts import Request, read_layout
 from openset.samples.lists import listed_classes, listed_paths
 from openset.samples.names import one_spelling, warn_of_clashes
-from openset.samples.packed import Part, packed_files, read_packed
+from openset.samples.packed import Part, members, packed_files, read_packed
 from openset.samples.scanning import Scan, Selector, is_hidden, scan
 from openset.samples.table import Label, Samples, name_key
 from openset.samples.tree import Tree
@@ -94,9 +94,10 @@ def _in_folder(
 
 def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples:
     """Take single files, and all that ``find_classes`` takes, as one class."""
+    single = members(arguments)
     parts = [
-        Samples.of([each])
-        if is_file(each) and not _holds_many(each)
+        Samples.of([single.get(each, each)])
+        if each in single or (is_file(each) and not _holds_many(each))
         else find_classes(each, selector, pooled=True)
         for each in arguments
     ]

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Sequence
 from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 
@@ -75,6 +75,19 @@ def read_packed(files: list[Path], part: Part) -> tuple[list[str], list[str]]:
             ) from error
         sources += numbered(f"{file}#{prefix}", range(len(images)), images)
     return sources, classes
+
+
+def members(names: Sequence[str]) -> dict[str, str]:
+    """Read those of the names that stand for one image of a packed file, as ``FILE#NUMBER``."""
+    files = {name.rpartition("#")[0] for name in names if not Path(name).exists()}
+    found = {
+        source: source
+        for file in map(Path, sorted(files))
+        if file.is_file() and _reader(file)
+        for part in get_args(Part)
+        for source in read_packed([file], part)[0]
+    }
+    return {name: found[str(Path(name))] for name in names if str(Path(name)) in found}
 
 
 def numbered(prefix: str, numbers: Sequence[int], images: Array) -> list[str]:

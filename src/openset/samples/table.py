@@ -38,7 +38,7 @@ class LeftOut:
 
     skipped: Sequence[str] = ()  # hidden files, and files of other kinds
     unreadable: Mapping[str, str] = field(default_factory=dict)  # the cause, by id
-    copies: int = 0  # of another sample in the same class
+    copies: Sequence[str] = ()  # of another sample in the same class
     near_copies: int = 0  # rows that stay, but count as no more than their ``originals``
     originals: int = 0
     surplus: int = 0  # past the bound on a model's examples

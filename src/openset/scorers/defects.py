@@ -1,6 +1,6 @@
 """Three kinds of evidence that a part is faulty: in one place, as a whole, and in its amount.
 
-    novelty = local + s (w (whole - 1) / t + g max(0, amount - 3))
+    novelty = local + s (w (whole - 1) / t + g max(0, amount - 2.5))
 
 local: the peak of the anomaly map from a bank of normal patches.
 whole: the mean distance to the two nearest pictures, between whitened whole-picture features. It
@@ -40,7 +40,7 @@ from openset.scorers.scorer import UNSTORED, Scorer, Scores, Written
 from openset.scorers.whole_picture import Amount, WholePicture
 
 _FOLDS = 10
-_WHOLE, _AMOUNT, _USUAL_AMOUNT = 1.0, 4.0, 3.0
+_WHOLE, _AMOUNT, _USUAL_AMOUNT = 1.0, 5.0, 2.5
 _HALF_TRUSTED = 5  # pictures
 _USUAL_SPREADS = np.array([0.08, 0.25])  # of local and whole, on which a few pictures' own lean
 _ROWS_A_CELL, _BANK_SIZES = 10, (4096, 16384)

@@ -12,7 +12,7 @@ from openset.base.arrays import Floats, Ints
 from openset.base.graph_builder import GraphBuilder
 from openset.samples.splits import subsample
 from openset.samples.table import Samples
-from openset.scorers.geometry import Points, probabilities_of
+from openset.scorers.geometry import Points, probabilities_of, unit_length
 from openset.scorers.kernel import MOST_ROWS
 from openset.scorers.mahalanobis import Whitening
 from openset.scorers.neighbours import squared_lengths
@@ -60,16 +60,23 @@ class Amount:
     @classmethod
     def fit(cls, samples: Samples, patches: Floats) -> Self:
         """Fit on the pictures, and on a draw of their centred ``patches``."""
+        from scipy.special import ndtr, stdtrit
+
         means = samples.with_embeddings(mean_patches(samples.embeddings).astype(np.float64))
         centroids, counts = means.centroids(), np.bincount(samples.labels)
         residuals = means.embeddings - centroids[samples.labels]
         scatter = residuals.T @ residuals
         scatter.flat[:: len(scatter) + 1] += _RIDGE * scatter.trace() or 1
-        axis = np.linalg.solve(scatter, squared_lengths(patches) @ patches)
-        axis /= np.linalg.norm(axis) or 1
-        squares = np.bincount(samples.labels, (residuals @ axis) ** 2)
-        variances = (squares + squares.sum() / max(1, len(samples) - len(counts))) / counts
-        return cls(axis, centroids @ axis, np.sqrt(np.where(variances > 1e-20, variances, 1)))
+        inverse = np.linalg.inv(scatter)
+        axis = unit_length((inverse @ (squared_lengths(patches) @ patches))[None])[0]
+        # The axis was chosen to make these residuals small, so each is taken as if left out.
+        growth = (counts / (counts - 1).clip(1))[samples.labels]
+        leverage = growth * (residuals @ inverse * residuals).sum(axis=1)
+        squares = np.bincount(samples.labels, (growth * (residuals @ axis) / (1 - leverage)) ** 2)
+        freedom = len(samples) - len(counts)
+        variances = (squares + squares.sum() / len(samples)) / (counts + 1)
+        spreads = np.sqrt(variances) * stdtrit(max(1, freedom), ndtr(3)) / 3  # Student's t
+        return cls(axis, centroids @ axis, np.where(spreads > 1e-10, spreads, 1))
 
     def score(self, embeddings: Floats, labels: Ints) -> Floats:
         """Give the distance from each picture's class, in standard deviations."""

@@ -1,8 +1,11 @@
 """HTML pages that need no network: a package's ``page.html``, with its script and style inside."""
 
+import json
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
+
+from openset.workflows.drawing import COLOURS, LEVELS
 
 
 def embedded(value: object) -> str:
@@ -19,9 +22,11 @@ def render(package: str, **values: object) -> bytes:
 
     own = files(package) / "page"
     parts = sorted((each for each in own.iterdir() if each.name.endswith(".js")), key=str)
-    script = "\n".join(each.read_text("utf-8") for each in parts)
+    shared = files(__package__) / "page" / "common.js"
+    script = "\n".join(each.read_text("utf-8") for each in (shared, *parts))
     loader = ChoiceLoader([PackageLoader(name, "page") for name in (package, __package__)])
     pages = Environment(loader=loader, autoescape=True)
     digest = b64encode(sha256(script.encode()).digest()).decode()
+    values["heat"] = json.dumps({"levels": LEVELS, "colours": COLOURS})
     text = pages.get_template("page.html").render(script=script, digest=digest, **values)
     return text.encode(errors="backslashreplace")

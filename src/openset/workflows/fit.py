@@ -39,13 +39,19 @@ def fit(
     return calibrated_model(*prepare(samples, config, executor, encoder), config)
 
 
+def encoder_for(samples: Samples, config: Config) -> tuple[Encoder, Config]:
+    """Make the untrained part of the encoder that a fit would, and give the resolved config."""
+    config, known = resolve(config, len(samples.classes)), samples.parted()[0]
+    return METHODS[config.method].make_encoder(known, _modality(samples, config), config), config
+
+
 def prepare(
     samples: Samples, config: Config, executor: Executor, encoder: Encoder | None = None
 ) -> tuple[Samples, Encoder]:
     """Encode and screen the samples, and train the encoder. Any scorer can be fitted on this."""
     method = METHODS[config.method]
-    _check(known := samples.parted()[0], config)
-    encoder = encoder or method.make_encoder(known, _modality(samples, config), config)
+    _check(samples.parted()[0], config)
+    encoder = encoder or encoder_for(samples, config)[0]
     thumbnails = config.thumbnails or config.resolved["near_copies"]
     samples, unknown = encode(samples, encoder, executor, thumbnails=thumbnails).parted()
     samples = _distinct(samples, unknown, encoder, config)

@@ -5,19 +5,18 @@ from contextlib import suppress
 from typing import Literal, Self
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from openset.base.arrays import Array, Floats
 from openset.base.errors import OpensetError, UnreadableError, warn
 from openset.base.settings import Settings
+from openset.modalities.graph.drawing import drawn
 from openset.modalities.graph.graph import Graph
 from openset.modalities.graph.matrix import SIDE, Functions, call_matrix, kinds_of
 from openset.modalities.graph.reading import GENERAL_SUFFIXES, SUFFIXES, is_network, read_graph
 from openset.modalities.modality import Modality
 from openset.samples.files import suffix_of
 from openset.samples.table import Source
-
-_DARKEST = 5  # log(1 + calls)
 
 
 class GraphSettings(Settings):
@@ -65,9 +64,7 @@ class Graphs(Modality):
         return call_matrix(loaded, self.functions)
 
     def picture_of_row(self, row: Array) -> Image.Image:
-        levels = 255 * np.sqrt(row.reshape(SIDE, SIDE).clip(0, _DARKEST) / _DARKEST)
-        grey = Image.fromarray(levels.astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1))
-        return ImageOps.colorize(grey, "white", "#10204a", mid="#4f8fd6")
+        return drawn(row, by_degrees=self.functions == "structure")
 
     @property
     def side(self) -> int:

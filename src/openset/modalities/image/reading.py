@@ -175,10 +175,13 @@ def _from_file(file: BinaryIO, bands: Bands, least_side: int | None) -> Image.Im
     image = _header(file, start)
     if bands:
         warn("bands are chosen only from TIFF files and arrays; other images are read as they look")
-    check_size(*image.size)
-    if least_side and image.format in ("JPEG", "MPO"):
+    width, height = image.size
+    if least_side and image.format in ("JPEG", "MPO") and width * height:
         image.info[_STORED_SIZE] = image.size
         image.draft(None, (least_side, least_side))
+    # A progressive JPEG is held whole, however small it comes out.
+    shrinking = 1 if image.info.get("progressive") else (width / max(1, image.width)) ** 2
+    check_size(width, height, shrinking or 1)
     return read_high_bit(image, file) or image
 
 

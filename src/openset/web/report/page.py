@@ -16,16 +16,16 @@ from openset.model.model import Model
 from openset.samples.splits import subsample
 from openset.samples.table import Samples
 from openset.web.pages import embedded, render
+from openset.web.pictures import LARGE, SMALL, as_text, example_jpeg, packed_map, sample_jpeg
 from openset.web.report.gathering import Gathered
 from openset.web.report.likeness import flat_map, groups_in
-from openset.web.report.thumbnails import example_picture, sample_pictures
 from openset.workflows.evaluate import answering_folders
 from openset.workflows.metrics import Roc
 from openset.workflows.update import why_not_editable
 
-_PICTURE_BYTES, _NAME_BYTES = 8_000_000, 6_000_000
+_PICTURE_BYTES, _LARGE_BYTES, _NAME_BYTES = 8_000_000, 6_000_000, 6_000_000
 _NEIGHBOURS, _EXAMPLES_MAPPED, _EXAMPLES_MEASURED = 3, 500, 5000
-_MOST_ERRORS, _ROC_POINTS, _LEAST_NAME = 500, 400, 8
+_MOST_ERRORS, _ROC_POINTS, _LEAST_NAME = 5000, 400, 8
 
 
 def write_report(
@@ -73,22 +73,27 @@ def _details(model: Model, run: Gathered, false_alarm: float) -> dict[str, Any]:
     nearest = model.neighbours.nearest(features, _NEIGHBOURS)[1].tolist()
     details: dict[int, dict[str, Any]] = {}
     examples: dict[int, list[object]] = {}
-    spent = 0
+    spent = on_large = 0
 
     def draw(row: int) -> list[str]:
-        return sample_pictures(model, run.paths[row], run.detailed[row].anomaly_map, false_alarm)
+        sides = (SMALL, LARGE) if on_large < _LARGE_BYTES else (SMALL, SMALL)
+        pictures = {side: sample_jpeg(model.modality, run.paths[row], side) for side in {*sides}}
+        return [as_text(pictures[side]) for side in sides]
 
     with closing(threaded_map(draw, rows.tolist(), usable_cores())) as drawn:
-        for row, near, pictures in zip(rows.tolist(), nearest, drawn, strict=True):
-            details[row] = {"pictures": pictures, "near": near}
+        for row, near, (small, large) in zip(rows.tolist(), nearest, drawn, strict=True):
+            anomaly_map = packed_map(run.detailed[row].anomaly_map)
+            details[row] = {"small": small, "map": anomaly_map, "near": near}
+            if len(large) > 1.5 * len(small) and on_large < _LARGE_BYTES:
+                details[row]["large"], on_large = large, on_large + len(large)
             for example in set(near) - examples.keys():
                 examples[example] = [
                     model.examples.ids[example][-200:],
                     int(model.examples.labels[example]),
-                    picture := example_picture(model, example),
+                    picture := as_text(example_jpeg(model, example)),
                 ]
-                spent += len(picture or "")
-            if (spent := spent + sum(map(len, pictures))) > _PICTURE_BYTES:
+                spent += len(picture)
+            if (spent := spent + len(small) + len(str(anomaly_map))) > _PICTURE_BYTES:
                 break
     unknown = run.ranks[rows] <= model.calibration.rank(false_alarm)
     groups = groups_in(features[unknown], _some_examples(model, _EXAMPLES_MEASURED))

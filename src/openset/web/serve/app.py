@@ -1,8 +1,11 @@
 """The routes."""
 
+import asyncio
 import json
+from typing import Annotated, Any
+from urllib.parse import quote
 
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -13,19 +16,25 @@ from starlette.requests import ClientDisconnect
 from openset import __version__
 from openset.base.errors import cause_of
 from openset.executors.executor import Executor
-from openset.model.model import Model
-from openset.model.verdict import Verdict
+from openset.model.model import Model, Prediction
+from openset.model.verdict import COLUMNS, Verdict
 from openset.samples.files import Held
 from openset.web.pages import render
 from openset.web.serve.batching import Batcher
 from openset.web.serve.gate import Gate, Limits
 from openset.web.serve.metrics import Metrics
+from openset.web.serve.rows import with_map, with_view
 from openset.workflows.drift import Drift, Stream
 
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
 _FORM = {"type": "object", "required": ["files"], "properties": {"files": _FILES}}
 _BODY = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
-_REFUSALS = {401: "No key, or a wrong one", 413: "Too large, or too many files", 429: "Queue full"}
+_REFUSALS = {
+    401: "No key, or a wrong one",
+    408: "Too slow",
+    413: "Too large, or too many files",
+    429: "Queue full",
+}
 
 
 def make_app(
@@ -36,7 +45,8 @@ def make_app(
     batcher = Batcher(model, executor, false_alarm, stream)
     metrics = Metrics(model.calibration.expected_rate(false_alarm), stream)
     app.add_middleware(Gate, key=key, limits=limits, metrics=metrics)
-    page = render(__package__, title=name, noun=model.modality.noun, keyed=bool(key))
+    shown = {"title": name, "noun": model.modality.noun, "columns": json.dumps([*COLUMNS])}
+    page = render(__package__, keyed=bool(key), **shown)
     keyed = [Depends(HTTPBearer(auto_error=False))] * bool(key)  # for OpenAPI; the gate checks it
 
     @app.post(
@@ -46,20 +56,38 @@ def make_app(
         dependencies=keyed,
         openapi_extra=_BODY,
     )
-    async def predict(request: Request) -> Response:
-        """Answer one row a file, in the order sent. An unreadable file gets an error row."""
-        form = await _form_of(request, limits, metrics)
+    async def predict(
+        request: Request,
+        maps: bool = False,
+        pictures: Annotated[bool, Query(include_in_schema=False)] = False,
+    ) -> Response:
+        """Answer one row a file, in the order sent. An unreadable file gets an error row.
+
+        With `maps`, a model of method patch adds `anomaly_map`, `threshold` and `regions`.
+        """
+
+        def row(prediction: Prediction, file: Held) -> dict[str, Any]:
+            more = with_map(model, false_alarm, prediction) if maps else {}
+            more |= with_view(model, false_alarm, prediction, file) if pictures else {}
+            return vars(prediction.verdict) | more
+
+        if maps and not model.has_maps:
+            raise HTTPException(422, "this model has no maps; fit one with --method patch")
+        form = await _form_of(request, limits)
         try:
             uploads = [each for each in form.getlist("files") if isinstance(each, UploadFile)]
             if not uploads or len(uploads) < len(form.getlist("files")):
                 raise HTTPException(422, "send each file as a multipart file named 'files'")
-            rows = await batcher.predict([Held.of(u.filename or "", u.file) for u in uploads])
+            files = [Held.of(each.filename or "", each.file) for each in uploads]
+            lazy = map(row, predictions := await batcher.predict(files), files)
+            rows = await asyncio.to_thread(list, lazy) if maps or pictures else list(lazy)
         finally:
             await form.close()
-        metrics.count(rows)
+        metrics.count(each.verdict for each in predictions)
         latest = stream.latest
-        headers = {"Openset-Warning": latest.message} if latest.drifted else None
-        return Response(json.dumps([*map(vars, rows)]), 200, headers, "application/json")
+        headers = {"Openset-Model": quote(name, errors="replace")}
+        headers |= {"Openset-Warning": latest.message} if latest.drifted else {}
+        return Response(json.dumps(rows), 200, headers, "application/json")
 
     @app.get("/drift", dependencies=keyed)
     async def drift() -> Drift:
@@ -78,18 +106,17 @@ def make_app(
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
-        return HTMLResponse(page)
+        return HTMLResponse(page, headers={"Cache-Control": "no-store"})
 
     return app
 
 
-async def _form_of(request: Request, limits: Limits, metrics: Metrics) -> FormData:
+async def _form_of(request: Request, limits: Limits) -> FormData:
     try:
         return await request.form(max_files=limits.files)
     except Refusal as error:
         if not error.detail.startswith("Too many files"):
             raise
-        metrics.refused.labels(413).inc()
         raise HTTPException(413, f"a request may hold {limits.files} files; send fewer") from error
     except (ValueError, LookupError, ClientDisconnect) as error:
         raise HTTPException(400, f"not a whole multipart form: {cause_of(error)}") from error

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from openset.base.errors import cause_of
 from openset.executors.executor import Executor
-from openset.model.model import Model
+from openset.model.model import Model, Prediction
 from openset.model.verdict import Verdict
 from openset.samples.files import Held
 from openset.workflows.drift import Stream
@@ -17,7 +17,7 @@ from openset.workflows.predict import predict
 _BATCHES_AT_ONCE = 2  # the next one starts while the last images of another finish
 _IMAGES_A_LANE = {"cpu": 4, "cuda": 64, "mps": 32}
 
-_Waiting = tuple[Sequence[Held], "asyncio.Future[list[Verdict]]"]
+_Waiting = tuple[Sequence[Held], "asyncio.Future[list[Prediction]]"]
 
 
 class Batcher:
@@ -32,11 +32,11 @@ class Batcher:
         self._waiting: deque[_Waiting] = deque()
         self._running: set[asyncio.Task[None]] = set()
 
-    async def predict(self, files: Sequence[Held]) -> list[Verdict]:
+    async def predict(self, files: Sequence[Held]) -> list[Prediction]:
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append((files, answer))
         self._start()
-        rows: list[Verdict] = await asyncio.shield(answer)
+        rows: list[Prediction] = await asyncio.shield(answer)
         return rows
 
     def _start(self, finished: "asyncio.Task[None] | None" = None) -> None:
@@ -50,17 +50,18 @@ class Batcher:
 
     async def _answer(self, batch: list[_Waiting]) -> None:
         together = [file for files, _ in batch for file in files]
-        rows = iter(await asyncio.to_thread(self._verdicts, together))
+        rows = iter(await asyncio.to_thread(self._predictions, together))
         for files, answer in batch:
             answer.set_result([next(rows) for _ in files])
 
-    def _verdicts(self, files: Sequence[Held]) -> list[Verdict]:
+    def _predictions(self, files: Sequence[Held]) -> list[Prediction]:
         try:
             found = list(predict(self._model, files, self._executor, self._false_alarm))
             with self._turn:
-                return [each.verdict for each in self._stream.watching(found)]
+                return [*self._stream.watching(found)]
         except Exception as error:  # noqa: BLE001 - whatever one file does, the others are answered
             if len(files) > 1:
-                return [verdict for file in files for verdict in self._verdicts([file])]
+                return [each for file in files for each in self._predictions([file])]
             traceback.print_exc()
-            return [Verdict(path=str(files[0]), error=f"could not be judged: {cause_of(error)}")]
+            why = f"could not be judged: {cause_of(error)}"
+            return [Prediction(Verdict(path=str(files[0]), error=why))]

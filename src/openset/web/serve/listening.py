@@ -9,6 +9,8 @@ from fastapi import FastAPI
 
 from openset.base.errors import OpensetError, cause_of
 
+LAST_SECONDS = 15
+
 
 def listener(host: str, port: int, *, keyed: bool) -> socket.socket:
     try:
@@ -27,8 +29,11 @@ def listener(host: str, port: int, *, keyed: bool) -> socket.socket:
 
 
 def run(app: FastAPI, bound: socket.socket) -> None:
-    """Serve until SIGTERM or Ctrl-C, and then until the requests under way are answered."""
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+    """Serve until SIGTERM or Ctrl-C, and give the requests under way some seconds more."""
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, timeout_graceful_shutdown=LAST_SECONDS
+    )
+    server = uvicorn.Server(config)
     stops = signal.SIGINT, signal.SIGTERM  # uvicorn raises them again once it has finished
     before = [signal.signal(number, server.handle_exit) for number in stops]
     try:

@@ -1,6 +1,4 @@
 // The files of this folder are joined in order into one script. Rows are numbered strangest first.
-"use strict";
-const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
 const { classes, names, novelty, ranks, closest, calibration, labelled } = data;
 const rows = names.map((_, row) => row);
@@ -8,42 +6,37 @@ let rank = data.rank; // how many of the possible p-values are unknown
 const redraws = [];
 
 const isUnknown = (row) => ranks[row] <= rank;
-const count = (number) => number.toLocaleString("en");
-const percent = (share) => `${+(100 * share).toPrecision(share < 0.1 ? 2 : 3)}%`;
-
-// Children that are strings become text, never markup.
-function filled(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children.filter(Boolean));
-  return element;
-}
-const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  filled(document.createElementNS($("map").namespaceURI, tag), attributes, children);
-const picture = (jpeg, name) =>
-  html("img", { class: "picture", src: `data:image/jpeg;base64,${jpeg}`, alt: name, title: name });
 
 function example(number) {
-  const [name, label, jpeg] = data.examples[number];
-  if (!jpeg) return html("div", { class: "faint" }, `Like ${name} (${classes[label]})`);
-  return html("figure", {}, picture(jpeg, name), html("figcaption", { class: "faint" }, classes[label]));
+  const [name, label, picture] = data.examples[number];
+  return { src: picture && jpeg(picture), name, label: classes[label] };
 }
 
 function card(row) {
-  const { pictures = [], near = [] } = data.details[row] ?? {};
+  const { small, large, map, near = [] } = data.details[row] ?? {};
   const name = classes[closest[row]];
-  const drawn = near.filter((number) => data.examples[number][2]).slice(0, pictures.length > 1 ? 1 : 3);
+  const picture = { src: jpeg(small), name: names[row], map, threshold: thresholdAt(rank, calibration) };
+  const examples = near.map(example).filter((each) => each.src);
   const truth = labelled && (labelled.folders[labelled.truth[row]] ?? "unknown");
-  const p = +(ranks[row] / (calibration.length + 1)).toPrecision(2);
+  const about = {
+    verdict: isUnknown(row) ? "unknown" : name,
+    unknown: isUnknown(row),
+    words: strangeness(ranks[row], calibration.length),
+    figures: figuresOf(novelty[row], ranks[row] / (calibration.length + 1)),
+  };
+  const open = () => view({ ...picture, ...about, src: jpeg(large ?? small), examples });
   return html("article", { class: `box card${isUnknown(row) ? " unknown" : ""}` },
     html("div", { class: "row head" },
-      html("span", { class: "verdict" }, isUnknown(row) ? "unknown" : name),
-      html("span", { class: "faint" }, `novelty ${novelty[row].toPrecision(3)} · p ${p}`)),
+      html("span", { class: "verdict" }, about.verdict),
+      html("span", { class: "faint", title: about.figures }, about.words)),
     html("div", { class: "row" },
-      ...pictures.map((jpeg) => picture(jpeg, names[row])),
-      ...(drawn.length ? drawn : near.slice(0, 1)).map(example)),
+      small && map && enlarging({ ...picture, map: null }, open),
+      small && enlarging(picture, open),
+      ...examples.slice(0, map ? 1 : 3).map((each) =>
+        html("figure", {}, shown(each), html("figcaption", { class: "faint clipped" }, each.label))),
+      !examples.length && near.length && html("div", { class: "faint" }, `Like ${example(near[0]).name}`)),
     html("div", { class: "faint", style: "margin-top: 6px" }, html("b", {}, names[row])),
     html("div", { class: "faint" },
-      classes.length > 1 && `closest class ${name} (${data.confidence[row]}%)`,
+      classes.length > 1 && (isUnknown(row) ? `nearest to ${name}` : `${data.confidence[row]}% sure of the class`),
       truth && `${classes.length > 1 ? " · " : ""}truly ${truth}`));
 }

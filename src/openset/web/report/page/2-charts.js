@@ -27,28 +27,11 @@ function axes(chart, [low, high], top, xWords, yWords, format, leastStep) {
 }
 
 function histogram() {
-  const low = Math.min(novelty.at(-1) ?? Infinity, calibration[0]);
-  const most = Math.max(novelty[Math.floor(rows.length / 200)] ?? -Infinity, calibration.at(-1));
-  const width = ((most - low) * 1.02 || 1) / BINS;
-  const bin = (value) => Math.min(BINS - 1, Math.floor((value - low) / width));
-  const [known, unknown, usual] = [0, 1, 2].map(() => Array(BINS).fill(0));
-  for (const row of rows) (isUnknown(row) ? unknown : known)[bin(novelty[row])]++;
-  for (const score of calibration) usual[bin(score)]++;
-  const top = Math.max(1, ...known.map((n, at) => n + unknown[at]));
+  const bins = binned(novelty, isUnknown, calibration, BINS);
   const short = (value) => (Math.abs(value) >= 1000 ? `${value / 1000}k` : `${value}`);
-  const [x, y] = axes($("histogram"), [low, low + BINS * width], top * 1.08, "novelty", `${data.noun}s`, short, 1);
-  const edge = (at) => x(low + at * width);
-  const bar = (at, from, size, fill) =>
-    svg("rect", { x: edge(at) + 0.5, width: edge(1) - edge(0) - 1, y: y(from + size), height: y(0) - y(size), fill });
-  const scale = top / Math.max(...usual);
-  const outline = usual.map((n, at) => `V${y(n * scale)}H${edge(at + 1)}`).join("");
-  $("histogram").append(
-    ...known.flatMap((n, at) => [bar(at, 0, n, "var(--known)"), bar(at, n, unknown[at], "var(--unknown)")]),
-    svg("path", { d: `M${edge(0)} ${y(0)}${outline}`, fill: "none", stroke: "var(--faint)", opacity: 0.7 }));
-  if (rank) {
-    const d = `M${x(calibration.at(-rank))} ${PLOT.top}V${PLOT.bottom}`;
-    $("histogram").append(svg("path", { d, stroke: "var(--ink)", "stroke-width": 1.5, "stroke-dasharray": "5 4" }));
-  }
+  const span = [bins.low, bins.low + BINS * bins.width];
+  const [x, y] = axes($("histogram"), span, bins.top * 1.08, "usual ← novelty → strange", `${data.noun}s`, short, 1);
+  $("histogram").append(...bars(bins, x, y, rank ? thresholdAt(rank, calibration) : null));
 }
 
 function map() {

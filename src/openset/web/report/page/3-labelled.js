@@ -1,4 +1,4 @@
-const MOST_CONFUSED = 24;
+const MOST_CONFUSED = 40;
 const answerOf = (row) => (isUnknown(row) ? -1 : labelled.answers[closest[row]]);
 
 // The shares of known and of unknown samples that are flagged; NaN where there are none.
@@ -23,31 +23,29 @@ function roc() {
 
 function confusion() {
   const { folders, truth } = labelled;
-  const cells = new Map();
-  const [totals, wrong] = [0, 1].map(() => Array(folders.length + 1).fill(0));
-  for (const row of rows) {
-    const key = `${truth[row]} ${answerOf(row)}`;
-    cells.set(key, (cells.get(key) ?? 0) + 1);
-    totals[truth[row] + 1]++;
-    wrong[truth[row] + 1] += truth[row] !== answerOf(row);
-  }
-  const worst = [...folders.keys()].sort((a, b) => wrong[b + 1] - wrong[a + 1]).slice(0, MOST_CONFUSED);
-  const shown = [...worst.sort((a, b) => a - b), -1];
-  const head = (label) => {
-    const name = folders[label] ?? "unknown";
-    return html("th", { class: "clipped", title: name }, name);
-  };
-  const cell = (actual, answer) => {
-    const number = cells.get(`${actual} ${answer}`) ?? 0;
-    const strength = number && 8 + (55 * number) / totals[actual + 1];
+  const wrong = Array(folders.length).fill(0);
+  for (const row of rows) if (truth[row] >= 0) wrong[truth[row]] += truth[row] !== answerOf(row);
+  const worst = [...folders.keys()].sort((a, b) => wrong[b] - wrong[a]).slice(0, MOST_CONFUSED).sort((a, b) => a - b);
+  const pooled = folders.length > worst.length;
+  const heads = [...worst.map((label) => folders[label]), ...(pooled ? ["others"] : []), "unknown"];
+  const places = new Map([...worst.map((label, at) => [label, at]), [-1, heads.length - 1]]);
+  const cells = heads.map(() => heads.map(() => 0));
+  for (const row of rows) cells[places.get(truth[row]) ?? worst.length][places.get(answerOf(row)) ?? worst.length]++;
+  const numbered = heads.join("").length > 48; // then columns go by number, so that rows can be named in full
+  const numberOf = (at) => numbered && at < worst.length && `${at + 1}`;
+  const cell = (line, actual) => (number, answer) => {
+    const strength = number && 8 + (55 * number) / line.reduce((a, b) => a + b);
     const colour = `color-mix(in srgb, var(--${actual === answer ? "known" : "unknown"}) ${strength}%, transparent)`;
-    return html("td", { style: `background: ${colour}` }, number && count(number));
+    const title = `truly ${heads[actual]}, called ${heads[answer]}`;
+    return html("td", { style: `background: ${colour}`, title }, number && count(number));
   };
-  $("confused").textContent = "A row for each true class, a column for each answer." +
-    (folders.length > MOST_CONFUSED ? ` The ${MOST_CONFUSED} classes with the most mistakes.` : "");
+  $("confusion").parentNode.classList.toggle("wide", heads.length > 12);
+  $("confused").textContent = "A row for each true class, and a column for each answer in the same order." +
+    (pooled ? ` The ${MOST_CONFUSED} classes with the most mistakes stand alone, and the others together.` : "");
   $("confusion").replaceChildren(html("table", {},
-    html("tr", {}, html("th", {}), ...shown.map(head)),
-    ...shown.map((actual) => html("tr", {}, head(actual), ...shown.map((answer) => cell(actual, answer))))));
+    html("tr", {}, html("th", {}), ...heads.map((name, at) => html("th", { title: name }, numberOf(at) || name))),
+    ...cells.map((line, at) =>
+      html("tr", {}, html("th", {}, numberOf(at) && `${at + 1}. `, heads[at]), ...line.map(cell(line, at))))));
 }
 
 function mistakes() {

@@ -3,7 +3,7 @@ const quoted = (text) => (/^[\w-]+$/.test(text) ? text : `'${text.replaceAll("'"
 // Each member is a row, and its path as a word for a shell.
 function group(members, number) {
   const chosen = new Set(members);
-  const label = html("input", { type: "text", value: `new-${number + 1}`, "aria-label": "Class name" });
+  const label = html("input", { type: "text", value: `new-${number + 1}`, "aria-label": "Class name", autocomplete: "off" });
   const command = html("code", { class: "clipped" });
   const copy = html("button", {}, "Copy");
   const write = () => {
@@ -12,9 +12,9 @@ function group(members, number) {
     copy.textContent = "Copy";
   };
   const buttons = members.map((member) => {
-    const [jpeg] = data.details[member[0]]?.pictures ?? [];
+    const small = data.details[member[0]]?.small;
     const name = names[member[0]];
-    const face = jpeg ? picture(jpeg, name) : html("span", { class: "picture" }, name);
+    const face = small ? shown({ src: jpeg(small), name }) : html("span", { class: "picture" }, name);
     const button = html("button", { "aria-pressed": true }, face);
     button.onclick = () => {
       chosen.delete(member) || chosen.add(member);

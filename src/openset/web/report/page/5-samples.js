@@ -1,15 +1,37 @@
 const FIRST_SHOWN = 12;
-let shown = FIRST_SHOWN;
+let listed = FIRST_SHOWN;
+
+let paths; // as they are searched; made on first use
+
+// A name that was cut short to save room starts with an ellipsis.
+const pathOf = (name) => searchable(name.startsWith("…") ? name.slice(1) : data.folder + name);
+
+function errors(words) {
+  const found = data.errors.filter(([name]) => matches(pathOf(name), words));
+  const rest = !words && data.errorCount - data.errors.length;
+  $("errors").hidden = !found.length;
+  $("errors").querySelector("table").replaceChildren(
+    ...found.slice(0, 500).map((cells) => html("tr", {}, ...cells.map((cell) => html("td", {}, cell)))),
+    rest || found.length > 500 ? `and ${count(rest + Math.max(0, found.length - 500))} more` : "");
+  return words ? found : [];
+}
 
 function samples() {
-  const words = $("search").value.toLowerCase();
+  const words = searchable($("search").value);
+  const named = (row) => {
+    const path = (paths ??= names.map(pathOf))[row];
+    return matches(path, words) || (names[row].startsWith("…") && words.endsWith(path));
+  };
   const choice = $("filter").selectedIndex; // all, unknown, known, then each class
   const fits = (row) =>
     choice === 0 || (isUnknown(row) ? choice === 1 : choice === 2 || choice === 3 + closest[row]);
-  const matching = rows.filter((row) => fits(row) && names[row].toLowerCase().includes(words));
-  $("samples").replaceChildren(...matching.slice(0, shown).map(card));
-  $("matches").textContent = `${count(Math.min(shown, matching.length))} of ${count(matching.length)}`;
-  $("more").hidden = shown >= matching.length;
+  const matching = rows.filter((row) => fits(row) && (!words || named(row)));
+  const unreadable = errors(words).slice(0, listed).map(([name, why]) =>
+    html("article", { class: "box" }, html("b", {}, "could not be read"), html("div", { class: "faint" }, `${name}: ${why}`)));
+  $("samples").replaceChildren(...matching.slice(0, listed).map(card), ...unreadable);
+  $("matches").textContent = `${count(Math.min(listed, matching.length))} of ${count(matching.length)}` +
+    (unreadable.length ? `, and ${count(unreadable.length)} unreadable` : "");
+  $("more").hidden = listed >= matching.length;
 }
 
 function counts() {
@@ -35,21 +57,17 @@ function redraw(rate) {
 $("rate").max = Math.max(50, 100 * data.rate);
 $("rate").value = 100 * data.rate;
 $("rate").oninput = () => {
-  const thousandths = Math.round(10 * $("rate").value); // whole counts, as in predict
-  rank = thousandths && Math.max(1, Math.floor((thousandths * (calibration.length + 1)) / 1000));
-  redraw(thousandths / 1000);
+  rank = rankAt($("rate").value / 100, calibration);
+  redraw($("rate").value / 100);
 };
 $("filter").append(...["All", "Unknown", "Known", ...classes].map((name) => html("option", {}, name)));
-$("search").oninput = $("filter").onchange = () => ((shown = FIRST_SHOWN), samples());
-$("more").onclick = () => ((shown += 4 * FIRST_SHOWN), samples());
+$("search").oninput = $("filter").onchange = () => ((listed = FIRST_SHOWN), samples());
+$("more").onclick = () => ((listed += 4 * FIRST_SHOWN), samples());
 
 const pictured = Object.keys(data.details).length;
 $("about").textContent = `${count(rows.length + data.errorCount)} ${data.noun}${rows.length + data.errorCount === 1 ? "" : "s"}` +
   `${data.folder && ` in ${data.folder}`}, against ${count(classes.length)} known class${classes.length > 1 ? "es" : ""}.`;
-$("pictured").textContent = `Each ${data.noun === "graph" ? "graph's call matrix" : "image"} stands beside its closest known examples.` +
+$("pictured").textContent = `Each ${data.noun === "graph" ? "graph's call matrix" : "image"} stands beside its closest known examples. Click it to enlarge it.` +
   (pictured < rows.length ? ` ${count(pictured)} have pictures: the strangest, and a draw of the rest.` : "");
-$("errors").hidden = !data.errorCount;
-$("errors").querySelector("table").append(
-  ...data.errors.map((cells) => html("tr", {}, ...cells.map((cell) => html("td", {}, cell)))),
-  data.errorCount > data.errors.length ? `and ${count(data.errorCount - data.errors.length)} more` : "");
+if (Object.values(data.details)[0]?.map) $("pictured").append(heatKey());
 redraw(data.rate);

@@ -1,0 +1,1 @@
+"""The whole job in a browser, for one user on this machine."""

@@ -1,0 +1,1 @@
+"""One HTML file that shows the faults of a data set."""

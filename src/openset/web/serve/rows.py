@@ -1,0 +1,39 @@
+"""The rows that the server answers with, and what may be asked for beside the verdict."""
+
+from typing import Any
+
+from openset.model.model import Model, Prediction
+from openset.samples.files import Held
+from openset.web.pictures import LARGE, as_text, example_jpeg, packed_map, sample_jpeg
+
+
+def with_map(model: Model, false_alarm: float, prediction: Prediction) -> dict[str, Any]:
+    """Give the anomaly map, the level at which it is strange, and the regions as COCO does."""
+    anomaly_map = prediction.anomaly_map
+    return {
+        "anomaly_map": None if anomaly_map is None else anomaly_map.astype(float).round(4).tolist(),
+        "threshold": model.map_threshold(false_alarm),
+        "regions": [each.annotation() for each in model.regions(prediction, false_alarm, 0)],
+    }
+
+
+def with_view(
+    model: Model, false_alarm: float, prediction: Prediction, file: Held
+) -> dict[str, Any]:
+    """Give what the server's own page draws. Its form may change with that page."""
+    if prediction.embedding is None:
+        return {}
+    closest = model.neighbours.nearest(prediction.embedding[None])[1][0, 0]
+    total, regions = len(model.calibration.scores), model.regions(prediction, false_alarm, 0)
+    view = {
+        "picture": as_text(sample_jpeg(model.modality, file, LARGE)),
+        "example": as_text(example_jpeg(model, closest)),
+        "map": packed_map(prediction.anomaly_map),
+        "threshold": model.map_threshold(false_alarm),
+        "outlines": [line for region in regions for line in region.outline()],
+        "size": prediction.size,
+        "rank": round((prediction.verdict.p_value or 0) * (total + 1)),
+        "total": total,
+        "classes": len(model.classes),
+    }
+    return {"view": view}
