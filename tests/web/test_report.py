@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from made_up import blobs
+from PIL import Image
 
 from openset.executors.executor import LocalExecutor
 from openset.model.file import load_model
@@ -17,6 +18,8 @@ from openset.web.report.likeness import groups_in
 from openset.web.report.page import write_report
 
 MARKUP = "<img src=x onerror=alert(1)>'\"$(touch x) <!--<script>"
+OPACITY = """all => all.flatMap(c => [...c.getContext("2d").getImageData(0, 0, c.width, c.height).data])
+    .reduce((sum, value, at) => sum + (at % 4 === 3 ? value : 0), 0)"""
 
 
 def figures(page):
@@ -88,6 +91,8 @@ def test_patches_bring_heatmaps_and_graphs_their_matrices(openset, page, photos,
     openset("predict", model, photos / "test/stripes/00.png", "--report", report)
     page.goto(report.as_uri())
     assert page.locator("#samples img").count() == 2
+    page.click("#samples .enlarge")
+    assert page.is_visible("#viewer canvas")
     (graphs := tmp_path / "graphs").mkdir()
     for number in range(12):
         np.savetxt(graphs / f"{number}.edges", rng.integers(20, size=(40, 2)), "%d")
@@ -95,6 +100,67 @@ def test_patches_bring_heatmaps_and_graphs_their_matrices(openset, page, photos,
     openset("predict", model, graphs, "--report", report)
     page.goto(report.as_uri())
     assert page.locator("#samples .card").first.locator("img").count() == 4
+
+
+def test_heatmaps_follow_the_slider_and_pictures_enlarge(openset, page, photos, tiny, tmp_path):
+    Image.open(photos / "test/red/00.png").resize((960, 800)).save(tmp_path / "large.png")
+    openset("fit", photos / "train/red", "-o", tmp_path / "m", "--method", "patch", *tiny)
+    inputs = tmp_path / "large.png", photos / "test/red"
+    openset("predict", tmp_path / "m", *inputs, "--report", tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    tints = []
+    for percent in ("5", "50"):
+        page.fill("#rate", percent)
+        page.wait_for_selector("#samples .card:last-child canvas[width]")
+        tints.append(page.eval_on_selector_all("#samples canvas", OPACITY))
+    assert tints[1] > tints[0]
+    page.click(".card:has-text('large.png') .enlarge")
+    assert page.eval_on_selector(".stage img", "i => i.decode().then(() => i.naturalWidth)") == 800
+
+
+def test_search_takes_paths_as_they_are_pasted_and_back_resets(
+    openset, page, model_file, photos, tmp_path
+):
+    shutil.copytree(photos / "test/stripes", new := tmp_path / "new")
+    (new / "00.png").rename(new / "cafe\u0301.png")
+    (new / "broken.png").touch()
+    openset("predict", model_file, new, "--report", report := tmp_path / "r.html")
+    page.goto(report.as_uri())
+    for words in (f"{new}/01.png", "01.png ", "CAF\u00c9", f'"{new}/01.png"', "broken"):
+        page.fill("#search", words)
+        assert page.locator("#samples article").count() == 1, words
+    page.fill("#rate", "40")
+    page.fill(".group input", "hat")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_timeout(200)
+    assert f"{page.input_value('#rate')}%" == page.inner_text("#asked")
+    assert f"--label {page.input_value('.group input')} " in page.text_content(".group code")
+    assert page.input_value("#search") == ""
+
+
+def test_a_groups_command_takes_images_of_a_packed_file(
+    openset, page, model_file, photos, tmp_path
+):
+    np.savez(tmp_path / "a.npz", [Image.open(each) for each in photos.glob("test/stripes/*")])
+    model = shutil.copy(model_file, tmp_path)
+    openset("predict", model, tmp_path / "a.npz", "--report", tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    command = shlex.split(page.text_content(".group code"))
+    assert f"new-1 {len(command) - 5}" in openset(*command[1:]).out
+
+
+def test_the_matrix_of_many_long_names_drops_no_sample(openset, page, photos, tiny, tmp_path):
+    for number, file in enumerate(sorted(photos.glob("*/*/*"))[:90]):
+        (folder := tmp_path / f"data/a rather long name for class {number // 2}").mkdir(
+            0o777, True, True
+        )
+        shutil.copy(file, folder / f"{number}.png")
+    openset("fit", tmp_path / "data", "-o", tmp_path / "m", *tiny)
+    openset("evaluate", tmp_path / "m", tmp_path / "data", "--report", tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    assert sum(int(each or 0) for each in page.locator("#confusion td").all_inner_texts()) == 90
+    assert "2. a rather long name for class 1" in page.inner_text("#confusion")
 
 
 def test_a_report_of_nothing_readable_opens(openset, page, model_file, tmp_path):
@@ -120,7 +186,7 @@ def test_a_hundred_thousand_long_names_fit_and_can_be_searched(
     write_report(
         report := tmp_path / "r.html", model, model_file, gatherer.finish(LocalExecutor()), 0.05
     )
-    assert report.stat().st_size < 12e6  # pictures may add 8 MB
+    assert report.stat().st_size < 12e6  # pictures may add 14 MB
     page.goto(report.as_uri())
     assert figures(page)[1] == f"{(novelty > model.calibration.threshold(0.05)).sum():,}"
     page.fill("#search", "/054321.png")

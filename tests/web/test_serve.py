@@ -1,11 +1,13 @@
 """The server, as a process on loopback."""
 
 import asyncio
+import csv
 import io
 import json
 import re
 import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -24,12 +26,12 @@ from openset.model.verdict import Verdict
 from openset.samples.files import Held
 from openset.web.serve.batching import Batcher
 
-KEY = {"X-API-Key": "sesame"}
+KEY = {"X-API-Key": "sésame".encode()}
 
 
 @contextmanager
-def serving(model, *flags):
-    with running(*OPENSET, "serve", model, "--port", 0, *flags) as process:
+def serving(model, *flags, program=OPENSET):
+    with running(*program, "serve", model, "--port", 0, *flags) as process:
         url = re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0]
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
             client.process = process
@@ -45,7 +47,7 @@ def plain(model_file):
 @pytest.fixture(scope="module")
 def strict(model_file):
     limits = ["--max-megabytes", 1, "--max-files", 2, "--max-queue", 2]
-    with serving(model_file, "--api-key", "sesame", *limits) as client:
+    with serving(model_file, "--api-key", "sésame", "--max-megapixels", 1, *limits) as client:
         yield client
 
 
@@ -120,7 +122,7 @@ def test_the_key_and_the_limits(strict, photos):
         401,
         200,
     ]
-    assert status({"Authorization": "Bearer sesame"}, files=one * 2) == 200
+    assert status({"Authorization": "Bearer sésame".encode("latin-1")}, files=one * 2) == 200
     assert status(files=one * 3) == 413
     large = strict.build_request("POST", "/predict", files={"files": bytes(2**20)})
     form = KEY | {"content-type": large.headers["content-type"]}
@@ -137,10 +139,58 @@ def test_the_key_and_the_limits(strict, photos):
 
 def test_the_page_answers_for_a_chosen_file(strict, page, photos):
     page.goto(str(strict.base_url))
-    page.fill("#key", "sesame")
-    content = (photos / "test/stripes/00.png").read_bytes()
-    page.set_input_files("#files", {"name": "<b>.png", "mimeType": "image/png", "buffer": content})
-    assert "<b>.png" in page.inner_text(".answer.unknown:has-text('closest class')")
+    page.fill("#key", "wrong")
+    Image.open(photos / "test/stripes/00.png").save(tiff := io.BytesIO(), "TIFF")
+    page.set_input_files("#files", {"name": "=<b>", "mimeType": "", "buffer": tiff.getvalue()})
+    page.wait_for_selector(".failed:has-text('key is wrong')")
+    page.fill("#key", "sésame")
+    for answer, words in (
+        (lambda route: route.abort(), "cannot be reached"),
+        (lambda route: route.fulfill(status=502, body="<html>"), "error 502"),
+        (lambda route: route.fulfill(body="<html>"), "did not come from openset"),
+    ):
+        page.route("**/predict*", answer, times=1)
+        page.click("#retry")
+        page.wait_for_selector(f".failed:has-text('{words}')")
+    page.evaluate("$('model').textContent = 'an earlier model'")
+    page.click(".failed button")
+    assert "=<b>" in page.inner_text(".answer.unknown:has-text('like none of the known')")
+    assert page.locator(".answer img").count() == 2
+    assert page.inner_text("#total") == "1 file: 1 unknown"
+    assert page.inner_text("h1") == "colours.openset"
+    with page.expect_download() as download:
+        page.click("#save")
+    (row,) = csv.DictReader(download.value.path().read_text().splitlines())
+    assert (row["path"], row["label"]) == ("'=<b>", "unknown")
+
+
+def test_a_cut_form_and_a_vast_picture_are_refused_and_counted(strict, photos):
+    def refused(status):
+        text = strict.get("/metrics", headers=KEY).text
+        return float((re.findall(rf'refused_total{{status="{status}"}} (.*)', text) or [0])[0])
+
+    before = refused(400), refused(422)
+    two = strict.build_request("POST", "/predict", files=uploads(photos / "test/red/00.png") * 2)
+    form = KEY | {"content-type": two.headers["content-type"]}
+    assert strict.post("/predict", content=two.read()[:-200], headers=form).status_code == 400
+    assert strict.post("/predict?maps=true", content=two.read(), headers=form).status_code == 422
+    assert (refused(400), refused(422)) == (before[0] + 1, before[1] + 1)
+    for name, words in (("PNG", "--max-megapixels"), ("JPEG", None)):
+        Image.new("L", (2000, 2000)).save(file := io.BytesIO(), name)
+        (row,) = strict.post("/predict", files={"files": file.getvalue()}, headers=KEY).json()
+        assert words in row["error"] if words else not row["error"]
+
+
+def test_a_patch_model_gives_its_map_and_regions(tiny, photos, openset, page, tmp_path):
+    openset("fit", photos / "train/red", "-o", tmp_path / "m", "--method", "patch", *tiny)
+    with serving(tmp_path / "m") as client:
+        path = photos / "test/stripes/00.png"
+        (row,) = client.post("/predict?maps=true", files=uploads(path)).json()
+        assert row["regions"] == load(tmp_path / "m").regions([path])[0] != []
+        assert np.max(row["anomaly_map"]) > row["threshold"]
+        page.goto(str(client.base_url))
+        page.set_input_files("#files", path)
+        assert "iffers from the red images" in page.inner_text(".answer:has(canvas):has(polygon)")
 
 
 def test_drift_is_told_in_the_log_a_header_a_metric_and_the_page(strict, page, tmp_path):
@@ -156,7 +206,7 @@ def test_drift_is_told_in_the_log_a_header_a_metric_and_the_page(strict, page, t
     assert strict.get("/drift", headers=KEY).json()["message"] == words
     assert metric(strict, "openset_drifted", headers=KEY) == 1
     page.goto(str(strict.base_url))
-    page.fill("#key", "sesame")
+    page.fill("#key", "sésame")
     page.set_input_files("#files", path)
     assert page.text_content("#drift:visible") == f"{words}."
 
@@ -172,6 +222,23 @@ def test_sigterm_lets_requests_finish(model_file, photos):
         until(closed)
         assert b"200 OK" in finish()
         assert client.process.wait(60) == 0
+
+
+def test_a_slow_upload_loses_its_place_and_holds_off_no_shutdown(model_file, photos):
+    hasty = "from openset.web.serve import gate, listening; gate.GRACE = listening.LAST_SECONDS = 1"
+    program = [sys.executable, "-c", f"{hasty}; import openset.__main__"]
+    with serving(model_file, program=program) as client:
+        with begun(client, photos / "test/red/00.png"):
+            until(lambda: 'status="408"' in client.get("/metrics").text)
+        assert metric(client, "openset_queue") == 0
+        with socket.create_connection(("127.0.0.1", client.base_url.port)) as connection:
+            head = "Content-Type: multipart/form-data; boundary=x\r\nContent-Length: 9999999"
+            part = '--x\r\nContent-Disposition: form-data; name="files"; filename="a"\r\n\r\n'
+            request = f"POST /predict HTTP/1.1\r\nHost: x\r\n{head}\r\n\r\n{part}"
+            connection.sendall(request.encode() + bytes(9_000_000))  # which earns it minutes
+            until(lambda: metric(client, "openset_queue") == 1)
+            client.process.send_signal(signal.SIGTERM)
+            assert client.process.wait(30) == 0
 
 
 def test_an_open_address_needs_a_key_and_a_taken_port_is_refused(openset, model_file, plain):

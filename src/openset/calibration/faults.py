@@ -8,14 +8,15 @@ import numpy as np
 from openset.base.arrays import Floats, Ints
 from openset.samples.splits import representatives
 from openset.samples.table import Samples
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.neighbours import Neighbours, squared_lengths
 from openset.scorers.ridge import KernelRidge
 
 LEAST_JUDGED = 12  # independent samples
 _NEIGHBOURS = 10
 _MOST_REFERENCES, _MOST_POINTS = 20_000, 4000
-_FENCE = 2.6  # times the distance from the median to the upper quartile, past the median
-_MARGIN = 0.35  # by which the best other class beats the label
+_FENCE = 3.8  # times the distance from the median to the upper quartile, past the median
+_LEAST_LIKENESS = 0.45  # of the usual cosine similarity to the neighbours
+_MARGIN = 0.25  # by which the best other class beats the label
 
 
 def outlier_scores(samples: Samples, rng: np.random.Generator) -> tuple[Floats, Ints]:
@@ -29,6 +30,9 @@ def outlier_scores(samples: Samples, rng: np.random.Generator) -> tuple[Floats, 
     far = np.take_along_axis(distances, others, 1).mean(axis=1)
     median, upper = np.quantile(far[rows], [0.5, 0.75])
     limit = median + _FENCE * (upper - median)
+    if np.allclose(squared_lengths(samples[rows].embeddings), 1, atol=1e-3):
+        # Distances end at about the square root of 2, which in a varied set the fence would pass.
+        limit = min(limit, max(upper, np.sqrt(2 - _LEAST_LIKENESS * max(0, 2 - median**2))))
     return far / (limit or 1), rows[places[np.arange(len(far)), others[:, 0]]]
 
 

@@ -29,7 +29,7 @@ _AT_ONCE, _CANDIDATES = 32, 6
 _WIDESPREAD, _LEAST_ROWS = 0.4, 12
 _MOST_IN_A_GAP, _GAP = 8, 3  # without pictures: rows so many times nearer than the next
 _STRETCHES = 5
-_WORTH_COMPARING, _SAME_PICTURE = 0.7, 0.08  # nearness, and mismatch
+_WORTH_COMPARING, _SAME_PICTURE = 0.7, 0.05  # nearness, and mismatch
 
 
 def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Samples:

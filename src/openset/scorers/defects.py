@@ -40,7 +40,7 @@ from openset.scorers.scorer import UNSTORED, Scorer, Scores, Written
 from openset.scorers.whole_picture import Amount, WholePicture
 
 _FOLDS = 10
-_WHOLE, _AMOUNT, _USUAL_AMOUNT = 1.0, 5.0, 2.5
+_WHOLE, _AMOUNT, _USUAL_AMOUNT = 0.7, 5.0, 2.5
 _HALF_TRUSTED = 5  # pictures
 _USUAL_SPREADS = np.array([0.08, 0.25])  # of local and whole, on which a few pictures' own lean
 _ROWS_A_CELL, _BANK_SIZES = 10, (4096, 16384)

@@ -44,7 +44,8 @@ class Audit:
 
 
 def audit(samples: Samples, config: Config, executor: Executor) -> Audit:
-    labels = dict(zip(samples.ids, map(str, samples.label_names), strict=False))
+    names = samples.label_names if samples.classes else []
+    labels = dict(zip(samples.ids, map(str, names), strict=False))
     encoder, config = encoder_for(samples, config)
     samples = encode(samples, encoder, executor, thumbnails=True)
     found = [(path, "unreadable", 1.0, why) for path, why in samples.left_out.unreadable.items()]

@@ -9,6 +9,7 @@ import numpy as np
 from openset.base import progress
 from openset.base.errors import OpensetError
 from openset.calibration.clusters import choose_count, cluster
+from openset.calibration.faults import LEAST_JUDGED, outlier_scores
 from openset.encoders.encoder import Encoded, Encoder, encode
 from openset.executors.executor import Executor
 from openset.model.config import Config
@@ -19,7 +20,7 @@ from openset.web.app.project import State
 from openset.workflows.asking import worth_asking
 from openset.workflows.fit import encoder_for, fit
 
-_QUESTIONS = 24
+_QUESTIONS, _MOST_AUDITED = 24, 5000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Learned:
     model: Model | None = None
     numbers: Mapping[str, int] = field(default_factory=dict)  # by the ids that the model has
     embeddings: Mapping[int, np.ndarray] = field(default_factory=dict)  # of examples, as scored
+    outliers: Sequence[str] = ()  # the ids of examples that are unlike all the others
     predictions: Mapping[int, Prediction] = field(default_factory=dict)
     errors: Mapping[int, str] = field(default_factory=dict)
     questions: Sequence[int] = ()
@@ -131,4 +133,7 @@ class Learner:
         asked = replace(self._config, method=config.method)
         model = fit(table.with_classes(), asked, self._executor, self.encoder)
         embeddings = dict(zip(files, model.normalized(table.embeddings), strict=True))
-        return Learned(model, dict(zip(table.ids, files, strict=True)), embeddings)
+        known, outliers = model.some_examples(_MOST_AUDITED), list[str]()
+        if len(np.unique(known.groups)) >= LEAST_JUDGED:
+            outliers += known[outlier_scores(known, np.random.default_rng(0))[0] > 1].ids
+        return Learned(model, dict(zip(table.ids, files, strict=True)), embeddings, outliers)

@@ -53,11 +53,12 @@ class State:
         if action.kind in ("learn", "pile"):
             self.first = self.first or action.files
         elif action.kind == "check":
-            self.checked |= dict.fromkeys(action.files)
+            self.checked |= dict.fromkeys(n for n in action.files if n not in self.forgotten)
         elif action.kind == "forget":
-            self.forgotten |= {*action.files} - self.checked.keys()
+            self.forgotten |= {*action.files}
             for file in action.files:
                 self.labels.pop(file, None)
+                self.checked.pop(file, None)
         elif action.kind == "rename":
             new = action.labels[0]
             self.labels = {k: new if v == action.name else v for k, v in self.labels.items()}
@@ -69,6 +70,11 @@ class State:
     @property
     def classes(self) -> list[str]:
         return sorted({*self.labels.values()} - {UNKNOWN})
+
+    @property
+    def results(self) -> list[int]:
+        """The files to sort or list: the new ones, or without any, the examples themselves."""
+        return [*(self.checked or self.labels)]
 
 
 class Project:

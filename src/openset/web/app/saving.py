@@ -30,7 +30,10 @@ def at_rate(learned: Learned, state: State) -> Model:
 
 
 def final_verdicts(learned: Learned, state: State, paths: Sequence[str]) -> list[Verdict]:
-    """Give the verdict on each readable new file, at the user's rate and with the user's word."""
+    """Give the verdict on each readable result, at the user's rate and with the user's word."""
+    if not state.checked:
+        files = [number for number in state.results if number not in learned.errors]
+        return _with_answers((Verdict(path=paths[number]) for number in files), files, state)
     files = [number for number in state.checked if number in learned.predictions]
     found = [learned.predictions[number].verdict for number in files]
     novelty, closest = np.array([v.novelty for v in found]), [str(v.closest_class) for v in found]
@@ -43,9 +46,9 @@ def saved(
     kind: str, learned: Learned, state: State, paths: Sequence[str], executor: Executor, near: Path
 ) -> bytes:
     """Make the file that the commands would. ``near`` is a folder to work in."""
-    model, new = at_rate(learned, state), [paths[number] for number in state.checked]
+    model, new = at_rate(learned, state), [paths[number] for number in state.results]
     if kind == "table":
-        rows = _with_answers(verdicts(model, new, executor), state.checked, state)
+        rows = _with_answers(verdicts(model, new, executor), state.results, state)
         write_csv(buffer := io.BytesIO(), COLUMNS, map(vars, rows))
         return buffer.getvalue()
     with TemporaryDirectory(dir=near) as folder:

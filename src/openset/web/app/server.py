@@ -82,7 +82,7 @@ class AppServer(ThreadingHTTPServer):
                     if session.busy:
                         raise OpensetError("the model is still learning; save once that is done")
                     learned, state, paths = session.learned, session.state, session.paths
-                if not all(session.root.holds(paths[number]) for number in state.checked):
+                if not all(session.root.holds(paths[number]) for number in state.results):
                     raise OpensetError("some files now lead outside the folder; put them back")
                 content = saved(kind, learned, state, paths, self.executor, session.project.folder)
                 return content, "application/octet-stream"

@@ -82,7 +82,7 @@ class Session:
             self._do(action)
 
     def sort(self, *, move: bool) -> None:
-        """Sort the new files into a folder of their own, by the user's answers and the model's."""
+        """Sort the files into a folder of their own, by the user's answers and the model's."""
 
         def job() -> None:
             sorter = Sorter(self.root.path / name, classes, move=move)
@@ -91,8 +91,8 @@ class Session:
             self.notes = [f"{'moved' if move else 'copied'} the files into {sorter.folder}"]
 
         with self.lock:
-            if self.busy or not self.state.checked:
-                raise OpensetError("sorting comes after checking; wait until that is done")
+            if self.busy or not self.learned.model:
+                raise OpensetError("the model is still learning; sort once that is done")
             verdicts = final_verdicts(self.learned, self.state, self.paths)
             verdicts = [each for each in verdicts if self.root.holds(str(each.path))]
             name, classes, self._job = self.root.new_folder("sorted"), self.state.classes, job

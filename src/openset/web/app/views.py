@@ -9,6 +9,7 @@ import numpy as np
 from openset.methods.registry import METHODS
 from openset.modalities.image.modality import Images
 from openset.modalities.modality import Modality
+from openset.model.verdict import UNKNOWN
 from openset.web.app.learning import Learned
 from openset.web.app.project import Action, State
 from openset.web.app.session import Session
@@ -66,7 +67,7 @@ def overview(session: Session) -> dict[str, Any]:
         "looksLikeParts": parts,
         "rate": state.rate,
         "calibration": scores.round(5).tolist(),
-        "classes": state.classes,
+        "classes": [name for name in dict.fromkeys(state.labels.values()) if name != UNKNOWN],
         "names": [path[start:] for path in paths],
         "labels": state.labels,
         "examples": _typical_first(state, learned),
@@ -119,7 +120,8 @@ def _doubts(state: State, learned: Learned) -> dict[int, tuple[str, bool]]:
     """Give the reason for each example that looks wrong, and whether it was set aside."""
     if not (model := learned.model):
         return {}
-    found = dict.fromkeys(model.examples.left_out.copies, ("a copy of another example", True))
+    found = dict.fromkeys(learned.outliers, ("unlike the other samples", False))
+    found |= dict.fromkeys(model.examples.left_out.copies, ("a copy of another example", True))
     found |= {each.path: (each.reason.partition(":")[0], each.set_aside) for each in model.suspects}
     doubts = {learned.numbers[path]: why for path, why in found.items()}
     return {n: why for n, why in doubts.items() if n in state.labels and n not in state.by_hand}

@@ -61,7 +61,7 @@ function drawStatus() {
   Object.assign($("undo"), { disabled: !undo, title: undo ? `Undo ${undo} (Ctrl+Z)` : "" });
   Object.assign($("redo"), { disabled: !redo, title: redo ? `Redo ${redo} (Ctrl+Shift+Z)` : "" });
   for (const button of [$("sort"), ...document.querySelectorAll("[data-save]")]) {
-    const needsNew = button.dataset.save !== "model" && !project.checked?.length;
+    const needsNew = button.dataset.save === "report" && !project.checked?.length;
     button.disabled = busy || !project.fitted || needsNew || button.hasAttribute("aria-busy");
   }
   if (busy) dismissed.delete(drawStatus.error);

@@ -29,7 +29,7 @@ function listPlaces() {
     ["errors", "Could not be read", [...project.examples, ...project.checked].filter((file, at, all) => errors[file] && all.indexOf(file) === at), "Mend or replace these files, and start the app again."],
   ];
   const fresh = [
-    ["new", "Strangest first", open, "Click to choose, and double-click to enlarge. Correct whatever it got wrong, and it learns from that."],
+    ["new", "All, strangest first", open, "Click to choose, and double-click to enlarge. Correct whatever it got wrong, and it learns from that."],
     ["questions", "Worth answering", project.questions, "Your answers on these would teach it most."],
     ["flagged", inspecting() ? "Faulty" : "Unknown", verdicts.get(UNKNOWN), "These differ from all that it knows."],
     ...classes.map((name) => [`verdict/${name}`, name, verdicts.get(name), `It takes these for ${name}. The least typical come first.`]),

@@ -22,7 +22,7 @@ async function answer(label) {
   if (!files.length) return;
   if (!large) chosen.clear();
   // Step on at once, so that the next key is about the next file however slow the server is.
-  const leaving = label !== null && !["answered", `group/${label}`].includes(place) && !(place === "examples" && label === UNKNOWN);
+  const leaving = label === null || !["answered", `group/${label}`].includes(place) && !(place === "examples" && label === UNKNOWN);
   if (leaving) showFiles(listed.filter((file) => !files.includes(file)));
   else if (large) moveBy(1);
   if (large) listed.length ? enlarge(current) : $("viewer").close();

@@ -52,7 +52,7 @@ $("rename").onclick = () => {
 };
 
 $("sort").onclick = () => dialog("Sort into folders",
-  `The ${counted(project.checked.length, "new file")} go into a new folder in “${$("root").textContent}”, with a folder for each answer. Undo brings them back.`, "",
+  `The ${project.checked.length ? counted(project.checked.length, "new file") : counted(project.examples.length, "file")} go into a new folder in “${$("root").textContent}”, with a folder for each answer. Undo brings them back.`, "",
   ["Copy them", () => send("sort", { move: false })], ["Move them", () => send("sort", { move: true })]);
 
 for (const button of document.querySelectorAll("[data-save]")) {
