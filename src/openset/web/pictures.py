@@ -32,7 +32,7 @@ def example_jpeg(model: Model, row: int) -> bytes:
         return model.examples.thumbnails[row]
     if model.encoder.trunk or model.encoder.tail:
         return b""
-    return _jpeg(model.modality.picture_of_row(model.examples.embeddings[row]), LARGE)
+    return _jpeg(model.modality.picture_of_row(model.examples.embeddings[row]), SMALL)
 
 
 def as_text(content: bytes) -> str:
