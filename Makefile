@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test wheels
 
-demo: .venv/ready
-	$(BIN)/openset demo
+demo: .venv-lite/ready
+	.venv-lite/bin/openset demo
 
 test: .venv/ready
 	$(BIN)/ruff check .
@@ -12,6 +12,14 @@ test: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+wheels: .venv/ready
+	$(BIN)/python tests/wheels.py
+
+.venv-lite/ready: lite/pyproject.toml constraints.txt $(shell find src -type f ! -name '*.pyc')
+	$(PYTHON) -m venv .venv-lite
+	.venv-lite/bin/python -m pip install -q --no-compile -c constraints.txt ./lite
+	touch $@
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ The names in ``__all__`` are the whole public Python interface. They load on fir
 the command line starts without scikit-learn.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from openset.estimators import OneClassDetector, OpenSetClassifier, audit, load
     from openset.methods.doc.losses import compactness_loss, descriptiveness_loss
     from openset.model.verdict import Verdict
+
+# ONNX Runtime reads this when it is imported, and would otherwise record and send usage events.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,6 +46,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'openset' has no attribute {name!r}")
+    if name.endswith("_loss"):
+        import_module("openset.base.errors").check_full_install(name)
     return getattr(import_module(f"openset.{_HOMES[name]}"), name)
 
 

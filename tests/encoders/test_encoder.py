@@ -114,7 +114,7 @@ def test_the_transformers_layout_is_renamed():
     tensors = {f"{block}attention.attention.{k}.bias": torch.tensor([v]) for k, v in parts.items()}
     tensors[f"{block}attention.output.dense.bias"] = torch.tensor([4.0])
     tensors[f"{block}output.dense.bias"] = torch.tensor([5.0])
-    assert {name: tensor.tolist() for name, tensor in to_timm(tensors).items()} == {
+    assert {name: tensor.tolist() for name, tensor in to_timm(tensors, torch.cat).items()} == {
         "blocks.3.attn.qkv.bias": [1, 2, 3],
         "blocks.3.attn.proj.bias": [4],
         "blocks.3.mlp.fc2.bias": [5],

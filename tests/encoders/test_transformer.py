@@ -32,7 +32,7 @@ def test_the_written_graph_is_the_network(vit, layers):
 
 def test_wide_tokens_are_folded_alike(vit, monkeypatch):
     for module in ("transformer", "patch_features"):
-        monkeypatch.setattr(f"openset.encoders.{module}.MOST_WIDTH", 20)
+        monkeypatch.setattr(f"openset.encoders.{module}.MOST_PATCH_WIDTH", 20)
     network = load_backbone(str(vit), 32, patches=(1, 3))
     ours, theirs = OnnxRunner(network).run(IMAGES), TorchRunner(network, "cpu").run(IMAGES)
     assert ours.shape == (2, 3, 2, 20)

@@ -18,7 +18,8 @@ from openset.web.report.likeness import groups_in
 from openset.web.report.page import write_report
 
 MARKUP = "<img src=x onerror=alert(1)>'\"$(touch x) <!--<script>"
-OPACITY = """all => all.flatMap(c => [...c.getContext("2d").getImageData(0, 0, c.width, c.height).data])
+OPACITY = """all => all
+    .flatMap(c => [...c.getContext("2d").getImageData(0, 0, c.width, c.height).data])
     .reduce((sum, value, at) => sum + (at % 4 === 3 ? value : 0), 0)"""
 
 

@@ -15,11 +15,11 @@ from types import SimpleNamespace
 import httpx
 import numpy as np
 import pytest
-from made_up import picture
+from made_up import blobs, picture
 from PIL import Image
 from programs import OPENSET, running, until
 
-from openset import load
+from openset import OpenSetClassifier, load
 from openset.executors.executor import LocalExecutor
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
@@ -162,6 +162,16 @@ def test_the_page_answers_for_a_chosen_file(strict, page, photos):
         page.click("#save")
     (row,) = csv.DictReader(download.value.path().read_text().splitlines())
     assert (row["path"], row["label"]) == ("'=<b>", "unknown")
+
+
+def test_a_model_of_embeddings_takes_files_of_them(tmp_path):
+    known = blobs(np.random.default_rng(0))
+    (estimator := OpenSetClassifier().fit(known.embeddings, known.labels)).save(tmp_path / "m")
+    np.save(tmp_path / "a.npy", rows := np.vstack([known.centroids(), np.full(8, -9)]))
+    with serving(tmp_path / "m") as client:
+        answer = client.post("/predict?pictures=true", files=uploads(tmp_path / "a.npy")).json()
+        assert [row["label"] for row in answer] == estimator.predict(rows).tolist()
+        assert "2 columns" in client.post("/predict", files={"files": ("a.csv", b"1,2")}).text
 
 
 def test_a_cut_form_and_a_vast_picture_are_refused_and_counted(strict, photos):

@@ -85,7 +85,8 @@ def test_a_move_to_another_disk_keeps_the_content_and_the_date(tmp_path, monkeyp
 def test_a_kill_loses_nothing_and_the_next_run_finishes(inbox, model_file, openset, tmp_path):
     before, arguments = contents(inbox), ["predict", model_file, inbox, "--move"]
     arguments += ["--sort-into", tmp_path / "out"]
-    kill = "import os; n = iter(range(9)); os.fsync = lambda _: next(n) > 6 and os.kill(os.getpid(), 9)"
+    kill = "import os; n = iter(range(9))\n"
+    kill += "os.fsync = lambda _: next(n) > 6 and os.kill(os.getpid(), 9)"
     command = [sys.executable, "-c", f"{kill}; import openset.__main__", *arguments]
     assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
     assert sorted(filter(None, contents(tmp_path).values())) == sorted(before.values())

@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 import signal
+import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -17,19 +19,20 @@ from openset.base.errors import OpensetError
 from openset.modalities.registry import FileSelector
 from openset.model.file import load_model
 from openset.model.verdict import Verdict
+from openset.samples import video
 from openset.samples.folders import find_classes
 from openset.samples.video import read_frames
 from openset.workflows.watch.events import changes
 from openset.workflows.watch.sources import Moment, newest
 
 
-def film(path, frames, rotation=0):
+def film(path, frames, rotation=0, **flips):
     """Lossless, at ten frames a second."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("png", rate=10)
         stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "rgb24"
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or flips:
+            stream.set_display_rotation(rotation, **flips)
         for frame in [*map(av.VideoFrame.from_ndarray, frames), None]:
             container.mux(stream.encode(frame))
     return path
@@ -155,3 +158,47 @@ def test_a_videos_sidecar_files_are_not_graphs(tmp_path):
     for folder, frames in ((tmp_path, 6), (tmp_path / "ann", 3)):
         found = find_classes(str(folder), FileSelector())
         assert ["clip.mov#" in name for name in found.ids] == [True] * frames
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
+@pytest.mark.parametrize("flip", ["hflip", "vflip"])
+def test_a_mirrored_video_is_shown_as_a_player_shows_it(rotation, flip, tmp_path):
+    (frame,) = scenes(red=1)
+    (found,) = read_frames(str(film(tmp_path / "a.mov", [frame], rotation, **{flip: True})))
+    expected = np.flip(np.rot90(frame, rotation // 90), int(flip == "hflip"))
+    np.testing.assert_array_equal(found.pixels(), expected)
+
+
+def test_a_camera_with_no_frame_yet_is_waited_for():
+    def demux(stream):
+        yield next(packets)
+        if next(turns) < 2:
+            raise av.error.BlockingIOError(35, "Resource temporarily unavailable")
+
+    packets, turns = iter("abc"), iter(range(3))
+    camera = SimpleNamespace(demux=demux, streams=SimpleNamespace(video=[0]))
+    assert [*video._packets(camera)] == [*"abc"]
+
+
+@pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
+def test_a_dropped_stream_is_joined_again_and_its_password_is_not_shown(tmp_path, monkeypatch):
+    def serve():
+        with server:
+            for _ in range(2):
+                with server.accept()[0] as connection:
+                    connection.sendall((tmp_path / "a.mjpeg").read_bytes())
+
+    with av.open(str(tmp_path / "a.mjpeg"), "w") as container:
+        stream = container.add_stream("mjpeg", rate=25, width=48, height=40, pix_fmt="yuvj420p")
+        for frame in scenes(red=30):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame)))
+    for name, seconds in (("_AFTER_END", 0.5), ("_BETWEEN_TRIES", 0.05)):
+        monkeypatch.setattr(video, name, seconds)
+    port = (server := socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    threading.Thread(target=serve, daemon=True).start()
+    frames = [*read_frames(f"tcp://127.0.0.1:{port}")]
+    assert [frame.number for frame in frames] == [*range(60)]
+    assert (np.diff([frame.seconds for frame in frames]) > 0).all()
+    with pytest.raises(OpensetError, match=r"rtsp://me:\*\*\*@127") as refusal:
+        next(read_frames(f"rtsp://me:se@cret@127.0.0.1:{port}/a?password=secret"))
+    assert "cret" not in str(refusal.value)

@@ -1,13 +1,21 @@
 """What openset raises and warns."""
 
+import re
 import warnings
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 from pydantic import ValidationError
+
+# In an address: the password before the host, or a secret among the parameters.
+_SECRET = re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)|([?&;](?:pass\w*|pwd|token|key)=)[^\s&]+", re.I)
 
 
 class OpensetError(ValueError):
     """A request was refused. The message names the cause and the remedy."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(_SECRET.sub(r"\1\2***", a) if isinstance(a, str) else a for a in args))
 
 
 class UnreadableError(OpensetError):
@@ -19,13 +27,21 @@ class OpensetWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, OpensetWarning, stacklevel=2)
+    warnings.warn(_SECRET.sub(r"\1\2***", message), OpensetWarning, stacklevel=2)
 
 
 def lacking(what: str, extra: str) -> OpensetError:
     return OpensetError(
         f"{what} needs the [{extra}] extra; in a clone, run pip install '.[{extra}]'"
     )
+
+
+def check_full_install(what: str, package: str = "torch") -> None:
+    if not find_spec(package):
+        raise OpensetError(
+            f"{what} needs {'PyTorch' if package == 'torch' else package}, which the light install "
+            "leaves out; in a clone, run pip install ."
+        )
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -5,9 +5,10 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -19,7 +20,16 @@ _MOST_THREADS = 32
 
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    return min(cores or 1, cpu_quota() or _MOST_THREADS, _MOST_THREADS)
+
+
+def cpu_quota(groups: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """Count the cores' worth of time that a container may use, if that is limited."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # absent, or "max"
+            quota, period = map(int, " ".join((groups / n).read_text() for n in names).split())
+            return -(-quota // period) if quota > 0 else None
+    return None
 
 
 def one_blas_thread() -> AbstractContextManager[object]:

@@ -4,6 +4,7 @@ Exit status: 0 done; 1 done, but some inputs could not be read; 2 refused; 3 a f
 """
 
 import gc
+import glob
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ import typer
 
 from openset import __version__
 from openset.base.errors import OpensetError
+from openset.base.streams import cpu_quota, usable_cores
 from openset.cli import terminal
 
 _REFUSED, _FAULT = 2, 3
@@ -91,9 +93,18 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
+def expanded(arguments: Sequence[str]) -> list[str]:
+    """Expand ``*`` and ``?`` in names, which Windows leaves to each program."""
+    patterns = (each.replace("[", "[[]") if {"*", "?"} & {*each} else "" for each in arguments)
+    found = (sorted(glob.glob(each)) for each in patterns)  # noqa: PTH207 - it may be absolute
+    return [name for each, names in zip(arguments, found, strict=True) for name in names or [each]]
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, terminal.Terminated.throw)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # the search reads every package
-    status = run(sys.argv[1:])
+    if cpu_quota():  # BLAS and PyTorch would start a thread for each of the host's cores
+        os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
+    status = run(expanded(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:])
     gc.freeze()  # or the exit would spend a tenth of a second collecting
     sys.exit(status)

@@ -17,11 +17,16 @@ from openset.samples.names import warn_of_near_misses
 from openset.web.report.gathering import Gatherer
 from openset.web.report.page import write_report
 from openset.workflows.batch import Judging
-from openset.workflows.evaluate import FIGURES, PIXEL_FIGURES, Evaluation, truth_of
+from openset.workflows.evaluate import (
+    FIGURES,
+    PIXEL_FIGURES,
+    Evaluation,
+    at_any_threshold,
+    truth_of,
+)
 from openset.workflows.evaluate import evaluate as evaluate_model
 
 _MOST_UNKNOWN_FOLDERS_SHOWN = 10
-_AT_ANY_THRESHOLD = ("auroc", "equal_error_rate", "closed_set_accuracy")
 
 
 def evaluate(
@@ -54,8 +59,7 @@ def evaluate(
         warn(f"no folder in {data} is named like a class: {listed(model.classes)}")
     if report:
         run = gatherer.finish(executor, truth_of(model, samples))
-        figures = {FIGURES[name]: getattr(result, name) for name in _AT_ANY_THRESHOLD}
-        write_report(report, model, model_file, run, false_alarm, figures)
+        write_report(report, model, model_file, run, false_alarm, at_any_threshold(result))
         terminal.note(f"Wrote {report}.")
     if as_json:
         terminal.say_json(asdict(result))

@@ -31,7 +31,7 @@ from openset.workflows.fit import fit as fit_model
 def fit(
     data: Annotated[
         str,
-        Argument(metavar="DATA", help="Class folders, one class's files, a list, or a video."),
+        Argument(metavar="DATA", help="Class folders, files, a list, a video, or embeddings."),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     method: Annotated[str, Option(metavar="NAME", help=f"{', '.join(METHODS)}.")] = "auto",
@@ -116,7 +116,7 @@ def fit(
     if groups:
         samples = samples.in_groups(group_keys(read_groups(groups, data, samples.ids)))
     if unknown:
-        samples = with_unknown(samples, find_as(UNKNOWN, unknown, FileSelector()))
+        samples = with_unknown(samples, find_as(UNKNOWN, unknown, FileSelector.like(samples)))
     check_outputs(outputs, samples.ids)
     if figures:
         make_figures_folder(figures)

@@ -31,6 +31,7 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
         f"Method {summary['method']}, {summary['preset']} preset, {summary['scorer']} scorer, "
         f"seed {summary['seed']}.",
         f"Encoder: {encoder_words(model)}.",
+        *([f"Licence of its weights: {summary['licence']}."] if summary["licence"] else []),
         *model.modality.notes(),
         *(METHODS[model.config.method].advice(model) if model.config.method in METHODS else ()),
         f"Settings: {', '.join(settings)}.",

@@ -45,7 +45,8 @@ def serve(
         Limits(max_megabytes, max_files, max_queue),
     )
     with listener(host, port, keyed=bool(api_key)) as bound, progress.listening(None):
-        verdicts(model, [np.eye(8, dtype=np.uint8)], executor)  # starts the network
+        if not model.modality.ready:
+            verdicts(model, [np.eye(8, dtype=np.uint8)], executor)  # starts the network
         DECODED.megapixels = max_megapixels
         app = make_app(model, model_file.name, executor, false_alarm, api_key, limits)
         place = f"[{host}]" if ":" in host else host

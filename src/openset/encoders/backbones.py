@@ -11,13 +11,13 @@ from typing import Literal
 from openset.base import progress
 from openset.base.archive import read_archive, write_archive
 from openset.base.cache import cache_folder
-from openset.base.errors import OpensetError, cause_of, warn
+from openset.base.errors import OpensetError, cause_of, check_full_install, warn
 from openset.encoders.network import Network, network_in
-from openset.encoders.specs import BackboneSpec, Precision, Sizes
+from openset.encoders.specs import BackboneSpec, Precision, Sizes, middle_layers
 
 DEFAULT_BACKBONE = "dinov2-small"
 
-_EXPORT_VERSION = 3  # raise it when the same weights would be exported differently
+_EXPORT_VERSION = 4  # raise it when the same weights would be exported differently
 _EXPORTS_KEPT = 6
 _FINE_IN_INT8 = (
     "vit_small_patch14_dinov2",
@@ -47,27 +47,38 @@ def load_backbone(
         raise _no_pair("+".join(names))
 
     def export(part: int, size: int | Sizes | None) -> Network[BackboneSpec]:
+        from openset.encoders.assembly import transformer_network
+        from openset.encoders.native import EPSILON, HEAD_WIDTH, read_native
+        from openset.encoders.transformer import depth_of
+
+        name, file = names[part], files[part]
+        if native := read_native(name, file, size, architecture):
+            (spec, tensors), width = native, native.tensors["backbone.pos_embed"].shape[-1]
+            layers = () if patches is None else middle_layers(depth_of(tensors), patches)
+            return transformer_network(chosen(spec, layers), tensors, width // HEAD_WIDTH, EPSILON)
+        check_full_install(f"the backbone {name}")
         from openset.encoders.export import export_backbone
         from openset.encoders.patch_features import checked_layers
         from openset.encoders.pretrained import build
         from openset.encoders.weights import download, read_local
 
-        name, file = names[part], files[part]
-        weights = read_local(file, architecture) if file else download(name)
-        backbone, spec = build(name, weights, size)
-        if patches is not None:
-            layers = checked_layers(backbone, patches)
-            spec = spec.model_copy(update={"layers": layers, "whole": True})
-        if precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8):
-            spec = spec.model_copy(update={"precision": "int8"})
-        return export_backbone(backbone, spec)
+        backbone, spec = build(
+            name, read_local(file, architecture) if file else download(name), size
+        )
+        layers = () if patches is None else checked_layers(backbone, patches)
+        return export_backbone(backbone, chosen(spec, layers))
+
+    def chosen(spec: BackboneSpec, layers: tuple[int, ...]) -> BackboneSpec:
+        int8 = precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8)
+        changes = {"layers": layers, "whole": bool(layers)}
+        return spec.model_copy(update=changes | {"precision": "int8" if int8 else "float32"})
 
     def make() -> Network[BackboneSpec]:
         with progress.task(f"Preparing {whole}, once on this machine"):
-            from openset.encoders.export import export_pair
+            from openset.encoders.assembly import pair_network
 
             first = export(0, size)
-            return export_pair(whole, first, export(1, first.spec.size)) if parts[1:] else first
+            return pair_network(whole, first, export(1, first.spec.size)) if parts[1:] else first
 
     whole, contents = "+".join(names), (file and _content(file) for file in files)
     return _kept([whole, size, architecture, precision, patches, *contents], make)

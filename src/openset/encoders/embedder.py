@@ -7,7 +7,7 @@ from torch import Tensor, cat, nn, tensor
 
 from openset.encoders.layers import cut_off
 from openset.encoders.patch_features import local_features
-from openset.encoders.specs import BackboneSpec
+from openset.encoders.specs import OWN, BackboneSpec
 
 
 class Embedder(nn.Module):
@@ -23,8 +23,8 @@ class Embedder(nn.Module):
 
     def __init__(self, backbone: nn.Module, spec: BackboneSpec) -> None:
         super().__init__()
-        self.whole, self.spec = not spec.cut, spec
-        self.backbone: Any = backbone if self.whole else cut_off(backbone, spec.cut)[0]
+        self.whole, self.spec = not spec.cut and spec.architecture != OWN, spec
+        self.backbone: Any = cut_off(backbone, spec.cut)[0] if spec.cut else backbone
         for name, values in (("pixel_mean", spec.mean), ("pixel_std", spec.std)):
             self.register_buffer(name, 255 * tensor(values).view(3, 1, 1), persistent=False)
         self.eval()

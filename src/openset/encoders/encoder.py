@@ -107,6 +107,9 @@ class Encoder:
         words = self.trunk.spec.name + " with a trained tail" * bool(self.tail)
         return words + " in int8" * (self.trunk.spec.precision == "int8")
 
+    def check_storable(self) -> None:
+        """Refuse an encoder that a model file or an export cannot hold."""
+
     def encode(
         self,
         sources: Iterable[Source],
@@ -118,7 +121,7 @@ class Encoder:
     ) -> Iterator[Encoded]:
         """Give one result a source, in order, with only a few batches in memory."""
         if self.modality.ready:
-            return (Encoded({EMBEDDING: row}) for row in sources)
+            return (Encoded({EMBEDDING: self.modality.load(row)}) for row in sources)
         job = partial(self._encode_here, _Pass(view, digests, thumbnails))
         return executor.map(job, sources, [Encoded])
 

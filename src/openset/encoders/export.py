@@ -1,31 +1,36 @@
 """From a PyTorch module to a Network: an ONNX graph and the weights that it shares."""
 
-import json
+import copy
 import logging
+import re
 import warnings
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
-from onnx.external_data_helper import set_external_data
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models import VisionTransformer
 from torch import nn
 
-from openset.base.archive import pack_arrays, unpack_arrays
+from openset.base.archive import pack_arrays
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
-from openset.base.graph_builder import OPSET, GraphBuilder
+from openset.base.graph_builder import OPSET
+from openset.encoders.assembly import assembled, sharing, transformer_network
 from openset.encoders.embedder import Embedder
-from openset.encoders.network import OUTPUT, Network, S, weights_member
-from openset.encoders.quantization import rounded
+from openset.encoders.network import OUTPUT, Network, S
 from openset.encoders.runners import OnnxRunner
-from openset.encoders.specs import BackboneSpec, Spec, TracedSpec
-from openset.encoders.transformer import is_plain, transformer_graph
+from openset.encoders.specs import OWN, BackboneSpec, Spec, TracedSpec
 
 # The runners' features may differ by this share of their length. Rounding gives about 1e-6.
 TOLERANCE = 1e-3
 INT8_TOLERANCE = 0.2  # against float32. DINOv2-small gives about 0.07.
-_LEAST_SHARED_BYTES = 1024  # ONNX Runtime wants small tensors, such as shapes, inside the graph
+_PLAIN = re.compile(
+    r"cls_token|pos_embed|(patch_embed\.proj|norm|head)\.(weight|bias)|blocks\.\d+\."
+    r"((norm[12]|attn\.(qkv|proj)|mlp\.fc[12])\.(weight|bias)|ls[12]\.gamma)|"
+    r"attn_pool\.(latent|(q|kv|proj|norm|mlp\.fc[12])\.(weight|bias))"
+)
 
 # A tail's graph holds none of its weights, so the tails of a benchmark are traced only once.
 _tail_graphs: dict[str, bytes] = {}
@@ -35,7 +40,7 @@ def export_backbone(backbone: nn.Module, spec: BackboneSpec) -> Network[Backbone
     """Export a backbone, which is given in float32 whatever precision ``spec`` asks for."""
     module = Embedder(backbone, spec)
     images = np.random.default_rng(0).integers(0, 256, (2, spec.size, spec.size, 3), np.uint8)
-    plain, whole_numbers = is_plain(module.backbone, spec), spec.precision == "int8"
+    plain, whole_numbers = _is_plain(module.backbone, spec), spec.precision == "int8"
     if whole_numbers and not plain:
         raise OpensetError(
             f"only plain vision transformers run in int8, and {spec.name} is not one; "
@@ -43,15 +48,11 @@ def export_backbone(backbone: nn.Module, spec: BackboneSpec) -> Network[Backbone
         )
     try:
         tensors = _tensors_of(module)
-        if whole_numbers:
-            tensors = rounded(tensors, len(module.backbone.blocks))
-        model = (
-            transformer_graph(module.backbone, spec, tensors)
-            if plain
-            else _trace(module, spec, torch.from_numpy(images))
-        )
-        weights = pack_arrays(tensors)
-        network = Network(spec, _sharing(model, spec, weights, _LEAST_SHARED_BYTES), weights)
+        if plain:
+            shape = module.backbone.blocks[0].attn.num_heads, module.backbone.norm.eps
+            network = transformer_network(spec, tensors, *shape)
+        else:
+            network = assembled(spec, _trace(module, spec, torch.from_numpy(images)), tensors)
         return _checked(network, module, images, INT8_TOLERANCE if whole_numbers else TOLERANCE)
     except Exception as error:  # the exporter has no common error type
         raise OpensetError(
@@ -60,27 +61,31 @@ def export_backbone(backbone: nn.Module, spec: BackboneSpec) -> Network[Backbone
         ) from error
 
 
-def export_pair(
-    name: str, first: Network[BackboneSpec], second: Network[BackboneSpec]
-) -> Network[BackboneSpec]:
-    """Join two exported backbones of one size, with their weights named as ``Pair`` names them."""
-    g, parts = GraphBuilder(), {"first.": first, "second.": second}
-    spec = first.spec.model_copy(update={"name": name, "partner": second.spec})
-    halves = (g.LpNormalization(each.to_onnx(g, spec.input, key)) for key, each in parts.items())
-    g.call(g.Concat(*halves, axis=1), OUTPUT)
-    image = np.uint8, [1, spec.size, spec.size, 3]
-    model = g.model({spec.input: image}, {OUTPUT: (np.float32, [1, "width"])})
-    weights = pack_arrays(
-        {key + k: v for key, each in parts.items() for k, v in unpack_arrays(each.weights).items()}
+def export_module(module: nn.Module, name: str, size: int) -> Network[BackboneSpec]:
+    """Export a copy of a caller's module, which takes pictures as ImageNet's networks do."""
+    stated = getattr(module, "pretrained_cfg", {})  # timm's networks say what they take
+    spec = BackboneSpec(
+        name=name,
+        architecture=OWN,
+        arguments={},
+        mean=stated.get("mean", IMAGENET_DEFAULT_MEAN),
+        std=stated.get("std", IMAGENET_DEFAULT_STD),
+        size=size,
     )
-    return Network(spec, _sharing(model, spec, weights, _LEAST_SHARED_BYTES), weights)
+    try:
+        return export_backbone(copy.deepcopy(module).cpu().float(), spec)
+    except OpensetError as error:
+        raise OpensetError(
+            f"cannot use {name}: {cause_of(error.__cause__ or error)}; it must map (n, 3, {size}, "
+            f"{size}) floats to one tensor, so set size, or pass a function of pictures instead"
+        ) from error
 
 
 def export_tail(module: nn.Module, spec: S, row: Array) -> Network[S]:
     """Export a trained tail that lies on the CPU. ``row`` is one of its inputs."""
     weights, key, rows = pack_arrays(_tensors_of(module.eval())), repr(spec), np.stack([row, row])
     if key not in _tail_graphs or isinstance(spec, TracedSpec):  # that spec says nothing of it
-        _tail_graphs[key] = _sharing(_trace(module, spec, torch.from_numpy(rows)), spec, weights, 0)
+        _tail_graphs[key] = sharing(_trace(module, spec, torch.from_numpy(rows)), spec, weights, 0)
     return _checked(Network(spec, _tail_graphs[key], weights), module, rows, TOLERANCE)
 
 
@@ -97,17 +102,21 @@ def _checked(network: Network[S], module: nn.Module, inputs: Array, share: float
     return network
 
 
-def _sharing(model: onnx.ModelProto, spec: Spec, weights: bytes, least: int) -> bytes:
-    """Replace each tensor of ``least`` bytes or more by its place in the safetensors bytes."""
-    start = 8 + int.from_bytes(weights[:8], "little")
-    places = json.loads(weights[8:start])
-    for tensor in model.graph.initializer:
-        if tensor.name in places and len(tensor.raw_data) >= least:
-            begin, end = places[tensor.name]["data_offsets"]
-            set_external_data(tensor, weights_member(spec), start + begin, end - begin)
-            tensor.ClearField("raw_data")
-    graph: bytes = model.SerializeToString()
-    return graph
+def _is_plain(backbone: Any, spec: BackboneSpec) -> bool:
+    """Tell whether ``transformer`` can write this network's graph."""
+    if type(backbone) is not VisionTransformer or spec.cut or spec.architecture == OWN:
+        return False
+    block: Any = backbone.blocks[0]
+    cells = (spec.size // backbone.patch_embed.patch_size[0]) ** 2
+    return bool(
+        all(map(_PLAIN.fullmatch, backbone.state_dict()))
+        and (backbone.global_pool, backbone.num_prefix_tokens) in (("token", 1), ("map", 0))
+        and backbone.pos_embed is not None
+        and backbone.pos_embed.shape[1] == backbone.num_prefix_tokens + cells
+        and type(block.mlp.act) is nn.GELU
+        and isinstance(block.norm1, nn.LayerNorm)
+        and block.attn.qkv.bias is not None
+    )
 
 
 def _trace(module: nn.Module, spec: Spec, example: torch.Tensor) -> onnx.ModelProto:

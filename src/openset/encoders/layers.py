@@ -8,7 +8,7 @@ from typing import Any
 
 from timm.models import ResNet, VisionTransformer
 from timm.models.vgg import VGG
-from torch import Tensor, nn
+from torch import Tensor, eye, nn
 
 from openset.base.errors import OpensetError
 from openset.encoders.alexnet import AlexNet
@@ -63,8 +63,11 @@ class _AtLeast(nn.Module):
         self.side = side
 
     def forward(self, maps: Tensor) -> Tensor:
-        small = maps.shape[-1] < self.side
-        return nn.functional.adaptive_avg_pool2d(maps, (self.side, self.side)) if small else maps
+        if (length := maps.shape[-1]) >= self.side:
+            return maps
+        # Adaptive pooling as a product, since MPS pools only by sizes that divide.
+        weights = nn.functional.adaptive_avg_pool1d(eye(length), self.side).to(maps)
+        return weights.T @ maps @ weights
 
 
 class _Tokens(nn.Module):

@@ -32,7 +32,9 @@ class Network(Generic[S_co]):
     def fingerprint(self) -> bytes:
         digest = hashlib.sha256(self.weights)
         digest.update(self.graph)
-        digest.update(self.spec.model_dump_json(exclude={"name"}, exclude_defaults=True).encode())
+        digest.update(
+            self.spec.model_dump_json(exclude={"name", "licence"}, exclude_defaults=True).encode()
+        )
         return digest.digest()
 
     @cached_property

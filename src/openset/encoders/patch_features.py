@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, normalize
 
 from openset.base.errors import OpensetError
-
-MOST_WIDTH = 384
+from openset.encoders.specs import MOST_PATCH_WIDTH, middle_layers
 
 
 def checked_layers(backbone: Any, layers: tuple[int, ...]) -> tuple[int, ...]:
@@ -18,12 +17,10 @@ def checked_layers(backbone: Any, layers: tuple[int, ...]) -> tuple[int, ...]:
     if not stages or not hasattr(backbone, "forward_intermediates"):
         raise OpensetError("this backbone does not show its middle layers; choose another")
     steps = [stage["reduction"] for stage in stages]
-    if layers and max(layers) > len(steps):
-        raise OpensetError(f"this backbone has only {len(steps)} layers; lower --set layers")
-    if not layers and len(set(steps)) == 1:
-        layers = tuple(max(1, len(steps) * sixths // 6) for sixths in (2, 3, 4, 5))
+    if layers or len(set(steps)) == 1:
+        return middle_layers(len(steps), layers)
     usual = {step: number for number, step in enumerate(steps, 1) if step in (8, 16)}
-    return tuple(sorted(set(layers or usual.values() or [len(steps)])))
+    return tuple(sorted(usual.values() or [len(steps)]))
 
 
 def local_features(backbone: Any, pixels: Tensor, layers: tuple[int, ...], whole: bool) -> Tensor:
@@ -39,7 +36,7 @@ def local_features(backbone: Any, pixels: Tensor, layers: tuple[int, ...], whole
     last, maps = maps if whole else (None, maps)
     if not transformer:  # a transformer's tokens already know their surroundings
         maps = [avg_pool2d(each, 3, 1, 1, count_include_pad=False) for each in maps]
-    width = min(MOST_WIDTH, *(each.shape[1] for each in maps))
+    width = min(MOST_PATCH_WIDTH, *(each.shape[1] for each in maps))
     folded = (normalize(_folded(each, width)) for each in maps)
     spread = [interpolate(each, maps[0].shape[2:], mode="bilinear") for each in folded]
     grid = torch.stack(spread).mean(dim=0)

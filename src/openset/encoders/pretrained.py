@@ -4,15 +4,14 @@ from typing import Any
 
 import timm
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch import nn
 
 from openset.base.errors import OpensetError
+from openset.encoders.native import DINOV2_SIZE, check_whole_patches, dinov2_positions
 from openset.encoders.specs import BackboneSpec, Sizes
 from openset.encoders.weights import Weights
 
 _TORCHVISION_FC8 = "classifier.6"
-_DINOV2_SIZE = 224  # timm's 518 costs seven times the arithmetic
 
 
 def build(name: str, weights: Weights, size: int | Sizes | None) -> tuple[nn.Module, BackboneSpec]:
@@ -21,10 +20,11 @@ def build(name: str, weights: Weights, size: int | Sizes | None) -> tuple[nn.Mod
     dinov2 = architecture.endswith("dinov2")
     if isinstance(size, Sizes):
         size = size.dinov2 if dinov2 else size.other
-    size = size or (_DINOV2_SIZE if dinov2 else config.input_size[-1])
+    size = size or (DINOV2_SIZE if dinov2 else config.input_size[-1])
     tensors = dict(weights.tensors)
     if dinov2 and "reg" not in architecture and "pos_embed" in tensors:
-        tensors["pos_embed"] = _dinov2_positions(tensors["pos_embed"], max(1, size // 14))
+        positions = dinov2_positions(tensors["pos_embed"].float().numpy(), max(1, size // 14))
+        tensors["pos_embed"] = torch.from_numpy(positions)
 
     # With the file's own number of classes, timm insists that every tensor matches.
     heads = [config.classifier] if isinstance(config.classifier, str) else config.classifier or []
@@ -44,14 +44,8 @@ def build(name: str, weights: Weights, size: int | Sizes | None) -> tuple[nn.Mod
             "check --size and --set architecture"
         ) from error
 
-    # A transformer would silently drop the pixels past its last whole patch.
     patch = getattr(getattr(backbone, "patch_embed", None), "patch_size", 1)
-    step = patch if isinstance(patch, int) else patch[0]
-    if size % step:
-        raise OpensetError(
-            f"{name} works on patches of {step} px, and {size} is not a multiple; "
-            f"use --size {max(1, round(size / step)) * step}"
-        )
+    check_whole_patches(name, size, patch if isinstance(patch, int) else patch[0])
     spec = BackboneSpec(
         name=name,
         architecture=architecture,
@@ -59,13 +53,6 @@ def build(name: str, weights: Weights, size: int | Sizes | None) -> tuple[nn.Mod
         mean=config.mean,
         std=config.std,
         size=size,
+        licence=weights.licence,
     )
     return backbone, spec
-
-
-def _dinov2_positions(positions: Tensor, side: int) -> Tensor:
-    """Resample the positions without antialiasing, as DINOv2's training did and timm does not."""
-    stored = round((positions.shape[1] - 1) ** 0.5)
-    grid = positions[:, 1:].float().unflatten(1, (stored, stored)).permute(0, 3, 1, 2)
-    grid = interpolate(grid, size=(side, side), mode="bicubic")
-    return torch.cat([positions[:, :1].float(), grid.flatten(2).transpose(1, 2)], dim=1)

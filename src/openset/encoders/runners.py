@@ -12,13 +12,14 @@ from openset.base.arrays import Array, Floats
 from openset.base.errors import OpensetError, cause_of
 from openset.base.streams import usable_cores
 from openset.encoders.network import OUTPUT, Network, weights_member
-from openset.encoders.specs import BackboneSpec, Spec, TracedSpec
+from openset.encoders.specs import OWN, BackboneSpec, Spec, TracedSpec
 from openset.executors.executor import GPU_LANES
 
 _MOST_BYTES, _BYTES_A_CORE, _FOLDING_GROWTH = 2**32, 2**28, 32
 _FOLDING_LIMIT = "optimization.constant_folding_max_output_size_in_bytes"  # for each node
-_STARTING = threading.Lock()
-_IN_FULL = threading.Lock()  # cuDNN's flags belong to the whole process
+# Starting takes turns with running in full precision: cuDNN's flags belong to the whole process,
+# and two threads may not use MPS at once.
+_TURN = threading.Lock()
 
 
 class Runner(Protocol):
@@ -96,12 +97,13 @@ class TorchRunner:
     def run(self, inputs: Array) -> Floats:
         import torch
 
+        from openset.encoders.exactness import repeatable
+
         with torch.inference_mode():
             if self._half and np.isfinite(features := self._in_half(inputs)).all():
                 return features
             # TensorFloat-32 convolutions, cuDNN's default, would drift from the CPU's features.
-            exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
-            with _IN_FULL, exact:
+            with _TURN, repeatable(in_full=True):
                 full: Floats = self._module(torch.tensor(inputs).to(self._device)).cpu().numpy()
         return full
 
@@ -133,9 +135,9 @@ class Runners:
 
     def run(self, inputs: Array, device: str) -> Floats:
         try:
-            with _STARTING:
-                if device not in self.started:
-                    self.started[device] = self._start(device)
+            if device not in self.started:
+                with _TURN:
+                    self.started[device] = self.started.get(device) or self._start(device)
             features = self.started[device].run(inputs)
             if not np.isfinite(features).all():
                 raise ValueError("its features are not finite")
@@ -147,7 +149,9 @@ class Runners:
         return features
 
     def _start(self, device: str) -> Runner:
-        on_cpu = device == "cpu" or isinstance(self._network.spec, TracedSpec)
+        spec = self._network.spec
+        graph_only = isinstance(spec, TracedSpec) or getattr(spec, "architecture", "") == OWN
+        on_cpu = device == "cpu" or graph_only
         return OnnxRunner(self._network) if on_cpu else TorchRunner(self._network, device)
 
 

@@ -8,9 +8,13 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from openset.base.errors import OpensetError
 from openset.base.settings import Record
 
 _MOST_WIDE = 2**17
+
+MOST_PATCH_WIDTH = 384  # wider features of a patch are folded to this
+OWN = "own"  # the architecture of a caller's module, which is kept as an ONNX graph alone
 
 Layer = Literal["fc6", "fc7", "fc8"]
 Precision = Literal["float32", "int8"]
@@ -50,7 +54,15 @@ class BackboneSpec(Spec):
     layers: tuple[PositiveInt, ...] = ()
     whole: bool = False
     precision: Precision = "float32"
+    licence: str | None = None  # of the weights, where it is known
     partner: "BackboneSpec | None" = None
+
+
+def middle_layers(depth: int, asked: tuple[int, ...]) -> tuple[int, ...]:
+    """Check the layers that were asked for, or else choose four of a transformer's blocks."""
+    if asked and max(asked) > depth:
+        raise OpensetError(f"this backbone has only {depth} layers; lower --set layers")
+    return tuple(sorted(set(asked or (max(1, depth * sixths // 6) for sixths in (2, 3, 4, 5)))))
 
 
 class AdaptedSpec(Spec):

@@ -3,65 +3,43 @@
 Tracing would take many seconds, and would compute every token of the last block.
 """
 
-import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import onnx
-from timm.models import VisionTransformer
-from torch import nn
 
 from openset.base.arrays import Array
 from openset.base.graph_builder import GraphBuilder
 from openset.encoders import quantization
 from openset.encoders.network import OUTPUT
-from openset.encoders.patch_features import MOST_WIDTH
-from openset.encoders.specs import BackboneSpec
-
-_PLAIN = re.compile(
-    r"cls_token|pos_embed|(patch_embed\.proj|norm|head)\.(weight|bias)|blocks\.\d+\."
-    r"((norm[12]|attn\.(qkv|proj)|mlp\.fc[12])\.(weight|bias)|ls[12]\.gamma)|"
-    r"attn_pool\.(latent|(q|kv|proj|norm|mlp\.fc[12])\.(weight|bias))"
-)
+from openset.encoders.specs import MOST_PATCH_WIDTH, BackboneSpec
 
 
-def is_plain(backbone: Any, spec: BackboneSpec) -> bool:
-    if type(backbone) is not VisionTransformer or spec.cut:
-        return False
-    block: Any = backbone.blocks[0]
-    return bool(
-        all(map(_PLAIN.fullmatch, backbone.state_dict()))
-        and (backbone.global_pool, backbone.num_prefix_tokens) in (("token", 1), ("map", 0))
-        and backbone.pos_embed is not None
-        and backbone.pos_embed.shape[1] == _token_count(backbone, spec)
-        and type(block.mlp.act) is nn.GELU
-        and isinstance(block.norm1, nn.LayerNorm)
-        and block.attn.qkv.bias is not None
-    )
+def depth_of(tensors: Mapping[str, Array]) -> int:
+    return sum(name.endswith(".norm1.weight") for name in tensors)
 
 
 def transformer_graph(
-    backbone: Any, spec: BackboneSpec, tensors: Mapping[str, Array]
+    spec: BackboneSpec, tensors: Mapping[str, Array], heads: int, epsilon: float
 ) -> onnx.ModelProto:
     """Write the graph, given the network's weights as they are stored."""
-    writer = _Writer(backbone, spec, tensors)
+    writer, by_token = _Writer(spec, tensors, heads, epsilon), "backbone.cls_token" in tensors
     g, pooling = writer.g, spec.whole or not spec.layers
-    depth = len(backbone.blocks) if pooling else max(spec.layers)
+    depth = depth_of(tensors) if pooling else max(spec.layers)
     tokens, maps = writer.embedded(), []
     for number in range(1, depth + 1):
-        last = number == depth and number not in spec.layers and backbone.attn_pool is None
+        last = number == depth and number not in spec.layers and by_token
         tokens = writer.block(tokens, f"backbone.blocks.{number - 1}", class_only=last)
         if number in spec.layers:
-            patches = g.Slice(tokens, [backbone.num_prefix_tokens], [writer.count], [0])
+            patches = g.Slice(tokens, [int(by_token)], [writer.count], [0])
             maps.append(writer.folded(writer.norm(patches, "backbone.norm")))
     shape, features = [1, writer.width], ""
-    if pooling and backbone.attn_pool is None:
+    if pooling and by_token:
         features = writer.norm(g.Slice(tokens, [0], [1], [0]), "backbone.norm")
     elif pooling:
         features = writer.pooled(writer.norm(tokens, "backbone.norm"), "backbone.attn_pool")
     if maps:
-        shape = [1, writer.side + spec.whole, writer.side, min(writer.width, MOST_WIDTH)]
+        shape = [1, writer.side + spec.whole, writer.side, min(writer.width, MOST_PATCH_WIDTH)]
         top = [g.Tile(writer.folded(features), [writer.side, 1])] if spec.whole else []
         features = g.Concat(*top, g.Mean(*maps), axis=0)
     g.call(g.Reshape(features, shape), OUTPUT)
@@ -71,22 +49,16 @@ def transformer_graph(
     return g.model({spec.input: image}, {OUTPUT: (np.float32, shape)})
 
 
-def _patch_side(backbone: Any) -> int:
-    return int(backbone.patch_embed.patch_size[0])
-
-
-def _token_count(backbone: Any, spec: BackboneSpec) -> int:
-    return int(backbone.num_prefix_tokens + (spec.size // _patch_side(backbone)) ** 2)
-
-
 class _Writer:
     """It writes the layers. Tokens are the rows of a matrix, with any class token first."""
 
-    def __init__(self, backbone: Any, spec: BackboneSpec, tensors: Mapping[str, Array]) -> None:
+    def __init__(
+        self, spec: BackboneSpec, tensors: Mapping[str, Array], heads: int, epsilon: float
+    ) -> None:
         self.g, self._spec, self._tensors = GraphBuilder(), spec, tensors
-        self.side, self.width = spec.size // _patch_side(backbone), int(backbone.embed_dim)
-        self.count, self._epsilon = _token_count(backbone, spec), backbone.norm.eps
-        self._heads = int(backbone.blocks[0].attn.num_heads)
+        self._heads, self._epsilon = heads, epsilon
+        _, self.count, self.width = tensors["backbone.pos_embed"].shape
+        self.side = spec.size // tensors["backbone.patch_embed.proj.weight"].shape[-1]
 
     def embedded(self) -> str:
         g, spec, side = self.g, self._spec, self.side
@@ -124,10 +96,11 @@ class _Writer:
 
     def folded(self, tokens: str) -> str:
         """Narrow the tokens as ``patch_features`` does, and bring them to unit length."""
-        if self.width > MOST_WIDTH:
-            signs = (-1) ** np.arange(self.width // MOST_WIDTH)[:, None]
+        if self.width > MOST_PATCH_WIDTH:
+            signs = (-1) ** np.arange(self.width // MOST_PATCH_WIDTH)[:, None]
             fold = np.pad(
-                np.kron(signs, np.eye(MOST_WIDTH)), ((0, self.width % MOST_WIDTH), (0, 0))
+                np.kron(signs, np.eye(MOST_PATCH_WIDTH)),
+                ((0, self.width % MOST_PATCH_WIDTH), (0, 0)),
             )
             tokens = self.g.MatMul(tokens, fold.astype(np.float32))
         return self.g.LpNormalization(tokens)

@@ -1,9 +1,9 @@
 """Vision transformers saved by the transformers library, renamed to timm's layout."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
-import torch
-from torch import Tensor
+Tensors = dict[str, Any]  # of PyTorch or NumPy
 
 # Applied in order, each to the result of the one before.
 _RENAMES = (
@@ -40,7 +40,11 @@ _TOWER_RENAMES = (
 )
 
 
-def to_timm(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def is_text_tower(name: str) -> bool:
+    return name.startswith("text_model.")
+
+
+def to_timm(tensors: Tensors, join: Callable[[Any], Any]) -> Tensors:
     """Rename the tensors to timm's layout. Those in any other layout come back as they are."""
     if f"{_TOWER}head.probe" in tensors:
         tensors = _image_tower(tensors)
@@ -49,12 +53,12 @@ def to_timm(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     renamed = _renamed({name.removeprefix("vit."): v for name, v in tensors.items()}, _RENAMES)
     for name in [name for name in renamed if _QUERY in name]:
         parts = [renamed.pop(name.replace("query", part)) for part in ("query", "key", "value")]
-        renamed[name.replace(_QUERY, "attn.qkv")] = torch.cat(parts)
+        renamed[name.replace(_QUERY, "attn.qkv")] = join(parts)
     renamed.pop("embeddings.mask_token", None)
     return renamed
 
 
-def _image_tower(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def _image_tower(tensors: Tensors) -> Tensors:
     tower = {k.removeprefix(_TOWER): v for k, v in tensors.items() if k.startswith(_TOWER)}
     tower = _renamed(tower, _TOWER_RENAMES)
     for part in ("weight", "bias"):
@@ -64,7 +68,7 @@ def _image_tower(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return tower | {"pos_embed": tower["pos_embed"][None]}
 
 
-def _renamed(tensors: dict[str, Tensor], renames: Iterable[tuple[str, str]]) -> dict[str, Tensor]:
+def _renamed(tensors: Tensors, renames: Iterable[tuple[str, str]]) -> Tensors:
     for old, new in renames:
         tensors = {name.replace(old, new): tensor for name, tensor in tensors.items()}
     return tensors

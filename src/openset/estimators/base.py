@@ -1,7 +1,7 @@
 """What the two estimators share: parameters, fitting, verdicts and saving."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -15,6 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, warn
 from openset.calibration.conformal import checked_false_alarm
+from openset.estimators.backbone import own_encoder
+from openset.estimators.frames import frame_of
 from openset.estimators.inputs import path_in, sources_in
 from openset.executors.executor import Executor, LocalExecutor
 from openset.modalities.registry import FileSelector
@@ -56,7 +58,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         method: str = "auto",
         preset: str = "default",
         scorer: str | None = None,
-        backbone: str | os.PathLike[str] | None = None,
+        backbone: str | os.PathLike[str] | Callable[..., Any] | None = None,
         size: int | None = None,
         clusters: int | str | None = None,
         per_class: bool = False,
@@ -77,7 +79,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Left alone, ``false_alarm`` is the preset's: 0.05, or 0.01 for the paper preset of ``fd``.
         ``settings`` holds the values of ``--set`` and ``random_state`` is ``--seed``. ``cache``
         is by default on for fitting and off for predicting. A change to ``false_alarm``,
-        ``device`` or ``cache`` applies without fitting again.
+        ``device`` or ``cache`` applies without fitting again. ``backbone`` may also be a
+        ``torch.nn.Module``, or a function from a list of Pillow images to an array.
         """
         self.false_alarm = false_alarm
         self.method = method
@@ -108,10 +111,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         least_area: int = 0,
         sort_into: str | os.PathLike[str] | None = None,
         move: bool = False,
-    ) -> list[Verdict]:
+        as_frame: bool = False,
+    ) -> Any:
         """Give the rows of ``openset predict``, in order. An unreadable input gets one too.
 
-        With ``adapt`` or ``false_discovery``, each verdict depends on the rest of ``X``.
+        With ``adapt`` or ``false_discovery``, each verdict depends on the rest of ``X``. The rows
+        are a list of ``Verdict``, or ``as_frame`` a pandas DataFrame with the index of ``X``.
         """
         check_is_fitted(self)
         sources, false_alarm = self._sources(X, reset=False), self._false_alarm()
@@ -127,7 +132,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if sorter:
             for verdict in verdicts:
                 sorter.place(verdict)
-        return verdicts
+        return frame_of(verdicts, X) if as_frame else verdicts
+
+    def score_samples(self, X: Any, *, adapt: bool = False) -> Floats:
+        """Give the novelty negated, so that higher is more like the known samples."""
+        return -np.array([verdict.novelty for verdict in self._verdicts(X, adapt)], float)
 
     def drift(self, X: Any) -> dict[str, Any]:
         """Test a batch against the training set, and give the dictionary of ``drift --json``."""
@@ -157,12 +166,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _maps(self, X: Any) -> Iterator[tuple[Prediction, Floats]]:
         check_is_fitted(self)
         self._model.check_has_maps()
+        return ((each, np.asarray(each.anomaly_map)) for each in self._readable(X))
+
+    def _readable(self, X: Any) -> Iterator[Prediction]:
+        """Predict, and raise on an unreadable input, since an array has no place for its error."""
+        check_is_fitted(self)
         sources = self._sources(X, reset=False)
         executor = self._executor(sources, bool(self.cache))
         for row, each in enumerate(predict(self._model, sources, executor, self._false_alarm())):
-            if each.anomaly_map is None:
+            if each.verdict.error:
                 raise _unreadable(row, each.verdict)
-            yield each, each.anomaly_map
+            yield each
 
     def _fit(self, samples: Samples, groups: Any, unknown: Any) -> None:
         if groups is not None:
@@ -179,9 +193,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if bool(others.outputs) != bool(samples.outputs):
                 raise OpensetError("give unknown as X is given: both ready features, or neither")
             samples = with_unknown(samples, others)
-        seed = self.random_state
+        seed, encoder = self.random_state, None
+        own = self.backbone is not None and path_in(self.backbone) is None
+        given = {name: getattr(self, name) for name in PARAMETERS if not own or name != "backbone"}
         config = Config(
-            **{name: getattr(self, name) for name in PARAMETERS},
+            **given,
             false_alarm=self._asked_false_alarm(),
             seed=int(
                 seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
@@ -189,13 +205,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             settings=self.settings or {},
         )
         cache = self.cache is None or self.cache
-        model = fit(
-            samples, config, LocalExecutor() if samples.outputs else self._executor((), cache)
-        )
+        if own:
+            encoder, config = own_encoder(self.backbone, samples, config)
+        executor = LocalExecutor() if samples.outputs else self._executor((), cache)
+        model = fit(samples, config, executor, encoder)
         self._announce(model)
         model.encoder.log = None  # it holds earlier encoders and the reference set
         names = getattr(self, "feature_names_in_", None) if samples.outputs else None
-        columns = None if names is None else names.tolist()
+        columns = model.feature_names if names is None else names.tolist()
         self._adopt(replace(model, estimator=self._kind, feature_names=columns))
 
     def _announce(self, model: Model) -> None:
@@ -216,7 +233,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return Samples.of(self._features(X, reset=False) if sources is None else sources)
 
     def _adopt(self, model: Model) -> None:
-        self._model = model
+        self._model, self.suspects_ = model, [vars(each).copy() for each in model.suspects]
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         if model.modality.ready:
@@ -247,8 +264,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return LocalExecutor() if ready else LocalExecutor.on(self.device, cache=cache)
 
     def _verdicts(self, X: Any, adapt: bool, false_discovery: float | None = None) -> list[Verdict]:
-        """Inspect, and raise on an unreadable input, since an array has no place for its error."""
-        rows = self.inspect(X, adapt=adapt, false_discovery=false_discovery)
+        rows: list[Verdict] = self.inspect(X, adapt=adapt, false_discovery=false_discovery)
         for row, verdict in enumerate(rows):
             if verdict.error:
                 raise _unreadable(row, verdict)

@@ -5,19 +5,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from openset.base.arrays import Array
+from openset.base.arrays import Array, Floats
 from openset.base.errors import OpensetError
-from openset.estimators.correcting import Correctable
 from openset.estimators.inputs import labels_in, path_in
+from openset.estimators.outputs import Reporting
 from openset.modalities.registry import FileSelector
 from openset.model.model import Model
 from openset.samples.folders import find_classes
-from openset.samples.table import Samples
+from openset.samples.table import Samples, name_key
 
 _UNLABELLED = "unlabelled"
 
 
-class OpenSetClassifier(ClassifierMixin, Correctable):  # type: ignore[misc]
+class OpenSetClassifier(ClassifierMixin, Reporting):  # type: ignore[misc]
     """It answers one of ``classes_``, or else ``"unknown"`` among strings and -1 among numbers.
 
     ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
@@ -59,6 +59,19 @@ class OpenSetClassifier(ClassifierMixin, Correctable):  # type: ignore[misc]
         return np.array(
             labels, np.array([*self.classes_.tolist(), self._model.unknown_label]).dtype
         )
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Give each of ``classes_`` its share, supposing that the sample is of a known class."""
+        return np.array([each.probabilities for each in self._readable(X)], float)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of right answers. Unknown is right for any label that is no class."""
+        answers = self.predict(X).tolist()
+        classes = {key: name for name in self._model.classes for key in (name, name_key(name))}
+        found = (classes.get(n, classes.get(name_key(n))) for n in labels_in(y, len(answers)))
+        truth = (self._model.unknown_label if name is None else name for name in found)
+        right = [answer == name for answer, name in zip(answers, truth, strict=True)]
+        return float(np.average(right, weights=sample_weight))
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from openset.base.arrays import Floats, Ints
 from openset.base.errors import OpensetError
-from openset.estimators.correcting import Correctable
 from openset.estimators.inputs import path_in
+from openset.estimators.outputs import Reporting
 from openset.modalities.registry import FileSelector
 from openset.model.verdict import UNKNOWN
 from openset.samples.folders import find_classes
@@ -19,7 +19,7 @@ from openset.samples.table import Label, Samples
 _NORMAL = "normal"
 
 
-class OneClassDetector(OutlierMixin, Correctable):  # type: ignore[misc]
+class OneClassDetector(OutlierMixin, Reporting):  # type: ignore[misc]
     """It answers +1 for a sample like those that it was fitted on, and -1 for any other.
 
     ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
@@ -46,10 +46,6 @@ class OneClassDetector(OutlierMixin, Correctable):  # type: ignore[misc]
         """Give +1 or -1 for each sample; a folder's images come in sorted order."""
         verdicts = self._verdicts(X, adapt, false_discovery)
         return np.array([-1 if verdict.is_unknown else 1 for verdict in verdicts], int)
-
-    def score_samples(self, X: Any, *, adapt: bool = False) -> Floats:
-        """Give the novelty negated, so that higher is more normal."""
-        return -np.array([verdict.novelty for verdict in self._verdicts(X, adapt)], float)
 
     def decision_function(self, X: Any) -> Floats:
         """Give ``score_samples`` less ``offset_``, which is negative where ``predict`` gives -1."""

@@ -19,6 +19,7 @@ from openset.executors.executor import LocalExecutor
 if TYPE_CHECKING:
     from openset.executors.ray_executor import RayExecutor
 
+HOMES = ("HOME", "USERPROFILE") if sys.platform == "win32" else ("HOME",)  # which "~" stands for
 _PATIENCE = 8  # seconds; Ray itself would try for many minutes
 
 
@@ -51,20 +52,20 @@ def connected(address: str, device: str, local: LocalExecutor) -> Iterator["RayE
                     "cluster's machines, with the same versions of Ray and Python"
                 ) from error
             stack.callback(ray.shutdown)
-        yield RayExecutor(local, device, os.environ.get("HOME") if own else None)
+        yield RayExecutor(local, device, str(Path.home()) if own else None)
 
 
 @contextmanager
 def _asking_no_cloud(home: Path) -> Iterator[None]:
     """Give Ray a home folder that keeps its head from calling the clouds' metadata services."""
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    before = os.environ.get("HOME")
-    os.environ["HOME"] = str(home)
+    before = {name: os.environ.get(name) or str(Path.home()) for name in HOMES}
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    os.environ.update(dict.fromkeys(HOMES, str(home)))
     try:
         yield
     finally:
-        os.environ["HOME"] = before or str(Path.home())
+        os.environ.update(before)
 
 
 def _check_reachable(address: str) -> None:

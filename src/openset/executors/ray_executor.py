@@ -1,6 +1,7 @@
 """A pool of Ray Data actors that each hold the model. Ray schedules them, and redoes lost work."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from openset.base.errors import OpensetError, cause_of
 from openset.base.streams import batched
 from openset.executors.cells import from_cell, to_cell
+from openset.executors.cluster import HOMES
 from openset.executors.executor import Job, LocalExecutor, R
 from openset.samples.files import is_remote
 from openset.samples.packed import Packed
@@ -31,10 +33,11 @@ class RayExecutor(LocalExecutor):
 
     def __init__(self, local: LocalExecutor, device: str, home: str | None) -> None:
         """Workers that were started without a ``home`` folder are given it back."""
-        super().__init__(local.device, local.cache, local.cores)
+        super().__init__(local.device, local.cache, local.cores, local.free)
         resources = ray.cluster_resources()
         cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-        gpus *= device in ("auto", "cuda")
+        gpus *= device in ("auto", "cuda") and sys.platform != "darwin"  # Ray counts Apple's too
+        self._device = device if gpus else "cpu"
         if not cores or (device in ("cuda", "mps") and not gpus):
             raise OpensetError(f"the Ray cluster has no {device if cores else 'CPU'} to work on")
         self._home, self._workers, self._gpus = home, gpus or cores, min(gpus, 1)
@@ -49,10 +52,15 @@ class RayExecutor(LocalExecutor):
         size = max(_LEAST_BLOCK * self._cores, len(sources) // _MOST_BLOCKS)
         blocks = [pa.table({"cell": [*map(_sent, some)]}) for some in batched(sources, size)]
         workers = min(self._workers, len(blocks))
-        device = "cuda" if self._gpus else "cpu"
         results = ray.data.from_arrow(blocks).map_batches(
             _Worker,
-            fn_constructor_args=([ray.put(job)], device, self._cores, bool(self.cache), self._home),
+            fn_constructor_args=(
+                [ray.put(job)],
+                self._device,
+                self._cores,
+                bool(self.cache),
+                self._home,
+            ),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=workers, initial_size=workers),
@@ -76,7 +84,7 @@ class RayExecutor(LocalExecutor):
 
 class _Worker:
     def __init__(self, job: Any, device: str, cores: int, cache: bool, home: str | None) -> None:
-        os.environ.update({"HOME": home} if home else {})
+        os.environ.update(dict.fromkeys(HOMES, home) if home else {})
         threadpool_limits(cores)
         self._job: Job[object] = ray.get(job[0])
         self._executor = replace(LocalExecutor.on(device, cache=cache), cores=cores)

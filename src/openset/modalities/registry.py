@@ -9,8 +9,9 @@ from openset.modalities.graph.modality import Graphs
 from openset.modalities.image.modality import Images
 from openset.modalities.modality import Modality
 from openset.modalities.table.modality import Table
+from openset.samples.embeddings import Columns
 from openset.samples.files import suffix_of
-from openset.samples.table import Source
+from openset.samples.table import Samples, Source
 from openset.samples.video import is_video
 
 MODALITIES: dict[str, type[Modality]] = {
@@ -66,6 +67,18 @@ class FileSelector:
     """It picks the samples among a folder's files: those of one modality, or else of any."""
 
     modality: type[Modality] | None = None
+    columns: Columns | None = None
+
+    @classmethod
+    def like(cls, samples: Samples) -> "FileSelector":
+        """Give the selector of more samples: with the same columns, if these are ready features."""
+        if not samples.outputs:
+            return cls()
+        return cls(Table, Columns(samples.embeddings.shape[1], samples.feature_names))
+
+    @property
+    def takes_any(self) -> bool:
+        return self.modality is None
 
     @property
     def wanted(self) -> str:

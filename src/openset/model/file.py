@@ -58,6 +58,7 @@ class _Manifest(Record):
 
 
 def save_model(model: Model, path: Path) -> None:
+    model.encoder.check_storable()
     trunk, tail, examples = model.encoder.trunk, model.encoder.tail, model.samples
     manifest = _Manifest(
         format_version=FORMAT_VERSION,

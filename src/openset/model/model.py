@@ -19,6 +19,7 @@ from openset.modalities.registry import FileSelector, modality_of
 from openset.model.config import Config
 from openset.model.regions import Region, find_regions
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
+from openset.samples.embeddings import Columns, Row, only_embeddings
 from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Label, Role, Samples, Sources, short_digest
 from openset.scorers.neighbours import Neighbours
@@ -40,6 +41,7 @@ class Prediction:
     anomaly_map: Floats | None = None
     alone: Verdict | None = None  # where the verdict depends on the batch: the model's own
     size: tuple[int, ...] = ()  # the picture's width and height, beside an anomaly map
+    probabilities: Floats | None = None  # of each class
 
 
 @dataclass(frozen=True)
@@ -133,18 +135,16 @@ class Model:
         return false_alarm
 
     def selector(self) -> FileSelector:
-        """Give the selector of the files that this model reads. It must read some."""
-        self.check_takes([])
-        return FileSelector(type(self.modality))
+        """Give the selector of the files that this model reads."""
+        columns = Columns(self.width, self.feature_names) if self.modality.ready else None
+        return FileSelector(type(self.modality), columns)
 
     def check_takes(self, sources: Sources) -> None:
         if not isinstance(sources, np.ndarray):
-            if self.modality.ready:
-                raise OpensetError(
-                    "this model was fitted on ready features and cannot read images; "
-                    f"give it an array of {self.width} columns from Python"
-                )
-            modality_of(sources, type(self.modality))
+            if not self.modality.ready:
+                modality_of(sources, type(self.modality))
+            elif not all(isinstance(source, Row) for source in sources):
+                raise only_embeddings(self.width)
         elif not self.modality.ready:
             raise OpensetError(
                 f"this model was fitted on {self.modality.name}, and a 2-D array counts as ready "
@@ -186,7 +186,8 @@ class Model:
             )
             anomaly_map = maps[row] if maps and self.has_maps else None
             found = verdict, embeddings[row], bool(copies[row]), anomaly_map
-            yield self.located(Prediction(*found, size=batch[row].size), false_alarm, 0)
+            whole = Prediction(*found, size=batch[row].size, probabilities=probabilities[row])
+            yield self.located(whole, false_alarm, 0)
 
     def answers(
         self, novelty: Floats, closest: Sequence[Label], false_alarm: float

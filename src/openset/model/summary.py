@@ -23,6 +23,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "scorer": config.chosen_scorer,
         "inputs": None if modality.ready else modality.name,
         "backbone": model.encoder.trunk.spec.name if model.encoder.trunk else None,
+        "licence": _licence(model),
         "preprocessing": None if modality.ready else modality.model_dump() or None,
         "features": model.width,
         "settings": config.resolved,
@@ -46,6 +47,14 @@ def summarise(model: Model) -> dict[str, Any]:
             for name, count, held, hits in zip(classes, examples, held_out, flagged, strict=True)
         },
     }
+
+
+def _licence(model: Model) -> str | None:
+    """Name the terms of the backbone's weights, which a model file and an export both hold."""
+    if not (trunk := model.encoder.trunk):
+        return None
+    specs = filter(None, (trunk.spec, trunk.spec.partner))
+    return " and ".join(dict.fromkeys(spec.licence or "not recorded" for spec in specs))
 
 
 def percent(share: float) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import groupby
 from pathlib import Path, PurePath
 
@@ -10,6 +11,13 @@ import numpy as np
 
 from openset.base.errors import OpensetError, listed, warn
 from openset.samples import archives, sheets
+from openset.samples.embeddings import (
+    Columns,
+    has_numbers,
+    holds_embeddings,
+    only_embeddings,
+    read_embeddings,
+)
 from openset.samples.files import exists, is_file, is_folder, is_remote, suffix_of
 from openset.samples.layouts import Request, read_layout
 from openset.samples.lists import listed_classes, listed_paths
@@ -25,6 +33,8 @@ def find_inputs(arguments: Sequence[str], selector: Selector) -> Samples:
     """Find the samples under each folder or in each list. Other arguments are taken as given."""
     if not any(is_remote(each) or exists(each) or is_folder(each) for each in arguments):
         raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
+    if selector.columns:
+        return _embeddings(arguments, selector, "test")
     scans = [_inputs_in(each, selector, alone=len(arguments) == 1) for each in arguments]
     skipped = [path for each in scans for path in each.skipped]
     if not (paths := sorted(path for each in scans for path in each.paths)):
@@ -47,7 +57,9 @@ def find_classes(
     subfolders. ``part`` chooses within a set that comes split. A folder named as one of a model's
     ``known`` classes is that class, and no wrapper around others.
     """
-    if _may_be_list(folder):
+    if selector.columns or _is_table(folder, selector):
+        found = _only(_embeddings([folder], selector, part), only, folder)
+    elif _may_be_list(folder):
         found = _only(listed_classes(folder, pooled=pooled), only, folder)
     elif is_video(folder) and Path(folder).is_file():
         found = _frames_of(_only(Samples.of([folder], [PurePath(folder).stem]), only, folder))
@@ -94,6 +106,9 @@ def _in_folder(
 
 def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples:
     """Take single files, and all that ``find_classes`` takes, as one class."""
+    if selector.columns or all(_is_table(each, selector) for each in arguments):
+        found = _embeddings(arguments, selector, "train")
+        return replace(found, classes=[label], labels=0 * found.labels)
     single = members(arguments)
     parts = [
         Samples.of([single.get(each, each)])
@@ -108,6 +123,10 @@ def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples
 
 def with_unknown(samples: Samples, unknown: Samples) -> Samples:
     """Add examples of the unknown. Their files may lie among the known ones, and leave those."""
+    if bool(samples.outputs) != bool(unknown.outputs):
+        raise OpensetError(
+            "give the unknown as the known is given: both ready features, or neither"
+        )
     theirs = {os.path.abspath(path) for path in unknown.ids if path[:1] != "#"}  # noqa: PTH100
     if theirs:
         inside = np.array([os.path.abspath(path) in theirs for path in samples.ids])  # noqa: PTH100
@@ -115,6 +134,33 @@ def with_unknown(samples: Samples, unknown: Samples) -> Samples:
             raise OpensetError("all the files are given as unknown; give some known ones too")
         samples = samples[~inside].with_classes()
     return replace(samples.joined(unknown.as_unknown()), left_out=samples.left_out)
+
+
+def _is_table(place: str, selector: Selector) -> bool:
+    """Tell whether a file holds embeddings, and is neither a list of paths nor packed images."""
+    if not (selector.takes_any and (is_file(place) or is_remote(place))):
+        return False
+    if _may_be_list(place):
+        return holds_embeddings(place) and not sheets.is_list(place) and has_numbers(place)
+    return holds_embeddings(place)
+
+
+def _embeddings(arguments: Sequence[str], selector: Selector, part: Part) -> Samples:
+    """Read files of embeddings, which may be named one row at a time, as ``FILE#ID``."""
+    files: dict[str, set[str]] = {}
+    for each in arguments:
+        whole = is_file(each) or is_remote(each) or "#" not in each
+        files.setdefault(each if whole else each.rpartition("#")[0], set()).add(each)
+    parts: list[Samples] = []
+    for file, names in files.items():
+        if selector.columns and not holds_embeddings(file):
+            raise only_embeddings(selector.columns.width)
+        like = parts and Columns(parts[0].embeddings.shape[1], parts[0].feature_names)
+        found = read_embeddings(file, part, selector.columns or like or None)
+        if file not in names and (lacking := names - {*found.ids}):
+            raise OpensetError(f"there is no row {listed(lacking, 3)}; check the name")
+        parts.append(found if file in names else found[np.isin(found.ids, [*names])])
+    return reduce(Samples.joined, parts)
 
 
 def _holds_many(file: str) -> bool:

@@ -24,6 +24,7 @@ _CIFAR = re.compile(r"(data_batch_\d|test_batch)(\.bin)?")
 _CIFAR_SHAPE = (3, 32, 32)
 _USUAL_SUBFOLDERS = (".", "raw", "cifar-10-batches-py", "cifar-10-batches-bin")
 _PAIRS = [("x", "y"), ("images", "labels"), ("data", "labels"), ("arr_0", "arr_1")]
+_PAIRS += [(x, y) for x in ("embeddings", "features") for y in ("labels", "y")]
 
 
 class Packed(str):
@@ -67,7 +68,9 @@ def read_packed(files: list[Path], part: Part) -> tuple[list[str], list[str]]:
         assert reader
         try:
             images, labels, prefix = reader(file, part)
-            classes += [file.stem] * len(images) if labels is None else _names(labels, len(images))
+            classes += (
+                [file.stem] * len(images) if labels is None else label_names(labels, len(images))
+            )
             images = _upright(images)
         except Exception as error:  # zip, gzip and NumPy raise anything on damaged bytes
             raise OpensetError(
@@ -148,17 +151,23 @@ def _npz(file: Path, part: Part) -> _Content:
     with zipfile.ZipFile(file) as archive:
         _within_limit(sum(entry.file_size for entry in archive.infolist()))
     with np.load(file, allow_pickle=False) as arrays:
-        keys = {key.lower(): key for key in arrays}
-        other = "test" if part == "train" else "train"
-        for form in (f"{{}}_{part}", f"{part}_{{}}", "{}", f"{{}}_{other}", f"{other}_{{}}"):
-            for images, labels in _PAIRS:
-                x, y = form.format(images), form.format(labels)
-                # Labels under some other name must not be dropped without a word.
-                if x in keys and (y in keys or all(images in key for key in keys)):
-                    return arrays[keys[x]], arrays[keys[y]] if y in keys else None, f"{keys[x]}-"
-        if len(keys) == 1:
-            return next(iter(arrays.values())), None, ""
-    raise ValueError(f"it holds {listed(keys.values()) or 'nothing'}, not x and y, or x_train")
+        x, y = npz_keys([*arrays], part)
+        lone = not y and not any(images in x.lower() for images, _ in _PAIRS)
+        return arrays[x], arrays[y] if y else None, "" if lone else f"{x}-"
+
+
+def npz_keys(names: Sequence[str], part: Part) -> tuple[str, str | None]:
+    """Find the arrays of the samples and of their labels, for that part or else for the other."""
+    keys, other = {key.lower(): key for key in names}, "test" if part == "train" else "train"
+    for form in (f"{{}}_{part}", f"{part}_{{}}", "{}", f"{{}}_{other}", f"{other}_{{}}"):
+        for images, labels in _PAIRS:
+            x, y = form.format(images), form.format(labels)
+            # Labels under some other name must not be dropped without a word.
+            if x in keys and (y in keys or all(images in key for key in keys)):
+                return keys[x], keys.get(y)
+    if len(names) == 1:
+        return names[0], None
+    raise ValueError(f"it holds {listed(names) or 'nothing'}, not x and y, or x_train")
 
 
 def _within_limit(size: int) -> int:
@@ -176,9 +185,9 @@ def _upright(images: Array) -> Array:
     return images.transpose(0, 2, 3, 1) if first else images
 
 
-def _names(labels: Array, count: int) -> list[str]:
+def label_names(labels: Array, count: int) -> list[str]:
     if labels.shape not in ((count,), (count, 1)):
-        raise ValueError(f"labels of shape {labels.shape} are not one for each of {count} images")
+        raise ValueError(f"labels of shape {labels.shape} are not one for each of {count} samples")
     if labels.dtype.kind == "f":
         if not (np.isfinite(labels) & (labels == labels.round())).all():
             raise ValueError("its labels are not whole numbers")

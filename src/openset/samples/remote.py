@@ -13,6 +13,7 @@ MAX_BYTES = 2**28
 
 _LOCATION = re.compile(r"[a-z][a-z0-9]+://")
 _PAUSES = (0.5, 2)  # seconds before each further try, beside the store's own client's tries
+_LONGEST_PAUSE = 30  # that a server may ask for
 
 
 def is_location(name: str) -> bool:
@@ -24,6 +25,8 @@ def objects_under(location: str) -> list[str]:
     store, root = _store(location)
     try:
         keys = _patiently(location, lambda: store.find(root))
+        if not keys and location.startswith("http"):  # a web server's refusal lists as nothing
+            keys = _patiently(location, lambda: store.info(root) and (store.find(root) or [root]))
     except UnreadableError as error:
         raise OpensetError(f"cannot list {location}: {error}") from error
     start, root = location.rstrip("/"), root.rstrip("/")
@@ -64,13 +67,19 @@ def _patiently(name: str, work: Callable[[], T]) -> T:
             return work()
         except OpensetError:
             raise
-        except FileNotFoundError as error:
-            raise UnreadableError("no such object; check the path") from error
-        except PermissionError as error:
-            raise UnreadableError("permission denied; check the credentials") from error
         except Exception as error:  # each store's client fails in its own way
+            # fsspec calls whatever goes wrong with a web address "not found".
+            web = name.startswith("http") and isinstance(error, FileNotFoundError)
+            cause = (error.__cause__ or error) if web else error
+            status = getattr(cause, "status", None)
+            if isinstance(cause, FileNotFoundError) or status in (404, 410):
+                raise UnreadableError("no such object; check the path") from error
+            if isinstance(cause, PermissionError) or status in (401, 403):
+                raise UnreadableError("permission denied; check the credentials") from error
             if not pauses:
+                why = f"the server answers {status}" if status else cause_of(cause)
                 raise OpensetError(
-                    f"cannot reach {name}: {cause_of(error)}; check the connection and credentials"
+                    f"cannot reach {name}: {why}; check the connection and credentials, or wait"
                 ) from error
-        time.sleep(pauses.pop(0))
+            asked = str((getattr(cause, "headers", None) or {}).get("Retry-After", ""))
+        time.sleep(max(pauses.pop(0), min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else 0))

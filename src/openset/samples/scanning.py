@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from openset.base.errors import OpensetError, cause_of
 from openset.samples import archives, remote
+from openset.samples.embeddings import Columns
 
 _CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
 
@@ -17,6 +18,14 @@ class Selector(Protocol):
     @property
     def wanted(self) -> str:
         """Say what is looked for, such as "images or graphs"."""
+
+    @property
+    def columns(self) -> Columns | None:
+        """The ready features that are wanted, where nothing else is."""
+
+    @property
+    def takes_any(self) -> bool:
+        """Whether any kind of sample will do."""
 
     def takes(self, suffix: str) -> bool:
         """Tell whether a sample of the one wanted kind may have this suffix."""

@@ -62,6 +62,7 @@ class Samples:
     thumbnails: Sequence[bytes] = ()
     origins: Sequence[str] = ()  # the folders, where the classes are clusters instead
     head: tuple[Floats, Floats] | None = None  # weights and biases from embeddings to logits
+    feature_names: list[str] | None = None  # of the columns of ready features
     left_out: LeftOut = LeftOut()
 
     @classmethod
@@ -121,7 +122,8 @@ class Samples:
             name: self.outputs[name].joined(other.outputs[name])
             for name in self.outputs.keys() & other.outputs.keys()
         }
-        return Samples(classes=classes, outputs=outputs, left_out=other.left_out, **columns)
+        columns |= {"feature_names": self.feature_names, "left_out": other.left_out}
+        return Samples(classes=classes, outputs=outputs, **columns)
 
     def as_unknown(self) -> Self:
         """Make every row an example of the unknown."""

@@ -1,15 +1,16 @@
 """Frames from a video file, a stream or a camera, through PyAV."""
 
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from openset.base.arrays import Array, Ints, Pixels
-from openset.base.errors import OpensetError, cause_of, lacking, warn
+from openset.base.errors import OpensetError, UnreadableError, cause_of, lacking, warn
 from openset.base.rows import stacked
 from openset.samples.files import is_remote, suffix_of
 from openset.samples.limits import check_size
@@ -24,6 +25,9 @@ MOST_ENROLLED = 200  # frames of one video
 _STRETCHES = 5  # that calibration keeps whole
 _CAMERAS = {"linux": ("v4l2", "/dev/video{}"), "darwin": ("avfoundation", "{}")}
 _PATIENCE = 10.0  # seconds that a stream may stay silent
+_AFTER_ERROR, _AFTER_END, _BETWEEN_TRIES = 60.0, 5.0, 0.5  # seconds
+_ENDLESS = ("rtsp", "rtmp", "srt")  # a camera that restarts ends these without an error
+_RATES = (30, 60, 25, 24, 20, 15, 10, 7.5, 5, 1)  # on macOS a camera opens only at one of its own
 
 
 class Frame(NamedTuple):
@@ -34,7 +38,12 @@ class Frame(NamedTuple):
     def pixels(self) -> Pixels:
         """Give the frame upright, as a player shows it."""
         rgb = self.picture.to_ndarray(format="rgb24").astype(np.uint8, copy=False)
-        return np.ascontiguousarray(np.rot90(rgb, round(self.picture.rotation / 90)))
+        if (matrix := self.picture.side_data.get("DISPLAYMATRIX")) is not None:
+            # It takes a pixel (x, y) to (a x + c y, b x + d y), and may mirror as well as turn.
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+            rgb, across, down = (rgb, a, d) if abs(a) >= abs(b) else (rgb.swapaxes(0, 1), c, b)
+            rgb = rgb[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+        return np.ascontiguousarray(rgb)
 
 
 def is_video(name: str) -> bool:
@@ -42,16 +51,39 @@ def is_video(name: str) -> bool:
 
 
 def read_frames(source: str) -> Iterator[Frame]:
-    """Decode a file, a stream's address, or a camera's number or device."""
-    start = None
-    with _decoding(source) as pictures:
-        for number, picture in enumerate(pictures):
-            check_size(picture.width, picture.height)
-            seconds = picture.time or 0.0
-            start = seconds if start is None else start
-            yield Frame(number, seconds - start, picture)
-    if start is None:
-        raise OpensetError(f"{source} holds no frame that can be read; record it again")
+    """Decode a file, a stream's address, or a camera's number or device.
+
+    A live stream that drops is opened again, for a minute after an error and briefly after its end.
+    """
+    number, seconds, heard, live = 0, 0.0, time.monotonic(), False
+    while True:
+        start, failure = None, None
+        try:
+            with _decoding(source) as (pictures, live):
+                for picture in pictures:
+                    check_size(picture.width, picture.height)
+                    if start is None:  # the clock goes on across a gap
+                        start = (picture.time or 0) - (
+                            number and seconds + time.monotonic() - heard
+                        )
+                    seconds = (picture.time or 0) - start
+                    yield Frame(number, seconds, picture)
+                    number, heard = number + 1, time.monotonic()
+        except OpensetError as error:
+            if not (live and number) or isinstance(error, UnreadableError):
+                raise
+            failure = error
+        if start is not None:
+            patience = _AFTER_ERROR if failure or source.startswith(_ENDLESS) else _AFTER_END
+            if live and patience == _AFTER_ERROR:
+                warn(f"lost {source}; trying to connect again")
+        if not number:
+            raise OpensetError(f"{source} holds no frame that can be read; record it again")
+        if not live or time.monotonic() - heard > patience:
+            if failure and patience == _AFTER_ERROR:
+                raise failure
+            return
+        time.sleep(_BETWEEN_TRIES)
 
 
 def enrolment(video: str) -> tuple[list[str], list[str]]:
@@ -83,14 +115,15 @@ def _stretches(frames: Array) -> Ints:
 
 
 @contextmanager
-def _decoding(source: str) -> Iterator[Iterator["VideoFrame"]]:
+def _decoding(source: str) -> Iterator[tuple[Iterator["VideoFrame"], bool]]:
+    """Give the pictures, and tell whether they come from a live stream."""
     try:
         import av
     except ImportError as error:
         raise lacking("video", "video") from error
 
     def pictures() -> Iterator["VideoFrame"]:
-        for packet in container.demux(container.streams.video[0]):
+        for packet in _packets(container):
             try:
                 yield from packet.decode()
             except av.InvalidDataError:
@@ -105,21 +138,39 @@ def _decoding(source: str) -> Iterator[Iterator["VideoFrame"]]:
                 file = stack.enter_context(Path(source).open("rb", buffering=0))
                 container = av.open(file, "r", container_options={"protocol_whitelist": "none"})
             else:
-                kind, name = _camera(source)
-                container = av.open(name, format=kind, options={"framerate": "30"})
+                container = _camera(source)
             if not stack.enter_context(container).streams.video:
                 raise OpensetError(f"{source} has no picture track; give a video")
-            yield pictures()
+            yield (
+                pictures(),
+                is_remote(source) and not container.duration and (container.size or 0) <= 0,
+            )
     except (av.FFmpegError, OSError) as error:
         raise OpensetError(
             f"cannot read {source} as a video: {cause_of(error)}; check that it plays"
         ) from error
 
 
-def _camera(source: str) -> tuple[str, str]:
+def _packets(container: Any) -> Iterator[Any]:
+    """Wait out a camera that says, between two frames, that it has none yet."""
+    while True:
+        try:
+            yield from container.demux(container.streams.video[0])
+            return
+        except BlockingIOError:
+            time.sleep(0.005)
+
+
+def _camera(source: str) -> Any:
+    import av
+
     if not (source.isdecimal() or Path(source).is_char_device()):
         raise OpensetError(f"no such video, folder or camera: {source}; check the path")
     if sys.platform not in _CAMERAS:
         raise OpensetError("cameras open by number on Linux and macOS; give a stream's address")
     kind, pattern = _CAMERAS[sys.platform]
-    return kind, pattern.format(source) if source.isdecimal() else source
+    name = pattern.format(source) if source.isdecimal() else source
+    for rate in _RATES if sys.platform == "darwin" else ():
+        with suppress(av.FFmpegError, OSError):
+            return av.open(name, format=kind, options={"framerate": str(rate)})
+    return av.open(name, format=kind)

@@ -15,6 +15,7 @@ from openset.base import progress
 from openset.base.arrays import Floats
 from openset.base.cache import key_of
 from openset.base.errors import OpensetError
+from openset.encoders.exactness import repeatable
 from openset.executors.executor import Executor
 from openset.training.checkpoints import Checkpoint, History, checkpoint_for
 
@@ -85,7 +86,7 @@ def train(
             done = checkpoint.restore(history)
         if done < schedule.steps and not _settled(history, schedule):
             stack.enter_context(torch.enable_grad())
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True))
+            stack.enter_context(repeatable())
             _run(objective, optimiser, schedule, range(done, schedule.steps), history, checkpoint)
     return {name: np.array(values, np.float32) for name, values in history.items()}
 

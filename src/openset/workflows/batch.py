@@ -83,7 +83,7 @@ def _held(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Floats]:
 
     def embeddings() -> Iterator[Floats]:
         for each in predictions:
-            held.append(replace(each, embedding=None))
+            held.append(replace(each, embedding=None, probabilities=None))
             if each.embedding is not None:
                 yield each.embedding
 

@@ -95,6 +95,12 @@ def evaluate(
     return result, model
 
 
+def at_any_threshold(result: Evaluation) -> dict[str, float | None]:
+    """Give the main figures that no threshold changes, by their words."""
+    names = "auroc", "equal_error_rate", "closed_set_accuracy"
+    return {FIGURES[name]: getattr(result, name) for name in names}
+
+
 def measure(
     model: Model, samples: Samples, predictions: Iterable[Prediction], false_alarm: float
 ) -> Evaluation:

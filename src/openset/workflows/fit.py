@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 import numpy as np
 
 from openset.base import progress
-from openset.base.errors import OpensetError, counted, listed, warn
+from openset.base.errors import OpensetError, check_full_install, counted, listed, warn
 from openset.base.rows import stacked
 from openset.calibration.calibrating import Calibrating
 from openset.calibration.clusters import named_clusters, unlabelled
@@ -36,12 +36,15 @@ def fit(
 ) -> Model:
     """Make a model. Given the ``encoder`` that has encoded the samples, only the rest is made."""
     config = resolve(config, len(samples.classes))
-    return calibrated_model(*prepare(samples, config, executor, encoder), config)
+    model = calibrated_model(*prepare(samples, config, executor, encoder), config)
+    return replace(model, feature_names=samples.feature_names)
 
 
 def encoder_for(samples: Samples, config: Config) -> tuple[Encoder, Config]:
     """Make the untrained part of the encoder that a fit would, and give the resolved config."""
     config, known = resolve(config, len(samples.classes)), samples.parted()[0]
+    if METHODS[config.method].trainer:
+        check_full_install(f"method {config.method}")
     return METHODS[config.method].make_encoder(known, _modality(samples, config), config), config
 
 
@@ -60,7 +63,7 @@ def prepare(
     samples = _with_roles(samples, encoder, config)
     if method.trainer and not encoder.tail:
         train = resolve_name(method.trainer)
-        encoder = train(_training_rows(samples, config), encoder, config, executor)
+        encoder = train(_training_rows(samples, config), encoder, config, executor.for_training())
         samples, unknown = (_through_tail(each, encoder, executor) for each in (samples, unknown))
     return _rejoined(bounded(samples, config.seed), unknown), encoder
 

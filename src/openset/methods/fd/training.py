@@ -145,7 +145,10 @@ class _Trainer:
         )
 
     def _train(self, task: Task, schedule: Schedule, identity: bytes) -> dict[str, Floats]:
-        task.to(self.executor.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        # On MPS, older versions of PyTorch get batch normalisation's gradients wrong
+        # with the channels last.
+        layout = torch.preserve_format if self.executor.device == "mps" else torch.channels_last
+        task.to(self.executor.device, memory_format=layout).train()  # type: ignore[call-overload]
         losses = train(task, task, schedule, self.executor, identity)
         task.eval()
         return losses

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import BinaryIO
 
-import pi_heif
+import pillow_heif
 from PIL import Image, ImageFile
 
-pi_heif.register_heif_opener()
+pillow_heif.register_heif_opener()
 
 # Only these decoders see users' files; some others in Pillow start outside programs.
 _DECODERS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "PPM", "JPEG2000")

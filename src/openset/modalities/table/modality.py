@@ -9,8 +9,9 @@ from openset.base.arrays import Floats
 from openset.base.errors import counted
 from openset.base.settings import Settings
 from openset.modalities.modality import Modality
+from openset.samples.embeddings import Row
 from openset.samples.splits import rows_by_class, subsample
-from openset.samples.table import Samples
+from openset.samples.table import Samples, Source
 
 _MOST_CELLS = 2**21  # that the spreads are measured on
 _LEAST_ROWS = 10
@@ -36,6 +37,9 @@ class Table(Modality):
     repeats = True
 
     columns: tuple[tuple[float, float, PositiveFloat], ...] = ()  # low end, high end and spread
+
+    def load(self, source: Source) -> Floats:
+        return source.values if isinstance(source, Row) else source
 
     def fitted_to(self, samples: Samples, settings: TableSettings) -> Self:
         if not settings.rescale or (settings.rescale == "auto" and len(samples) < _LEAST_ROWS):

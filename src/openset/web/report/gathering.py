@@ -2,7 +2,7 @@
 
 import heapq
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from openset.base.arrays import Floats, Ints
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
+from openset.samples.table import Source, Sources
 from openset.workflows.drift import Batch
 from openset.workflows.evaluate import answering_folders
 from openset.workflows.predict import predict
@@ -23,6 +24,7 @@ class Gathered:
     """These are the readable inputs, strangest first."""
 
     paths: list[str]
+    sources: list[Source]
     novelty: Floats
     ranks: Ints  # p-values, times the count of calibration scores plus one
     closest: Ints  # a class number
@@ -35,11 +37,10 @@ class Gathered:
 
 
 class Gatherer:
-    def __init__(
-        self, model: Model, paths: Sequence[str], false_alarm: float | None = None
-    ) -> None:
+    def __init__(self, model: Model, sources: Sources, false_alarm: float | None = None) -> None:
         self.batch = Batch(model, false_alarm)
-        self._model, self._paths = model, paths
+        self._model, self._sources = model, sources
+        self._paths = paths = [s if isinstance(s, str) else f"#{n}" for n, s in enumerate(sources)]
         self._numbers = {name: n for n, name in enumerate(model.classes)}
         self._cells = array("d")
         self._errors: dict[str, str] = {}
@@ -48,7 +49,7 @@ class Gatherer:
         self._drawn = set(np.random.default_rng(0).choice(len(paths), count, False).tolist())
 
     def watching(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
-        """Pass on the prediction for each of the paths, and keep what a report needs of it."""
+        """Pass on the prediction for each of the sources, and keep what a report needs of it."""
         for place, prediction in enumerate(self.batch.watching(predictions)):
             self._see(place, prediction)
             yield prediction
@@ -83,6 +84,7 @@ class Gatherer:
         details = self._details(places[rows].tolist(), executor)
         return Gathered(
             [self._paths[place] for place in places],
+            [self._sources[place] for place in places],
             novelty,
             np.rint(p_values * (len(self._model.calibration.scores) + 1)).astype(int),
             closest,
@@ -107,7 +109,7 @@ class Gatherer:
     def _details(self, places: Iterable[int], executor: Executor) -> dict[int, Prediction]:
         details = {place: prediction for _, place, prediction in self._kept}
         missing = sorted(set(places) - details.keys())
-        paths = [self._paths[place] for place in missing]
-        again = predict(self._model, paths, executor)
+        ready, sources = isinstance(self._sources, np.ndarray), [self._sources[n] for n in missing]
+        again = predict(self._model, np.array(sources) if ready else sources, executor)
         pairs = zip(missing, again, strict=True)
         return details | {place: each for place, each in pairs if each.embedding is not None}

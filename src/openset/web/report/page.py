@@ -36,7 +36,18 @@ def write_report(
     false_alarm: float,
     figures: Mapping[str, float | None] | None = None,
 ) -> None:
-    """Write the page. ``figures`` are those of an evaluation that no threshold changes."""
+    with replacing(path) as file:
+        file.write(report_of(model, model_file, run, false_alarm, figures))
+
+
+def report_of(
+    model: Model,
+    model_file: Path | None,
+    run: Gathered,
+    false_alarm: float,
+    figures: Mapping[str, float | None] | None,
+) -> bytes:
+    """Make the page. ``figures`` are those of an evaluation that no threshold changes."""
     with progress.task("Drawing the report"):
         folder = _common_folder([*run.paths, *run.errors])
         names = _within_budget([path.removeprefix(folder) for path in run.paths])
@@ -49,7 +60,7 @@ def write_report(
             "rank": model.calibration.rank(false_alarm),
             "calibration": _rounded(np.sort(model.calibration.scores)),
             "command": f"openset add {_word(str(model_file))}",
-            "editable": why_not_editable(model) is None,
+            "editable": model_file is not None and why_not_editable(model) is None,
             "names": names,
             "novelty": _rounded(run.novelty),
             "ranks": run.ranks.tolist(),
@@ -60,10 +71,8 @@ def write_report(
             **_details(model, run, false_alarm),
             "labelled": _labelled(model, run, figures or {}),
         }
-        shown = {"title": model_file.name, "config": model.config, "warnings": run.warnings}
-        page = render(__package__, data=embedded(data), **shown)
-    with replacing(path) as file:
-        file.write(page)
+        shown = {"config": model.config, "warnings": run.warnings, "data": embedded(data)}
+        return render(__package__, title=model_file.name if model_file else "Report", **shown)
 
 
 def _details(model: Model, run: Gathered, false_alarm: float) -> dict[str, Any]:
@@ -77,7 +86,7 @@ def _details(model: Model, run: Gathered, false_alarm: float) -> dict[str, Any]:
 
     def draw(row: int) -> list[str]:
         sides = (SMALL, LARGE) if on_large < _LARGE_BYTES else (SMALL, SMALL)
-        pictures = {side: sample_jpeg(model.modality, run.paths[row], side) for side in {*sides}}
+        pictures = {side: sample_jpeg(model.modality, run.sources[row], side) for side in {*sides}}
         return [as_text(pictures[side]) for side in sides]
 
     with closing(threaded_map(draw, rows.tolist(), usable_cores())) as drawn:

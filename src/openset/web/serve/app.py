@@ -23,7 +23,7 @@ from openset.web.pages import render
 from openset.web.serve.batching import Batcher
 from openset.web.serve.gate import Gate, Limits
 from openset.web.serve.metrics import Metrics
-from openset.web.serve.rows import with_map, with_view
+from openset.web.serve.rows import rows_in, with_map, with_view
 from openset.workflows.drift import Drift, Stream
 
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
@@ -63,6 +63,7 @@ def make_app(
     ) -> Response:
         """Answer one row a file, in the order sent. An unreadable file gets an error row.
 
+        A model of embeddings takes files of them, and answers one row a sample.
         With `maps`, a model of method patch adds `anomaly_map`, `threshold` and `regions`.
         """
 
@@ -78,7 +79,9 @@ def make_app(
             uploads = [each for each in form.getlist("files") if isinstance(each, UploadFile)]
             if not uploads or len(uploads) < len(form.getlist("files")):
                 raise HTTPException(422, "send each file as a multipart file named 'files'")
-            files = [Held.of(each.filename or "", each.file) for each in uploads]
+            files: list[Any] = [Held.of(each.filename or "", each.file) for each in uploads]
+            if columns := model.selector().columns:
+                files = await asyncio.to_thread(rows_in, files, columns)
             lazy = map(row, predictions := await batcher.predict(files), files)
             rows = await asyncio.to_thread(list, lazy) if maps or pictures else list(lazy)
         finally:

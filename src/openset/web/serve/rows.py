@@ -1,10 +1,28 @@
 """The rows that the server answers with, and what may be asked for beside the verdict."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from starlette.exceptions import HTTPException
+
+from openset.base.errors import OpensetError
 from openset.model.model import Model, Prediction
+from openset.samples.embeddings import Columns, Row, read_embeddings
 from openset.samples.files import Held
 from openset.web.pictures import LARGE, as_text, example_jpeg, packed_map, sample_jpeg
+
+_MOST_ROWS = 100_000
+
+
+def rows_in(files: Sequence[Held], columns: Columns) -> list[Row]:
+    """Read the uploads' embeddings. Their rows could not be told apart from a bad file's error."""
+    try:
+        tables = [read_embeddings(file, "test", columns) for file in files]
+    except OpensetError as error:
+        raise HTTPException(422, str(error)) from error
+    if sum(map(len, tables)) > _MOST_ROWS:
+        raise HTTPException(413, f"a request may hold {_MOST_ROWS:,} rows; send fewer")
+    return [row for table in tables for row in table.sources]
 
 
 def with_map(model: Model, false_alarm: float, prediction: Prediction) -> dict[str, Any]:

@@ -21,6 +21,7 @@ _MOST_BYTES = 2**31 - 2**26  # a protocol buffer holds 2 GiB
 
 def export(model: Model, path: Path, false_alarm: float, *, maps: bool = False) -> int:
     """Write the graph once it has answered as ``predict`` does, and count the trial images."""
+    model.encoder.check_storable()
     if maps:
         model.check_has_maps()
     graph, images = _whole_graph(model, false_alarm, maps), probes(model)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from openset.base.atomic import make_folder
+from openset.base.errors import check_full_install
 from openset.base.file_kinds import Kind, check_replaceable
 from openset.executors.executor import Executor
 from openset.model.model import Model
@@ -20,6 +21,7 @@ _OF_A_BENCHMARK = rf"\d\d+-.*-({_OF_A_FIT}|scores\.png)|iir-f1\.png"
 
 def make_figures_folder(folder: Path, *, benchmark: bool = False) -> None:
     """Make the folder, and refuse it if a user's file there has the name of a figure."""
+    check_full_install("--figures", "matplotlib")
     make_folder(folder)
     for path in folder.glob("*.png"):
         if re.fullmatch(_OF_A_BENCHMARK if benchmark else _OF_A_FIT, path.name):

@@ -46,6 +46,6 @@ $("about-groups").textContent = `At the rate of ${percent(data.rate)}` +
   (data.map.rows.length < rows.length ? `, among the ${count(data.map.rows.length)} on the map. ` : ". ") +
   (data.editable
     ? "A large group may be a new class. Click any that do not belong, name it, and run the command where this report was made."
-    : "A large group may be a new class. To teach it to this method, add its files to the training folders and fit again.");
+    : "A large group may be a new class. To teach it, add its members to the model.");
 $("more-groups").onclick = moreGroups;
 moreGroups();

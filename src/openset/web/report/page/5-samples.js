@@ -67,7 +67,8 @@ $("more").onclick = () => ((listed += 4 * FIRST_SHOWN), samples());
 const pictured = Object.keys(data.details).length;
 $("about").textContent = `${count(rows.length + data.errorCount)} ${data.noun}${rows.length + data.errorCount === 1 ? "" : "s"}` +
   `${data.folder && ` in ${data.folder}`}, against ${count(classes.length)} known class${classes.length > 1 ? "es" : ""}.`;
-$("pictured").textContent = `Each ${data.noun === "graph" ? "graph's call matrix" : "image"} stands beside its closest known examples. Click it to enlarge it.` +
+$("pictured").textContent = data.noun === "sample" ? "Each sample names its closest known example." :
+  `Each ${data.noun === "graph" ? "graph's call matrix" : "image"} stands beside its closest known examples. Click it to enlarge it.` +
   (pictured < rows.length ? ` ${count(pictured)} have pictures: the strangest, and a draw of the rest.` : "");
 if (Object.values(data.details)[0]?.map) $("pictured").append(heatKey());
 redraw(data.rate);

@@ -28,13 +28,13 @@ async function rowFor(file) {
   try {
     const options = { method: "POST", body, signal, headers: { "X-API-Key": keyBytes() } };
     const response = await fetch("predict?pictures=true", options);
-    if (!response.ok) return { error: await refusalOf(response), general: response.status !== 413 };
-    const [row] = await response.json();
+    if (!response.ok) return { error: await refusalOf(response), general: ![413, 422].includes(response.status) };
+    const [row, ...more] = await response.json();
     const warning = response.headers.get("Openset-Warning");
     Object.assign($("drift"), { hidden: !warning, textContent: `${warning}.` });
     $("model").textContent = decodeURIComponent(response.headers.get("Openset-Model"));
     document.title = `${$("model").textContent} · openset`;
-    return row;
+    return Object.assign(row, { more });
   } catch (error) {
     const cause = {
       TimeoutError: "The server did not answer in time.",
@@ -84,9 +84,18 @@ async function work() {
   working = true;
   for (let entry; (entry = entries.find(({ row }) => !row)); total()) {
     const row = await rowFor(entry.file);
+    if (row.more?.length) spread(entry, row);
     for (const each of row.general ? entries.filter((other) => !other.row) : [entry]) draw(Object.assign(each, { row }));
   }
   working = false;
+}
+
+// A file of embeddings has a row for each of its samples.
+function spread(entry, row) {
+  entry.file = { name: row.path };
+  const added = row.more.map((each) => ({ file: { name: each.path }, card: html("article", {}), row: each }));
+  for (const each of added.reverse()) draw(each), entry.card.after(each.card);
+  entries.splice(entries.indexOf(entry), 1, entry, ...added.reverse());
 }
 
 function retry(some) {
