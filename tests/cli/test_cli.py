@@ -36,7 +36,10 @@ def test_fit_says_what_it_read_what_to_expect_and_what_to_run(openset, photos, t
 
 def test_predict_writes_a_sorted_row_for_each_input(openset, model_file, photos):
     result = openset("predict", model_file, photos / "test")
-    assert (result.status, list(result.rows[0])) == (0, COLUMNS.split())
+    assert (result.status, list(result.rows[0])) == (
+        0,
+        [*COLUMNS.split(), "region_count", "largest_area"],
+    )
     assert [row["path"] for row in result.rows] == sorted(map(str, photos.glob("test/*/*")))
     for row in result.rows:
         folder, unknown = row["path"].split("/")[-2], float(row["p_value"]) <= 0.05

@@ -39,7 +39,9 @@ def test_siglips_pooling_head_becomes_timms():
     attention, probe = torch.nn.MultiheadAttention(8, 2, batch_first=True), torch.randn(1, 1, 8)
     tower = {f"head.attention.{name}": v for name, v in attention.state_dict().items()}
     tower |= {"head.probe": probe, "embeddings.position_embedding.weight": torch.zeros(4, 8)}
-    renamed = to_timm({f"vision_model.{k}": v for k, v in tower.items()} | {"text_model.w": probe})
+    renamed = to_timm(
+        {f"vision_model.{k}": v for k, v in tower.items()} | {"text_model.w": probe}, torch.cat
+    )
     assert renamed.pop("pos_embed").shape == (1, 4, 8)
     pool = timm.layers.AttentionPoolLatent(8, num_heads=2)
     pool.mlp.requires_grad_(False).fc2.weight.zero_()

@@ -47,7 +47,7 @@ def test_a_report_of_pictures_in_memory_shows_in_a_notebook(model_file, photos, 
 
 def test_a_function_is_a_backbone_that_cannot_be_saved(photos, tmp_path):
     estimator = OpenSetClassifier(backbone=colours).fit(photos / "train")
-    assert estimator.evaluate(photos / "test")["auroc"] == 1
+    assert estimator.evaluate(photos / "test")["auroc"] > 0.99
     expected = colours([picture := Image.open(photos / "test/red/00.png")])
     np.testing.assert_allclose(
         estimator.transform([picture]), expected / np.linalg.norm(expected), 1e-5

@@ -138,7 +138,7 @@ def test_the_main_job(flags, openset, graphs, tmp_path):
 def test_renumbered_graphs_are_copies(openset, graphs, tmp_path):
     data = shutil.copytree(graphs / "train" / "trees", tmp_path / "trees")
     nx.write_graphml(nx.relabel_nodes(family("trees", 3), str), data / "again.graphml")
-    assert "Left out 1 copy of other graphs." in openset("fit", data, "-o", tmp_path / "m").out
+    assert "Left out 1 copy of other graphs: " in openset("fit", data, "-o", tmp_path / "m").out
 
 
 @pytest.mark.parametrize("form", [nx.DiGraph, nx.to_scipy_sparse_array, nx.to_numpy_array])

@@ -48,7 +48,8 @@ def test_a_saved_file_gives_back_its_parameters(path):
     loaded = Config(
         **{name: found.get_params()[name] for name in PARAMETERS}, settings=found.settings or {}
     )
-    assert resolve(loaded, 3).resolved == resolve(Config(**given), 3).resolved
+    then = {"tiles": 1} if path == FORMATS / "v1/patches.openset" else {}  # its default at the time
+    assert resolve(loaded, 3).resolved == resolve(Config(**given), 3).resolved | then
     assert (found.scorer, found.backbone) == (given.get("scorer"), given.get("backbone"))
     assert len(found.settings or {}) <= len(given.get("settings", {})) + 3  # the steps of 3 stages
 

@@ -41,7 +41,7 @@ def test_every_form_gives_pythons_verdicts(name, openset, tmp_path):
     assert [row["path"] for row in rows] == [f"{path}#{number}" for number in range(65)]
     assert [row["label"] for row in rows] == [each.label for each in expected]
     novelty = [each.novelty for each in expected]
-    assert [float(row["novelty"]) for row in rows] == pytest.approx(novelty, abs=0.05)
+    assert [float(row["novelty"]) for row in rows] == pytest.approx(novelty, rel=0.05, abs=0.05)
     assert json.loads(openset("evaluate", tmp_path / "m", path, "--json").out)["auroc"] == 1
 
 

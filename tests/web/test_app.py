@@ -2,7 +2,6 @@
 
 import csv
 import shutil
-import signal
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -148,7 +147,7 @@ def test_only_its_own_page_gets_in_and_only_to_its_own_folder(root, tiny, opense
             assert app.post("do", json=body).status_code == 400
         assert len(done(app, kind="forget", files=[*range(60)])["labels"]) == 60
         assert "nothing known" in app.get("status").json()["error"]
-        app.process.send_signal(signal.SIGINT)
+        app.process.terminate()
         assert app.process.wait(30) == 0
 
 

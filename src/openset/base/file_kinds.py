@@ -24,7 +24,7 @@ class Kind(Enum):
     OTHER = "not one of openset's outputs"
 
 
-# The columns of each table as it was first released. Later ones only follow these.
+# The columns of each table as it was first released.
 FIRST_COLUMNS = (
     ("path", "label", "reason"),
     ("path", "label", "issue", "score", "related"),
@@ -34,6 +34,7 @@ FIRST_COLUMNS = (
         *("closest_class", "confidence", "closest_example", "error"),
     ),
 )
+ADDED_COLUMNS = ("region_count", "largest_area")  # to the verdicts
 MODEL_MEMBERS = {"manifest.json", "arrays.safetensors"}  # of the zip file, in every format
 # The text under "Software" in each kind of PNG.
 PNG_MARKS = {

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from openset.base.atomic import check_writable, replacing
 from openset.base.errors import OpensetError, lacking, listed
 from openset.base.file_kinds import (
+    ADDED_COLUMNS,
     FIRST_COLUMNS,
     Kind,
     check_replaceable,
@@ -81,7 +82,8 @@ def check_table(path: Path, columns: Columns | None = None) -> None:
     check_replaceable(path, Kind.TABLE)
     if columns and kind_of(path):
         old = columns_of(path)
-        if old not in FIRST_COLUMNS and (added := [name for name in old if name not in columns]):
+        own = tuple(name for name in old if name not in ADDED_COLUMNS) in FIRST_COLUMNS
+        if not own and (added := [name for name in old if name not in columns]):
             raise not_replaced(path, f"has other columns ({listed(added)})")
 
 

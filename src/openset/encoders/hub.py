@@ -52,7 +52,7 @@ def _why(error: BaseException) -> str:
     for each in _chain(error):
         status = getattr(getattr(each, "response", None), "status_code", None)
         if isinstance(each, errors.OfflineModeIsEnabled):
-            return "HF_HUB_OFFLINE is set; unset it once"
+            return "HF_HUB_OFFLINE is set; unset it and go online once"
         if (isinstance(each, errors.RepositoryNotFoundError) and status != 403) or status == 404:
             gated = isinstance(each, errors.GatedRepoError)
             return "it needs a login; set HF_TOKEN" if gated else "the hub lacks it; choose another"

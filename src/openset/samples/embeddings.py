@@ -64,7 +64,7 @@ def holds_embeddings(path: str) -> bool:
             with archive.open(f"{key}.npy") as member:
                 old = np.lib.format.read_magic(member) == (1, 0)
                 return old and len(np.lib.format.read_array_header_1_0(member)[0]) == 2
-    except (ValueError, KeyError, zipfile.BadZipFile):
+    except Exception:  # noqa: BLE001 - whichever reader it goes to then names the damage
         return False
 
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from openset.base.errors import OpensetError, listed, warn
-from openset.samples import archives, sheets
+from openset.samples import archives, embeddings, sheets
 from openset.samples.embeddings import (
     Columns,
     has_numbers,
@@ -153,7 +153,7 @@ def _embeddings(arguments: Sequence[str], selector: Selector, part: Part) -> Sam
         files.setdefault(each if whole else each.rpartition("#")[0], set()).add(each)
     parts: list[Samples] = []
     for file, names in files.items():
-        if selector.columns and not holds_embeddings(file):
+        if selector.columns and suffix_of(file) not in embeddings.SUFFIXES:
             raise only_embeddings(selector.columns.width)
         like = parts and Columns(parts[0].embeddings.shape[1], parts[0].feature_names)
         found = read_embeddings(file, part, selector.columns or like or None)

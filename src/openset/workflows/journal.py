@@ -91,7 +91,7 @@ def _begin(database: sqlite3.Connection, output: Path, identity: str, *, resume:
         if database.execute("SELECT identity FROM run").fetchall() == [(identity,)]:
             return
         raise OpensetError(
-            f"the stopped run on {output} had another model, rate or flags; "
+            f"the stopped run on {output} had another model or rate, or other flags; "
             "use those again, or leave --resume out to start afresh"
         )
     if _has_rows(database):

@@ -18,7 +18,8 @@ _PNG_DEPTH_AT = 24
 def read_high_bit(image: ImageFile.ImageFile, file: BinaryIO) -> Raster | None:
     """Read the full samples of ``file``, which Pillow opened as ``image``, unless it has 8 bits."""
     file.seek(_PNG_DEPTH_AT)
-    if image.format == "PNG" and file.read(1) == b"\x10":
+    whole = image.mode.startswith("I") and not image.has_transparency_data  # grey needs no help
+    if image.format == "PNG" and file.read(1) == b"\x10" and not whole:
         import imagecodecs
 
         file.seek(0)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
@@ -134,6 +135,8 @@ def _explained() -> Iterator[None]:
     except Exception as error:  # decoders raise anything on damaged bytes
         if isinstance(error, Warning | MemoryError):
             raise
+        if "imagecodecs" in str(error) and not find_spec("imagecodecs"):
+            raise UnreadableError("it needs more codecs; run pip install imagecodecs") from error
         if "truncated" in str(error).lower():
             raise UnreadableError("truncated image; copy it again") from error
         raise UnreadableError(f"damaged image ({cause_of(error)}); copy it again") from error
