@@ -109,7 +109,7 @@ def test_an_array_without_labels_is_one_class(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "words"),
     [
-        ({"x": GREY.reshape(12, -1)}, "not images x height x width"),
+        ({"x": GREY.ravel()}, "not images x height x width"),
         ({"x": GREY, "y": np.eye(12)}, "not one for each of 12"),
         ({"x": GREY, "y": LABELS / 2}, "not whole numbers"),
         ({"x": GREY, "y": LABELS.astype(object)}, "Object arrays"),

@@ -105,6 +105,7 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # the search reads every package
     if cpu_quota():  # BLAS and PyTorch would start a thread for each of the host's cores
         os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
+    gc.set_threshold(50_000)  # starting makes many objects, and next to no garbage
     status = run(expanded(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:])
     gc.freeze()  # or the exit would spend a tenth of a second collecting
     sys.exit(status)
