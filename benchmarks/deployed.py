@@ -1,6 +1,6 @@
 """The other ways to use a model, each against plain predict in the same run.
 
-deployed.py serve|export|ray MODEL FOLDER
+deployed.py serve|one|export|ray MODEL FOLDER
 """
 
 import json
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,10 +27,30 @@ def predicted(inputs, *flags):
     return seconds, [*map(json.loads, (scratch / "out.jsonl").read_text().splitlines())]
 
 
+@contextmanager
+def served():
+    command = [*OPENSET, "serve", model, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
+        try:
+            url = re.search(r"http://\S+", server.stderr.readline().decode())[0]
+            with httpx.Client(base_url=url, timeout=60) as client:
+                yield client
+        finally:
+            server.terminate()
+
+
+def one():
+    with served() as client:
+        answers = [
+            client.post("/predict", files={"files": path.read_bytes()}).raise_for_status()
+            for path in sorted(Path(folder).rglob("*.*"))
+        ]
+    times = np.quantile([1000 * each.elapsed.total_seconds() for each in answers], [0.5, 0.95])
+    print("{:.0f} ms an image, and {:.0f} for one in 20".format(*times))
+
+
 def serve():
     seconds, rows = predicted(folder)
-    server = subprocess.Popen([*OPENSET, "serve", model, "--port", "0"], stderr=subprocess.PIPE)
-    url = re.search(r"http://\S+", server.stderr.readline().decode())[0]
 
     def is_right(row):
         files = {"files": (row["path"], Path(row["path"]).read_bytes())}
@@ -37,15 +58,13 @@ def serve():
         same = all(answer[name] == row[name] for name in ("path", "label", "closest_example"))
         return same and np.isclose(answer["novelty"], row["novelty"])
 
-    with httpx.Client(base_url=url, timeout=60) as client, ThreadPoolExecutor(CLIENTS) as pool:
+    with served() as client, ThreadPoolExecutor(CLIENTS) as pool:
         for _ in range(ROUNDS):
             start, right = time.perf_counter(), sum(pool.map(is_right, rows))
             share = seconds / (time.perf_counter() - start)
             memory = re.search(r"^process_resident\S+ (.*)", client.get("/metrics").text, re.M)[1]
             megabytes = float(memory) / 1e6
             print(f"{share:.0%} of predict's rate, {right}/{len(rows)} right, {megabytes:.0f} MB")
-    server.terminate()
-    server.wait()
 
 
 def export():
@@ -80,4 +99,4 @@ if len(sys.argv) != 4:
 _, job, model, folder = sys.argv
 with TemporaryDirectory() as name:
     scratch = Path(name)
-    {"serve": serve, "export": export, "ray": ray}[job]()
+    {"serve": serve, "one": one, "export": export, "ray": ray}[job]()
