@@ -17,6 +17,7 @@ SAVERS = {
     "a.npz": lambda path: np.savez(path, X=ROWS, y=NAMES),
     "named.npz": lambda path: np.savez_compressed(path, embeddings=ROWS, labels=NAMES),
     "a.csv": lambda path: FRAME.to_csv(path, index=False),
+    "mac.csv": lambda path: FRAME.to_csv(path, index=False, lineterminator="\r"),
     "indexed.csv": FRAME.to_csv,
     "excel.csv": lambda path: FRAME.to_csv(path, sep=";", decimal=",", encoding="utf-8-sig"),
     "a.tsv": lambda path: FRAME.iloc[:, ::-1].to_csv(path, sep="\t", index=False),

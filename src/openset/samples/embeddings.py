@@ -72,7 +72,7 @@ def has_numbers(path: str) -> bool:
     """Tell a table of features from a list that lacks its header, by a number near its start."""
     with open_file(path) as file:
         start = file.read(2**16).decode(errors="replace")
-    cells = re.split(f"[{_SEPARATORS}\r\n]", start.partition("\n")[2])
+    cells = re.split(f"[{_SEPARATORS}]", ",".join(start.splitlines()[1:]))
     return start.startswith("PAR1") or 2 * sum(_is_number(c.strip('" ')) for c in cells) > sum(
         map(bool, cells)
     )
