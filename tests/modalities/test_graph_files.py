@@ -17,6 +17,17 @@ GRAPH = nx.gnm_random_graph(30, 90, seed=0, directed=True)
 GRAPH.add_edges_from([(3, 3), (0, 30)])
 NAMED = nx.relabel_nodes(GRAPH, lambda number: f"ns::f{number}")
 SPACED = nx.relabel_nodes(GRAPH, lambda number: f"int f{number}(a, b)")
+ADDRESSED = nx.relabel_nodes(GRAPH, lambda number: f"{0x401000 + 16 * number:08x}")
+
+
+def radare2(graph):
+    return json.dumps([{"name": f, "size": 9, "imports": [*graph[f]]} for f in graph if graph[f]])
+
+
+def rizin(graph):
+    ids = {name: number for number, name in enumerate(graph)}
+    nodes = [{"id": ids[f], "title": f, "out_nodes": [ids[g] for g in graph[f]]} for f in graph]
+    return json.dumps({"nodes": nodes})
 
 
 def row_of(source, functions="structure"):
@@ -60,6 +71,14 @@ FORMS = {
     "calls.gml": "# made here\n" + "\n".join(nx.generate_gml(SPACED)),
     "links.json": json.dumps(nx.node_link_data(SPACED, edges="links")),
     "wide.json": json.dumps(nx.node_link_data(GRAPH, edges="edges")).encode("utf-16"),
+    "radare2.json": radare2(NAMED),
+    "rizin.json": rizin(NAMED),
+    "ghidra.csv": "".join(",".join([f, *ADDRESSED[f]]) + "\n" for f in ADDRESSED),
+    "ghidra-edges.csv": lines("{},{}\n", ADDRESSED),
+    "ida.gdl": 'graph: {\ntitle: "Call flow of a"\n// palette }\ncolorentry 32: 0 0 0\n'
+    + 'node: { title: "0" label: "f<{\\"edge: {}>" color: green}\n'
+    + lines('edge: {{ sourcename: "{}" targetname: "{}" }}\n', GRAPH)
+    + "}",
     "calls.dot": "digraph { alone; " + lines('"{}" -> "{}" [label="a -> b"];\n', SPACED) + "}",
 }
 
@@ -108,6 +127,26 @@ def test_an_undirected_edge_is_a_call_both_ways(kind, file):
     np.testing.assert_array_equal(row, row_of(nx.Graph(GRAPH).to_directed()))
 
 
+@pytest.mark.parametrize("tool", [radare2, rizin])
+def test_imports_are_external(tool, file):
+    graph = nx.DiGraph([("main", "sym.imp.puts"), ("main", "sym.f"), ("sym.f", "reloc.free")])
+    read = read_graph(file("a.json", tool(graph)))
+    assert sorted(read.externals.values()) == ["free", "puts"]
+
+
+@pytest.mark.parametrize("first", ["004010a0,00401020", "entry,FUN_004010a0", "0x4010a0,puts"])
+@pytest.mark.parametrize("rest", ["00402000,00402010\n00402000,00402020\n", "a,b\na,c\n"])
+def test_an_address_is_no_header(first, rest, file):
+    assert len(read_graph(file("a.csv", f"{first}\n{rest}")).callers) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "calls"), [("1,2,3\n2,3\n3,1\n", 4), ("1,2,3\n2,3,1\n3,1,2\n", 3)]
+)
+def test_a_third_cell_is_a_callee_in_uneven_rows_and_else_a_weight(text, calls, file):
+    assert len(read_graph(file("a.csv", text)).callers) == calls
+
+
 def test_what_llvm_writes():
     """Of count.c."""
     calls = [("main", "show"), ("main", "factorial"), ("main", "atoi"), ("show", "printf")]
@@ -142,6 +181,10 @@ BROKEN = {
     "page.gexf": ("<html></html>", "not GraphML or GEXF"),
     "cut.gml": ("graph [\n node [ id 1 ]\n", "truncated GML on line 3"),
     "half.gml": ("graph [\n edge [ source 1 ] ]", "lacks 'target' on line 2"),
+    "cut.gdl": ('graph: {\nedge: { sourcename: "0" targetname: "1" }', "truncated GDL on line 2"),
+    "half.gdl": ('graph: {\nedge: { sourcename: "0" } }', "lacks 'targetname' on line 2"),
+    "cut.csv": ("a,b,c\nb\n", "on line"),
+    "word.json": ('[{"name": "a", "imports": "bc"}]', "not node-link JSON"),
     "cut.dot": ("digraph {\na -> b", "truncated DOT on line 2"),
     "bad.dot": ("digraph {\na -> ; }", "bad DOT .* on line 2"),
     "deep.dot": ("digraph " + "{" * 999, "nested subgraphs"),

@@ -1,4 +1,4 @@
-"""One call a line, as caller then callee: edge lists and CSV."""
+"""One call a line, as caller then callee: edge lists and CSV. Also Ghidra's adjacency CSV."""
 
 import csv
 import io
@@ -10,6 +10,7 @@ from itertools import chain, islice
 import numpy as np
 
 from openset.base.arrays import Ints
+from openset.base.errors import UnreadableError
 from openset.modalities.graph.graph import MAX_CALLS, Builder, Graph, fault_on
 
 _SEPARATORS = "\t,;|"
@@ -27,6 +28,7 @@ _HEADER_WITHIN = 20  # lines; a title may stand above it
 _COMMENT = ("#", "%")
 _LEADING_COMMENTS = re.compile(r"(?:#.*\n)*")
 _EXTRA = re.compile(r"[-+]?[\d.][\d.,eE+-]*|\{.*|")  # a weight, or NetworkX's attributes
+_ADDRESS = re.compile(r"(?<![a-z\d])(?:0x)?\d[\da-f]{5,15}$", re.I)  # as in FUN_004010a0
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -35,7 +37,13 @@ def read_edge_list(text: str, *, table: bool) -> Graph:
     """Read the calls. A ``table`` has a usual separator; otherwise spaces may part the names."""
     if (pairs := _only_numbers(text)) is not None:
         return Graph.of(pairs)
-    builder, (rows, header) = Builder(), _layout(text, table=table)
+    builder = Builder()
+    if table and (lists := _adjacency(text)):
+        for caller, callees in lists.items():
+            for callee in callees:
+                builder.call(caller, callee)
+        return builder.graph()
+    rows, header = _layout(text, table=table)
     first, second, width = header or (0, 1, 0)
     for line, cells in rows:
         if len(cells) <= max(first, second) or not (cells[first] and cells[second]):
@@ -59,6 +67,23 @@ def _only_numbers(text: str) -> Ints | None:
     return None
 
 
+def _adjacency(text: str) -> dict[str, list[str]]:
+    """Read rows of uneven length, where each function starts one and its callees follow.
+
+    Anything else gives nothing, and an edge list does so at its first repeated caller.
+    """
+    lists: dict[str, list[str]] = {}
+    with suppress(UnreadableError):  # a quote left open may be right for another separator
+        for _, (caller, *callees) in _rows(text, ","):
+            if caller in lists or len(lists) > MAX_CALLS:
+                return {}
+            lists[caller] = [*filter(None, callees)]
+        uneven = len({*map(len, lists.values())}) > 1
+        if uneven and all(callee in lists for callee in chain(*lists.values())):
+            return lists
+    return {}
+
+
 def _layout(text: str, *, table: bool) -> tuple[Rows, tuple[int, int, int] | None]:
     """Find the rows of calls, and from a header the places of caller and callee and the width."""
     calls = {}
@@ -80,6 +105,8 @@ def _layout(text: str, *, table: bool) -> tuple[Rows, tuple[int, int, int] | Non
     rows = _rows(text, max(calls, key=lambda separator: calls[separator]))
     start = list(islice(rows, _HEADER_WITHIN))
     numbered = [all(cell.isdecimal() for cell in cells[:2]) for _, cells in start]
+    if table and start and start[0][1][1:] and any(map(_ADDRESS.search, start[0][1][:2])):
+        return chain(start, rows), None
     if len(start) > 1 and all(numbered[1:]) and not numbered[0]:
         start = start[1:]  # words above numbers are a header
     elif table and start and not numbered[0] and not _recurs(start[0][1], text):

@@ -1,17 +1,41 @@
-"""Node-link JSON, as NetworkX and D3 write it."""
+"""Node-link JSON, as NetworkX and D3 write it, and the JSON of radare2 and rizin."""
 
 import json
+import re
+from typing import Any
 
 from openset.base.errors import UnreadableError
 from openset.modalities.graph.graph import Builder, Graph, fault_on
 
 _MOST_DIGITS = 100
+_IMPORT = re.compile(r"(?:sym\.imp|imp|reloc)\.(.+)")  # how both of those name a library function
 _FORM = 'give {"nodes": [{"id": ...}], "edges": [{"source": ..., "target": ...}]}'
 
 
 def _whole(digits: str) -> int | str:
     """Keep a number of thousands of digits as text, since Python refuses to convert it."""
     return int(digits) if len(digits) < _MOST_DIGITS else digits
+
+
+def _as_node_link(data: Any) -> Any:
+    """Rewrite the forms in which each function lists its callees."""
+    if isinstance(data, list):  # radare2's agCj
+        callees = [(each["name"], each["imports"]) for each in data]
+        names = {name: name for _, several in callees for name in several}
+    elif {"links", "edges"}.isdisjoint(data) and any(
+        "out_nodes" in each for each in data.get("nodes", ())
+    ):
+        callees = [(each["id"], each["out_nodes"]) for each in data["nodes"]]
+        names = {each["id"]: each.get("title", "") for each in data["nodes"]}
+    else:
+        return data
+    if not all(isinstance(several, list) for _, several in callees):
+        raise TypeError("the callees are no list")
+    imports = {key: found[1] for key, name in names.items() if (found := _IMPORT.match(name))}
+    return {
+        "nodes": [{"id": key, "external": True, "name": name} for key, name in imports.items()],
+        "edges": ([caller, callee] for caller, several in callees for callee in several),
+    }
 
 
 def read_node_link(content: bytes) -> Graph:
@@ -23,6 +47,7 @@ def read_node_link(content: bytes) -> Graph:
         raise UnreadableError(f"JSON nested too deeply; {_FORM}") from error
     builder = Builder()
     try:
+        data = _as_node_link(data)
         for place, node in enumerate(data.get("nodes", ())):
             if isinstance(node, dict):
                 builder.function(str(node.get("id", place)), node)

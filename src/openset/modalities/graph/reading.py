@@ -11,6 +11,7 @@ import numpy as np
 from openset.base.errors import UnreadableError
 from openset.modalities.graph.dot import read_dot
 from openset.modalities.graph.edge_lists import read_edge_list
+from openset.modalities.graph.gdl import read_gdl
 from openset.modalities.graph.gml import read_gml
 from openset.modalities.graph.graph import Builder, Graph, fault_on
 from openset.modalities.graph.markup import read_xml
@@ -42,6 +43,7 @@ _READERS: dict[str, Callable[[bytes], Graph]] = {
     **dict.fromkeys((".graphml", ".gexf"), read_xml),
     **dict.fromkeys((".dot", ".gv"), _dot),
     ".gml": lambda content: read_gml(_text(content)),
+    ".gdl": lambda content: read_gdl(_text(content)),
     ".json": read_node_link,
 }
 SUFFIXES = frozenset(_READERS)
