@@ -74,6 +74,7 @@ FORMS = {
     "radare2.json": radare2(NAMED),
     "rizin.json": rizin(NAMED),
     "ghidra.csv": "".join(",".join([f, *ADDRESSED[f]]) + "\n" for f in ADDRESSED),
+    "ghidra.tsv": "".join("\t".join([f, *ADDRESSED[f]]) + "\n" for f in ADDRESSED),
     "ghidra-edges.csv": lines("{},{}\n", ADDRESSED),
     "ida.gdl": 'graph: {\ntitle: "Call flow of a"\n// palette }\ncolorentry 32: 0 0 0\n'
     + 'node: { title: "0" label: "f<{\\"edge: {}>" color: green}\n'

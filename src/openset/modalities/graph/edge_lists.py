@@ -38,7 +38,7 @@ def read_edge_list(text: str, *, table: bool) -> Graph:
     if (pairs := _only_numbers(text)) is not None:
         return Graph.of(pairs)
     builder = Builder()
-    if table and (lists := _adjacency(text)):
+    if table and (lists := next(filter(None, (_adjacency(text, s) for s in _SEPARATORS)), None)):
         for caller, callees in lists.items():
             for callee in callees:
                 builder.call(caller, callee)
@@ -67,15 +67,17 @@ def _only_numbers(text: str) -> Ints | None:
     return None
 
 
-def _adjacency(text: str) -> dict[str, list[str]]:
+def _adjacency(text: str, separator: str) -> dict[str, list[str]]:
     """Read rows of uneven length, where each function starts one and its callees follow.
 
-    Anything else gives nothing, and an edge list does so at its first repeated caller.
+    Anything else gives nothing, and an edge list does so at its first repeated caller, or at
+    once under the wrong separator.
     """
     lists: dict[str, list[str]] = {}
     with suppress(UnreadableError):  # a quote left open may be right for another separator
-        for _, (caller, *callees) in _rows(text, ","):
-            if caller in lists or len(lists) > MAX_CALLS:
+        for _, (caller, *callees) in _rows(text, separator):
+            parted = not callees and any(each in caller for each in _SEPARATORS)
+            if parted or caller in lists or len(lists) > MAX_CALLS:
                 return {}
             lists[caller] = [*filter(None, callees)]
         uneven = len({*map(len, lists.values())}) > 1
