@@ -11,11 +11,15 @@ from pydantic import ValidationError
 _SECRET = re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)|([?&;](?:pass\w*|pwd|token|key)=)[^\s&]+", re.I)
 
 
+def _without_secrets(message: str) -> str:
+    return _SECRET.sub(r"\1\2***", message)
+
+
 class OpensetError(ValueError):
     """A request was refused. The message names the cause and the remedy."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*(_SECRET.sub(r"\1\2***", a) if isinstance(a, str) else a for a in args))
+        super().__init__(*(_without_secrets(a) if isinstance(a, str) else a for a in args))
 
 
 class UnreadableError(OpensetError):
@@ -27,7 +31,7 @@ class OpensetWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(_SECRET.sub(r"\1\2***", message), OpensetWarning, stacklevel=2)
+    warnings.warn(_without_secrets(message), OpensetWarning, stacklevel=2)
 
 
 def lacking(what: str, extra: str) -> OpensetError:

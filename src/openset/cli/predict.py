@@ -103,7 +103,8 @@ def predict(
     def rows(predictions: Iterator[Prediction]) -> Iterator[dict[str, Any]]:
         for each in (gatherer or batch).watching(predictions):
             tally[each.verdict.is_unknown] += 1
-            to_sort.extend([each.verdict] * bool(sorter))
+            if sorter:
+                to_sort.append(each.verdict)
             yield vars(each.verdict)
 
     with ExitStack() as stack:

@@ -14,11 +14,12 @@ import torch
 def repeatable(*, in_full: bool = False) -> Iterator[None]:
     """With ``in_full``, convolutions also keep all of float32's bits, as they do on a CPU."""
     cudnn: Any = torch.backends.cudnn
-    wanted = [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
     changes: list[tuple[Any, str, object]] = [
-        *wanted,
-        *[(cudnn.conv, "fp32_precision", "ieee")] * in_full,
+        (cudnn, "deterministic", True),
+        (cudnn, "benchmark", False),
     ]
+    if in_full:
+        changes.append((cudnn.conv, "fp32_precision", "ieee"))
     before = [(owner, name, getattr(owner, name)) for owner, name, _ in changes]
     try:
         for change in changes:

@@ -56,10 +56,8 @@ class LocalExecutor:
 
     def for_training(self) -> "LocalExecutor":
         """Take Apple's GPU, since training needs PyTorch in any case."""
-        other, apple = (
-            copy.copy(self),
-            (platform.system(), platform.machine()) == ("Darwin", "arm64"),
-        )
+        other = copy.copy(self)
+        apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
         if self.free and apple and not _why_not("mps"):
             other.device = "mps"
         return other

@@ -14,7 +14,7 @@ from openset.base import progress
 from openset.base.arrays import Floats, Mask
 from openset.base.errors import OpensetError, listed
 from openset.modalities.image.formats import IMAGE_SUFFIXES
-from openset.modalities.image.masks import read_mask
+from openset.modalities.image.masks import other_shape, read_mask
 from openset.model.model import Prediction
 from openset.model.regions import spread_over
 from openset.samples.table import Samples, name_key
@@ -76,7 +76,7 @@ def _mask_for(path: Path | None, size: Sequence[int]) -> Mask:
     if path is None:
         return np.zeros((size[1], size[0]), bool)
     height, width = (mask := read_mask(str(path))).shape
-    if abs(width * size[1] / (height * size[0]) - 1) > 0.02:
+    if other_shape(mask, size):
         raise OpensetError(
             f"the mask {path} is {width} x {height} px, and its picture {size[0]} x {size[1]}; "
             "give masks of the same shape, the same way up"

@@ -1,5 +1,6 @@
 """Masks: black pictures that are white where they mark something."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from openset.samples.files import open_file
 
 _MOST_KINDS = 16  # levels that number kinds of region; with more, they are soft edges
 _MOST_GREY = 0.2
+_ASPECT_TOLERANCE = 0.02
 
 
 def read_mask(path: str) -> Mask:
@@ -31,6 +33,12 @@ def read_mask(path: str) -> Mask:
     if (np.abs(levels / (levels.max() or 1) - 0.5) < 0.35).mean() > _MOST_GREY:
         raise OpensetError(f"{path} is a picture and not a mask; paint it white on black")
     return np.array(levels > levels.max() / 2, bool)
+
+
+def other_shape(mask: Mask, size: Sequence[int]) -> bool:
+    """Tell whether the mask's aspect differs from that of a picture of this width and height."""
+    height, width = mask.shape
+    return bool(abs(width * size[1] / (height * size[0]) - 1) > _ASPECT_TOLERANCE)
 
 
 def grown(mask: Mask, pixels: int) -> Mask:

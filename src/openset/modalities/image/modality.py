@@ -26,7 +26,7 @@ from openset.base.streams import batched, threaded_map, usable_cores
 from openset.modalities.image.alignment import Thumbnails
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
 from openset.modalities.image.intensity import Intensity, Range
-from openset.modalities.image.masks import from_runs, grown, read_mask, to_runs
+from openset.modalities.image.masks import from_runs, grown, other_shape, read_mask, to_runs
 from openset.modalities.image.raster import Bands
 from openset.modalities.image.reading import FULL_SIZE, digest_of, extent_of, read_image, size_of
 from openset.modalities.modality import Modality
@@ -116,7 +116,7 @@ class Images(Modality):
 
     def _ignoring(self, path: str, sources: Sequence[Source]) -> Self:
         mask, (width, height) = read_mask(path), usual_size(sources, self.bands)
-        if abs(mask.shape[1] * height / (mask.shape[0] * width) - 1) > 0.02:
+        if other_shape(mask, (width, height)):
             raise OpensetError(
                 f"the mask {path} is {mask.shape[1]} x {mask.shape[0]} px, and the pictures "
                 f"{width} x {height}; give one of the same shape, the same way up"

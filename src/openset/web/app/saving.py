@@ -17,7 +17,7 @@ from openset.model.verdict import COLUMNS, UNKNOWN, Verdict
 from openset.web.app.learning import Learned
 from openset.web.app.project import State
 from openset.web.report.gathering import Gatherer
-from openset.web.report.page import write_report
+from openset.web.report.page import report_of
 from openset.workflows.predict import predict, verdicts
 
 NAMES = {"table": "verdicts.csv", "report": "report.html", "model": "model.openset"}
@@ -51,15 +51,13 @@ def saved(
         rows = _with_answers(verdicts(model, new, executor), state.results, state)
         write_csv(buffer := io.BytesIO(), COLUMNS, map(vars, rows))
         return buffer.getvalue()
+    if kind == "report":
+        gatherer = Gatherer(model, new)
+        for _ in gatherer.watching(predict(model, new, executor)):
+            pass
+        return report_of(model, Path(NAMES["model"]), gatherer.finish(executor), state.rate, None)
     with TemporaryDirectory(dir=near) as folder:
-        path = Path(folder, NAMES[kind])
-        if kind == "model":
-            save_model(model, path)
-        else:
-            gatherer = Gatherer(model, new)
-            for _ in gatherer.watching(predict(model, new, executor)):
-                pass
-            write_report(path, model, Path(NAMES["model"]), gatherer.finish(executor), state.rate)
+        save_model(model, path := Path(folder, NAMES[kind]))
         return path.read_bytes()
 
 
