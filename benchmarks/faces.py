@@ -2,12 +2,10 @@
 
 faces.py orl-faces [PEOPLE]
 
-Each photograph is held for a second, and sways a little. Enrolment is a video of the five in
-train/; the watched video has the five in test/, then five of the next person.
+Each photograph is held for a second, and sways a little. A person is enrolled from the five in
+train/. The watched video has their five in test/, and then those of each other person in turn.
 """
 
-import json
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,9 +13,26 @@ from tempfile import TemporaryDirectory
 import av
 import numpy as np
 from PIL import Image
-from processes import OPENSET
+from tasks import show
 
-FPS, SWITCH = 10, 5.0
+from openset.calibration.evidence import Evidence
+from openset.executors.executor import LocalExecutor
+from openset.modalities.registry import FileSelector
+from openset.model.config import Config
+from openset.samples.folders import find_classes
+from openset.workflows.fit import fit
+from openset.workflows.watch.events import PATIENCE, changes
+from openset.workflows.watch.sources import Moment
+
+FPS, SWITCH, SOON = 10, 5.0, 2.0
+ROWS = (  # enrolled from, augment, and alarms an hour or else None to count frames
+    ("video", False, None),
+    ("video", False, 10),
+    ("video", True, None),
+    *(("video", True, rate) for rate in (60, 10, 1)),
+    ("photographs", False, 10),
+    ("photographs", True, 10),
+)
 
 
 def film(path, photos, rng):
@@ -29,43 +44,55 @@ def film(path, photos, rng):
                 moved = still.rotate(angle, Image.Resampling.BILINEAR, translate=shift)
                 container.mux(stream.encode(av.VideoFrame.from_image(moved.crop((8, 8, 192, 232)))))
         container.mux(stream.encode())
+    return find_classes(str(path), FileSelector())
 
 
-def outcome(events):
-    """The owner's seconds under alarm and count of alarms, and the delay for the stranger."""
-    early = [event for event in events if event["time"] < SWITCH]
-    ends = [event["time"] for event in early[1:]] + [SWITCH] * bool(early)
-    spans = [end - e["time"] for e, end in zip(early, ends, strict=True) if e["is_unknown"]]
-    late = [e["time"] - SWITCH for e in events if e["time"] >= SWITCH and e["is_unknown"]]
-    already = bool(early) and early[-1]["is_unknown"]
-    return sum(spans), len(spans), 0 if already else min(late, default=np.inf), already
+def outcome(verdicts, evidence):
+    """The owner's seconds under alarm and count of alarms, and whether the stranger was caught."""
+    stream = [(Moment(n, n / FPS, ""), verdict) for n, verdict in enumerate(verdicts)]
+    alarm = np.zeros(len(stream), bool)
+    for event in changes(stream, PATIENCE, evidence):
+        alarm[event["frame"] :] = event["is_unknown"]
+    own, other = np.split(alarm[: int((SWITCH + SOON) * FPS)], [int(SWITCH * FPS)])
+    return own.mean(), (np.diff(own, prepend=0) > 0).sum(), other[PATIENCE - 1 :].any()
 
 
 def main(data, count=40):
-    people = sorted(path.name for path in Path(data, "train").iterdir())
-    rng, results = np.random.default_rng(0), {}
+    people = sorted(path.name for path in Path(data, "train").iterdir())[: int(count)]
+    rng, executor = np.random.default_rng(0), LocalExecutor.on("cpu", cache=True)
+    results = {row: [] for row in ROWS}
     with TemporaryDirectory() as scratch:
-        enrol, watched, model = (Path(scratch, name) for name in ("me.mp4", "desk.mp4", "model"))
-        for owner, other in [*zip(people, [*people[1:], people[0]], strict=True)][: int(count)]:
-            film(enrol, sorted(Path(data, "train", owner).iterdir()), rng)
-            film(
-                watched,
-                [p for each in (owner, other) for p in sorted(Path(data, "test", each).iterdir())],
-                rng,
+        videos = {
+            (part, name): film(
+                Path(scratch, f"{part}-{name}.mp4"), sorted(Path(data, part, name).iterdir()), rng
             )
-            subprocess.run([*OPENSET, "fit", enrol, "-o", model], capture_output=True, check=True)
-            lines = subprocess.check_output(
-                [*OPENSET, "watch", model, watched], stderr=subprocess.DEVNULL
-            )
-            results[owner] = outcome([*map(json.loads, lines.splitlines())])
-    seconds, alarms, delays, already = np.array([*results.values()]).T
-    print(f"{np.isfinite(delays).sum()} of {len(delays)} strangers caught")
-    fresh = delays[already == 0]
-    print(
-        f"delay where no alarm stood: median {np.median(fresh):.1f} s, at most {fresh.max():.1f} s"
-    )
-    print(f"{alarms.sum():.0f} false alarms, for {(alarms > 0).sum()} of the owners")
-    print(f"the alarm stood for {seconds.mean() / SWITCH:.0%} of the owners' time")
+            for name in people
+            for part in ("train", "test")
+        }
+        watched = {}
+        for owner in people:
+            photographs = find_classes(str(Path(data, "train", owner)), FileSelector())
+            given, judged = {"video": videos["train", owner], "photographs": photographs}, {}
+            for row in ROWS:
+                if row[:2] not in judged:
+                    model = fit(given[row[0]], Config(settings={"augment": row[1]}), executor)
+                    watched = watched or {
+                        name: [*model.encoder.encode(videos["test", name].sources, executor)]
+                        for name in people
+                    }
+                    verdicts = {
+                        name: [each.verdict for each in model.predict(frames, model.false_alarm())]
+                        for name, frames in watched.items()
+                    }
+                    judged[row[:2]] = model.calibration, verdicts.pop(owner), verdicts
+                calibration, own, others = judged[row[:2]]
+                evidence = row[2] and Evidence.of(calibration, row[2])
+                results[row] += [outcome(own + other, evidence) for other in others.values()]
+    show("From", "augment", "Asked an hour", "Owner under alarm", "Alarms", "Caught in 2 s")
+    for row, found in results.items():
+        share, alarms, caught = np.mean(found, axis=0)
+        count = f"{alarms * len(people):.0f} in {SWITCH * len(people):.0f} s"
+        show(*map(str, row), f"{share:.1%}", count, f"{caught:.1%}")
 
 
 if __name__ == "__main__":

@@ -49,6 +49,11 @@ class Calibration:
     groups: Ints
     kind: CalibrationKind = "held-out"
 
+    @property
+    def independent(self) -> int:
+        """The number of groups among the scores."""
+        return len(np.unique(self.groups))
+
     def p_values(self, novelty: Floats) -> Floats:
         at_least = len(self.scores) - np.searchsorted(self._sorted, novelty, side="left")
         return (1 + at_least) / (len(self.scores) + 1)
@@ -78,7 +83,7 @@ class Calibration:
 
         if not false_alarm:
             return 0.0, 0.0
-        mean, weight = self.expected_rate(false_alarm), len(np.unique(self.groups)) + 1
+        mean, weight = self.expected_rate(false_alarm), self.independent + 1
         low, high = betaincinv(mean * weight, (1 - mean) * weight, [0.05, 0.95])
         return float(low), float(high)
 

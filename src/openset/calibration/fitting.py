@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from openset.base import progress
-from openset.base.arrays import Ints
+from openset.base.arrays import Floats, Ints
 from openset.base.streams import one_blas_thread
 from openset.calibration.clusters import choose_count, cluster
 from openset.calibration.conformal import CalibrationKind
 from openset.calibration.roles import bytes_on_disk, nothing_to_hold_out
-from openset.samples.outputs import Output
+from openset.samples.outputs import VIEWS, Output
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Role, Samples
 from openset.scorers.scorer import Scorer
@@ -48,7 +48,7 @@ def fit_and_score(
     def fit(part: Samples) -> tuple[Scorer, Ints]:
         if clusters is not None:
             part = replace(part, labels=cluster(part.embeddings, int(clusters), rng))
-        return fit_scorer(part, rng), part.labels
+        return fit_scorer(_with_mirror_images(part), rng), part.labels
 
     novelty, labels, scored = np.zeros(rows), samples.labels.copy(), np.any(folds, axis=0)
     small = not heavy and samples.embeddings.size <= _MOST_ON_ONE_THREAD
@@ -65,6 +65,7 @@ def fit_and_score(
             else:
                 scorer = fit(samples[~fold])[0] if kind == "cross-fit" else final
                 novelty[fold], named, _ = scorer.score_outputs(samples[fold].outputs)
+                novelty[fold] = np.max([novelty[fold], *_of_changes(scorer, samples[fold])], axis=0)
             if clusters is None:  # a fold's clusters are numbered in its own way
                 probabilities[places[fold]] = named
             elif kind == "held-out":
@@ -75,3 +76,16 @@ def fit_and_score(
     outputs = {NOVELTY: Output.of(novelty[scored]), PROBABILITIES: Output.of(probabilities)}
     table = replace(samples, labels=labels)[scored]
     return final, labels, replace(table, outputs={**table.outputs, **outputs})
+
+
+def _with_mirror_images(samples: Samples) -> Samples:
+    if VIEWS not in samples.outputs:
+        return samples
+    both = np.concatenate([samples.embeddings, samples.outputs[VIEWS].array[:, 0]])
+    return samples[np.tile(np.arange(len(samples)), 2)].with_embeddings(both)
+
+
+def _of_changes(scorer: Scorer, samples: Samples) -> list[Floats]:
+    """Score each changed view of the rows, if they have any."""
+    views = samples.outputs[VIEWS].array.swapaxes(0, 1)[1:] if VIEWS in samples.outputs else ()
+    return [scorer.score(view).novelty for view in views]

@@ -11,7 +11,7 @@ import numpy as np
 from openset.base.arrays import Mask
 from openset.base.errors import OpensetError, warn
 from openset.calibration.conformal import samples_needed
-from openset.samples.outputs import EMBEDDING
+from openset.samples.outputs import EMBEDDING, VIEWS
 from openset.samples.splits import held_out_share, sparing, subsample, turns_in_class
 from openset.samples.table import Role, Samples
 
@@ -36,7 +36,8 @@ def most_examples(samples: Samples) -> int:
 
 
 def bytes_on_disk(samples: Samples) -> int:
-    return sum(len(v) * v.row_bytes for k, v in samples.outputs.items() if k != EMBEDDING)
+    large = (each for name, each in samples.outputs.items() if name not in (EMBEDDING, VIEWS))
+    return sum(len(each) * each.row_bytes for each in large)
 
 
 def assign_roles(samples: Samples, asked: str, false_alarm: float, seed: int) -> Samples:

@@ -34,6 +34,11 @@ def learned_lines(model: Model) -> list[str]:
         lines.append(f"Kept a draw of them as examples, and not the other {left_out.surplus:,}.")
     if left_out.unreadable:
         lines.append(f"Left out {counted(len(left_out.unreadable), 'unreadable file')}.")
+    if model.is_augmented:
+        lines.append(
+            "It allows for mirror images and for some change of light, tilt and framing "
+            "(--set augment=false turns that off)."
+        )
     if log := model.encoder.log:
         stages = (
             f"{counted(max(map(len, losses.values())), 'step')} of {stage}"

@@ -1,6 +1,7 @@
 """``openset watch``."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,12 +10,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from openset.base import progress
-from openset.base.errors import OpensetError, counted
+from openset.base.errors import OpensetError, counted, warn
+from openset.calibration.evidence import ALARMS_AN_HOUR, ENOUGH, Evidence
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
+from openset.model.model import Model
 from openset.model.verdict import Verdict
 from openset.workflows.sorting import sorter_for
-from openset.workflows.watch.events import changes, verdicts_on
+from openset.workflows.watch.events import PATIENCE, changes, verdicts_on
 from openset.workflows.watch.sources import Moment, moments_of
 
 
@@ -28,8 +31,18 @@ def watch(
         ),
     ],
     patience: Annotated[
-        int, Option(metavar="N", min=1, help="Frames in a row that must agree on a change.")
-    ] = 3,
+        int | None,
+        Option(metavar="N", min=1, help="Count frames instead: so many must agree on a change."),
+    ] = None,
+    alarms_per_hour: Annotated[
+        float | None,
+        Option(
+            metavar="R",
+            min=1e-6,
+            max=1000,
+            help=f"False alarms to allow on a video, {ALARMS_AN_HOUR:g} an hour by default.",
+        ),
+    ] = None,
     fps: Annotated[
         float | None,
         Option(metavar="N", min=0.001, max=1000, help="Judge at most this many frames a second."),
@@ -43,6 +56,7 @@ def watch(
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     executor = LocalExecutor.on(device, cache=False)
     batches = moments_of(source, model, executor.lanes, fps)
+    evidence = _evidence(model, source, patience, alarms_per_hour)
     if sort_into and not Path(source).is_dir():
         raise OpensetError(f"--sort-into sorts a folder's files, and {source} is not a folder")
     if sorter := sorter_for(sort_into, model.classes, move):
@@ -59,8 +73,25 @@ def watch(
 
     try:
         with progress.listening(None):
-            for event in changes(counting(), patience):
+            for event in changes(counting(), patience or PATIENCE, evidence):
                 terminal.say(json.dumps(event))
     except (KeyboardInterrupt, terminal.Terminated):
         pass  # the usual end of a source that has none
     terminal.note(f"Judged {counted(tally.total(), 'frame')}; {tally[True]:,} looked unknown.")
+
+
+def _evidence(
+    model: Model, source: str, patience: int | None, alarms_an_hour: float | None
+) -> Evidence | None:
+    """Weigh a video's frames, unless the user counts them. A folder's files are always counted."""
+    if alarms_an_hour is None:
+        counts = patience or Path(source).is_dir()
+        return None if counts else Evidence.of(model.calibration, ALARMS_AN_HOUR)
+    if Path(source).is_dir() or math.isnan(alarms_an_hour):
+        raise OpensetError("--alarms-per-hour takes a number, and a video or a camera to watch")
+    if (count := model.calibration.independent) < ENOUGH:
+        warn(
+            f"the rate is a guess from {counted(count, 'independent sample')}, and new poses will "
+            f"raise more alarms; enrol {ENOUGH} photographs, or four videos"
+        )
+    return Evidence.of(model.calibration, alarms_an_hour)

@@ -1,6 +1,7 @@
 """The tail that DOC trains: a backbone's last layers, then a residual adapter."""
 
-from torch import Tensor, nn, ones
+from torch import Tensor, channels_last, nn, ones
+from torch.compiler import is_exporting
 
 from openset.encoders.embedder import blank_backbone
 from openset.encoders.layers import cut_off
@@ -48,7 +49,10 @@ class Adapted(nn.Module):
         self.eval()
 
     def forward(self, rows: Tensor) -> Tensor:
-        pooled = self.layers(rows.unflatten(1, self.shape)).flatten(1)
+        maps = rows.unflatten(1, self.shape)
+        if maps.ndim == 4 and maps.is_cpu and not is_exporting():  # convolutions are a third faster
+            maps = maps.contiguous(memory_format=channels_last)
+        pooled = self.layers(maps).flatten(1)
         features: Tensor = self.head(self.adapter(pooled))
         return features
 

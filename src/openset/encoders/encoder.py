@@ -15,7 +15,7 @@ import numpy as np
 from openset.base import progress
 from openset.base.arrays import Array, Floats
 from openset.base.cache import Cache
-from openset.base.errors import UnreadableError
+from openset.base.errors import OpensetError, UnreadableError
 from openset.base.graph_builder import GraphBuilder
 from openset.base.rows import RowStore, stacked
 from openset.base.streams import batched, threaded_map
@@ -220,6 +220,17 @@ class Encoder:
 
     def _unpack(self, stored: bytes, result: Encoded) -> None:
         result.outputs[EMBEDDING] = np.frombuffer(stored, "<f4")
+
+
+def embeddings_in_view(
+    samples: Samples, encoder: Encoder, view: str, executor: Executor
+) -> Iterator[Array]:
+    """Encode another view of rows that have been read once already."""
+    stream = encoder.encode(samples.sources, executor, view=view)
+    for encoded in progress.track(stream, f"Encoding the view {view}", len(samples)):
+        if encoded.error:
+            raise OpensetError(f"a file changed during the fit ({encoded.error}); fit again")
+        yield encoded.outputs[EMBEDDING]
 
 
 def encode(

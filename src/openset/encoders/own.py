@@ -15,7 +15,7 @@ from openset.base.streams import batched, threaded_map
 from openset.encoders.encoder import Encoded, Encoder
 from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
-from openset.modalities.views import PLAIN
+from openset.modalities.views import PLAIN, VIEWS
 from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Source
 
@@ -56,14 +56,16 @@ class FunctionEncoder(Encoder):
         digests: bool = False,
         thumbnails: bool = False,
     ) -> Iterator[Encoded]:
-        read = threaded_map(partial(self._picture, thumbnails), sources, executor.cores)
+        read = threaded_map(partial(self._picture, view, thumbnails), sources, executor.cores)
         for batch in batched(read, _BATCH):
             pictures = [picture for _, picture in batch if picture]
             rows = iter(self._features(pictures) if pictures else ())
             for result, picture in batch:
                 yield replace(result, outputs={EMBEDDING: next(rows)}) if picture else result
 
-    def _picture(self, thumbnails: bool, source: Source) -> tuple[Encoded, Image.Image | None]:
+    def _picture(
+        self, view: str, thumbnails: bool, source: Source
+    ) -> tuple[Encoded, Image.Image | None]:
         try:
             picture = self.modality.picture(source)
         except UnreadableError as error:
@@ -73,7 +75,10 @@ class FunctionEncoder(Encoder):
         result = Encoded(
             digest=digest, thumbnail=self.modality.thumbnail(picture) if thumbnails else b""
         )
-        return result, Image.fromarray(self.modality.row(picture)) if self._resized else picture
+        picture = Image.fromarray(self.modality.row(picture)) if self._resized else picture
+        if view != PLAIN:
+            picture = Image.fromarray(VIEWS[view](np.asarray(picture)))
+        return result, picture
 
     def _features(self, pictures: list[Image.Image]) -> Floats:
         given = self._function(pictures)

@@ -40,13 +40,16 @@ class Auto(Frozen):
         """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth.
 
         It rests on a bounded draw, so among several large classes ``blend`` gains more from data.
+        Several classes of sparse counts take ``rarity``.
         """
         independent, classes = len(np.unique(samples.groups)), samples.class_count
         outgrown = classes > 1 and independent > max(MOST_ROWS, _LARGE_CLASS * classes)
         suits = modality.dense and config.normalizes(modality)
         if suits and independent > _HANDFUL and not outgrown:
             return config.chosen_scorer
-        return "blend" if classes > 1 or config.clusters else "mahalanobis"
+        if classes == 1 and not config.clusters:
+            return "mahalanobis"
+        return "blend" if modality.dense or independent <= _HANDFUL else "rarity"
 
     def advice(self, model: Model) -> list[str]:
         one_class = model.modality.pixels and len(model.classes) == 1

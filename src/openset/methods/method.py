@@ -24,6 +24,7 @@ class MethodSettings(Settings):
     per_class: bool = False  # hold the false-alarm rate within each class
     keep_suspects: bool = False  # set no strays aside
     near_copies: bool = True  # find and group them
+    augment: bool | None = None  # allow for mirroring, light and tilt; by default for a video
     inputs: str = "auto"  # the name of a modality
     architecture: str | None = None  # of a weights file
 

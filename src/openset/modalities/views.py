@@ -14,6 +14,7 @@ ViewSet = Literal["rotation", "shift", "random"]
 PLAIN = "plain"
 TURNS = (PLAIN, "turn-90", "turn-180", "turn-270")
 AUGMENTATIONS = (PLAIN, "mirror", "zoom", "mirror-zoom")
+ENROLMENT = ("mirror", "dimmer", "brighter")
 
 _MARGIN = 0.1  # of the side, cut from each edge by a zoom
 
@@ -53,9 +54,22 @@ def _zoomed(pixels: Pixels) -> Pixels:
     return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC, box))
 
 
+def _changed(pixels: Pixels, sign: int) -> Pixels:
+    """Tilt by 5 degrees, crop by 4% an edge, change the exposure, and light from one side."""
+    height, width = pixels.shape[:2]
+    box = 0.042 * width, 0.042 * height, 0.958 * width, 0.958 * height
+    tilted = Image.fromarray(pixels).rotate(4.8 * sign, Image.Resampling.BICUBIC)
+    levels = np.asarray(tilted.resize((width, height), Image.Resampling.BICUBIC, box)) / 255
+    lit = levels ** (1.22**sign) * (1 + 0.15 * sign * np.linspace(-1, 1, width))[:, None]
+    changed: Pixels = np.rint(255 * lit.clip(0, 1)).astype(np.uint8)
+    return changed
+
+
 VIEWS: dict[str, Callable[[Pixels], Pixels]] = {
     **{name: partial(np.rot90, k=turns) for turns, name in enumerate(TURNS)},
     "mirror": np.fliplr,
     "zoom": _zoomed,
     "mirror-zoom": lambda pixels: np.fliplr(_zoomed(pixels)),
+    "dimmer": partial(_changed, sign=1),
+    "brighter": partial(_changed, sign=-1),
 }

@@ -23,7 +23,7 @@ from openset.modalities.registry import MODALITIES
 from openset.model.config import Config
 from openset.model.migrations import MIGRATIONS
 from openset.model.model import EstimatorKind, Model
-from openset.samples.outputs import PATCHES, Output
+from openset.samples.outputs import PATCHES, VIEWS, Output
 from openset.samples.patch_store import PatchStore
 from openset.samples.table import NUMBERS, Label, Samples
 from openset.scorers.adjustments import ADJUSTMENTS
@@ -39,6 +39,7 @@ _ARRAYS = "arrays.safetensors"
 _NAMES = "examples.json"
 _THUMBNAILS = "thumbnails.safetensors"
 _PATCHES = "examples.patches"
+_VIEWS = "examples.views"
 _CALIBRATION = ("scores", "labels", "groups")
 
 
@@ -80,6 +81,8 @@ def save_model(model: Model, path: Path) -> None:
     if patches := examples.outputs.get(PATCHES):
         means = mean_patches(examples.embeddings)
         arrays |= to_arrays(PatchStore.of(patches, means), _PATCHES)
+    if model.is_augmented:
+        arrays[_VIEWS] = examples.outputs[VIEWS].array
     members = {
         _MANIFEST: json.dumps(manifest.model_dump(), indent=1).encode(),
         _ARRAYS: pack_arrays(arrays),
@@ -150,6 +153,8 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
     if f"{_PATCHES}.kept" in arrays:
         patches = Output.of(from_arrays(PatchStore, arrays, _PATCHES))
         examples = replace(examples, outputs={PATCHES: patches})
+    elif _VIEWS in arrays:
+        examples = replace(examples, outputs={VIEWS: Output.of(arrays[_VIEWS])})
     scores, labels, groups = (arrays[f"calibration.{name}"] for name in _CALIBRATION)
     model = Model(
         manifest.config,
@@ -204,6 +209,7 @@ def _check_parts_agree(model: Model) -> None:
         {*model.known.labels.tolist()} == {*model.examples.labels.tolist()} == {*range(classes)},
         (model.unknown.labels == -1).all(),
         all(len(output) == rows for output in examples.outputs.values()),
+        not model.is_augmented or examples.outputs[VIEWS].array.shape[2:] == (model.width,),
         len(examples.thumbnails) in (0, rows),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
         0 <= calibration.labels.min() <= calibration.labels.max() < classes,

@@ -20,7 +20,7 @@ from openset.model.config import Config
 from openset.model.regions import Region, find_regions
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
 from openset.samples.embeddings import Columns, Row, only_embeddings
-from openset.samples.outputs import EMBEDDING, Output
+from openset.samples.outputs import EMBEDDING, VIEWS, Output
 from openset.samples.table import Label, Role, Samples, Sources, short_digest
 from openset.scorers.neighbours import Neighbours
 from openset.scorers.registry import SCORERS
@@ -96,6 +96,10 @@ class Model:
     @property
     def unknown_label(self) -> Label:
         return UNKNOWN if isinstance(self.classes[0], str) else UNKNOWN_NUMBER
+
+    @property
+    def is_augmented(self) -> bool:
+        return VIEWS in self.samples.outputs
 
     @property
     def has_maps(self) -> bool:

@@ -12,6 +12,7 @@ from openset.base.arrays import Array, Ints
 
 EMBEDDING = "embedding"  # the output that every encoder gives, and that a model keeps
 PATCHES = "patches"  # rows x columns x width; the embedding then ends in their mean
+VIEWS = "views"  # views x width: the embeddings of the mirror image, then of changed pictures
 
 
 class Store(Protocol):

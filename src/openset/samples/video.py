@@ -50,6 +50,11 @@ def is_video(name: str) -> bool:
     return suffix_of(name) in SUFFIXES
 
 
+def is_frame(name: str) -> bool:
+    """Tell whether a sample's id is that of an enrolled frame, ``VIDEO#N``."""
+    return is_video(name.rpartition("#")[0])
+
+
 def read_frames(source: str) -> Iterator[Frame]:
     """Decode a file, a stream's address, or a camera's number or device.
 

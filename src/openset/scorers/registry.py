@@ -14,6 +14,7 @@ from openset.scorers.ocnn import OneClassNetwork
 from openset.scorers.ocsvm import OneClassSvm
 from openset.scorers.openmax import OpenMax
 from openset.scorers.prototype import Prototype
+from openset.scorers.rarity import Rarity
 from openset.scorers.residual import Residual
 from openset.scorers.scorer import Scorer
 from openset.scorers.support import Support
@@ -34,6 +35,7 @@ SCORERS: dict[str, type[Scorer]] = {
     "ocsvm": OneClassSvm,
     "openmax": OpenMax,
     "prototype": Prototype,
+    "rarity": Rarity,
     "residual": Residual,
     "support": Support,
     "svdd": Svdd,

@@ -7,13 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from openset.base import progress
 from openset.base.arrays import Array, Ints
-from openset.base.errors import OpensetError
 from openset.base.rows import stacked
-from openset.encoders.encoder import Encoder
+from openset.encoders.encoder import Encoder, embeddings_in_view
 from openset.executors.executor import Executor
-from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Samples
 
 _MOST_BYTES_ON_A_GPU = 2**31
@@ -73,13 +70,7 @@ def encoded_views(
     def rows() -> Iterator[Array]:
         yield from samples.embeddings
         for view in views[1:]:
-            stream = encoder.encode(samples.sources, executor, view=view)
-            for encoded in progress.track(stream, f"Encoding the view {view}", len(samples)):
-                if encoded.error:
-                    raise OpensetError(
-                        f"a file changed during the fit ({encoded.error}); fit again"
-                    )
-                yield encoded.outputs[EMBEDDING]
+            yield from embeddings_in_view(samples, encoder, view, executor)
 
     stack = stacked(rows()) if views[1:] else samples.embeddings
     return Stored(stack.reshape(len(views), len(samples), -1), executor.device)

@@ -27,6 +27,7 @@ _WINDOW = 50  # steps between looks at the loss; a look makes a GPU wait
 _SETTLED = 0.1  # of the first window's loss, gained by the last window
 _WARM_SHARE = 0.05
 _SECONDS_BETWEEN_CHECKPOINTS = 20
+_SAVING = 0.02  # the most of the time that goes on checkpoints, which for VGG16 are 1 GB each
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +101,7 @@ def _run(
     checkpoint: Checkpoint | None,
 ) -> None:
     recent: list[dict[str, Tensor]] = []
-    saved_at = time.monotonic()
+    due = time.monotonic() + _SECONDS_BETWEEN_CHECKPOINTS
     for step in progress.track(steps, schedule.name.capitalize()):
         recent.append(_step(objective, optimiser, schedule, step))
         if (step + 1) % _WINDOW and step + 1 < schedule.steps:
@@ -116,9 +117,9 @@ def _run(
         recent.clear()
         if _settled(history, schedule):
             break
-        if checkpoint and time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
+        if checkpoint and (began := time.monotonic()) >= due:
             checkpoint.save(history)
-            saved_at = time.monotonic()
+            due = began + max(_SECONDS_BETWEEN_CHECKPOINTS, (time.monotonic() - began) / _SAVING)
     if checkpoint:
         optimiser.state.clear()
         checkpoint.save(history)
@@ -145,7 +146,7 @@ def _optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     learning_rate, decay = schedule.learning_rate, schedule.weight_decay
     if schedule.optimiser == "sgd":
-        return torch.optim.SGD(trained, learning_rate, momentum=0.9, weight_decay=decay)
+        return torch.optim.SGD(trained, learning_rate, momentum=0.9, weight_decay=decay, fused=True)
     return torch.optim.AdamW(trained, learning_rate, weight_decay=decay, fused=True)
 
 

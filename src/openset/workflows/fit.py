@@ -25,10 +25,11 @@ from openset.modalities.registry import modality_named, modality_of
 from openset.modalities.table.modality import Table
 from openset.model.config import Config
 from openset.model.model import Model, check_class_names
-from openset.samples.outputs import EMBEDDING
+from openset.samples.outputs import EMBEDDING, VIEWS, Output
 from openset.samples.table import Role, Samples
 from openset.scorers.registry import SCORERS
 from openset.scorers.scorer import Scorer
+from openset.workflows.augmenting import wants_views, with_views
 
 
 def fit(
@@ -61,11 +62,13 @@ def prepare(
     settings = encoder.modality.settings.of(config.resolved)
     encoder = encoder.with_modality(encoder.modality.fitted_to(samples, settings))
     samples = _with_roles(samples, encoder, config)
+    augment = wants_views(samples, encoder, config)
     if method.trainer and not encoder.tail:
         train = resolve_name(method.trainer)
         encoder = train(_training_rows(samples, config), encoder, config, executor.for_training())
         samples, unknown = (_through_tail(each, encoder, executor) for each in (samples, unknown))
-    return _rejoined(bounded(samples, config.seed), unknown), encoder
+    samples = _rejoined(bounded(samples, config.seed), unknown)
+    return with_views(samples, encoder, executor) if augment else samples, encoder
 
 
 def calibrated_model(samples: Samples, encoder: Encoder, config: Config) -> Model:
@@ -154,6 +157,10 @@ def _as_scored(samples: Samples, encoder: Encoder, config: Config) -> Samples:
     if not len(samples):
         return samples
     samples = samples.with_embeddings(config.normalized(encoder.modality, samples.embeddings))
+    if stored := samples.outputs.get(VIEWS):
+        views = stored.array[:, : 1 if config.recalibrated else None]  # fresh rows need no changes
+        views = np.stack([config.normalized(encoder.modality, v) for v in views.swapaxes(0, 1)], 1)
+        samples = replace(samples, outputs={**samples.outputs, VIEWS: Output.of(views)})
     if encoder.log and not config.normalizes(encoder.modality):
         return replace(samples, head=encoder.log.head)
     return samples
@@ -165,6 +172,8 @@ def kept(samples: Samples, config: Config, scorer: Scorer) -> Samples:
     column, thumbnails = samples.outputs[EMBEDDING], samples.thumbnails if config.thumbnails else ()
     embeddings = np.take(np.asarray(column.store), column.places, axis=0)
     outputs = scorer.outputs_to_keep(samples)
+    if views := samples.outputs.get(VIEWS):
+        outputs[VIEWS] = Output.of(views.array)
     bare = replace(samples, sources=(), origins=(), outputs=outputs, thumbnails=thumbnails)
     return bare.with_embeddings(embeddings)
 

@@ -20,6 +20,7 @@ from openset.model.file import check_model_path, load_model, save_model
 from openset.model.model import Model, check_class_names
 from openset.samples.names import warn_of_near_misses
 from openset.samples.table import Label, LeftOut, Role, Samples, name_key, short_digest
+from openset.workflows.augmenting import with_views
 from openset.workflows.fit import fit, kept
 
 _MOST_BY_HAND = 10  # fewer new samples of a class were chosen one by one, and are no strays
@@ -105,7 +106,7 @@ def encoded_for(model: Model, samples: Samples, executor: Executor, *, thumbnail
     if not len(new):
         path, why = next(iter(new.left_out.unreadable.items()))
         raise OpensetError(f"none of the new {model.modality.noun}s can be read; {path}: {why}")
-    return new
+    return with_views(new, model.encoder, executor) if model.is_augmented else new
 
 
 def updated_file(path: Path, change: Callable[[Model], Model]) -> Model:

@@ -4,12 +4,17 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from openset.base.errors import warn
+from openset.calibration.evidence import Evidence
 from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.model.verdict import Verdict
 from openset.workflows.drift import Stream
 from openset.workflows.predict import predict
 from openset.workflows.watch.sources import Moment
+
+PATIENCE = 3  # frames, by default
+
+_FIRST_FRAME = 0.1  # seconds that it is taken to have lasted
 
 
 def verdicts_on(
@@ -26,16 +31,28 @@ def verdicts_on(
                 yield moment, verdict
 
 
-def changes(stream: Iterable[tuple[Moment, Verdict]], patience: int) -> Iterator[dict[str, Any]]:
-    """Announce a state, the first one too, once it has held ``patience`` times in a row."""
-    announced = last = None
-    run, since = 0, 0.0
+def changes(
+    stream: Iterable[tuple[Moment, Verdict]], patience: int, evidence: Evidence | None = None
+) -> Iterator[dict[str, Any]]:
+    """Announce a state, the first one too, once it has held ``patience`` times in a row.
+
+    With ``evidence``, an alarm waits for enough of that instead. No frame gives more than its
+    share of ``patience``, so that one odd frame is never enough.
+    """
+    announced = last = before = None
+    run, since, gathered = 0, 0.0, 0.0
     for moment, verdict in stream:
         if verdict.is_unknown != last:
             last, run, since = verdict.is_unknown, 0, moment.seconds
         run += 1
-        if run >= patience and last != announced:
-            announced = last
+        confirmed = run >= patience
+        if evidence:
+            lasted = _FIRST_FRAME if before is None else moment.seconds - before
+            shares = patience * evidence.worth(verdict.novelty or 0, lasted) / evidence.needed
+            gathered, before = min(max(gathered + min(shares, 1), 0), patience), moment.seconds
+            confirmed = gathered >= patience if last else confirmed
+        if confirmed and last != announced:
+            gathered, announced = 0 if announced else gathered, last
             yield {
                 "event": "unknown" if last else "known",
                 "frame": moment.frame,
