@@ -44,7 +44,8 @@ def learned_lines(model: Model) -> list[str]:
             f"{counted(max(map(len, losses.values())), 'step')} of {stage}"
             for stage, losses in log.losses.items()
         )
-        lines += [f"Took {' and '.join(stages)}.", *log.notes]
+        took = f"Took {' and '.join(stages)}" if model.encoder.tail else "Solved for the adapter"
+        lines += [f"{took}.", *log.notes]
     lines += rate_lines(model)
     if often := _often_flagged(by_class, summary["calibration"]["expected_rate"]):
         lines.append(f"Flagged far more often, so add examples or check: {listed(often, 4)}.")

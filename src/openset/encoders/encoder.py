@@ -101,6 +101,11 @@ class Encoder:
         other.tail, other._tail_runners, other.log = tail, Runners(tail), log
         return other
 
+    def with_log(self, log: TrainingLog) -> Self:
+        other = copy.copy(self)
+        other.log = log
+        return other
+
     def network_words(self) -> str | None:
         if not self.trunk:
             return "a small network" if self.tail else None

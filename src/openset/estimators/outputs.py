@@ -36,7 +36,8 @@ class Report:
 class Reporting(TransformerMixin, Correctable, auto_wrap_output_keys=None):  # type: ignore[misc, call-arg]
     def transform(self, X: Any) -> Floats:
         """Give each sample's embedding, as the scorer sees it."""
-        return np.array([each.embedding for each in self._readable(X)])
+        embeddings = np.array([each.embedding for each in self._readable(X)])
+        return self._model.scorer.features(embeddings)
 
     def report(
         self,

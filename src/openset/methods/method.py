@@ -4,16 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from openset.base.settings import Settings
 from openset.calibration.conformal import CalibrationKind
 from openset.encoders.backbones import DEFAULT_BACKBONE, load_backbone
 from openset.encoders.encoder import Encoder
 from openset.encoders.network import Network
 from openset.encoders.specs import BackboneSpec, Sizes
+from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model
 from openset.samples.table import Samples
+from openset.scorers.scorer import Scorer
 
 
 class MethodSettings(Settings):
@@ -63,6 +67,22 @@ class Method:
         """Make the part of the encoder that is not trained."""
         trunk = self.backbone(config) if modality.pixels else None
         return Encoder(fitted(modality, samples, config, trunk.spec.size if trunk else None), trunk)
+
+    def trains(self, config: Config) -> bool:
+        """Tell whether ``trainer`` is to be run, so that calibration rows must be kept from it."""
+        return bool(self.trainer)
+
+    def prepared(
+        self, samples: Samples, encoder: Encoder, config: Config, executor: Executor
+    ) -> tuple[Samples, Encoder]:
+        """Add to the table whatever ``fit_scorer`` needs, where nothing is trained."""
+        return samples, encoder
+
+    def fit_scorer(
+        self, kind: type[Scorer], config: Config, samples: Samples, rng: np.random.Generator
+    ) -> Scorer:
+        """Fit all that is cross-fitted."""
+        return kind.fit(samples, kind.settings.of(config.resolved), rng)
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
         """Choose the scorer once the samples are known, unless the user named one."""

@@ -54,7 +54,8 @@ def resolve(config: Config, classes: int) -> Config:
         raise OpensetError(
             f"the scorer {scorer} needs {listed(lacking)}; use --method {' or '.join(takers)}"
         )
-    if METHODS[config.method].trainer and resolved["calibration"] == "cross-fit":
+    trains = METHODS[config.method].trains(replace(config, resolved=resolved))
+    if trains and resolved["calibration"] == "cross-fit":
         raise OpensetError(
             f"method {config.method} trains its encoder, which cannot be cross-fitted; "
             "use --set calibration=held-out"

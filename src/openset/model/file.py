@@ -40,6 +40,7 @@ _NAMES = "examples.json"
 _THUMBNAILS = "thumbnails.safetensors"
 _PATCHES = "examples.patches"
 _VIEWS = "examples.views"
+_REFERENCE = "examples.reference"
 _CALIBRATION = ("scores", "labels", "groups")
 
 
@@ -83,6 +84,8 @@ def save_model(model: Model, path: Path) -> None:
         arrays |= to_arrays(PatchStore.of(patches, means), _PATCHES)
     if model.is_augmented:
         arrays[_VIEWS] = examples.outputs[VIEWS].array
+    if examples.reference is not None:
+        arrays[_REFERENCE] = examples.reference
     members = {
         _MANIFEST: json.dumps(manifest.model_dump(), indent=1).encode(),
         _ARRAYS: pack_arrays(arrays),
@@ -148,6 +151,7 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         ids=[str(name) for name in json.loads(members[_NAMES])],
         classes=manifest.classes,
         thumbnails=_thumbnails(members[_THUMBNAILS]) if _THUMBNAILS in members else (),
+        reference=arrays.get(_REFERENCE),
         **columns,
     )
     if f"{_PATCHES}.kept" in arrays:
@@ -210,6 +214,7 @@ def _check_parts_agree(model: Model) -> None:
         (model.unknown.labels == -1).all(),
         all(len(output) == rows for output in examples.outputs.values()),
         not model.is_augmented or examples.outputs[VIEWS].array.shape[2:] == (model.width,),
+        examples.reference is None or examples.reference.shape[1:] == (model.width,),
         len(examples.thumbnails) in (0, rows),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
         0 <= calibration.labels.min() <= calibration.labels.max() < classes,

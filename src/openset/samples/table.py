@@ -62,6 +62,7 @@ class Samples:
     thumbnails: Sequence[bytes] = ()
     origins: Sequence[str] = ()  # the folders, where the classes are clusters instead
     head: tuple[Floats, Floats] | None = None  # weights and biases from embeddings to logits
+    reference: Floats | None = None  # embeddings of unrelated samples, for DOC to be solved on
     feature_names: list[str] | None = None  # of the columns of ready features
     left_out: LeftOut = LeftOut()
 
@@ -123,6 +124,7 @@ class Samples:
             for name in self.outputs.keys() & other.outputs.keys()
         }
         columns |= {"feature_names": self.feature_names, "left_out": other.left_out}
+        columns |= {"reference": self.reference}
         return Samples(classes=classes, outputs=outputs, **columns)
 
     def as_unknown(self) -> Self:

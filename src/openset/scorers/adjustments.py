@@ -1,4 +1,4 @@
-"""Scorers that wrap another, and adjust its novelty."""
+"""Scorers that wrap another, and adjust its novelty or its input."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -12,18 +12,58 @@ from openset.base.arrays import Floats
 from openset.base.graph_builder import GraphBuilder
 from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Samples
+from openset.scorers.geometry import unit_length
 from openset.scorers.kernel import log_kernel
 from openset.scorers.neighbours import Neighbours
 from openset.scorers.scorer import Scorer, Scores, Written
 
 
 @dataclass(frozen=True)
-class Adjustment(Scorer):
+class Wrapper(Scorer):
     inner: Scorer
 
     @classmethod
     def fit(cls, samples: Samples, settings: Any, rng: np.random.Generator) -> Self:
-        raise TypeError("an adjustment is made from calibration scores, not fitted on samples")
+        raise TypeError("a wrapper is made around a scorer that has been fitted")
+
+    def features(self, embeddings: Floats) -> Floats:
+        return self.inner.features(embeddings)
+
+    def outputs_to_keep(self, samples: Samples) -> dict[str, Output]:
+        return self.inner.outputs_to_keep(samples)
+
+
+@dataclass(frozen=True)
+class LinearMap:
+    """It maps x to x + (x - centre) down' up, at unit length. Both matrices are (rank, width)."""
+
+    centre: Floats
+    down: Floats
+    up: Floats
+
+    def __call__(self, rows: Floats) -> Floats:
+        return unit_length(rows + (rows - self.centre) @ self.down.T @ self.up).astype(rows.dtype)
+
+
+@dataclass(frozen=True)
+class Mapped(Wrapper, LinearMap):
+    """The inner scorer sees the embeddings through a linear map, which is DOC's adapter."""
+
+    def features(self, embeddings: Floats) -> Floats:
+        return self(embeddings)
+
+    def score(self, features: Floats) -> Scores:
+        return self.inner.score(self(features))
+
+    def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
+        x = outputs[EMBEDDING]
+        change = g.MatMul(g.MatMul(self.down, g.Sub(x, self.centre)), self.up)
+        return self.inner.outputs_to_onnx(g, {EMBEDDING: g.unit_length(g.Add(x, change))})
+
+
+@dataclass(frozen=True)
+class Adjustment(Wrapper):
+    """It is made from calibration scores, and changes the inner scorer's results."""
 
     def score(self, features: Floats) -> Scores:
         return self.adjusted(self.inner.score(features), features)
@@ -41,9 +81,6 @@ class Adjustment(Scorer):
     @abstractmethod
     def adjusted_in_onnx(self, g: GraphBuilder, inner: Written, x: str) -> Written:
         """Write ``adjusted`` in an ONNX graph."""
-
-    def outputs_to_keep(self, samples: Samples) -> dict[str, Output]:
-        return self.inner.outputs_to_keep(samples)
 
 
 @dataclass(frozen=True)
@@ -107,8 +144,9 @@ class ByClass(Adjustment):
 
 
 # The names are part of the model file's format.
-ADJUSTMENTS: dict[str, type[Adjustment]] = {
+ADJUSTMENTS: dict[str, type[Wrapper]] = {
     "counterexamples": Counterexamples,
     "discriminant": Discriminant,
     "by_class": ByClass,
+    "mapped": Mapped,
 }

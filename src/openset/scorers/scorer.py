@@ -62,6 +62,10 @@ class Scorer(ABC):
         """Score those of the encoder's outputs that this scorer needs."""
         return self.score(outputs[EMBEDDING].array)
 
+    def features(self, embeddings: Floats) -> Floats:
+        """Give the embeddings in the space where it measures, if it has learned one."""
+        return embeddings
+
     def cross_fitted(self) -> Scores | None:
         """Score the rows that it was just fitted on, each without its own group, if it has."""
         return None

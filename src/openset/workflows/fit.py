@@ -4,6 +4,7 @@ samples -encode-> +embeddings -screen-> +groups, roles -train, fit, calibrate-> 
 """
 
 from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 
 import numpy as np
@@ -63,7 +64,9 @@ def prepare(
     encoder = encoder.with_modality(encoder.modality.fitted_to(samples, settings))
     samples = _with_roles(samples, encoder, config)
     augment = wants_views(samples, encoder, config)
-    if method.trainer and not encoder.tail:
+    if not method.trains(config):
+        samples, encoder = method.prepared(samples, encoder, config, executor)
+    elif method.trainer and not encoder.tail:
         train = resolve_name(method.trainer)
         encoder = train(_training_rows(samples, config), encoder, config, executor.for_training())
         samples, unknown = (_through_tail(each, encoder, executor) for each in (samples, unknown))
@@ -75,9 +78,8 @@ def calibrated_model(samples: Samples, encoder: Encoder, config: Config) -> Mode
     """Set strays aside, fit the scorer, and calibrate it on known samples that it did not see."""
     samples, unknown = samples.parted()
     name = config.scorer or METHODS[config.method].scorer_for(samples, encoder.modality, config)
-    settings = SCORERS[name].settings.of(config.resolved)
     calibrating = Calibrating(
-        lambda rows, rng: SCORERS[name].fit(rows, settings, rng),
+        partial(METHODS[config.method].fit_scorer, SCORERS[name], config),
         false_alarm=config.false_alarm or 0,
         clusters=config.clusters,
         seed=config.seed,
@@ -125,7 +127,7 @@ def _with_roles(samples: Samples, encoder: Encoder, config: Config) -> Samples:
     if config.resolved["near_copies"]:
         samples = group_near_copies(samples, encoder.modality, config.seed)
     asked = config.resolved["calibration"]
-    asked = "held-out" if asked == "auto" and METHODS[config.method].trainer else asked
+    asked = "held-out" if asked == "auto" and METHODS[config.method].trains(config) else asked
     own = asked == "auto" and SCORERS[config.chosen_scorer].cross_fits
     asked = "cross-fit" if own and len(samples) <= most_examples(samples) else asked
     asked = "held-out" if config.recalibrated else asked

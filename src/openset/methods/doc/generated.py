@@ -4,6 +4,8 @@ They follow the dead-leaves model: shapes of all sizes that cover one another, w
 edges and the spectrum of photographs.
 """
 
+from functools import cache
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
@@ -11,6 +13,7 @@ _SIDE = 128
 _COLOURS = 6
 
 
+@cache
 def generated_image(number: int) -> Image.Image:
     rng = np.random.default_rng(number)
     palette = rng.uniform(0, 255, (_COLOURS, 1)) + rng.normal(0, rng.uniform(5, 70), (_COLOURS, 3))

@@ -5,29 +5,35 @@ trained to minimise
 
     descriptiveness(reference batch) + lambda * compactness(known batch)
 
+By default the tail is a linear adapter alone, and ``exact`` gives the minimum with no steps.
 The baseline ``binary`` is trained to tell the known classes from the reference set instead.
 """
 
 from dataclasses import replace
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+import numpy as np
 
+from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
-from openset.base.settings import CommaSeparated
 from openset.encoders.backbones import trunk_of
-from openset.encoders.encoder import Encoder
-from openset.encoders.specs import BackboneSpec, Layer
+from openset.encoders.encoder import Encoder, TrainingLog
+from openset.encoders.specs import BackboneSpec
+from openset.executors.executor import Executor
+from openset.methods.doc.exact import solve
+from openset.methods.doc.reference import checked_overlaps, read_reference
+from openset.methods.doc.settings import DocSettings, TailSettings
 from openset.methods.frozen import PAPER_PRESET
-from openset.methods.method import Method, MethodSettings, Preset, fitted, pretrained_presets
+from openset.methods.method import Method, Preset, fitted, pretrained_presets
 from openset.modalities.modality import Modality
 from openset.modalities.registry import FileSelector
-from openset.modalities.views import AUGMENTATIONS
 from openset.model.config import Config
 from openset.samples.folders import find_classes
 from openset.samples.table import Samples
+from openset.scorers.adjustments import LinearMap, Mapped
+from openset.scorers.geometry import unit_length
+from openset.scorers.scorer import Scorer
 
-NO_REFERENCE = "none"
 _PAPER_TAIL = {
     **PAPER_PRESET.settings,
     "depth": 4,
@@ -40,32 +46,9 @@ _PAPER_TAIL = {
     "references": 700 * 32,
 }
 _PAPER_DOC = _PAPER_TAIL | {"lambda": 0.1, "compact": "logits", "anchor": 0}
-
-
-class TailSettings(MethodSettings):
-    reference: str | None = None
-    exclude: Annotated[tuple[str, ...], CommaSeparated] = ()
-    references: int = Field(2000, ge=2)  # the most images taken from the reference set
-    depth: PositiveInt = 1  # trained layers, the head among them
-    adapter: int = Field(256, ge=0, le=8192)  # its rank
-    layer: Layer = "fc7"
-    views: int = Field(1, ge=1, le=len(AUGMENTATIONS))
-    steps: PositiveInt | None = None  # by default until the loss settles
-    batch: int | None = Field(None, ge=2)  # a branch; by default 32, and 16 for VGG
-    optimiser: Literal["adam", "sgd"] = "adam"
-    learning_rate: PositiveFloat = Field(1e-3, alias="rate")
-    weight_decay: NonNegativeFloat = 0
-
-    @property
-    def reference_folder(self) -> str | None:
-        return None if self.reference == NO_REFERENCE else self.reference
-
-
-class DocSettings(TailSettings):
-    weight: NonNegativeFloat = Field(1, alias="lambda")
-    compact: Literal["features", "logits"] = "features"
-    anchor: NonNegativeFloat = 10
-    low_memory: bool = False
+_SOLVABLE = {"optimiser": "auto", "depth": 1, "layer": "fc7", "compact": "features", "views": 1}
+_OF_STEPS = {"steps", "batch", "rate", "weight_decay", "low_memory"}
+_ANCHOR = 2
 
 
 class Binary(Method):
@@ -87,6 +70,8 @@ class Binary(Method):
             )
         if settings.layer == "fc6" and settings.depth < 3:
             raise OpensetError("fc6 is the third layer from the end; use --set depth=3 or more")
+        if settings.depth > 1 and settings.precision != "float32":
+            raise OpensetError("layers are trained in float32; leave precision out, or use depth=1")
         if settings.reference_folder is not None:  # so that it is refused before the long work
             find_classes(settings.reference_folder, FileSelector(modality), pooled=True)
         whole = self.backbone(config)
@@ -102,6 +87,44 @@ class Doc(Binary):
     presets = pretrained_presets(
         Preset("mahalanobis", "blend"), paper=replace(PAPER_PRESET, settings=_PAPER_DOC)
     )
+
+    def trains(self, config: Config) -> bool:
+        """Take steps if the loss is not quadratic, or if the user has set something of them."""
+        settings = DocSettings.of(config.resolved)
+        quadratic = _SOLVABLE.items() <= vars(settings).items() and settings.normalize is not False
+        asked = settings.steps or settings.anchor == 0 or _OF_STEPS & config.given.keys()
+        return bool(asked or not quadratic)
+
+    def prepared(
+        self, samples: Samples, encoder: Encoder, config: Config, executor: Executor
+    ) -> tuple[Samples, Encoder]:
+        if samples.reference is not None:  # a model's own rows, which are being corrected
+            return samples, encoder
+        settings = DocSettings.of(config.resolved)
+        reference = read_reference(encoder, settings, executor)
+        known = samples.with_embeddings(unit_length(samples.embeddings))
+        kept, notes = checked_overlaps(reference, reference.embeddings, known, settings)
+        features = unit_length(reference.embeddings[kept])
+        losses = {"solving": _solved(known, features, config)[1]}
+        log = TrainingLog(losses, {"frozen": encoder}, None, reference[kept].sources, notes=notes)
+        return replace(samples, reference=features), encoder.with_log(log)
+
+    def fit_scorer(
+        self, kind: type[Scorer], config: Config, samples: Samples, rng: np.random.Generator
+    ) -> Scorer:
+        if samples.reference is None:
+            return super().fit_scorer(kind, config, samples, rng)
+        adapter = _solved(samples, samples.reference, config)[0]
+        adapted = samples.with_embeddings(adapter(samples.embeddings))
+        return Mapped(**vars(adapter), inner=super().fit_scorer(kind, config, adapted, rng))
+
+
+def _solved(
+    known: Samples, reference: Floats, config: Config
+) -> tuple[LinearMap, dict[str, Floats]]:
+    settings = DocSettings.of(config.resolved)
+    ratio = settings.weight / (settings.anchor or _ANCHOR)
+    return solve(known, reference, ratio, settings.adapter)
 
 
 def has_fc6(spec: BackboneSpec) -> bool:

@@ -11,7 +11,7 @@ from openset.base.errors import OpensetError, counted, listed, warn
 from openset.encoders.encoder import Encoder, encode
 from openset.executors.executor import Executor
 from openset.methods.doc.generated import generated_image
-from openset.methods.doc.method import TailSettings
+from openset.methods.doc.settings import TailSettings
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import find_classes
 from openset.samples.splits import turns_in_class
@@ -63,7 +63,29 @@ def imagenet_numbers(reference: Samples) -> Ints | None:
     return np.array([numbers[str(name)] for name in reference.label_names])
 
 
-def likely_overlaps(
+def checked_overlaps(
+    reference: Samples,
+    features: Floats,
+    known: Samples,
+    settings: TailSettings,
+    probabilities: Floats | None = None,
+) -> tuple[Mask, list[str]]:
+    """Mark the reference rows to keep, and word what may overlap the known classes."""
+    kept = np.ones(len(reference), bool)
+    if settings.reference_folder is None:
+        return kept, ["With no --reference, generated images stood in for one."]
+    likely = _likely_overlaps(reference, features, known.embeddings, known.classes, probabilities)
+    if not likely:
+        return kept, []
+    words = f"{counted(len(likely), 'reference class', 'reference classes')} may overlap yours"
+    names = listed(map(described, likely), 5)
+    if AUTO not in settings.exclude:
+        return kept, [f"{words}: {names}. Leave out with --set exclude=auto, or =A,B."]
+    varied_rows(reference, kept := ~reference.among(likely))
+    return kept, [f"{words}, so left out: {names}."]
+
+
+def _likely_overlaps(
     reference: Samples,
     features: Floats,
     known: Floats,

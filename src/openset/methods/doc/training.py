@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from openset.base.cache import key_of
-from openset.base.errors import OpensetError, counted, listed
+from openset.base.errors import OpensetError
 from openset.encoders.adapted import Adapted, Adapter
 from openset.encoders.encoder import Encoder, TrainingLog
 from openset.encoders.export import export_tail
@@ -19,16 +19,14 @@ from openset.encoders.modules import rebuild
 from openset.encoders.specs import AdaptedSpec
 from openset.executors.executor import Executor
 from openset.methods.doc import objectives
-from openset.methods.doc.method import DocSettings, TailSettings
 from openset.methods.doc.objectives import Branches, features_of, spread_of
 from openset.methods.doc.reference import (
-    AUTO,
-    described,
+    checked_overlaps,
     imagenet_numbers,
-    likely_overlaps,
     read_reference,
     varied_rows,
 )
+from openset.methods.doc.settings import DocSettings, TailSettings
 from openset.methods.registry import METHODS
 from openset.modalities.views import AUGMENTATIONS
 from openset.model.config import Config
@@ -37,6 +35,7 @@ from openset.training.batches import Stored, encoded_views, on
 from openset.training.loop import Objective, Schedule, seeded, train
 
 _MOST_STEPS = 700
+_ANCHOR = 10
 _IMAGENET_CLASSES = 1000
 _SHARPNESS = 12  # a new head's logit for a reference sample at its own class's mean
 _COLLAPSED = 0.02  # of the spread that the reference features began with
@@ -100,7 +99,7 @@ class _Trainer:
             frozen=self.reference_features,
             weight=weight,
             on_logits=on_logits,
-            anchor=settings.anchor,
+            anchor=_ANCHOR if settings.anchor is None else settings.anchor,
             low_memory=settings.low_memory,
         )
         return self._adapt(settings, head, objective)
@@ -112,22 +111,15 @@ class _Trainer:
 
     def _check_reference(self) -> list[str]:
         """Point out the reference classes that may overlap the known ones, or leave them out."""
-        if self.settings.reference_folder is None:
-            return ["With no --reference, generated images stood in for one."]
         features, known, named = self.reference_features, self.known_features, None
         if self.head and self.head.out_features == _IMAGENET_CLASSES:
             named = self.head(known).softmax(dim=1).mean(dim=0).numpy(force=True)
-        arrays = features.numpy(force=True), known.numpy(force=True)
-        if not (likely := likely_overlaps(self.reference, *arrays, self.samples.classes, named)):
-            return []
-        words = f"{counted(len(likely), 'reference class', 'reference classes')} may overlap yours"
-        names = listed(map(described, likely), 5)
-        if AUTO not in self.settings.exclude:
-            return [f"{words}: {names}. Leave out with --set exclude=auto, or =A,B."]
-        kept = ~self.reference.among(likely)
+        rows = self.samples.with_embeddings(known.numpy(force=True))
+        others = features.numpy(force=True)
+        kept, notes = checked_overlaps(self.reference, others, rows, self.settings, named)
         self.reference = varied_rows(self.reference, kept)
         self.reference_features = features[on(features.device, kept)]
-        return [f"{words}, so left out: {names}."]
+        return notes
 
     @torch.no_grad()
     def _head_and_answers(self) -> tuple[nn.Linear, Tensor]:
@@ -165,7 +157,7 @@ class _Trainer:
             steps=settings.steps or _MOST_STEPS,
             seed=self.config.seed,
             learning_rate=settings.learning_rate,
-            optimiser=settings.optimiser,
+            optimiser="sgd" if settings.optimiser == "sgd" else "adam",
             weight_decay=settings.weight_decay,
             settle=settings.steps is None,
         )

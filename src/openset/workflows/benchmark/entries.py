@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from openset.methods.doc.method import NO_REFERENCE, has_fc6
+from openset.methods.doc.method import has_fc6
+from openset.methods.doc.settings import NO_REFERENCE
 from openset.methods.registry import METHODS, resolve, setting_names
 from openset.model.config import Config
 from openset.workflows.benchmark.splits import Kind

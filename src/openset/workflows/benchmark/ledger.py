@@ -8,7 +8,7 @@ from pathlib import Path
 
 from openset.base.cache import Cache, key_of
 from openset.base.streams import batched, threaded_map, usable_cores
-from openset.methods.doc.method import NO_REFERENCE
+from openset.methods.doc.settings import NO_REFERENCE
 from openset.methods.registry import METHODS
 from openset.modalities.image.modality import Images
 from openset.modalities.registry import FileSelector

@@ -51,5 +51,6 @@ def draw_fit(
     for stage, encoder in encoders.items():
         encoded = [each.outputs.get(EMBEDDING) for each in encoder.encode(sources, executor)]
         stages[stage] = model.normalized(np.stack([each for each in encoded if each is not None]))
+    stages[stage] = model.scorer.features(stages[stage])
     classes = [samples[row][1] for row, each in zip(rows, encoded, strict=True) if each is not None]
     pictures.draw_maps(Path(f"{stem}maps.png"), title, stages, classes, others)
