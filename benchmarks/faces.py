@@ -86,7 +86,7 @@ def main(data, count=40):
                     }
                     judged[row[:2]] = model.calibration, verdicts.pop(owner), verdicts
                 calibration, own, others = judged[row[:2]]
-                evidence = row[2] and Evidence.of(calibration, row[2])
+                evidence = row[2] and Evidence.of(calibration, row[2], 0.05)
                 results[row] += [outcome(own + other, evidence) for other in others.values()]
     show("From", "augment", "Asked an hour", "Owner under alarm", "Alarms", "Caught in 2 s")
     for row, found in results.items():

@@ -1,6 +1,7 @@
 """The methods fd and autoencoder, from the command line and from Python."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -61,6 +62,29 @@ def test_without_labels_it_is_only_pre_trained_and_clustered(fit, openset, photo
     figures = json.loads(openset("evaluate", tmp_path / "model", photos / "test", "--json").out)
     assert figures["closed_set_accuracy"] == 1
     fit("--clusters", 3, "--pretext", "none").refused("nothing to fine-tune")
+
+
+def test_pre_training_sees_unlabelled_samples_but_never_the_held_out(
+    fit, photos, tmp_path, monkeypatch
+):
+    seen, train = [], training.train
+    monkeypatch.setattr(
+        training,
+        "train",
+        lambda task, *rest: seen.append(task.feed.views.samples) or train(task, *rest),
+    )
+    pile = shutil.copytree(photos, tmp_path / "pile")  # the labelled files are in it too
+    (pile / "cut.png").touch()
+    shutil.copytree(pile / "test/red", pile / "again")
+    for folder in ("train", "test"):
+        (pile / folder).rename(pile / f"some{len(folder)}")
+    outcome, more = fit("--set", f"unlabelled={pile}"), len([*photos.glob("test/*/*.png")])
+    assert f"also saw {more} unlabelled images" in outcome.out
+    assert "1 unreadable unlabelled file" in outcome.err
+    trained = len(check_trained(tmp_path / "model", photos).samples.having(Role.TRAIN))
+    assert seen == [trained + more, trained]
+    fit("--set", f"unlabelled={pile}", "--pretext", "none").refused("only pre-training")
+    fit("--set", "unlabelled=nowhere").refused("does not exist")
 
 
 def test_the_autoencoder_scores_by_its_error(fit, photos, tmp_path):

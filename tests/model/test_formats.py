@@ -17,6 +17,7 @@ from openset.scorers.registry import SCORERS
 
 FORMATS = Path(__file__).parents[1] / "formats"
 FILES = sorted(FORMATS.glob("*/*.openset"))
+DEFAULTS_THEN = {"v1/patches": {"tiles": 1}, "v1/adapted": {"anchor": 10, "optimiser": "adam"}}
 
 
 every_file = pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def test_a_saved_file_gives_back_its_parameters(path):
     loaded = Config(
         **{name: found.get_params()[name] for name in PARAMETERS}, settings=found.settings or {}
     )
-    then = {"tiles": 1} if path == FORMATS / "v1/patches.openset" else {}  # its default at the time
+    then = DEFAULTS_THEN.get(f"{path.parent.name}/{path.stem}", {})
     assert resolve(loaded, 3).resolved == resolve(Config(**given), 3).resolved | then
     assert (found.scorer, found.backbone) == (given.get("scorer"), given.get("backbone"))
     assert len(found.settings or {}) <= len(given.get("settings", {})) + 3  # the steps of 3 stages

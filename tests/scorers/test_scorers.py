@@ -219,6 +219,20 @@ def test_support_on_fewer_centres_than_rows_is_a_nystroem_regression(rng, monkey
     np.testing.assert_allclose(kernel @ scorer.joint, ridge.predict(mapped), atol=1e-5)
 
 
+@pytest.mark.parametrize("classes", [1, 3])
+def test_rarity_is_a_weighed_distance_and_a_ridge_regression(classes, rng):
+    rows, queries = np.split(normalize(rng.poisson(np.linspace(0.1, 3, 20), (70, 20))), [60])
+    labels = np.arange(60) % classes
+    weights = np.log(62 / ((rows > 0).sum(axis=0) + 1)) ** 1.5
+    expected = cdist(normalize(queries * weights), normalize(rows * weights)).min(axis=1)
+    if classes > 1:
+        ours, theirs = (normalize(each - rows.mean(axis=0)) for each in (rows, queries))
+        ridge = Ridge(0.5, fit_intercept=False).fit(ours, np.eye(classes)[labels])
+        expected += 1 - ridge.predict(theirs).max(axis=1)
+    scorer = fitted("rarity", table_of(rows, labels, np.arange(60)))
+    np.testing.assert_allclose(scorer.score(queries).novelty, expected)
+
+
 def test_neighbours_are_exact_far_from_the_origin_and_across_blocks(rng, monkeypatch):
     monkeypatch.setattr("openset.scorers.neighbours._BLOCK_BYTES", 1600)
     rows = 1e8 + rng.normal(size=(50, 4))

@@ -71,6 +71,13 @@ def test_a_video_gives_its_changes_but_not_its_odd_frame(openset, model_file, tm
     assert events(slower.out) == [("known", 4), ("unknown", 20), ("known", 30)]
 
 
+def test_a_rate_an_hour_is_for_videos(openset, model_file, tmp_path):
+    video = film(tmp_path / "v.mov", scenes(red=8, stripes=20))
+    result = openset("watch", model_file, video, "--alarms-per-hour", 0.5, "--patience", 6)
+    assert events(result.out) == [("known", 5), ("unknown", 13)]
+    openset("watch", model_file, tmp_path, "--alarms-per-hour", 1).refused("a video or a camera")
+
+
 def test_drift_is_one_warning_beside_the_events(openset, model_file, tmp_path):
     frames = np.random.default_rng(0).permutation(scenes(red=20, green=20, blue=20))
     clear = openset("watch", model_file, film(tmp_path / "clear.mov", frames))
@@ -136,6 +143,12 @@ def test_enrolment_keeps_scenes_together(openset, tiny, tmp_path):
     assert openset("fit", video, "-o", tmp_path / "m", *tiny).status == 0
     model = load_model(tmp_path / "m")
     assert (model.classes, len(set(model.calibration.groups))) == (["v"], 5)
+    assert model.is_augmented
+    assert (
+        openset("fit", video, "-o", tmp_path / "plain", *tiny, "--set", "augment=false").status == 0
+    )
+    assert not load_model(tmp_path / "plain").is_augmented
+    assert "a guess from 5" in openset("watch", tmp_path / "m", video, "--alarms-per-hour", 1).err
 
 
 def test_what_is_no_video_is_refused(openset, model_file, tmp_path):

@@ -37,7 +37,8 @@ class Evidence:
     needed: float
 
     @classmethod
-    def of(cls, calibration: Calibration, alarms_an_hour: float) -> Self:
+    def of(cls, calibration: Calibration, alarms_an_hour: float, false_alarm: float) -> Self:
+        """Where the threshold for ``false_alarm`` can be trusted, nothing under it counts."""
         scores, count = calibration.scores, calibration.independent
         mean = float(scores.mean())
         squares = count * scores.var() + _PRIOR_SAMPLES * (_USUAL_SHARE * mean) ** 2
@@ -45,8 +46,10 @@ class Evidence:
         excess, gain = (scores - mean) / deviation - _BREAK_EVEN, _GAIN
         while count >= ENOUGH and np.logaddexp.reduce(gain * excess) > math.log(len(scores)):
             gain *= 0.95
-        needed = math.log(3600 / alarms_an_hour)
-        return cls(mean + _BREAK_EVEN * deviation, gain / deviation, needed)
+        break_even = mean + _BREAK_EVEN * deviation
+        if count >= ENOUGH:
+            break_even = max(break_even, calibration.threshold(false_alarm))
+        return cls(break_even, gain / deviation, math.log(3600 / alarms_an_hour))
 
     def worth(self, novelty: float, seconds: float) -> float:
         """Give what a frame adds. However long it lasted, it is one look at the scene."""

@@ -1,7 +1,6 @@
 """``openset watch``."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,7 +55,7 @@ def watch(
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     executor = LocalExecutor.on(device, cache=False)
     batches = moments_of(source, model, executor.lanes, fps)
-    evidence = _evidence(model, source, patience, alarms_per_hour)
+    evidence = _evidence(model, source, patience, alarms_per_hour, false_alarm)
     if sort_into and not Path(source).is_dir():
         raise OpensetError(f"--sort-into sorts a folder's files, and {source} is not a folder")
     if sorter := sorter_for(sort_into, model.classes, move):
@@ -81,17 +80,23 @@ def watch(
 
 
 def _evidence(
-    model: Model, source: str, patience: int | None, alarms_an_hour: float | None
+    model: Model,
+    source: str,
+    patience: int | None,
+    alarms_an_hour: float | None,
+    false_alarm: float,
 ) -> Evidence | None:
     """Weigh a video's frames, unless the user counts them. A folder's files are always counted."""
     if alarms_an_hour is None:
         counts = patience or Path(source).is_dir()
-        return None if counts else Evidence.of(model.calibration, ALARMS_AN_HOUR)
-    if Path(source).is_dir() or math.isnan(alarms_an_hour):
-        raise OpensetError("--alarms-per-hour takes a number, and a video or a camera to watch")
+        return None if counts else Evidence.of(model.calibration, ALARMS_AN_HOUR, false_alarm)
+    if Path(source).is_dir():
+        raise OpensetError(
+            "--alarms-per-hour is for a video or a camera; a folder takes --patience"
+        )
     if (count := model.calibration.independent) < ENOUGH:
         warn(
             f"the rate is a guess from {counted(count, 'independent sample')}, and new poses will "
             f"raise more alarms; enrol {ENOUGH} photographs, or four videos"
         )
-    return Evidence.of(model.calibration, alarms_an_hour)
+    return Evidence.of(model.calibration, alarms_an_hour, false_alarm)

@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Self, cast
@@ -41,6 +41,7 @@ class LeftOut:
     copies: Sequence[str] = ()  # of another sample in the same class
     near_copies: int = 0  # rows that stay, but count as no more than their ``originals``
     originals: int = 0
+    held_out: Collection[int] = ()  # the digests of the rows that a trainer is kept from
     surplus: int = 0  # past the bound on a model's examples
 
 

@@ -140,7 +140,7 @@ def _training_rows(samples: Samples, config: Config) -> Samples:
             f"method {config.method} needs 2 samples to train on beside those held out; "
             "add samples, or use --method auto"
         )
-    return rows
+    return rows.leaving_out(held_out=samples.having(Role.CALIBRATION).digests.tolist())
 
 
 def _through_tail(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:

@@ -56,6 +56,7 @@ class SmallSettings(MethodSettings):
 
 class FdSettings(SmallSettings):
     pretext: Literal["fd", "dtae", "rotnet", "barlow", "none"] = "fd"
+    unlabelled: str | None = None  # a folder that pre-training learns from too
     loss: Literal["ce", "triplet"] = "ce"
     views: ViewSet | None = None  # by default rotation for images, and random for graphs
     transformation: Units = 8

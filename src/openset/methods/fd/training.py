@@ -9,9 +9,9 @@ from torch import nn
 
 from openset.base.arrays import Array, Floats
 from openset.base.cache import key_of
-from openset.base.errors import OpensetError
+from openset.base.errors import OpensetError, counted, listed, warn
 from openset.base.rows import stacked
-from openset.encoders.encoder import Encoder, TrainingLog
+from openset.encoders.encoder import Encoder, TrainingLog, encode
 from openset.encoders.export import export_tail
 from openset.encoders.small import SmallEncoder, SmallTail, grey_of
 from openset.encoders.specs import SmallOutput, SmallSpec
@@ -19,9 +19,11 @@ from openset.executors.executor import Executor
 from openset.methods.fd.finetuning import CrossEntropy, Triplet
 from openset.methods.fd.method import FdSettings, SmallSettings
 from openset.methods.fd.pretexts import PRETEXTS, Dtae, Feed, Task
+from openset.modalities.registry import FileSelector
 from openset.modalities.views import TURNS, ViewSet, orders_of
 from openset.model.config import Config
-from openset.samples.table import Samples
+from openset.samples.folders import find_classes
+from openset.samples.table import Samples, first_alike
 from openset.training.batches import Permuted, Views, encoded_views, on
 from openset.training.loop import Schedule, seeded, train
 
@@ -54,15 +56,16 @@ class _Trainer:
                 "with one class or none there is nothing to fine-tune, so --pretext none would "
                 "train nothing; choose another pretext task"
             )
-        network, rows = self._untrained(settings.transformation if decoupled else 0)
+        pool = self._with_unlabelled(settings)
+        network, rows = self._untrained(pool, settings.transformation if decoupled else 0)
         view_set = settings.views or self.encoder.modality.views
-        views = self._views(network.spec, rows, None if settings.pretext == "none" else view_set)
-        feed = Feed(views, settings.batch, settings.reconstruction, settings.in_turn)
         losses, earlier, head, pictures = {}, {}, None, None
         if settings.pretext != "none":
+            views = self._views(pool, network.spec, rows, view_set)
+            feed = Feed(views, settings.batch, settings.reconstruction, settings.in_turn)
             with seeded(seed + 1):
                 task = PRETEXTS[settings.pretext](network, feed)
-            schedule = self._schedule("pre-training", settings.pretraining_steps)
+            schedule = self._schedule("pre-training", len(pool), settings.pretraining_steps)
             schedule = replace(schedule, update_each_pass=settings.in_turn)
             identity = key_of(settings.pretext, view_set, feed.batch, feed.reconstruction, rows)
             losses[schedule.name] = self._train(task, schedule, identity)
@@ -70,32 +73,55 @@ class _Trainer:
             if tuned:
                 earlier["pre-trained"] = self._exported(network, settings.layer)
         if tuned:
+            rows = rows[: len(labels)]
+            feed = Feed(self._views(self.samples, network.spec, rows, None), settings.batch)
             with seeded(seed + 2):
                 task = (
                     CrossEntropy(network, feed, labels)
                     if settings.loss == "ce"
                     else Triplet(network, feed, labels, settings.margin)
                 )
-            schedule = self._schedule("fine-tuning", settings.tuning_steps)
+            schedule = self._schedule("fine-tuning", len(rows), settings.tuning_steps)
             identity = key_of(settings.loss, feed.batch, settings.margin, rows, labels)
             losses[schedule.name] = self._train(task, schedule, identity)
             if isinstance(task, CrossEntropy) and settings.layer == "content":
                 weights, biases = (each.numpy(force=True) for each in task.head.parameters())
                 head = weights.T.astype(float), biases.astype(float)
-        log = TrainingLog(losses, earlier, head, reconstructions=pictures)
+        more = counted(len(pool) - len(labels), f"unlabelled {self.encoder.modality.noun}")
+        notes = [f"Pre-training also saw {more}."] * bool(settings.unlabelled)
+        log = TrainingLog(losses, earlier, head, reconstructions=pictures, notes=notes)
         return self._exported(network, settings.layer, log)
 
     def autoencoder(self) -> Encoder:
-        network, rows = self._untrained(0)
+        network, rows = self._untrained(self.samples, 0)
+        feed = Feed(self._views(self.samples, network.spec, rows, None), self.settings.batch)
         with seeded(self.config.seed + 1):
-            task = Dtae(network, Feed(self._views(network.spec, rows, None), self.settings.batch))
-        losses = self._train(task, self._schedule("training"), key_of(self.settings.batch, rows))
+            task = Dtae(network, feed)
+        losses = self._train(
+            task, self._schedule("training", len(rows)), key_of(self.settings.batch, rows)
+        )
         log = TrainingLog({"training": losses}, reconstructions=_reconstructions(task))
         return self._exported(network, "residual", log, task.decoder)
 
-    def _untrained(self, transformation: int) -> tuple[SmallEncoder, Array]:
+    def _with_unlabelled(self, settings: FdSettings) -> Samples:
+        """Put the unlabelled samples below the training ones, less any that ``fit`` was given."""
+        samples = self.samples
+        if settings.unlabelled is None:
+            return samples
+        if settings.pretext == "none":
+            raise OpensetError("only pre-training uses unlabelled samples; choose a --pretext")
+        selector = FileSelector(type(self.encoder.modality))
+        found = find_classes(settings.unlabelled, selector, pooled=True)
+        more = encode(found, self.encoder, self.executor, words="Reading the unlabelled samples")
+        if lost := [f"{name} ({why})" for name, why in more.left_out.unreadable.items()]:
+            warn(f"left out {counted(len(lost), 'unreadable unlabelled file')}: {listed(lost, 2)}")
+        new = ~np.isin(more.digests, [*samples.digests, *samples.left_out.held_out])
+        more = more[new & (first_alike(more.digests) == np.arange(len(more)))]
+        return samples.joined(replace(more, classes=samples.classes, labels=0 * more.labels))
+
+    def _untrained(self, samples: Samples, transformation: int) -> tuple[SmallEncoder, Array]:
         """Make the network, and the rows as it takes them: one byte a cell if they are grey."""
-        rows, modality, settings = self.samples.embeddings, self.encoder.modality, self.settings
+        rows, modality, settings = samples.embeddings, self.encoder.modality, self.settings
         side, blocks = modality.side, np.array_split(rows, -(-len(rows) // _AT_ONCE))
         if self.encoder.trunk:
             side = 0
@@ -121,7 +147,9 @@ class _Trainer:
             network.input_scale.fill_(float(np.sqrt(rows.var(axis=0).mean())) or 1)
         return network, rows
 
-    def _views(self, spec: SmallSpec, rows: Array, views: ViewSet | None) -> Views:
+    def _views(
+        self, samples: Samples, spec: SmallSpec, rows: Array, views: ViewSet | None
+    ) -> Views:
         count = len(TURNS) if views else 1
         if spec.side:
             orders = orders_of(views or "rotation", spec.side, self.config.seed)
@@ -130,11 +158,11 @@ class _Trainer:
             raise OpensetError(
                 f"a backbone's features have no {views} views; use --set views=rotation"
             )
-        return encoded_views(self.samples, self.encoder, TURNS[:count], self.executor)
+        return encoded_views(samples, self.encoder, TURNS[:count], self.executor)
 
-    def _schedule(self, name: str, steps: int | None = None) -> Schedule:
+    def _schedule(self, name: str, samples: int, steps: int | None = None) -> Schedule:
         settings = self.settings
-        usual = min(max(_EPOCHS * len(self.samples) // settings.batch, _LEAST_STEPS), _MOST_STEPS)
+        usual = min(max(_EPOCHS * samples // settings.batch, _LEAST_STEPS), _MOST_STEPS)
         return Schedule(
             name=name,
             steps=steps or settings.steps or usual,

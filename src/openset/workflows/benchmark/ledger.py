@@ -43,14 +43,17 @@ class Ledger:
 
     def _identity(self, config: Config) -> list[object]:
         parts: list[object] = [replace(config, settings={})]
-        if (folder := config.resolved.get("reference")) not in (None, NO_REFERENCE):
-            find = partial(find_classes, str(folder), FileSelector(Images), pooled=True)
-            parts.append(self._once((folder,), lambda: self._content(find())))
+        for name, selector in (("reference", FileSelector(Images)), ("unlabelled", FileSelector())):
+            if (folder := config.resolved.get(name)) not in (None, NO_REFERENCE):
+                parts.append(self._once((folder,), partial(self._folder, str(folder), selector)))
         if config.backbone:
             which = config.backbone, config.resolved["architecture"]
             load = METHODS[config.method].backbone
             parts.append(self._once((which, config.size), lambda: load(config).fingerprint))
         return parts
+
+    def _folder(self, folder: str, selector: FileSelector) -> bytes:
+        return self._content(find_classes(folder, selector, pooled=True))
 
     def _content(self, samples: Samples) -> bytes:
         new = [path for path in samples.sources if path not in self._contents]

@@ -37,7 +37,8 @@ def changes(
     """Announce a state, the first one too, once it has held ``patience`` times in a row.
 
     With ``evidence``, an alarm waits for enough of that instead. No frame gives more than its
-    share of ``patience``, so that one odd frame is never enough.
+    share of ``patience``, so that one odd frame is never enough, and a run of ordinary frames
+    clears it.
     """
     announced = last = before = None
     run, since, gathered = 0, 0.0, 0.0
@@ -50,9 +51,12 @@ def changes(
             lasted = _FIRST_FRAME if before is None else moment.seconds - before
             shares = patience * evidence.worth(verdict.novelty or 0, lasted) / evidence.needed
             gathered, before = min(max(gathered + min(shares, 1), 0), patience), moment.seconds
-            confirmed = gathered >= patience if last else confirmed
+            if last:
+                confirmed = gathered >= patience
+            elif confirmed and (announced or shares < 0):
+                gathered = 0
         if confirmed and last != announced:
-            gathered, announced = 0 if announced else gathered, last
+            announced = last
             yield {
                 "event": "unknown" if last else "known",
                 "frame": moment.frame,
