@@ -53,7 +53,7 @@ def outcome(verdicts, evidence):
     alarm = np.zeros(len(stream), bool)
     for event in changes(stream, PATIENCE, evidence):
         alarm[event["frame"] :] = event["is_unknown"]
-    own, other = np.split(alarm[: int((SWITCH + SOON) * FPS)], [int(SWITCH * FPS)])
+    own, other = np.split(alarm, [int(SWITCH * FPS)])
     return own.mean(), (np.diff(own, prepend=0) > 0).sum(), other[PATIENCE - 1 :].any()
 
 
@@ -81,12 +81,13 @@ def main(data, count=40):
                         for name in people
                     }
                     verdicts = {
-                        name: [each.verdict for each in model.predict(frames, model.false_alarm())]
-                        for name, frames in watched.items()
+                        name: [each.verdict for each in model.predict(frames, 0.05)]
+                        for name, whole in watched.items()
+                        for frames in [whole if name == owner else whole[: int(SOON * FPS)]]
                     }
                     judged[row[:2]] = model.calibration, verdicts.pop(owner), verdicts
                 calibration, own, others = judged[row[:2]]
-                evidence = row[2] and Evidence.of(calibration, row[2], 0.05)
+                evidence = row[2] and Evidence.of(calibration, row[2], 0.05, augmented=row[1])
                 results[row] += [outcome(own + other, evidence) for other in others.values()]
     show("From", "augment", "Asked an hour", "Owner under alarm", "Alarms", "Caught in 2 s")
     for row, found in results.items():

@@ -42,12 +42,13 @@ def test_normal_scores_give_the_log_likelihood_ratio():
     assert np.exp(evidence.needed) == pytest.approx(3600)
 
 
-def test_a_few_scores_lean_on_the_usual_spread():
-    tight, loose = (
-        Evidence.of(calibration_of(1 + s * np.arange(-2, 3)), 10, 0.05) for s in (0, 0.1)
-    )
-    assert tight.break_even == pytest.approx(1 + 1.5 * (30 * 0.08**2 / 34) ** 0.5)
-    assert loose.break_even == pytest.approx(1 + 1.5 * ((0.1 + 30 * 0.08**2) / 34) ** 0.5)
+@pytest.mark.parametrize(("augmented", "share"), [(False, 0.18), (True, 0.08)])
+@pytest.mark.parametrize("step", [0, 0.1])
+def test_a_few_scores_lean_on_the_usual_spread(augmented, share, step):
+    calibration = calibration_of(1 + step * np.arange(-2, 3))
+    deviation = ((10 * step**2 + 30 * share**2) / 34) ** 0.5
+    evidence = Evidence.of(calibration, 10, 0.05, augmented=augmented)
+    assert evidence.worth(1 + 2.5 * deviation, 1) == pytest.approx(3)
 
 
 @pytest.mark.parametrize("fps", [10, 30])

@@ -23,9 +23,10 @@ ALARMS_AN_HOUR = 10.0  # by default
 ENOUGH = 19  # independent calibration samples, from which their tail is trusted
 
 _BREAK_EVEN, _GAIN = 1.5, 3.0
-# The deviation of a few scores is mostly chance, so it leans on a usual share of their mean,
-# which counts for so many samples.
-_USUAL_SHARE, _PRIOR_SAMPLES = 0.08, 30
+_NO_SPREAD = 1e-12
+# The deviation of fewer scores is mostly chance, so it leans on a usual share of their mean, which
+# counts for so many samples. The scores of changed views vary less than those of plain samples.
+_USUAL_SHARE, _SHARE_OF_CHANGED, _PRIOR_SAMPLES = 0.18, 0.08, 30
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,27 @@ class Evidence:
     needed: float
 
     @classmethod
-    def of(cls, calibration: Calibration, alarms_an_hour: float, false_alarm: float) -> Self:
+    def of(
+        cls,
+        calibration: Calibration,
+        alarms_an_hour: float,
+        false_alarm: float,
+        *,
+        augmented: bool = False,
+    ) -> Self:
         """Where the threshold for ``false_alarm`` can be trusted, nothing under it counts."""
         scores, count = calibration.scores, calibration.independent
-        mean = float(scores.mean())
-        squares = count * scores.var() + _PRIOR_SAMPLES * (_USUAL_SHARE * mean) ** 2
-        deviation = math.sqrt(squares / (count - 1 + _PRIOR_SAMPLES)) or 1e-12
-        excess, gain = (scores - mean) / deviation - _BREAK_EVEN, _GAIN
-        while count >= ENOUGH and np.logaddexp.reduce(gain * excess) > math.log(len(scores)):
-            gain *= 0.95
-        break_even = mean + _BREAK_EVEN * deviation
-        if count >= ENOUGH:
-            break_even = max(break_even, calibration.threshold(false_alarm))
-        return cls(break_even, gain / deviation, math.log(3600 / alarms_an_hour))
+        mean, needed = float(scores.mean()), math.log(3600 / alarms_an_hour)
+        if count < ENOUGH:
+            usual = mean * (_SHARE_OF_CHANGED if augmented else _USUAL_SHARE)
+            squares = count * scores.var() + _PRIOR_SAMPLES * usual**2
+            deviation = math.sqrt(squares / (count - 1 + _PRIOR_SAMPLES)) or _NO_SPREAD
+            return cls(mean + _BREAK_EVEN * deviation, _GAIN / deviation, needed)
+        deviation = float(scores.std()) or _NO_SPREAD
+        break_even, slope = mean + _BREAK_EVEN * deviation, _GAIN / deviation
+        while np.logaddexp.reduce(slope * (scores - break_even)) > math.log(len(scores)) + 1e-9:
+            slope *= 0.95
+        return cls(max(break_even, calibration.threshold(false_alarm)), slope, needed)
 
     def worth(self, novelty: float, seconds: float) -> float:
         """Give what a frame adds. However long it lasted, it is one look at the scene."""

@@ -87,16 +87,18 @@ def _evidence(
     false_alarm: float,
 ) -> Evidence | None:
     """Weigh a video's frames, unless the user counts them. A folder's files are always counted."""
-    if alarms_an_hour is None:
-        counts = patience or Path(source).is_dir()
-        return None if counts else Evidence.of(model.calibration, ALARMS_AN_HOUR, false_alarm)
-    if Path(source).is_dir():
+    if alarms_an_hour and Path(source).is_dir():
         raise OpensetError(
             "--alarms-per-hour is for a video or a camera; a folder takes --patience"
         )
-    if (count := model.calibration.independent) < ENOUGH:
+    if not alarms_an_hour and (patience or Path(source).is_dir()):
+        return None
+    count, augmented = model.calibration.independent, model.is_augmented
+    if count < ENOUGH and (alarms_an_hour or not augmented):
+        easier = ", or fit with --set augment=true" * (not augmented and not model.has_maps)
         warn(
-            f"the rate is a guess from {counted(count, 'independent sample')}, and new poses will "
-            f"raise more alarms; enrol {ENOUGH} photographs, or four videos"
+            f"the alarm is a guess from {counted(count, 'independent sample')}, and a new pose "
+            f"or light may raise it; enrol {ENOUGH} photographs or four videos{easier}"
         )
-    return Evidence.of(model.calibration, alarms_an_hour, false_alarm)
+    rate = alarms_an_hour or ALARMS_AN_HOUR
+    return Evidence.of(model.calibration, rate, false_alarm, augmented=augmented)
