@@ -53,7 +53,7 @@ class Auto(Frozen):
 
     def advice(self, model: Model) -> list[str]:
         one_class = model.modality.pixels and len(model.classes) == 1
-        if one_class and near_identical(model.examples.embeddings):
+        if one_class and not model.is_augmented and near_identical(model.examples.embeddings):
             return [
                 "These pictures are nearly alike, as of parts or a texture. To find small defects "
                 "or a missing piece, fit with --method patch."

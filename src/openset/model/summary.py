@@ -58,7 +58,8 @@ def _licence(model: Model) -> str | None:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
+    rounded = float(f"{100 * share:.{3 if share >= 0.1 else 2}g}")
+    return f"{np.format_float_positional(rounded, trim='-')}%"
 
 
 def screening(model: Model) -> list[str]:

@@ -45,6 +45,8 @@ def draw_losses(path: Path, title: str, stages: Mapping[str, Mapping[str, Floats
                 axes.plot(steps, values, color=colour, alpha=0.2)
                 axes.plot(*smooth, color=colour, label=name)
             axes.set(title=stage, xlabel="step", ylabel="weighted loss")
+            if stage == "solving":
+                axes.set(xlabel="", xticks=[1, 2], xticklabels=["before", "after"])
             axes.set_ylim(bottom=0)
             axes.legend()
 
