@@ -17,10 +17,10 @@ from typing import Self
 
 import numpy as np
 
-from openset.calibration.conformal import Calibration
+from openset.calibration.conformal import Calibration, samples_needed
 
 ALARMS_AN_HOUR = 10.0  # by default
-ENOUGH = 19  # independent calibration samples, from which their tail is trusted
+ENOUGH = samples_needed(0.05)  # independent calibration samples, from which their tail is trusted
 
 _BREAK_EVEN, _GAIN = 1.5, 3.0
 _NO_SPREAD = 1e-12

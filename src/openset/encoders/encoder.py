@@ -15,7 +15,7 @@ import numpy as np
 from openset.base import progress
 from openset.base.arrays import Array, Floats
 from openset.base.cache import Cache
-from openset.base.errors import OpensetError, UnreadableError
+from openset.base.errors import OpensetError, UnreadableError, counted, listed, warn
 from openset.base.graph_builder import GraphBuilder
 from openset.base.rows import RowStore, stacked
 from openset.base.streams import batched, threaded_map
@@ -225,6 +225,12 @@ class Encoder:
 
     def _unpack(self, stored: bytes, result: Encoded) -> None:
         result.outputs[EMBEDDING] = np.frombuffer(stored, "<f4")
+
+
+def warn_of_unreadable(samples: Samples, noun: str) -> None:
+    """Name what ``encode`` dropped from a table that only helps a fit, and is not reported."""
+    if lost := [f"{name} ({why})" for name, why in samples.left_out.unreadable.items()]:
+        warn(f"left out {counted(len(lost), f'unreadable {noun}')}: {listed(lost, 2)}")
 
 
 def embeddings_in_view(

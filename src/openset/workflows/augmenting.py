@@ -12,7 +12,7 @@ import numpy as np
 
 from openset.base.errors import OpensetError
 from openset.base.rows import stacked
-from openset.calibration.conformal import samples_needed
+from openset.calibration.evidence import ENOUGH
 from openset.encoders.encoder import Encoder, embeddings_in_view
 from openset.executors.executor import Executor
 from openset.modalities.views import ENROLMENT
@@ -29,7 +29,7 @@ def wants_views(known: Samples, encoder: Encoder, config: Config) -> bool:
         raise OpensetError("augment is for images that are judged whole; leave it out")
     if asked is not None or not suits:
         return bool(asked)
-    few = len(np.unique(known.groups)) < samples_needed(0.05)
+    few = len(np.unique(known.groups)) < ENOUGH
     return few and known.class_count == 1 and not config.clusters and all(map(is_frame, known.ids))
 
 

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from openset.base.arrays import Floats, Ints, Mask
-from openset.base.errors import OpensetError, counted, listed, warn
-from openset.encoders.encoder import Encoder, encode
+from openset.base.errors import OpensetError, counted, listed
+from openset.encoders.encoder import Encoder, encode, warn_of_unreadable
 from openset.executors.executor import Executor
 from openset.methods.doc.generated import generated_image
 from openset.methods.doc.settings import TailSettings
@@ -40,8 +40,7 @@ def read_reference(encoder: Encoder, settings: TailSettings, executor: Executor)
     found = varied_rows(found, ~found.among(_named(settings.exclude, [*map(str, found.classes)])))
     thinned = _thinned(found, settings.references)
     reference = encode(thinned, encoder, executor, words="Encoding the reference set")
-    if lost := [f"{name} ({why})" for name, why in reference.left_out.unreadable.items()]:
-        warn(f"left out {counted(len(lost), 'unreadable reference image')}: {listed(lost, 2)}")
+    warn_of_unreadable(reference, "reference image")
     return varied_rows(reference, np.ones(len(reference), bool))
 
 

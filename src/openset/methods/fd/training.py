@@ -9,9 +9,9 @@ from torch import nn
 
 from openset.base.arrays import Array, Floats
 from openset.base.cache import key_of
-from openset.base.errors import OpensetError, counted, listed, warn
+from openset.base.errors import OpensetError, counted
 from openset.base.rows import stacked
-from openset.encoders.encoder import Encoder, TrainingLog, encode
+from openset.encoders.encoder import Encoder, TrainingLog, encode, warn_of_unreadable
 from openset.encoders.export import export_tail
 from openset.encoders.small import SmallEncoder, SmallTail, grey_of
 from openset.encoders.specs import SmallOutput, SmallSpec
@@ -113,8 +113,7 @@ class _Trainer:
         selector = FileSelector(type(self.encoder.modality))
         found = find_classes(settings.unlabelled, selector, pooled=True)
         more = encode(found, self.encoder, self.executor, words="Reading the unlabelled samples")
-        if lost := [f"{name} ({why})" for name, why in more.left_out.unreadable.items()]:
-            warn(f"left out {counted(len(lost), 'unreadable unlabelled file')}: {listed(lost, 2)}")
+        warn_of_unreadable(more, "unlabelled file")
         new = ~np.isin(more.digests, [*samples.digests, *samples.left_out.held_out])
         more = more[new & (first_alike(more.digests) == np.arange(len(more)))]
         return samples.joined(replace(more, classes=samples.classes, labels=0 * more.labels))
