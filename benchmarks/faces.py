@@ -15,10 +15,10 @@ import numpy as np
 from PIL import Image
 from tasks import show
 
-from openset.calibration.evidence import Evidence
 from openset.executors.executor import LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import Config
+from openset.monitoring.evidence import Evidence
 from openset.samples.folders import find_classes
 from openset.workflows.fit import fit
 from openset.workflows.watch.events import PATIENCE, changes

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm, t
 
 from openset.base.archive import pack_arrays, unpack_arrays
-from openset.calibration.conformal import Calibration
 from openset.calibration.counterexamples import Repelling
+from openset.conformal.calibration import Calibration
 from openset.samples.outputs import PATCHES, Output
 from openset.scorers.defects import Defects, DefectSettings
 from openset.scorers.scorer import from_arrays, to_arrays

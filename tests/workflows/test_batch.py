@@ -8,7 +8,7 @@ from made_up import rows_of
 from scipy.stats import false_discovery_control
 
 from openset import OneClassDetector, OpenSetClassifier
-from openset.calibration.conformal import Calibration
+from openset.conformal.calibration import Calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 

@@ -8,8 +8,8 @@ from made_up import rows_of
 from scipy.stats import binomtest
 
 from openset import OpenSetClassifier, OpensetError, load
-from openset.calibration.conformal import Calibration
-from openset.calibration.misses import trade_off
+from openset.conformal.calibration import Calibration
+from openset.conformal.misses import trade_off
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from openset.base.arrays import Floats, Ints
-from openset.calibration.conformal import Calibration
+from openset.conformal.calibration import Calibration
 from openset.samples.splits import representatives
 from openset.samples.table import Samples
 from openset.scorers.neighbours import Neighbours

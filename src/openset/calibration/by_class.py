@@ -8,7 +8,7 @@ own threshold is mapped to the common one instead.
 import numpy as np
 
 from openset.base.arrays import Floats, Ints
-from openset.calibration.conformal import Calibration, samples_needed
+from openset.conformal.calibration import Calibration, samples_needed
 from openset.samples.splits import rows_by_class
 from openset.samples.table import Samples
 from openset.scorers.adjustments import ByClass

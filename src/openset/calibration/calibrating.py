@@ -6,14 +6,14 @@ import numpy as np
 
 from openset.base.arrays import Mask
 from openset.calibration.by_class import evened
-from openset.calibration.conformal import Calibration, CalibrationKind
 from openset.calibration.counterexamples import Repelling
 from openset.calibration.fitting import NOVELTY, PROBABILITIES, FitScorer, fit_and_score
-from openset.calibration.near_copies import one_of_each
 from openset.calibration.roles import bytes_on_disk
 from openset.calibration.strays import Strays, find_strays, strays_among
+from openset.conformal.calibration import Calibration, CalibrationKind
 from openset.samples.table import Role, Samples
 from openset.scorers.scorer import Scorer
+from openset.screening.near_copies import one_of_each
 
 
 @dataclass(frozen=True)

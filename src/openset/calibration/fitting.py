@@ -9,12 +9,12 @@ import numpy as np
 from openset.base import progress
 from openset.base.arrays import Floats, Ints
 from openset.base.streams import one_blas_thread
-from openset.calibration.clusters import choose_count, cluster
-from openset.calibration.conformal import CalibrationKind
 from openset.calibration.roles import bytes_on_disk, nothing_to_hold_out
+from openset.conformal.calibration import CalibrationKind
 from openset.samples.outputs import VIEWS, Output
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Role, Samples
+from openset.scorers.clusters import choose_count, cluster
 from openset.scorers.scorer import Scorer
 
 NOVELTY, PROBABILITIES = "novelty", "probabilities"  # the outputs of the rows that were scored

@@ -10,7 +10,7 @@ import numpy as np
 
 from openset.base.arrays import Mask
 from openset.base.errors import OpensetError, warn
-from openset.calibration.conformal import samples_needed
+from openset.conformal.calibration import samples_needed
 from openset.samples.outputs import EMBEDDING, VIEWS
 from openset.samples.splits import held_out_share, sparing, subsample, turns_in_class
 from openset.samples.table import Role, Samples

@@ -7,8 +7,8 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.base.errors import listed
-from openset.calibration.conformal import Calibration
 from openset.calibration.fitting import NOVELTY, PROBABILITIES
+from openset.conformal.calibration import Calibration
 from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Role, Samples
 from openset.scorers.scorer import Scorer

@@ -10,11 +10,11 @@ from typer import Argument, Option
 
 from openset.base import progress
 from openset.base.errors import OpensetError, counted, warn
-from openset.calibration.evidence import ALARMS_AN_HOUR, ENOUGH, Evidence
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.model import Model
 from openset.model.verdict import Verdict
+from openset.monitoring.evidence import ALARMS_AN_HOUR, ENOUGH, Evidence
 from openset.workflows.sorting import sorter_for
 from openset.workflows.watch.events import PATIENCE, changes, verdicts_on
 from openset.workflows.watch.sources import Moment, moments_of

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, warn
-from openset.calibration.conformal import checked_false_alarm
+from openset.conformal.calibration import checked_false_alarm
 from openset.estimators.backbone import own_encoder
 from openset.estimators.frames import frame_of
 from openset.estimators.inputs import path_in, sources_in

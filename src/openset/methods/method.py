@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from openset.base.settings import Settings
-from openset.calibration.conformal import CalibrationKind
+from openset.conformal.calibration import CalibrationKind
 from openset.encoders.backbones import DEFAULT_BACKBONE, load_backbone
 from openset.encoders.encoder import Encoder
 from openset.encoders.network import Network

@@ -11,7 +11,7 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
-from openset.calibration.conformal import checked_false_alarm
+from openset.conformal.calibration import checked_false_alarm
 from openset.modalities.image.modality import MAX_SIZE
 from openset.modalities.modality import Modality
 from openset.scorers.geometry import unit_length

@@ -15,7 +15,7 @@ from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
 from openset.base.settings import Record
-from openset.calibration.conformal import Calibration, CalibrationKind
+from openset.conformal.calibration import Calibration, CalibrationKind
 from openset.encoders.network import network_in
 from openset.encoders.patch_encoder import encoder_from
 from openset.encoders.specs import BackboneSpec, TailSpec

@@ -11,8 +11,8 @@ import numpy as np
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
 from openset.base.streams import one_blas_thread, usable_cores
-from openset.calibration.conformal import Calibration, checked_false_alarm
 from openset.calibration.suspects import Suspect
+from openset.conformal.calibration import Calibration, checked_false_alarm
 from openset.encoders.encoder import Encoded, Encoder
 from openset.modalities.modality import Modality
 from openset.modalities.registry import FileSelector, modality_of

@@ -6,8 +6,8 @@ import numpy as np
 
 from openset.base.errors import counted, listed
 from openset.calibration.by_class import not_held
-from openset.calibration.conformal import samples_needed
 from openset.calibration.roles import LEAST_FOR_EACH_HELD_OUT, most_examples
+from openset.conformal.calibration import samples_needed
 from openset.model.model import Model
 from openset.samples.table import Role
 

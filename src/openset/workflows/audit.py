@@ -10,15 +10,15 @@ import numpy as np
 from openset.base import progress
 from openset.base.arrays import Ints
 from openset.base.errors import warn
-from openset.calibration.faults import LEAST_JUDGED, label_scores, outlier_scores
-from openset.calibration.groups import linked
-from openset.calibration.near_copies import near_copy_groups
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.samples.table import Samples, first_alike
 from openset.scorers.geometry import unit_length
+from openset.screening.copies import linked
+from openset.screening.faults import LEAST_JUDGED, label_scores, outlier_scores
+from openset.screening.near_copies import near_copy_groups
 from openset.workflows.fit import encoder_for
 
 Issue = Literal["outlier", "label", "duplicate", "unreadable"]

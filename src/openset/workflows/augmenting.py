@@ -12,11 +12,11 @@ import numpy as np
 
 from openset.base.errors import OpensetError
 from openset.base.rows import stacked
-from openset.calibration.evidence import ENOUGH
 from openset.encoders.encoder import Encoder, embeddings_in_view
 from openset.executors.executor import Executor
 from openset.modalities.views import ENROLMENT
 from openset.model.config import Config
+from openset.monitoring.evidence import ENOUGH
 from openset.samples.outputs import EMBEDDING, VIEWS, Output
 from openset.samples.table import Samples
 from openset.samples.video import is_frame

@@ -12,10 +12,10 @@ from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, warn
 from openset.base.rows import stacked
 from openset.calibration.adapting import Unlabelled, adapted
-from openset.calibration.conformal import checked_false_alarm
-from openset.calibration.drift import MOST_EXAMPLES, Baseline
+from openset.conformal.calibration import checked_false_alarm
 from openset.model.model import Model, Prediction
 from openset.model.verdict import Verdict
+from openset.monitoring.drift import MOST_EXAMPLES, Baseline
 
 
 class Judged(NamedTuple):

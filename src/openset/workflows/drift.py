@@ -12,10 +12,10 @@ import numpy as np
 from openset.base.arrays import Floats, Mask
 from openset.base.errors import counted, warn
 from openset.calibration.adapting import HALF_TRUSTED, class_size
-from openset.calibration.drift import FEWEST, MOST_EXAMPLES, Baseline, Diagnosis, Finding
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.summary import percent
+from openset.monitoring.drift import FEWEST, MOST_EXAMPLES, Baseline, Diagnosis, Finding
 from openset.samples.table import Sources
 from openset.workflows.predict import predict
 

@@ -13,9 +13,6 @@ from openset.base import progress
 from openset.base.errors import OpensetError, check_full_install, counted, listed, warn
 from openset.base.rows import stacked
 from openset.calibration.calibrating import Calibrating
-from openset.calibration.clusters import named_clusters, unlabelled
-from openset.calibration.groups import copies_among, merge_copies
-from openset.calibration.near_copies import group_near_copies
 from openset.calibration.roles import assign_roles, bounded, most_examples
 from openset.calibration.suspects import find_suspects
 from openset.encoders.encoder import Encoder, encode
@@ -28,8 +25,11 @@ from openset.model.config import Config
 from openset.model.model import Model, check_class_names
 from openset.samples.outputs import EMBEDDING, VIEWS, Output
 from openset.samples.table import Role, Samples
+from openset.scorers.clusters import named_clusters, unlabelled
 from openset.scorers.registry import SCORERS
 from openset.scorers.scorer import Scorer
+from openset.screening.copies import copies_among, merge_copies
+from openset.screening.near_copies import group_near_copies
 from openset.workflows.augmenting import wants_views, with_views
 
 

@@ -10,15 +10,15 @@ from openset.base import progress
 from openset.base.arrays import Floats, Ints, Mask
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.calibration.by_class import within_classes
-from openset.calibration.conformal import Calibration, checked_false_alarm, samples_needed
-from openset.calibration.groups import copies_among, merge_copies
-from openset.calibration.misses import OperatingPoint, rate_for_misses, trade_off
-from openset.calibration.near_copies import group_near_copies, one_of_each
+from openset.conformal.calibration import Calibration, checked_false_alarm, samples_needed
+from openset.conformal.misses import OperatingPoint, rate_for_misses, trade_off
 from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.model.summary import percent
 from openset.samples.names import warn_of_near_misses
 from openset.samples.table import Role, Samples
+from openset.screening.copies import copies_among, merge_copies
+from openset.screening.near_copies import group_near_copies, one_of_each
 from openset.workflows.evaluate import truth_of
 from openset.workflows.fit import kept
 from openset.workflows.update import encoded_for

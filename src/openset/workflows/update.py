@@ -13,13 +13,13 @@ from openset.base.arrays import Mask
 from openset.base.atomic import locked
 from openset.base.errors import OpensetError, UnreadableError, listed
 from openset.calibration.counterexamples import Repelling
-from openset.calibration.groups import copies_among, merge_copies
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import check_model_path, load_model, save_model
 from openset.model.model import Model, check_class_names
 from openset.samples.names import warn_of_near_misses
 from openset.samples.table import Label, LeftOut, Role, Samples, name_key, short_digest
+from openset.screening.copies import copies_among, merge_copies
 from openset.workflows.augmenting import with_views
 from openset.workflows.fit import fit, kept
 

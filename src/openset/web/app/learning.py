@@ -8,14 +8,14 @@ import numpy as np
 
 from openset.base import progress
 from openset.base.errors import OpensetError
-from openset.calibration.clusters import choose_count, cluster
-from openset.calibration.faults import LEAST_JUDGED, outlier_scores
 from openset.encoders.encoder import Encoded, Encoder, encode
 from openset.executors.executor import Executor
 from openset.model.config import Config
 from openset.model.model import Model, Prediction
 from openset.model.verdict import UNKNOWN
 from openset.samples.table import Role, Samples
+from openset.scorers.clusters import choose_count, cluster
+from openset.screening.faults import LEAST_JUDGED, outlier_scores
 from openset.web.app.project import State
 from openset.workflows.asking import worth_asking
 from openset.workflows.fit import encoder_for, fit

@@ -13,11 +13,11 @@ from pydantic import BaseModel, ConfigDict
 
 from openset.base.arrays import Mask
 from openset.base.errors import OpensetError, UnreadableError, cause_of, listed
-from openset.calibration.groups import linked
 from openset.modalities.image.reading import digest_of
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import comes_split, find_classes
 from openset.samples.table import Samples, first_alike, name_key
+from openset.screening.copies import linked
 
 Kind = Literal["one-class", "open-set"]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from openset.base.errors import warn
-from openset.calibration.evidence import Evidence
 from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.model.verdict import Verdict
+from openset.monitoring.evidence import Evidence
 from openset.workflows.drift import Stream
 from openset.workflows.predict import predict
 from openset.workflows.watch.sources import Moment

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from openset.calibration.conformal import Calibration
-from openset.calibration.evidence import Evidence
+from openset.conformal.calibration import Calibration
 from openset.model.verdict import Verdict
+from openset.monitoring.evidence import Evidence
 from openset.workflows.watch.events import changes
 from openset.workflows.watch.sources import Moment
 

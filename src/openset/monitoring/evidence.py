@@ -17,7 +17,7 @@ from typing import Self
 
 import numpy as np
 
-from openset.calibration.conformal import Calibration, samples_needed
+from openset.conformal.calibration import Calibration, samples_needed
 
 ALARMS_AN_HOUR = 10.0  # by default
 ENOUGH = samples_needed(0.05)  # independent calibration samples, from which their tail is trusted

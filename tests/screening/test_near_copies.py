@@ -8,8 +8,8 @@ from made_up import fitted_on, rows_of, scene, table_of
 from PIL import Image, ImageEnhance, ImageOps
 
 from openset import OneClassDetector, load
-from openset.calibration import near_copies
 from openset.modalities.image.alignment import Thumbnails
+from openset.screening import near_copies
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 

@@ -7,11 +7,11 @@ from made_up import blobs, fitted_on, table_of
 from sklearn.preprocessing import normalize
 
 from openset.base.errors import OpensetError
-from openset.calibration.clusters import choose_count, modularity
-from openset.calibration.conformal import Calibration
-from openset.calibration.groups import merge_copies
+from openset.conformal.calibration import Calibration
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Samples
+from openset.scorers.clusters import choose_count, modularity
+from openset.screening.copies import merge_copies
 
 
 def calibration_of(scores):

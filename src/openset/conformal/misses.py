@@ -10,7 +10,7 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted
-from openset.calibration.conformal import Calibration, samples_needed
+from openset.conformal.calibration import Calibration, samples_needed
 
 _SHOWN = (0.01, 0.02, 0.05, 0.1, 0.2)
 

@@ -8,8 +8,8 @@ import pytest
 from made_up import table_of
 from scipy.stats import mannwhitneyu, norm
 
-from openset.calibration.conformal import Calibration
-from openset.calibration.drift import Baseline, Ranks, _inertia
+from openset.conformal.calibration import Calibration
+from openset.monitoring.drift import Baseline, Ranks, _inertia
 
 WIDTH = 12
 SPREADS = np.array([1, 1.3, 2])  # so that the classes' scores differ

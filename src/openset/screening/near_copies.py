@@ -15,13 +15,13 @@ import numpy as np
 from openset.base import progress
 from openset.base.arrays import Floats, Ints, Mask
 from openset.base.streams import batched
-from openset.calibration.clusters import cluster
-from openset.calibration.groups import components
 from openset.modalities.modality import Comparer, Modality
 from openset.samples.outputs import EMBEDDING
 from openset.samples.splits import rows_by_class
 from openset.samples.table import Samples, group_keys
+from openset.scorers.clusters import cluster
 from openset.scorers.neighbours import Neighbours
+from openset.screening.copies import components
 
 _CELL, _BRANCHES = 512, 32  # a larger class is cut into cells, so that the search stays linear
 _ROUNDS = 4  # of cutting anew, and of linking what is linked so far

@@ -23,7 +23,7 @@ from typing import Literal
 import numpy as np
 
 from openset.base.arrays import Floats, Ints, Mask
-from openset.calibration.conformal import Calibration
+from openset.conformal.calibration import Calibration
 from openset.samples.table import Role, Samples
 from openset.scorers.neighbours import Neighbours, squared_lengths
 

@@ -1,0 +1,1 @@
+"""Conformal prediction: choosing calibration samples, and ranking new scores among theirs."""

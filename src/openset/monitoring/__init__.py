@@ -1,0 +1,1 @@
+"""Noticing that new samples have changed: drift in a batch, and evidence over time."""
