@@ -9,7 +9,6 @@ from typer import Argument, Option
 from openset.base.atomic import check_outputs
 from openset.base.file_kinds import Kind
 from openset.base.table_files import check_table, write_table
-from openset.calibration.suspects import Suspect
 from openset.cli import options, terminal
 from openset.cli.info import encoder_words
 from openset.cli.learned import learned_lines
@@ -24,6 +23,7 @@ from openset.samples.folders import find_as, find_classes, with_unknown
 from openset.samples.groups import read_groups
 from openset.samples.table import Samples, group_keys
 from openset.scorers.registry import SCORERS
+from openset.screening.suspects import Suspect
 from openset.workflows.figures.stages import draw_fit, make_figures_folder
 from openset.workflows.fit import fit as fit_model
 

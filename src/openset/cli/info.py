@@ -7,7 +7,8 @@ from openset.cli import options, terminal
 from openset.methods.registry import METHODS
 from openset.model.file import load_model
 from openset.model.model import Model
-from openset.model.summary import percent, screening, shortfall, summarise
+from openset.model.notes import screening, shortfall
+from openset.model.summary import percent, summarise
 
 _KINDS = {
     "cross-fit": "cross-fitted on {}, so approximate",

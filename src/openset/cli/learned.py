@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from openset.base.errors import counted, listed
-from openset.calibration.suspects import Suspect
 from openset.cli.info import rate_lines
 from openset.methods.registry import METHODS
 from openset.model.model import Model
 from openset.model.summary import percent, summarise
+from openset.screening.suspects import Suspect
 
 _SUSPECTS_SHOWN = 10
 

@@ -12,7 +12,7 @@ from openset.base.errors import OpensetError, warn
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import load_model
 from openset.model.model import Model
-from openset.model.summary import cautions
+from openset.model.notes import cautions
 
 PRETEXT_NAMES = "fd|dtae|rotnet|barlow|none"
 

@@ -1,8 +1,8 @@
 """Split conformal prediction: from novelty to a p-value and a verdict, by calibration scores.
 
-p = (1 + count of calibration scores >= this one) / (n + 1), and a sample is unknown when
-p <= the false-alarm rate. The comparison is made on whole counts. It holds while the calibration
-samples are exchangeable with new known ones.
+p = rank / (n + 1), where a new score is ranked among n calibration scores, and a sample is unknown
+when p is at most the false-alarm rate. That holds while the calibration samples are exchangeable
+with new known ones. A calibration only ranks: whatever is learned belongs to the scorer.
 """
 
 import math
@@ -14,15 +14,21 @@ from typing import Literal
 
 import numpy as np
 
-from openset.base.arrays import Floats, Ints
+from openset.base.arrays import Floats, Ints, Mask
 from openset.base.errors import OpensetError
+from openset.conformal.by_class import RankingByClass
+from openset.conformal.ranks import Ranking
 from openset.samples.splits import turns_in_class
 from openset.samples.table import Samples
 
 CalibrationKind = Literal["cross-fit", "held-out", "uncalibrated"]
 
+# A rate is taken for the nearest fraction with a denominator up to this, so 0.29 is 29 / 100.
+_LARGEST_DENOMINATOR = 10**7
+
 
 def checked_false_alarm(value: object, name: str = "false-alarm rate") -> float:
+    """Give a rate as a float, or refuse a value that is no share from 0 to under 1."""
     if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise OpensetError(
             f"the {name} is {value!r}; give a share from 0 to under 1, such as 0.05 for 5%"
@@ -32,88 +38,123 @@ def checked_false_alarm(value: object, name: str = "false-alarm rate") -> float:
 
 def samples_needed(false_alarm: float) -> int:
     """Count the calibration samples that it takes to give a rate this low."""
-    return math.ceil(1 / _exact(false_alarm)) - 1 if false_alarm else 0
-
-
-def _exact(false_alarm: float) -> Fraction:
-    """Find the fraction that was meant: the float 0.29 is a little under 29/100."""
-    return Fraction(false_alarm).limit_denominator(10**7) or Fraction(false_alarm)
+    if not false_alarm:
+        return 0
+    exact = Fraction(false_alarm).limit_denominator(_LARGEST_DENOMINATOR) or Fraction(false_alarm)
+    return math.ceil(1 / exact) - 1
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The novelty of known samples under a scorer that did not see them."""
+    """The novelty of known samples under a scorer that did not see them.
+
+    Attributes
+    ----------
+    scores, labels, groups
+        Each calibration sample's novelty, true class and group.
+    kind
+        How the samples were kept from the scorer.
+    closest
+        For a rate within each class, the class that each sample was closest to. Otherwise None.
+    removal_risk
+        The share of known samples that may have been mistaken for strays, and left out. New samples
+        like them will be flagged, so this share is added to every p-value.
+    interpolated
+        Whether ranks are interpolated. Models of formats 1 and 2 use whole ranks.
+    """
 
     scores: Floats
     labels: Ints
     groups: Ints
     kind: CalibrationKind = "held-out"
+    closest: Ints | None = None
+    removal_risk: float = 0.0
+    interpolated: bool = True
 
     @property
     def independent(self) -> int:
         """The number of groups among the scores."""
         return len(np.unique(self.groups))
 
-    def p_values(self, novelty: Floats) -> Floats:
-        at_least = len(self.scores) - np.searchsorted(self._sorted, novelty, side="left")
-        return (1 + at_least) / (len(self.scores) + 1)
+    @property
+    def lowest_rate(self) -> float:
+        """The p-value of a sample that is stranger than every calibration sample."""
+        return 1 / (len(self.scores) + 1) + self.removal_risk
 
-    def rank(self, false_alarm: float) -> int:
-        """Count the possible p-values that mean unknown: one at least, unless the rate is 0."""
-        return max(1, int(_exact(false_alarm) * (len(self.scores) + 1))) if false_alarm else 0
+    def p_values(self, novelty: Floats, closest: Ints) -> Floats:
+        """Give the p-value of each score, whose sample is ``closest`` to that class."""
+        p_values: Floats = self._pooled.ranks(novelty) / (len(self.scores) + 1)
+        if self._by_class:
+            p_values = self._by_class.p_values(novelty, closest, p_values)
+        return np.minimum(p_values + self.removal_risk, 1)
 
     def threshold(self, false_alarm: float) -> float:
-        """Give the novelty above which a sample is unknown."""
-        return float(self._sorted[-self.rank(false_alarm)]) if false_alarm else math.inf
+        """Give the novelty above which a sample is unknown, if all the classes are pooled.
+
+        A rate of 0 flags nothing. Any other rate flags at least what is stranger than all.
+        """
+        return self._pooled.score_at(self._last_rank(false_alarm)) if false_alarm else math.inf
+
+    def thresholds(self, false_alarm: float, classes: int) -> Floats:
+        """Give, for each class, the novelty above which a sample closest to it is unknown."""
+        pooled = self.threshold(false_alarm)
+        if not (false_alarm and self._by_class):
+            return np.full(classes, pooled)
+        rate = max(false_alarm, self.lowest_rate) - self.removal_risk
+        return self._by_class.thresholds(rate, classes, pooled)
 
     def expected_rate(self, false_alarm: float) -> float:
-        return self.rank(false_alarm) / (len(self.scores) + 1)
+        """Give the mean rate of false alarms, which is higher than asked if samples are few."""
+        if not false_alarm:
+            return 0.0
+        return self._last_rank(false_alarm) / (len(self.scores) + 1) + self.removal_risk
 
     def missing(self, false_alarm: float) -> int:
         """Count the further calibration samples that it takes to give a rate this low."""
-        return max(0, samples_needed(false_alarm) - len(self.scores))
+        left = false_alarm - self.removal_risk
+        return max(0, samples_needed(left if left > 0 else false_alarm) - len(self.scores))
 
     def rate_range(self, false_alarm: float) -> tuple[float, float]:
         """Give the range that holds a model's own rate for nine calibration sets in ten.
 
-        For independent samples it follows Beta(rank, n + 1 - rank). With groups, the mean is kept
-        and each group counts as one sample.
+        For independent samples the rate follows Beta(rank, n + 1 - rank). With groups, the mean is
+        kept and each group counts as one sample.
         """
         from scipy.special import betaincinv
 
         if not false_alarm:
             return 0.0, 0.0
-        mean, weight = self.expected_rate(false_alarm), self.independent + 1
+        mean = self.expected_rate(false_alarm)
+        weight = self.independent + 1
         low, high = betaincinv(mean * weight, (1 - mean) * weight, [0.05, 0.95])
         return float(low), float(high)
 
-    def flagged_by_class(self, false_alarm: float, classes: int) -> tuple[Ints, Ints]:
-        """Count each class's calibration samples that look unknown, and all that it has."""
-        flagged = self.labels[self.scores > self.threshold(false_alarm)]
-        return np.bincount(flagged, minlength=classes), np.bincount(self.labels, minlength=classes)
-
-    def discovery_rate(self, novelty: Floats, false_discovery: float) -> float:
-        """Find the false-alarm rate that flags Benjamini and Hochberg's list, or 0 for no list.
-
-        That is the k smallest of m p-values, for the largest k with p <= k q / m.
-        """
-        slots, share = len(self.scores) + 1, _exact(false_discovery)
-        ranks = np.sort(np.rint(self.p_values(novelty) * slots))
-        allowed = np.arange(1, len(ranks) + 1) * float(share.numerator) * slots
-        passing = ranks[(ranks * len(ranks) * share.denominator <= allowed) & (ranks < slots)]
-        return float(passing.max(initial=0)) / slots
+    def flagged(self, false_alarm: float, classes: int) -> Mask:
+        """Mark the calibration samples that lie above the threshold themselves."""
+        judged_in = self.labels if self.closest is None else self.closest
+        flagged: Mask = self.scores > self.thresholds(false_alarm, classes)[judged_in]
+        return flagged
 
     def rows_among(self, examples: Samples) -> Ints:
-        """Find the row behind each score. Of near-copies, which have one score, it is the first."""
+        """Find the row of ``examples`` behind each score, by its class and its group."""
         span = max(examples.groups.max(), self.groups.max()) + 1
-        theirs, ours = examples.labels * span + examples.groups, self.labels * span + self.groups
-        order = np.argsort(theirs, kind="stable")
-        turns = turns_in_class(np.unique(ours, return_inverse=True)[1])
-        rows: Ints = order[(np.searchsorted(theirs[order], ours) + turns).clip(max=len(order) - 1)]
-        if (theirs[rows] != ours).any():
+        of_examples = examples.labels * span + examples.groups
+        of_scores = self.labels * span + self.groups
+        order = np.argsort(of_examples, kind="stable")
+        turns = turns_in_class(np.unique(of_scores, return_inverse=True)[1])
+        places = np.searchsorted(of_examples[order], of_scores) + turns
+        rows: Ints = order[places.clip(max=len(order) - 1)]
+        if (of_examples[rows] != of_scores).any():
             raise OpensetError("this model lacks the samples that set its threshold; fit it again")
         return rows
 
+    def _last_rank(self, false_alarm: float) -> float:
+        return max(1, self._pooled.allowed_rank(false_alarm - self.removal_risk))
+
     @cached_property
-    def _sorted(self) -> Floats:
-        return np.sort(self.scores)
+    def _pooled(self) -> Ranking:
+        return Ranking.of(self.scores, interpolated=self.interpolated)
+
+    @cached_property
+    def _by_class(self) -> RankingByClass | None:
+        return None if self.closest is None else RankingByClass(self.scores, self.closest)

@@ -6,11 +6,10 @@ under that one misses at most that share, on average, of unknowns like these.
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted
 from openset.conformal.calibration import Calibration, samples_needed
+from openset.conformal.ranks import Ranking
 
 _SHOWN = (0.01, 0.02, 0.05, 0.1, 0.2)
 
@@ -28,20 +27,21 @@ class OperatingPoint:
 
 def rate_for_misses(calibration: Calibration, unknown: Floats, miss_rate: float) -> float:
     """Find the lowest false-alarm rate that misses at most that share of unknowns."""
-    mirrored = Calibration(-unknown, *np.zeros((2, len(unknown)), np.int64))
-    if mirrored.missing(miss_rate):
+    needed = samples_needed(miss_rate)
+    if len(unknown) < needed:
         raise OpensetError(
-            f"a miss rate of {miss_rate:g} takes {counted(samples_needed(miss_rate), 'unknown')} "
+            f"a miss rate of {miss_rate:g} takes {counted(needed, 'unknown')} "
             f"to measure, and there are {len(unknown):,}; give more, or allow more misses"
         )
-    scores = calibration.scores
-    rank = int((scores >= -mirrored.threshold(miss_rate)).sum()) + 1
-    if rank > len(scores):
+    least_strange_first = Ranking.of(-unknown, interpolated=False)
+    to_catch = -least_strange_first.score_at(least_strange_first.allowed_rank(miss_rate))
+    rank = int((calibration.scores >= to_catch).sum()) + 1
+    if rank > len(calibration.scores):
         raise OpensetError(
             f"to miss only {miss_rate:g} of these unknowns, all known samples would be flagged "
             "too; allow more misses, or teach the model some of them with 'add --unknown'"
         )
-    return rank / (len(scores) + 1)
+    return rank / (len(calibration.scores) + 1) + calibration.removal_risk
 
 
 def trade_off(calibration: Calibration, unknown: Floats, chosen: float) -> list[OperatingPoint]:

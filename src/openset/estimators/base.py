@@ -23,8 +23,8 @@ from openset.modalities.registry import FileSelector
 from openset.model.config import FLAGS, Config
 from openset.model.file import save_model
 from openset.model.model import EstimatorKind, Model, Prediction
+from openset.model.notes import cautions, screening, shortfall
 from openset.model.regions import spread_over
-from openset.model.summary import cautions, screening, shortfall
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.samples.folders import find_as, find_inputs, with_unknown
 from openset.samples.table import Samples, Sources, group_keys
@@ -160,6 +160,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Write one file that ``load`` and the command line open, with the present rate."""
         save_model(self._at_present_rate(), Path(path))
 
+    @property
+    def suspects_(self) -> list[dict[str, Any]]:
+        """The training samples to look at again, as the rows of ``fit --suspects``."""
+        check_is_fitted(self)
+        return [vars(each).copy() for each in self._model.suspects]
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -233,7 +239,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return Samples.of(self._features(X, reset=False) if sources is None else sources)
 
     def _adopt(self, model: Model) -> None:
-        self._model, self.suspects_ = model, [vars(each).copy() for each in model.suspects]
+        self._model = model
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         if model.modality.ready:

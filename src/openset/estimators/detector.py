@@ -48,8 +48,16 @@ class OneClassDetector(OutlierMixin, Reporting):  # type: ignore[misc]
         return np.array([-1 if verdict.is_unknown else 1 for verdict in verdicts], int)
 
     def decision_function(self, X: Any) -> Floats:
-        """Give ``score_samples`` less ``offset_``, which is negative where ``predict`` gives -1."""
-        return self.score_samples(X) - self.offset_
+        """Give ``score_samples`` less ``offset_``, which is negative where ``predict`` gives -1.
+
+        With ``clusters`` and ``per_class``, each sample's own cluster gives the offset.
+        """
+        verdicts = self._verdicts(X, adapt=False)
+        closest = self._model.class_numbers(each.closest_class for each in verdicts)
+        classes = len(self._model.classes)
+        thresholds = self._model.calibration.thresholds(self._false_alarm(), classes)
+        margins: Floats = thresholds[closest] - [each.novelty for each in verdicts]
+        return margins
 
     @property
     def offset_(self) -> float:

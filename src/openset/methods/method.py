@@ -16,8 +16,10 @@ from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model
-from openset.samples.table import Samples
-from openset.scorers.scorer import Scorer
+from openset.samples.table import Role, Samples
+from openset.scorers.clusters import choose_count
+from openset.scorers.recipe import Recipe
+from openset.scorers.registry import SCORERS
 
 
 class MethodSettings(Settings):
@@ -75,14 +77,18 @@ class Method:
     def prepared(
         self, samples: Samples, encoder: Encoder, config: Config, executor: Executor
     ) -> tuple[Samples, Encoder]:
-        """Add to the table whatever ``fit_scorer`` needs, where nothing is trained."""
+        """Add to the table whatever the scorer needs, where nothing is trained."""
         return samples, encoder
 
-    def fit_scorer(
-        self, kind: type[Scorer], config: Config, samples: Samples, rng: np.random.Generator
-    ) -> Scorer:
-        """Fit all that is cross-fitted."""
-        return kind.fit(samples, kind.settings.of(config.resolved), rng)
+    def make_scorer(self, known: Samples, unknown: Samples, config: Config) -> Recipe:
+        """Say how the config's scorer is to be fitted. Calibration may fit it several times."""
+        kind = SCORERS[config.chosen_scorer]
+        clusters = config.clusters
+        if isinstance(clusters, str):
+            training = known[known.roles != Role.CALIBRATION]
+            clusters = choose_count(training.embeddings, np.random.default_rng(config.seed))
+        settings = kind.settings.of(config.resolved)
+        return Recipe(kind=kind, settings=settings, unknown=unknown, clusters=clusters)
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
         """Choose the scorer once the samples are known, unless the user named one."""

@@ -22,7 +22,9 @@ from openset.model.model import Model
 from openset.samples.table import Samples
 from openset.scorers.registry import SCORERS
 
-_DEFAULT = Preset("defects", "defects", {"precision": "auto"}, Sizes(280))  # 20 x 20 patches
+# Each kind of part gets a threshold of its own, since some kinds vary far more than others.
+_SETTINGS = {"precision": "auto", "per_class": True}
+_DEFAULT = Preset("defects", "defects", _SETTINGS, Sizes(280))  # 20 x 20 patches
 _PIXELS_A_TILE, _MOST_UNASKED = 420, 4  # along the shorter side
 _LEAST_SEEN = 4  # pixels of a tile, across a dark speck on a rough texture
 

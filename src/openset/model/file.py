@@ -28,7 +28,7 @@ from openset.samples.patch_store import PatchStore
 from openset.samples.table import NUMBERS, Label, Samples
 from openset.scorers.adjustments import ADJUSTMENTS
 from openset.scorers.patch_bank import mean_patches
-from openset.scorers.registry import SCORERS
+from openset.scorers.registry import STORED_SCORERS
 from openset.scorers.scorer import Scorer, from_arrays, to_arrays
 
 FORMAT_VERSION = len(MIGRATIONS) + 1
@@ -41,7 +41,16 @@ _THUMBNAILS = "thumbnails.safetensors"
 _PATCHES = "examples.patches"
 _VIEWS = "examples.views"
 _REFERENCE = "examples.reference"
+_CLOSEST = "calibration.closest"
 _CALIBRATION = ("scores", "labels", "groups")
+
+
+class _CalibrationNotes(Record):
+    """The fields of a calibration that are no arrays."""
+
+    kind: CalibrationKind
+    removal_risk: float = Field(ge=0, lt=0.5)
+    interpolated: bool
 
 
 class _Manifest(Record):
@@ -52,7 +61,7 @@ class _Manifest(Record):
     classes: list[Label] = Field(min_length=1)
     origins: list[dict[str, int]] | None
     feature_names: list[str] | None
-    calibration: CalibrationKind
+    calibration: _CalibrationNotes
     modality: str
     preprocessing: dict[str, Any]
     network: BackboneSpec | None
@@ -70,7 +79,9 @@ def save_model(model: Model, path: Path) -> None:
         classes=[*model.classes],
         origins=model.origins,
         feature_names=model.feature_names,
-        calibration=model.calibration.kind,
+        calibration=_CalibrationNotes(
+            **{name: getattr(model.calibration, name) for name in _CalibrationNotes.model_fields}
+        ),
         modality=model.modality.name,
         preprocessing=model.modality.model_dump(),
         network=trunk.spec if trunk else None,
@@ -78,6 +89,8 @@ def save_model(model: Model, path: Path) -> None:
     )
     arrays = _scorer_arrays(model.scorer)
     arrays |= {f"calibration.{name}": getattr(model.calibration, name) for name in _CALIBRATION}
+    if model.calibration.closest is not None:
+        arrays[_CLOSEST] = model.calibration.closest
     arrays |= {f"examples.{name}": getattr(examples, name) for name in (*NUMBERS, "embeddings")}
     if patches := examples.outputs.get(PATCHES):
         means = mean_patches(examples.embeddings)
@@ -137,7 +150,7 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         migrate(entries, arrays, members)
     manifest = _Manifest(**entries)
     scorer, modality = manifest.config.chosen_scorer, manifest.modality
-    for name, registry in ((scorer, SCORERS), (modality, MODALITIES)):
+    for name, registry in ((scorer, STORED_SCORERS), (modality, MODALITIES)):
         if name not in registry:
             raise OpensetError(
                 f"{path} uses {name!r}, which is newer than openset {__version__}; upgrade openset"
@@ -159,12 +172,18 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         examples = replace(examples, outputs={PATCHES: patches})
     elif _VIEWS in arrays:
         examples = replace(examples, outputs={VIEWS: Output.of(arrays[_VIEWS])})
-    scores, labels, groups = (arrays[f"calibration.{name}"] for name in _CALIBRATION)
+    calibration = Calibration(
+        scores=arrays["calibration.scores"],
+        labels=arrays["calibration.labels"],
+        groups=arrays["calibration.groups"],
+        closest=arrays.get(_CLOSEST),
+        **manifest.calibration.model_dump(),
+    )
     model = Model(
         manifest.config,
         encoder_from(MODALITIES[modality](**manifest.preprocessing), trunk, tail),
-        _scorer_in(arrays, SCORERS[scorer]),
-        Calibration(scores, labels, groups, manifest.calibration),
+        _scorer_in(arrays, STORED_SCORERS[scorer]),
+        calibration,
         examples.with_embeddings(arrays["examples.embeddings"]),
         manifest.origins,
         manifest.estimator,
@@ -204,6 +223,7 @@ def _check_parts_agree(model: Model) -> None:
     classes, rows, scores = len(names), len(examples.ids), len(calibration.scores)
     trials = examples.embeddings[np.arange(_TRIALS) * rows // _TRIALS]
     novelty, probabilities, _ = model.scorer.score(model.modality.rescaled(trials))
+    closest = calibration.labels if calibration.closest is None else calibration.closest
     sound = [
         (novelty.shape, probabilities.shape) == ((_TRIALS,), (_TRIALS, classes)),
         len(set(names)) == classes and len({isinstance(name, str) for name in names}) == 1,
@@ -217,10 +237,10 @@ def _check_parts_agree(model: Model) -> None:
         examples.reference is None or examples.reference.shape[1:] == (model.width,),
         len(examples.thumbnails) in (0, rows),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
-        0 <= calibration.labels.min() <= calibration.labels.max() < classes,
+        *(0 <= column.min() <= column.max() < classes for column in (calibration.labels, closest)),
         *(_is_column(getattr(examples, name), rows, "i") for name in NUMBERS),
         _is_column(calibration.scores, scores, "f"),
-        *(_is_column(c, scores, "i") for c in (calibration.labels, calibration.groups)),
+        *(_is_column(c, scores, "i") for c in (calibration.labels, calibration.groups, closest)),
     ]
     if not all(sound):
         raise ValueError("its parts do not agree")

@@ -40,4 +40,18 @@ def _from_1(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
     arrays["examples.group_keys"] = np.zeros(len(held_out), np.int64)
 
 
-MIGRATIONS = [_from_1]  # each changes the manifest and the arrays in place
+def _from_2(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, bytes]) -> None:
+    """Keep whole ranks, so that the model answers as it did until it is fitted again.
+
+    A scorer that can no longer be fitted goes on scoring, and the next fit chooses another.
+    """
+    kind = manifest["calibration"]
+    manifest["calibration"] = {"kind": kind, "removal_risk": 0, "interpolated": False}
+    config = manifest["config"]
+    if config["scorer"] == "memory":
+        config["scorer"] = None
+        if config["method"] != "patch":
+            config.get("settings", {}).pop("memory", None)
+
+
+MIGRATIONS = [_from_1, _from_2]  # each changes the manifest and the arrays in place

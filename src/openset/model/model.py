@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from openset.base.arrays import Floats
+from openset.base import progress
+from openset.base.arrays import Floats, Ints, Mask
 from openset.base.errors import OpensetError
 from openset.base.streams import one_blas_thread, usable_cores
-from openset.calibration.suspects import Suspect
 from openset.conformal.calibration import Calibration, checked_false_alarm
 from openset.encoders.encoder import Encoded, Encoder
 from openset.modalities.modality import Modality
@@ -23,12 +23,14 @@ from openset.samples.embeddings import Columns, Row, only_embeddings
 from openset.samples.outputs import EMBEDDING, VIEWS, Output
 from openset.samples.table import Label, Role, Samples, Sources, short_digest
 from openset.scorers.neighbours import Neighbours
-from openset.scorers.registry import SCORERS
-from openset.scorers.scorer import Scorer
+from openset.scorers.registry import STORED_SCORERS
+from openset.scorers.scorer import Scorer, Scores
+from openset.screening.suspects import Suspect, find_suspects
 
 EstimatorKind = Literal["classifier", "detector"]
 
 _SCORED_AT_ONCE, _BYTES_AT_ONCE = 64, 2**20
+_ROWS_AT_ONCE = 1024  # of a table that is encoded already
 _FEW_CORES = 8
 _ROUNDING = 1e-5  # embeddings this near, as a share of their length, are of the same sample
 
@@ -55,12 +57,20 @@ class Model:
     origins: list[dict[str, int]] | None = None
     estimator: EstimatorKind = "classifier"  # what ``load`` returns
     feature_names: list[str] | None = None  # the columns of a data frame of ready features
-    suspects: Sequence[Suspect] = ()  # of the fit that made it; a model file does not keep them
 
     @cached_property
     def examples(self) -> Samples:
         """The samples of the known classes that were not set aside."""
-        return self.samples.having(Role.TRAIN, Role.CALIBRATION)
+        return self.samples.having(Role.TRAIN, Role.CALIBRATION, Role.CORRECTION)
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        """The training samples that a user should look at again, the clearest cases first."""
+        known = self.known.with_embeddings(self.normalized(self.known.embeddings))
+        examples = np.flatnonzero(known.roles != Role.SET_ASIDE)
+        novelty = np.full(len(known), np.nan)
+        novelty[examples[self.calibration.rows_among(self.examples)]] = self.calibration.scores
+        return find_suspects(known, novelty, labelled=not self.config.clusters)
 
     @property
     def known(self) -> Samples:
@@ -103,7 +113,7 @@ class Model:
 
     @property
     def has_maps(self) -> bool:
-        return SCORERS[self.config.chosen_scorer].maps_from in self.encoder.outputs
+        return STORED_SCORERS[self.config.chosen_scorer].maps_from in self.encoder.outputs
 
     def check_has_maps(self) -> None:
         if not self.has_maps:
@@ -112,15 +122,21 @@ class Model:
                 "is strange; fit with --method patch"
             )
 
-    def map_threshold(self, false_alarm: float) -> float:
-        """Give the threshold for maps, which at a rate of 0 is the strangest known sample's."""
-        return min(self.calibration.threshold(false_alarm), float(self.calibration.scores.max()))
+    def threshold(self, false_alarm: float, closest_class: Label | None) -> float:
+        """Give the novelty above which a sample is unknown, if it is closest to that class."""
+        thresholds = self.calibration.thresholds(false_alarm, len(self.classes))
+        return float(thresholds[self._numbers[closest_class]])
+
+    def map_threshold(self, false_alarm: float, closest_class: Label | None) -> float:
+        """Give the threshold for maps, which at a rate of 0 is that of the lowest rate."""
+        return self.threshold(false_alarm or self.calibration.lowest_rate, closest_class)
 
     def regions(self, prediction: Prediction, false_alarm: float, least_area: int) -> list[Region]:
         """Find a flagged picture's defects of at least so many pixels, the strangest first."""
         if prediction.anomaly_map is None or not prediction.verdict.is_unknown:
             return []
-        threshold, ignored = self.map_threshold(false_alarm), self.modality.ignored()
+        threshold = self.map_threshold(false_alarm, prediction.verdict.closest_class)
+        ignored = self.modality.ignored()
         regions = find_regions(prediction.anomaly_map, prediction.size, threshold, ignored)
         return [region for region in regions if region.area >= least_area]
 
@@ -197,12 +213,40 @@ class Model:
         self, novelty: Floats, closest: Sequence[Label], false_alarm: float
     ) -> Iterator[dict[str, Any]]:
         """Give the fields of each verdict that follow from novelty."""
-        threshold, p_values = self.calibration.threshold(false_alarm), self.calibration.p_values
-        for score, p, name in zip(
-            novelty.tolist(), p_values(novelty).tolist(), closest, strict=True
-        ):
-            label = self.unknown_label if (is_unknown := score > threshold) else name
-            yield {"label": label, "is_unknown": is_unknown, "novelty": score, "p_value": p}
+        numbers = self.class_numbers(closest)
+        flagged = novelty > self.calibration.thresholds(false_alarm, len(self.classes))[numbers]
+        p_values = self.calibration.p_values(novelty, numbers)
+        for row, name in enumerate(closest):
+            yield {
+                "label": self.unknown_label if flagged[row] else name,
+                "is_unknown": bool(flagged[row]),
+                "novelty": float(novelty[row]),
+                "p_value": float(p_values[row]),
+            }
+
+    def class_numbers(self, names: Iterable[Label | None]) -> Ints:
+        """Give the place of each of these names among the model's classes."""
+        return np.array([self._numbers[name] for name in names], np.int64)
+
+    @cached_property
+    def _numbers(self) -> dict[Label | None, int]:
+        return {name: number for number, name in enumerate(self.classes)}
+
+    def scores_of(self, samples: Samples) -> Scores:
+        """Score the rows of a table that this model's encoder has encoded."""
+        blocks = np.array_split(np.arange(len(samples)), len(samples) // _ROWS_AT_ONCE + 1)
+        parts = []
+        for rows in progress.track(blocks, "Scoring", len(blocks)):
+            some = samples[rows].with_embeddings(self.normalized(samples[rows].embeddings))
+            parts.append(self.scorer.score_outputs(some.outputs)._replace(maps=None))
+        novelty = np.concatenate([part.novelty for part in parts])
+        return Scores(novelty, np.concatenate([part.probabilities for part in parts]))
+
+    def flagged(self, scores: Scores) -> Mask:
+        """Mark the scores that mean unknown at the model's own rate."""
+        thresholds = self.calibration.thresholds(self.false_alarm(), len(self.classes))
+        flagged: Mask = scores.novelty > thresholds[scores.closest]
+        return flagged
 
     def normalized(self, embeddings: Floats) -> Floats:
         return self.config.normalized(self.modality, embeddings)

@@ -7,13 +7,26 @@ out.
 import numpy as np
 
 from openset.base.arrays import Ints, Mask
-from openset.samples.table import Samples
+from openset.samples.table import Role, Samples
 
 
 def held_out_folds(samples: Samples, count: int, rng: np.random.Generator) -> list[Mask]:
     """Deal up to ``count`` disjoint, non-empty folds, each with a like share of every class."""
     places = _dealt(samples, rng)
     folds = (sparing(samples, places % count == number) for number in range(count))
+    return [fold for fold in folds if fold.any()]
+
+
+def calibration_folds(samples: Samples, count: int, rng: np.random.Generator) -> list[Mask]:
+    """Deal folds as ``held_out_folds`` does, but as if the user's corrections were not there.
+
+    So a correction changes no other row's fold. It is held out only with a group that it is in.
+    """
+    drawn = np.flatnonzero(samples.roles != Role.CORRECTION)
+    if not drawn.size:
+        return []
+    folds = held_out_folds(samples[drawn], count, rng)
+    folds = [sparing(samples, np.isin(samples.groups, samples.groups[drawn[f]])) for f in folds]
     return [fold for fold in folds if fold.any()]
 
 
@@ -30,7 +43,7 @@ def sparing(samples: Samples, fold: Mask) -> Mask:
     left = np.bincount(samples.labels[~fold], minlength=samples.class_count)
     for label in np.flatnonzero(left == 0):
         members = samples.labels == label
-        if fold[members].all():
+        if members.any() and fold[members].all():
             fold &= samples.groups != samples.groups[members][0]
     return fold
 
@@ -39,11 +52,16 @@ def subsample(labels: Ints, rng: np.random.Generator, most: int) -> Ints:
     """Draw ``most`` rows, or one a class if that is more. The largest classes give way."""
     shuffled = rng.permutation(len(labels))
     order = np.lexsort((labels[shuffled], turns_in_class(labels[shuffled])))
-    return np.sort(shuffled[order[: max(most, labels.max() + 1)]])
+    return np.sort(shuffled[order[: max(most, len(np.unique(labels)))]])
 
 
 def rows_by_class(labels: Ints) -> list[Ints]:
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+def usual_class_size(labels: Ints) -> float:
+    """Count the rows of the median class, among the classes that have any."""
+    return float(np.median(np.unique(labels, return_counts=True)[1]))
 
 
 def representatives(samples: Samples, rng: np.random.Generator, most: int) -> Ints:

@@ -30,6 +30,7 @@ class Role(IntEnum):
     CALIBRATION = 1  # kept from the encoder and the scorer, to set the threshold
     SET_ASIDE = 2  # a stray, which is neither learned nor counted in the threshold
     UNKNOWN = 3  # an example of the unknown, whose label is -1
+    CORRECTION = 4  # chosen by the user for its score, so it trains and never calibrates
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Samples:
     digests: Ints  # a digest of the row's content, or 0
     counts: Ints  # how many distinct samples the row stands for, after a subsample
     roles: Ints
-    vouched: Ints  # 1 for a row that the user added by hand, which is never set aside
+    vouched: Ints  # 1 for a row that the user has confirmed, which is never set aside or doubted
     outputs: Mapping[str, Output] = field(default_factory=dict)
     thumbnails: Sequence[bytes] = ()
     origins: Sequence[str] = ()  # the folders, where the classes are clusters instead

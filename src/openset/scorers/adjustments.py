@@ -29,6 +29,9 @@ class Wrapper(Scorer):
     def features(self, embeddings: Floats) -> Floats:
         return self.inner.features(embeddings)
 
+    def lone_novelty(self) -> float:
+        return self.inner.lone_novelty()
+
     def outputs_to_keep(self, samples: Samples) -> dict[str, Output]:
         return self.inner.outputs_to_keep(samples)
 
@@ -63,7 +66,7 @@ class Mapped(Wrapper, LinearMap):
 
 @dataclass(frozen=True)
 class Adjustment(Wrapper):
-    """It is made from calibration scores, and changes the inner scorer's results."""
+    """It changes the inner scorer's results."""
 
     def score(self, features: Floats) -> Scores:
         return self.adjusted(self.inner.score(features), features)
@@ -74,6 +77,12 @@ class Adjustment(Wrapper):
     @abstractmethod
     def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:
         """Turn the inner scorer's scores into this one's."""
+
+    def all_adjusted(self, plain: Scores, embeddings: Floats) -> Scores:
+        """Apply the adjustments inside this one too, to scores of the scorer that they all wrap."""
+        if isinstance(self.inner, Adjustment):
+            plain = self.inner.all_adjusted(plain, embeddings)
+        return self.adjusted(plain, embeddings)
 
     def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
         return self.adjusted_in_onnx(g, self.inner.outputs_to_onnx(g, outputs), outputs[EMBEDDING])
@@ -125,7 +134,7 @@ class Discriminant(Adjustment):
 class ByClass(Adjustment):
     """It scales and shifts novelty by the closest class, so that one threshold serves them all."""
 
-    gains: Floats
+    gains: Floats  # all ones, except in some models of format 2
     offsets: Floats
 
     def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:

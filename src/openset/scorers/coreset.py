@@ -13,16 +13,12 @@ _CANDIDATES = 512
 _SLACK = 0.8  # a row may be taken at this share of the farthest one's squared distance
 
 
-def coreset(blocks: Iterable[Floats], count: int, rng: np.random.Generator) -> Floats:
-    """Choose at most ``count`` distinct rows of the blocks, which are never all held at once."""
-    return numbered_coreset(blocks, count, rng)[0]
-
-
 def numbered_coreset(
     blocks: Iterable[Floats], count: int, rng: np.random.Generator, metric: Floats | None = None
 ) -> tuple[Floats, Ints]:
-    """Also give the chosen rows' numbers. Rows of NaN are passed over.
+    """Choose at most ``count`` distinct rows of the blocks, and give them with their numbers.
 
+    The blocks are never all held at once, and rows of NaN are passed over.
     With a ``metric``, rows are compared after they are multiplied by it.
     """
     pool: list[tuple[Floats, Ints]] = []

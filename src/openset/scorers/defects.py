@@ -26,7 +26,7 @@ from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Settings
 from openset.samples.outputs import EMBEDDING, PATCHES, Output
 from openset.samples.patch_store import PatchStore
-from openset.samples.splits import held_out_folds
+from openset.samples.splits import calibration_folds
 from openset.samples.table import Samples
 from openset.scorers.patch_bank import (
     PatchBank,
@@ -76,7 +76,9 @@ class Defects(Scorer):
 
     @classmethod
     def fit(cls, samples: Samples, settings: DefectSettings, rng: np.random.Generator) -> "Defects":
-        draw, everything = Draw.of(samples), np.ones(len(samples), bool)
+        folds = calibration_folds(samples, _FOLDS, rng)
+        draw = Draw.of(samples)
+        everything = np.ones(len(samples), bool)
         shape = samples.outputs[PATCHES].store[0].shape[:2]
         size = settings.memory or int(np.clip(_ROWS_A_CELL * np.prod(shape), *_BANK_SIZES))
         coreset = Coreset.of(samples, draw.patches, size, rng)
@@ -86,8 +88,8 @@ class Defects(Scorer):
             parts = WholePicture.fit(some, rng), Amount.fit(some, patches)
             return cls(coreset.bank(patches, rows), *parts, np.ones(2), np.zeros(2))
 
-        final, folds = fitted(everything), held_out_folds(samples, _FOLDS, rng)
-        lone = ~np.any([~everything, *folds], axis=0)  # each is all that its class has
+        final = fitted(everything)
+        lone = ~np.any([~everything, *folds], axis=0)  # corrections, and classes of one picture
         folds += [lone] * bool(lone.any())
         rows = np.concatenate([*map(np.flatnonzero, folds)])
         found = [
@@ -100,11 +102,15 @@ class Defects(Scorer):
             np.concatenate([part.probabilities for part in found])[order],
             [maps[row] for row in order],
         )
-        final = final._weighed(evidence.terms[~lone])
+        novelty = np.empty(len(samples))
+        for fold in folds:  # the weights are learned too, so each fold gets those of the others
+            weighed = final._weighed(evidence.terms[~lone & ~fold])
+            novelty[fold] = weighed._scores(evidence._replace(maps=[])).novelty[fold]
+        own = Scores(novelty, evidence.probabilities)
         wanted = _near_peaks(evidence.maps, len(samples)).reshape(len(samples), -1)
         wanted[coreset.owners, coreset.cells] = wanted[draw.owners, draw.cells] = True
         own_cells = dict(zip(samples.digests.tolist(), wanted.reshape(-1, *shape), strict=True))
-        return replace(final, own=final._scores(evidence), own_cells=own_cells)
+        return replace(final._weighed(evidence.terms[~lone]), own=own, own_cells=own_cells)
 
     def score(self, features: Floats) -> Scores:
         """Score embeddings alone, as of pictures whose every patch is usual."""

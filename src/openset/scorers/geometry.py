@@ -19,6 +19,17 @@ def unit_length(features: Floats) -> Floats:
     return unit
 
 
+def has_unit_length(features: Floats) -> bool:
+    """Tell whether every row has a length of one, up to rounding."""
+    return bool(np.allclose(np.linalg.norm(features, axis=1), 1, atol=1e-3))
+
+
+def robust_spread(values: Floats) -> float:
+    """Estimate a standard deviation from the middle 68%, so that a few odd values do not count."""
+    low, high = np.quantile(values, [0.16, 0.84])
+    return float(high - low) / 2
+
+
 def probabilities_of(class_distances: Floats) -> Floats:
     """Weigh each class by its distance to the power -8, which no change of scale moves."""
     distances = np.maximum(class_distances, np.finfo(float).tiny ** 0.25)

@@ -6,6 +6,8 @@ Anomaly Detection").
 Patches are whitened, so that the ways in which normal ones vary count for less. Each class has
 its own memory, which is searched wherever in the picture a patch lay. The class is the one whose
 memory is nearest on average. A sample without patches counts as one patch.
+
+Models of formats 1 and 2 may hold this scorer. It cannot be fitted: ``defects`` takes its place.
 """
 
 from collections.abc import Iterable, Mapping
@@ -14,32 +16,20 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from pydantic import PositiveInt
 
 from openset.base.arrays import Array, Floats, Ints
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Settings
 from openset.samples.outputs import EMBEDDING, PATCHES, Output
 from openset.samples.table import Samples
-from openset.scorers.coreset import coreset
 from openset.scorers.geometry import probabilities_of
-from openset.scorers.mahalanobis import Whitening
 from openset.scorers.neighbours import Neighbours, squared_lengths
 from openset.scorers.patch_bank import peak, peak_in_onnx, smoothed, smoothed_in_onnx
 from openset.scorers.scorer import Scorer, Scores, Written
 
-_LEAST_A_CLASS = 512
-_SHRINKAGE = 0.1
-_WHITENED_ON = 2**14  # patches
-
-
-class MemorySettings(Settings):
-    memory: PositiveInt = 8192  # patches, shared among the classes
-
 
 @dataclass(frozen=True)
 class Memory(Scorer):
-    settings = MemorySettings
     maps_from = PATCHES
 
     centre: Floats
@@ -48,17 +38,8 @@ class Memory(Scorer):
     labels: Ints
 
     @classmethod
-    def fit(cls, samples: Samples, settings: MemorySettings, rng: np.random.Generator) -> Self:
-        width = _grids(samples.outputs).store[0].shape[-1]
-        centre = samples.embeddings[:, -width:].mean(axis=0)
-        whitening = _whitening(samples, centre, rng)
-        each = max(settings.memory // samples.class_count, min(settings.memory, _LEAST_A_CLASS))
-        parts = []
-        for label in range(samples.class_count):
-            grids = _grids(samples[samples.labels == label].outputs)
-            parts.append(coreset((_moved(one, centre) @ whitening for one in grids), each, rng))
-        labels = np.repeat(np.arange(samples.class_count), [len(part) for part in parts])
-        return cls(centre, whitening, np.concatenate(parts), labels)
+    def fit(cls, samples: Samples, settings: Settings, rng: np.random.Generator) -> Self:
+        raise TypeError("the scorer memory only scores for the saved models that hold it")
 
     def score(self, features: Iterable[Array]) -> Scores:
         means, maps = [], []
@@ -73,10 +54,6 @@ class Memory(Scorer):
 
     def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
         return self.score(_grids(outputs))
-
-    def lone_novelty(self) -> float:
-        """Score the memory's patches against each other."""
-        return peak(Neighbours(self.rows).nearest(self.rows, 2)[0][:, -1])
 
     def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
         x = g.cast(outputs.get(PATCHES, outputs[EMBEDDING]), np.float64)
@@ -103,15 +80,6 @@ class Memory(Scorer):
 
 def _grids(outputs: Mapping[str, Output]) -> Output:
     return outputs.get(PATCHES, outputs[EMBEDDING])
-
-
-def _whitening(samples: Samples, centre: Floats, rng: np.random.Generator) -> Floats:
-    share, drawn = -(-_WHITENED_ON // len(samples.labels)), []
-    for sample in _grids(samples[rng.permutation(len(samples))[:_WHITENED_ON]].outputs):
-        patches = sample.reshape(-1, len(centre))
-        drawn.append(_moved(patches[rng.permutation(len(patches))[:share]], centre))
-    rows = np.concatenate(drawn).astype(np.float64)
-    return Whitening.fit(rows, len(rows) - 1, _SHRINKAGE)(np.eye(len(centre))).astype(np.float32)
 
 
 def _moved(sample: Array, centre: Floats) -> Floats:

@@ -1,5 +1,8 @@
 """The scorers by name. The names are part of the model file's format."""
 
+from collections import ChainMap
+from collections.abc import Mapping
+
 from openset.base.errors import OpensetError
 from openset.scorers.blend import Blend
 from openset.scorers.centroid import Centroid
@@ -30,7 +33,6 @@ SCORERS: dict[str, type[Scorer]] = {
     "knfst": Knfst,
     "knn": Knn,
     "mahalanobis": Mahalanobis,
-    "memory": Memory,
     "ocnn": OneClassNetwork,
     "ocsvm": OneClassSvm,
     "openmax": OpenMax,
@@ -41,6 +43,8 @@ SCORERS: dict[str, type[Scorer]] = {
     "svdd": Svdd,
     "templates": Templates,
 }
+# A model file may also hold a scorer that can no longer be fitted.
+STORED_SCORERS: Mapping[str, type[Scorer]] = ChainMap(SCORERS, {"memory": Memory})
 
 
 def scorer_named(name: str) -> type[Scorer]:

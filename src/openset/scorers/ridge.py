@@ -7,10 +7,22 @@ G[i, i]. The kernel is Gaussian.
 import numpy as np
 
 from openset.base.arrays import Floats, Ints
+from openset.samples.splits import usual_class_size
 from openset.scorers.kernel import bandwidth_of, log_kernel
 from openset.scorers.neighbours import Neighbours
 
 MOST_POINTS = 1500
+# The bandwidth for telling unknown samples from known ones, in mean squared distances.
+CONTRAST_WIDTH = 0.5
+
+
+def trust_in_contrast(labels: Ints, half_trusted: int) -> float:
+    """Weigh a contrast between known samples and others, from 0 to 1, by the usual class's size.
+
+    A few samples cannot show where their class does not reach. The weight is a half where the
+    median class has ``half_trusted`` of them.
+    """
+    return 1 / (1 + (half_trusted / usual_class_size(labels)) ** 2)
 
 
 class KernelRidge:

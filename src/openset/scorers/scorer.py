@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, get_type_hints
 import numpy as np
 from pydantic import Field
 
-from openset.base.arrays import Array, Floats
+from openset.base.arrays import Array, Floats, Ints
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Settings
 from openset.samples.outputs import EMBEDDING, Output
@@ -27,6 +27,12 @@ class Scores(NamedTuple):
     novelty: Floats  # (n,); the anomaly score, which is higher for a stranger sample
     probabilities: Floats  # (n, classes); each row sums to one
     maps: Sequence[Floats] | None = None  # each sample's anomaly map
+
+    @property
+    def closest(self) -> Ints:
+        """The number of each sample's most probable class."""
+        closest: Ints = self.probabilities.argmax(axis=1)
+        return closest
 
 
 class Written(NamedTuple):

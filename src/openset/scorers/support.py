@@ -28,7 +28,7 @@ from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Settings
 from openset.samples.splits import subsample
 from openset.samples.table import Samples
-from openset.scorers.geometry import Points, unit_length
+from openset.scorers.geometry import Points, has_unit_length, unit_length
 from openset.scorers.head import softmax
 from openset.scorers.kernel import MOST_ROWS, log_kernel
 from openset.scorers.mahalanobis import Whitening
@@ -88,7 +88,7 @@ class Support(Scorer):
             np.concatenate(own),
             bandwidths,
             Whitening.fit(residuals, freedom, _SHRINKAGE),
-            np.array(np.allclose(np.linalg.norm(some.embeddings, axis=1), 1, atol=1e-3), float),
+            np.array(has_unit_length(some.embeddings), float),
         )
 
     def score(self, features: Floats) -> Scores:

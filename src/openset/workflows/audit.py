@@ -12,17 +12,22 @@ from openset.base.arrays import Ints
 from openset.base.errors import warn
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor
+from openset.methods.plan import make_plan
 from openset.modalities.modality import Modality
 from openset.model.config import Config
-from openset.samples.table import Samples, first_alike
+from openset.samples.table import Samples
 from openset.scorers.geometry import unit_length
-from openset.screening.copies import linked
-from openset.screening.faults import LEAST_JUDGED, label_scores, outlier_scores
-from openset.screening.near_copies import near_copy_groups
-from openset.workflows.fit import encoder_for
+from openset.screening.copies import components, copy_sets
+from openset.screening.misfits import can_judge, find_misfits
+from openset.screening.near_copies import near_copy_pairs
+from openset.screening.outliers import LEAST_JUDGED
+from openset.workflows.fit_steps import as_scored, untrained_encoder, with_column_scales
 
 Issue = Literal["outlier", "label", "duplicate", "unreadable"]
 COLUMNS: dict[str, type] = {"path": str, "label": str, "issue": str, "score": float, "related": str}
+
+# A misfit's score is raised to this power, so that the two kinds spread alike from 0.5 to 1.
+_STEEPNESS = {"outlier": 8, "label": 2}
 
 
 @dataclass(frozen=True)
@@ -44,62 +49,53 @@ class Audit:
 
 
 def audit(samples: Samples, config: Config, executor: Executor) -> Audit:
+    """Find the outliers, wrong labels, duplicates and unreadable files among the samples."""
     names = samples.label_names if samples.classes else []
     labels = dict(zip(samples.ids, map(str, names), strict=False))
-    encoder, config = encoder_for(samples, config)
+    plan = make_plan(config, len(samples.classes))
+    encoder = untrained_encoder(samples, plan)
     samples = encode(samples, encoder, executor, thumbnails=True)
-    found = [(path, "unreadable", 1.0, why) for path, why in samples.left_out.unreadable.items()]
-    modality = encoder.modality
+    unreadable = samples.left_out.unreadable.items()
+    found = [Finding(path, None, "unreadable", 1.0, why) for path, why in unreadable]
     if len(samples):
-        modality = modality.fitted_to(samples, modality.settings.of(config.resolved))
-        scored = samples.with_embeddings(config.normalized(modality, samples.embeddings))
-        scored = replace(scored, groups=_copy_groups(samples, modality))
-        found = [*_misfits(scored, config.seed), *_duplicates(scored), *found]
-    findings = [Finding(path, labels.get(path), *rest) for path, *rest in found]  # type: ignore[arg-type]
-    return Audit(findings, samples, modality)
+        encoder = with_column_scales(encoder, samples, plan)
+        with progress.task("Comparing the samples"):
+            groups = _copy_groups(samples, encoder.modality, config.seed)
+            scored = replace(as_scored(samples, encoder, plan.config), groups=groups)
+            found = [*_misfits(scored), *_duplicates(scored), *found]
+    findings = [replace(each, label=labels.get(each.path)) for each in found]
+    return Audit(findings, samples, encoder.modality)
 
 
-def _copy_groups(samples: Samples, modality: Modality) -> Ints:
+def _copy_groups(samples: Samples, modality: Modality, seed: int) -> Ints:
     """Number the sets of copies and near-copies, whatever their classes."""
-    rows = np.array([hash((row + 0).tobytes()) for row in samples.embeddings])
-    _, firsts, exact = np.unique(
-        linked(first_alike(samples.digests), first_alike(rows)), True, True
-    )
-    return near_copy_groups(samples[firsts], modality)[exact]
+    _, firsts, exact = np.unique(copy_sets(samples), return_index=True, return_inverse=True)
+    pairs = near_copy_pairs(samples[firsts], modality, np.random.default_rng(seed))
+    return components(len(firsts), pairs)[exact]
 
 
-def _duplicates(samples: Samples) -> list[tuple[str, str, float, str]]:
+def _duplicates(samples: Samples) -> list[Finding]:
     """Name all of each set but the one to keep: the largest file, and then the shortest name."""
     rows = np.flatnonzero(np.bincount(samples.groups)[samples.groups] > 1).tolist()
-    ids, keepers, found = samples.ids, dict[int, int](), []
+    ids = samples.ids
+    keepers: dict[int, int] = {}
+    found = []
     for row in sorted(rows, key=lambda row: (-_bytes(ids[row]), len(ids[row]), row)):
         if (kept := keepers.setdefault(samples.groups[row], row)) != row:
             first, second = unit_length(samples.embeddings[[row, kept]])
-            found.append(
-                (ids[row], "duplicate", max(0.5, min(1, float(first @ second))), ids[kept])
-            )
-    return sorted(found, key=lambda each: -each[2])
+            similarity = float(np.clip(first @ second, 0.5, 1))
+            found.append(Finding(ids[row], None, "duplicate", similarity, ids[kept]))
+    return sorted(found, key=lambda each: -each.score)
 
 
-def _misfits(samples: Samples, seed: int) -> Iterator[tuple[str, str, float, str]]:
-    if len(np.unique(samples.groups)) < LEAST_JUDGED:
+def _misfits(samples: Samples) -> Iterator[Finding]:
+    if not can_judge(samples):
         warn(f"outliers and wrong labels show only among {LEAST_JUDGED} different samples or more")
-        return
-    rng, ids = np.random.default_rng(seed), samples.ids
-    with progress.task("Comparing the samples"):
-        far, nearest = outlier_scores(samples, rng)
-        wrong, likelier = (
-            label_scores(samples, rng) if len(samples.classes) > 1 else (0 * far, nearest)
-        )
-    for row in np.argsort(-far)[: (far > 1).sum()].tolist():
-        yield ids[row], "outlier", _sureness(far[row] ** 8), ids[nearest[row]]
-    wrong[far > 1] = 0  # it belongs to no class
-    for row in np.argsort(-wrong)[: (wrong > 1).sum()].tolist():
-        yield ids[row], "label", _sureness(wrong[row] ** 2), str(samples.classes[likelier[row]])
-
-
-def _sureness(odds: float) -> float:
-    return float(1 - 1 / (1 + odds))
+    for each in find_misfits(samples):
+        names = samples.ids if each.issue == "outlier" else samples.classes
+        odds = each.score ** _STEEPNESS[each.issue]
+        sureness = 1 - 1 / (1 + odds)
+        yield Finding(samples.ids[each.row], None, each.issue, sureness, str(names[each.related]))
 
 
 def _bytes(path: str) -> int:

@@ -11,11 +11,12 @@ from openset.base import progress
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, warn
 from openset.base.rows import stacked
-from openset.calibration.adapting import Unlabelled, adapted
 from openset.conformal.calibration import checked_false_alarm
+from openset.conformal.discoveries import discovery_rate
 from openset.model.model import Model, Prediction
 from openset.model.verdict import Verdict
 from openset.monitoring.drift import MOST_EXAMPLES, Baseline
+from openset.scorers.adapting import Unlabelled, adapted
 
 
 class Judged(NamedTuple):
@@ -67,11 +68,14 @@ class Judging:
         held, embeddings = _held(predictions)
         read = [each for each in held if not each.verdict.error]
         novelty = np.array([each.verdict.novelty for each in read], float)
+        closest = model.class_numbers(each.verdict.closest_class for each in read)
         if self.adapt and read:
             with progress.task("Learning from the batch"):
-                model, novelty = _adapted(model, read, embeddings, novelty)
+                fresh = np.flatnonzero([not each.is_copy for each in read])
+                model, novelty = _adapted(model, Unlabelled(embeddings, novelty, closest, fresh))
         if self.false_discovery is not None:
-            false_alarm = model.calibration.discovery_rate(novelty, self.false_discovery)
+            p_values = model.calibration.p_values(novelty, closest)
+            false_alarm = discovery_rate(p_values, self.false_discovery)
             if not false_alarm and self.false_discovery:
                 _explain_no_list(model, novelty, self.false_discovery)
         return Judged(model, false_alarm, _anew(held, embeddings, novelty, model, false_alarm))
@@ -90,16 +94,12 @@ def _held(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Floats]:
     return held, stacked(embeddings())
 
 
-def _adapted(
-    model: Model, read: list[Prediction], embeddings: Floats, novelty: Floats
-) -> tuple[Model, Floats]:
-    numbers: dict[object, int] = {name: number for number, name in enumerate(model.classes)}
-    closest = np.array([numbers[each.verdict.closest_class] for each in read])
-    fresh = np.flatnonzero([not each.is_copy for each in read])
+def _adapted(model: Model, batch: Unlabelled) -> tuple[Model, Floats]:
+    """Give the model with its calibration samples scored anew, and the batch's new novelty."""
     radius = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES)).radius
-    batch = Unlabelled(embeddings, novelty, closest, fresh)
-    calibration, novelty = adapted(model.calibration, model.calibrating(), batch, radius)
-    return replace(model, calibration=calibration), novelty
+    novelty = adapted(model.calibrating(), model.calibration.scores, batch, radius)
+    calibration = replace(model.calibration, scores=novelty.known)
+    return replace(model, calibration=calibration), novelty.batch
 
 
 def _anew(
@@ -119,7 +119,7 @@ def _anew(
 def _explain_no_list(model: Model, novelty: Floats, false_discovery: float) -> None:
     scores = model.calibration.scores
     if beyond := int((novelty > scores.max()).sum()):
-        least = math.ceil(len(novelty) / false_discovery / (len(scores) + 1))
+        least = math.ceil(len(novelty) * model.calibration.lowest_rate / false_discovery)
         warn(
             f"nothing is flagged, though {beyond:,} look stranger than all "
             f"{counted(len(scores), 'calibration sample')}: among {len(novelty):,} it takes "

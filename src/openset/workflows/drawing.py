@@ -116,7 +116,8 @@ def _heatmap(model: Model, false_alarm: float, prediction: Prediction) -> Image.
     assert picture
     assert prediction.anomaly_map is not None
     picture.thumbnail((_MOST_SIDE, _MOST_SIDE))
-    return overlaid(picture, prediction.anomaly_map, model.map_threshold(false_alarm))
+    threshold = model.map_threshold(false_alarm, prediction.verdict.closest_class)
+    return overlaid(picture, prediction.anomaly_map, threshold)
 
 
 def _mask(regions_of: RegionsOf, prediction: Prediction) -> Image.Image:

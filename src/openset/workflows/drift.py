@@ -11,12 +11,13 @@ import numpy as np
 
 from openset.base.arrays import Floats, Mask
 from openset.base.errors import counted, warn
-from openset.calibration.adapting import HALF_TRUSTED, class_size
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.summary import percent
 from openset.monitoring.drift import FEWEST, MOST_EXAMPLES, Baseline, Diagnosis, Finding
+from openset.samples.splits import usual_class_size
 from openset.samples.table import Sources
+from openset.scorers.adapting import HALF_TRUSTED
 from openset.workflows.predict import predict
 
 _MOST_TESTED = 2000
@@ -137,7 +138,7 @@ class Batch(_Tester):
         share, flagged = found.unknown_share or 0, found.flagged_share or 0
         missed = share - flagged + found.expected_flagged_share * (1 - share)
         enough = share * found.tested >= _LEAST_TO_LEARN_FROM and missed > max(0.01, share / 20)
-        large = class_size(self._model.calibration) >= HALF_TRUSTED
+        large = usual_class_size(self._model.calibration.labels) >= HALF_TRUSTED
         return found.diagnosis == "unknowns" and enough and large
 
     def copies_warning(self) -> str | None:

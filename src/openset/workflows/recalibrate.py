@@ -2,28 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from openset.base import progress
-from openset.base.arrays import Floats, Ints, Mask
+from openset.base.arrays import Floats, Mask
 from openset.base.errors import OpensetError, counted, listed, warn
-from openset.calibration.by_class import within_classes
-from openset.conformal.calibration import Calibration, checked_false_alarm, samples_needed
+from openset.conformal.calibration import checked_false_alarm, samples_needed
 from openset.conformal.misses import OperatingPoint, rate_for_misses, trade_off
+from openset.conformal.strategies import Scored, calibration_of, one_of_each
 from openset.executors.executor import Executor
 from openset.model.model import Model
+from openset.model.notes import threshold_move
 from openset.model.summary import percent
 from openset.samples.names import warn_of_near_misses
 from openset.samples.table import Role, Samples
+from openset.scorers.scorer import Scores
 from openset.screening.copies import copies_among, merge_copies
-from openset.screening.near_copies import group_near_copies, one_of_each
+from openset.screening.near_copies import group_near_copies
 from openset.workflows.evaluate import truth_of
-from openset.workflows.fit import kept
+from openset.workflows.fit_steps import kept
 from openset.workflows.update import encoded_for
 
-_AT_ONCE = 1024
 _ANY = ""  # the label for known samples whose class is not given
 
 
@@ -55,14 +54,19 @@ def calibrate(
         samples = replace(samples, classes=[_ANY])
     _check_has(model, samples, miss_rate)
     samples = _fresh(model, encoded_for(model, samples, executor, thumbnails=True))
-    known, model = _is_known(model, samples), _pooled(model) if miss_rate else model
+    known = _is_known(model, samples)
     if known.any():
-        novelty, closest = _scores(model, samples[known])
-        before = novelty > model.calibration.threshold(model.false_alarm())
-        model = _calibrated_on(model, samples[known], novelty, closest, rate)
+        scores = model.scores_of(samples[known])
+        before = model.flagged(scores)
+    calibrated = _pooled(model) if miss_rate else model
+    if known.any():
+        calibrated = _calibrated_on(calibrated, samples[known], scores, rate)
+        if message := threshold_move(model, calibrated):
+            warn(message)
+    model = calibrated
     if not known.all():
-        unknown = _scores(model, samples[~known])[0]
-        unknown = unknown[one_of_each(samples[~known], unknown)]
+        others = samples[~known]
+        unknown = model.scores_of(others[one_of_each(others)]).novelty
     if miss_rate:
         rate = model.false_alarm(rate_for_misses(model.calibration, unknown, miss_rate))
     return Recalibrated(
@@ -93,7 +97,7 @@ def _check_has(model: Model, samples: Samples, miss_rate: float | None) -> None:
 
 def _fresh(model: Model, samples: Samples) -> Samples:
     """Leave out what the model has learned, and group the rest as a fit does."""
-    learned = model.samples.having(Role.TRAIN, Role.SET_ASIDE, Role.UNKNOWN)
+    learned = model.samples.having(Role.TRAIN, Role.CORRECTION, Role.SET_ASIDE, Role.UNKNOWN)
     if (seen := copies_among(samples, learned)).all():
         raise OpensetError("the model was trained on all of these; give fresh samples")
     if seen.any():
@@ -105,27 +109,22 @@ def _fresh(model: Model, samples: Samples) -> Samples:
 
 
 def _pooled(model: Model) -> Model:
-    if not (config := model.config).resolved.get("per_class"):
+    """Turn off the thresholds within each class, now and at any later fit."""
+    config = model.config
+    if not config.resolved.get("per_class"):
         return model
-    warn("a miss rate is one for all the classes, so false alarms are no longer held within each")
-    off = {"settings": config.settings, "resolved": config.resolved}
-    changes: dict[str, Any] = {name: {**each, "per_class": False} for name, each in off.items()}
-    return replace(model, config=replace(config, per_class=False, **changes))
+    if len(model.classes) > 1:
+        warn("a miss rate is one for all classes, so false alarms are no longer held within each")
+    config = replace(
+        config,
+        per_class=False,
+        settings={**config.settings, "per_class": False},
+        resolved={**config.resolved, "per_class": False},
+    )
+    return replace(model, config=config, calibration=replace(model.calibration, closest=None))
 
 
-def _scores(model: Model, samples: Samples) -> tuple[Floats, Ints]:
-    novelty, closest = np.empty(len(samples)), np.empty(len(samples), np.int64)
-    blocks = np.array_split(np.arange(len(samples)), len(samples) // _AT_ONCE + 1)
-    for rows in progress.track(blocks, "Scoring", len(blocks)):
-        some = samples[rows].with_embeddings(model.normalized(samples[rows].embeddings))
-        scores = model.scorer.score_outputs(some.outputs)
-        novelty[rows], closest[rows] = scores.novelty, scores.probabilities.argmax(axis=1)
-    return novelty, closest
-
-
-def _calibrated_on(
-    model: Model, fresh: Samples, novelty: Floats, closest: Ints, rate: float
-) -> Model:
+def _calibrated_on(model: Model, fresh: Samples, scores: Scores, rate: float) -> Model:
     """Make these the rows that calibrate. Those that did so before are learned at the next fit."""
     named = fresh.with_classes(model.classes).labels
     old = model.samples[~copies_among(model.samples, fresh)]
@@ -135,23 +134,22 @@ def _calibrated_on(
     fresh = replace(
         fresh,
         classes=model.classes,
-        labels=np.where(named >= 0, named, closest),
+        labels=np.where(named >= 0, named, scores.closest),
         roles=np.full_like(fresh.roles, Role.CALIBRATION),
         vouched=np.ones_like(fresh.vouched),
     )
-    rows = one_of_each(fresh, novelty)
-    if len(rows) < samples_needed(rate):
+    samples = old.joined(fresh).with_classes(model.classes)
+    fresh = replace(fresh, groups=samples.groups[len(old) :])
+    everything = np.ones(len(fresh), bool)
+    scored = Scored(model.scorer, fresh.labels, everything, scores.novelty, scores.closest)
+    per_class = bool(model.config.resolved.get("per_class"))
+    calibration = calibration_of(fresh, scored, "held-out", per_class=per_class)
+    if calibration.missing(rate):
         raise OpensetError(
             f"a false-alarm rate of {percent(rate)} takes {samples_needed(rate):,} different known "
-            f"samples, and there are {len(rows):,}; give more, or a higher --false-alarm"
+            f"samples, and there are {len(calibration.scores):,}; give more, or a higher "
+            "--false-alarm"
         )
-    samples = old.joined(fresh).with_classes(model.classes)
-    groups = samples.groups[len(old) :]
-    scorer, calibration = model.scorer, Calibration(novelty[rows], fresh.labels[rows], groups[rows])
-    if rate and model.config.resolved.get("per_class"):
-        none = np.zeros(len(model.classes))
-        scorer, scores = within_classes(scorer, calibration, closest[rows], rate, none)
-        calibration = replace(calibration, scores=scores)
     config = replace(model.config, recalibrated=True)
-    samples = kept(replace(samples, left_out=fresh.left_out), config, scorer)
-    return replace(model, config=config, scorer=scorer, calibration=calibration, samples=samples)
+    samples = kept(replace(samples, left_out=fresh.left_out), config, model.scorer)
+    return replace(model, config=config, calibration=calibration, samples=samples)

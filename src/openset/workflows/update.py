@@ -11,41 +11,62 @@ import numpy as np
 
 from openset.base.arrays import Mask
 from openset.base.atomic import locked
-from openset.base.errors import OpensetError, UnreadableError, listed
-from openset.calibration.counterexamples import Repelling
+from openset.base.errors import OpensetError, UnreadableError, listed, warn
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import check_model_path, load_model, save_model
 from openset.model.model import Model, check_class_names
+from openset.model.notes import threshold_move
 from openset.samples.names import warn_of_near_misses
+from openset.samples.splits import rows_by_class
 from openset.samples.table import Label, LeftOut, Role, Samples, name_key, short_digest
 from openset.screening.copies import copies_among, merge_copies
 from openset.workflows.augmenting import with_views
-from openset.workflows.fit import fit, kept
+from openset.workflows.fit import fit
 
-_MOST_BY_HAND = 10  # fewer new samples of a class were chosen one by one, and are no strays
+# Fewer new samples of a class than this were probably chosen one by one.
+_FEW = 10
 
 
 def add(model: Model, samples: Samples, executor: Executor) -> Model:
     """Teach the model these samples: of new classes, of known ones, or of the unknown."""
+    check_editable(model)
     if samples.classes:
-        check_editable(model)
         warn_of_near_misses(samples.classes, model.classes)
         names = [_class_named(model, name, new=True) for name in samples.classes]
         check_class_names(names, model.false_alarm())
         samples = replace(samples, classes=names)
     new = encoded_for(model, samples, executor, thumbnails=bool(model.examples.thumbnails))
     # The latest word counts: a sample moves between the known and the unknown.
-    old, are_unknown = model.samples, model.samples.roles == Role.UNKNOWN
-    if not new.classes:
+    moved = copies_among(model.samples, new)
+    if new.classes:
+        new = _with_corrections_marked(model, new)
+        moved &= model.samples.roles == Role.UNKNOWN
+    else:
         new = merge_copies(replace(new, labels=0 * new.labels)).as_unknown()
-    moved = copies_among(old, new) & (are_unknown | (not new.classes))
-    if why_not_editable(model) and not (moved & ~are_unknown).any():
-        return _repelling(model, new)
-    check_editable(model)
-    by_hand = np.bincount(new.labels + 1)[new.labels + 1] < _MOST_BY_HAND
-    new = replace(new, vouched=by_hand.astype(np.int8))
-    return _refitted(model, old[~moved].joined(new).with_classes(), executor)
+    return _refitted(model, model.samples[~moved].joined(new).with_classes(), executor)
+
+
+def _with_corrections_marked(model: Model, new: Samples) -> Samples:
+    """Tell the samples that a user picked out from those that are a fair draw of their class.
+
+    A user corrects the strangest samples, and as calibration samples they would lift the threshold
+    above the unknowns. So a class's new samples only train if they are few beside a usual class,
+    or if the model flagged most of them and the class has more samples already.
+    """
+    sizes = [len({*model.examples.groups[rows]}) for rows in rows_by_class(model.examples.labels)]
+    size_of = dict(zip(model.classes, sizes, strict=True))
+    flagged = model.flagged(model.scores_of(new))
+    roles = new.roles.copy()
+    vouched = new.vouched.copy()
+    for name, rows in zip(new.classes, rows_by_class(new.labels), strict=False):
+        count = len(np.unique(new.groups[rows]))
+        few = count < min(_FEW, np.median(sizes) / 2)
+        mostly_flagged = 2 * flagged[rows].sum() > len(rows) and count < size_of.get(name, 0)
+        if few or mostly_flagged:
+            roles[rows] = Role.CORRECTION
+        vouched[rows] = count < _FEW or mostly_flagged
+    return replace(new, roles=roles, vouched=vouched)
 
 
 def remove(model: Model, name: Label) -> Model:
@@ -78,6 +99,18 @@ def remove_files(model: Model, paths: Sequence[str]) -> Model:
                 f"{samples.ids[-1]}, or a copy of it"
             )
         gone[found] = True
+    return _without(model, gone)
+
+
+def remove_suspects(model: Model) -> Model:
+    """Have the model forget every sample that it lists as doubtful, as the user confirms."""
+    check_editable(model)
+    if not model.suspects:
+        raise OpensetError("the model doubts none of its samples, so there are none to forget")
+    doubted = {(each.path, each.label) for each in model.suspects}
+    rows = zip(model.known.ids, map(str, model.known.label_names), strict=True)
+    gone = np.zeros(len(model.samples), bool)
+    gone[model.samples.roles != Role.UNKNOWN] = [row in doubted for row in rows]
     return _without(model, gone)
 
 
@@ -117,17 +150,16 @@ def updated_file(path: Path, change: Callable[[Model], Model]) -> Model:
     return model
 
 
-def why_not_editable(model: Model) -> str | None:
-    if lost := set(model.encoder.outputs) - model.examples.outputs.keys():
-        return f"keeps too few {listed(lost)} to be corrected"
-    return None
+def is_editable(model: Model) -> bool:
+    """Tell whether the model keeps all that it takes to be fitted again."""
+    return set(model.encoder.outputs) <= model.examples.outputs.keys()
 
 
 def check_editable(model: Model) -> None:
-    if cause := why_not_editable(model):
+    if not is_editable(model):
         raise OpensetError(
-            f"this model's scorer, {model.config.chosen_scorer}, {cause}; fit again without "
-            "--scorer, and the new model can be"
+            f"this model's scorer, {model.config.chosen_scorer}, keeps too little of its pictures "
+            "to be corrected; fit again without --scorer, and the new model can be"
         )
 
 
@@ -149,9 +181,12 @@ def _refitted(model: Model, samples: Samples, executor: Executor) -> Model:
     if not (settled and (samples.roles == Role.CALIBRATION).any()):
         if model.encoder.tail and model.calibration.kind == "held-out":
             raise OpensetError("no sample would be left to set the threshold; fit again")
-        roles = np.where(samples.roles == Role.UNKNOWN, Role.UNKNOWN, Role.NEW)
+        lasting = np.isin(samples.roles, (Role.UNKNOWN, Role.CORRECTION))
+        roles = np.where(lasting, samples.roles, Role.NEW)
         samples = replace(samples, roles=roles.astype(np.int8))
     new = fit(samples, replace(model.config, clusters=None), executor, model.encoder)
+    if message := threshold_move(model, new):
+        warn(message)
     origins = None
     if model.origins:  # clusters are now classes like any other, but keep their folders of origin
         old = dict(zip(model.classes, model.origins, strict=True))
@@ -159,23 +194,6 @@ def _refitted(model: Model, samples: Samples, executor: Executor) -> Model:
         origins = [old.get(name, {str(name): counts[name]}) for name in new.classes]
     return replace(
         new, origins=origins, estimator=model.estimator, feature_names=model.feature_names
-    )
-
-
-def _repelling(model: Model, unknown: Samples) -> Model:
-    """Add examples of the unknown on top of a scorer that cannot be fitted again."""
-    training, calibration = model.some_examples(len(model.examples)), model.calibration
-    repelling = Repelling(
-        model.scorer, training.having(Role.TRAIN), model.calibrating(), calibration.scores
-    ).examples(
-        unknown.with_embeddings(model.normalized(unknown.embeddings)),
-        np.random.default_rng(model.config.seed),
-    )
-    return replace(
-        model,
-        scorer=repelling.scorer,
-        calibration=replace(calibration, scores=repelling.novelty),
-        samples=kept(model.samples.joined(unknown), model.config, model.scorer),
     )
 
 

@@ -9,7 +9,7 @@ By default the tail is a linear adapter alone, and ``exact`` gives the minimum w
 The baseline ``binary`` is trained to tell the known classes from the reference set instead.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -32,6 +32,7 @@ from openset.samples.folders import find_classes
 from openset.samples.table import Samples
 from openset.scorers.adjustments import LinearMap, Mapped
 from openset.scorers.geometry import unit_length
+from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import Scorer
 
 _PAPER_TAIL = {
@@ -105,24 +106,33 @@ class Doc(Binary):
         known = samples.with_embeddings(unit_length(samples.embeddings))
         kept, notes = checked_overlaps(reference, reference.embeddings, known, settings)
         features = unit_length(reference.embeddings[kept])
-        losses = {"solving": _solved(known, features, config)[1]}
+        losses = {"solving": _solved(known, features, settings)[1]}
         log = TrainingLog(losses, {"frozen": encoder}, None, reference[kept].sources, notes=notes)
         return replace(samples, reference=features), encoder.with_log(log)
 
-    def fit_scorer(
-        self, kind: type[Scorer], config: Config, samples: Samples, rng: np.random.Generator
-    ) -> Scorer:
-        if samples.reference is None:
-            return super().fit_scorer(kind, config, samples, rng)
-        adapter = _solved(samples, samples.reference, config)[0]
-        adapted = samples.with_embeddings(adapter(samples.embeddings))
-        return Mapped(**vars(adapter), inner=super().fit_scorer(kind, config, adapted, rng))
+    def make_scorer(self, known: Samples, unknown: Samples, config: Config) -> Recipe:
+        recipe = super().make_scorer(known, unknown, config)
+        if known.reference is None:  # the tail was trained in steps
+            return recipe
+        return _WithAdapter(**vars(recipe), doc=DocSettings.of(config.resolved))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WithAdapter(Recipe):
+    """It solves for the linear adapter first, and fits the scorer on the adapted embeddings."""
+
+    doc: DocSettings
+
+    def fit_plain(self, training: Samples, rng: np.random.Generator) -> Scorer:
+        assert training.reference is not None
+        adapter = _solved(training, training.reference, self.doc)[0]
+        adapted = training.with_embeddings(adapter(training.embeddings))
+        return Mapped(**vars(adapter), inner=super().fit_plain(adapted, rng))
 
 
 def _solved(
-    known: Samples, reference: Floats, config: Config
+    known: Samples, reference: Floats, settings: DocSettings
 ) -> tuple[LinearMap, dict[str, Floats]]:
-    settings = DocSettings.of(config.resolved)
     ratio = settings.weight / (settings.anchor or _ANCHOR)
     return solve(known, reference, ratio, settings.adapter)
 

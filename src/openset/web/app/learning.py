@@ -10,17 +10,18 @@ from openset.base import progress
 from openset.base.errors import OpensetError
 from openset.encoders.encoder import Encoded, Encoder, encode
 from openset.executors.executor import Executor
+from openset.methods.plan import make_plan
 from openset.model.config import Config
 from openset.model.model import Model, Prediction
 from openset.model.verdict import UNKNOWN
 from openset.samples.table import Role, Samples
 from openset.scorers.clusters import choose_count, cluster
-from openset.screening.faults import LEAST_JUDGED, outlier_scores
 from openset.web.app.project import State
 from openset.workflows.asking import worth_asking
-from openset.workflows.fit import encoder_for, fit
+from openset.workflows.fit import fit
+from openset.workflows.fit_steps import untrained_encoder
 
-_QUESTIONS, _MOST_AUDITED = 24, 5000
+_QUESTIONS = 24
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,6 @@ class Learned:
     model: Model | None = None
     numbers: Mapping[str, int] = field(default_factory=dict)  # by the ids that the model has
     embeddings: Mapping[int, np.ndarray] = field(default_factory=dict)  # of examples, as scored
-    outliers: Sequence[str] = ()  # the ids of examples that are unlike all the others
     predictions: Mapping[int, Prediction] = field(default_factory=dict)
     errors: Mapping[int, str] = field(default_factory=dict)
     questions: Sequence[int] = ()
@@ -52,7 +52,8 @@ class Learner:
         config = self._encode(state, paths, [*state.labels, *state.checked])
         if not state.classes:
             raise OpensetError("that would leave nothing known; keep some files in a group")
-        taught, last = (state.labels, state.by_hand, state.groups, self._basis), self._last
+        taught = (state.labels, state.by_hand, state.from_folders, state.groups, self._basis)
+        last = self._last
         if taught != self._taught or not last.model:
             last = self._fitted(state, paths, config)
         assert last.model
@@ -91,8 +92,9 @@ class Learner:
     def _encode(self, state: State, paths: Sequence[str], files: Sequence[int]) -> Config:
         if (state.method, state.first) != self._basis:
             first = [paths[n] for n in state.first if self._allowed(paths[n])]
-            asked = replace(self._config, method=state.method)
-            self.encoder, self._resolved = encoder_for(Samples.of(first, [""] * len(first)), asked)
+            plan = make_plan(replace(self._config, method=state.method), classes=1)
+            self.encoder = untrained_encoder(Samples.of(first, [""] * len(first)), plan)
+            self._resolved = plan.config
             self._basis = state.method, state.first
             self._forget()
         assert self.encoder
@@ -122,18 +124,18 @@ class Learner:
         files = [number for number in state.labels if number in self._rows]
         places = {UNKNOWN: -1} | {name: place for place, name in enumerate(state.classes)}
         labels = np.array([places[state.labels[number]] for number in files], np.int64)
+        # A file that came in by an answer was chosen for its verdict, so it must not calibrate.
+        answered = np.array([number not in state.from_folders for number in files], bool)
+        roles = np.select([labels < 0, answered], [Role.UNKNOWN, Role.CORRECTION], Role.NEW)
         table = replace(
             self._table(files),
             ids=[paths[number] for number in files],
             classes=state.classes,
             labels=labels,
-            roles=np.where(labels < 0, Role.UNKNOWN, Role.NEW).astype(np.int8),
+            roles=roles.astype(np.int8),
             vouched=np.array([number in state.by_hand for number in files], np.int8),
         ).in_groups(np.array([state.groups.get(number, 0) for number in files], np.int64))
         asked = replace(self._config, method=config.method)
         model = fit(table.with_classes(), asked, self._executor, self.encoder)
         embeddings = dict(zip(files, model.normalized(table.embeddings), strict=True))
-        known, outliers = model.some_examples(_MOST_AUDITED), list[str]()
-        if len(np.unique(known.groups)) >= LEAST_JUDGED:
-            outliers += known[outlier_scores(known, np.random.default_rng(0))[0] > 1].ids
-        return Learned(model, dict(zip(table.ids, files, strict=True)), embeddings, outliers)
+        return Learned(model, dict(zip(table.ids, files, strict=True)), embeddings)

@@ -37,6 +37,7 @@ class State:
     labels: dict[int, str] = field(default_factory=dict)  # of the examples; some may be unknown
     groups: dict[int, int] = field(default_factory=dict)
     by_hand: set[int] = field(default_factory=set)
+    from_folders: set[int] = field(default_factory=set)  # the examples that no one chose singly
     forgotten: set[int] = field(default_factory=set)
     checked: dict[int, None] = field(default_factory=dict)  # the new files, in order
     first: list[int] = field(default_factory=list)  # the files that the encoder is made for
@@ -51,6 +52,7 @@ class State:
             self.by_hand |= {*action.files} if action.kind == "label" else set()
             self.forgotten -= {*action.files}
         if action.kind in ("learn", "pile"):
+            self.from_folders |= {*action.files}
             self.first = self.first or action.files
         elif action.kind == "check":
             self.checked |= dict.fromkeys(n for n in action.files if n not in self.forgotten)

@@ -14,6 +14,7 @@ from openset.web.app.learning import Learned
 from openset.web.app.project import Action, State
 from openset.web.app.session import Session
 from openset.web.pictures import packed_map
+from openset.web.scale import rounded, scale_of
 
 _NEAR = 4
 _STEPS = {
@@ -53,10 +54,9 @@ def overview(session: Session) -> dict[str, Any]:
         state, learned, paths = session.state, session.learned, session.paths
         version, start = session.version, len(os.path.join(session.root.path, ""))  # noqa: PTH118
     model, scored = learned.model if state.first else None, {}
-    scores = np.sort(model.calibration.scores) if model else np.zeros(0)
     for number, each in learned.predictions.items():
-        rank = round((each.verdict.p_value or 0) * (len(scores) + 1))
-        scored[number] = [round(each.verdict.novelty or 0, 5), rank, each.verdict.closest_class]
+        figures = rounded([each.verdict.novelty or 0, each.verdict.p_value or 0])
+        scored[number] = [*figures, each.verdict.closest_class]
     parts = bool(model and state.method == "auto" and METHODS["auto"].advice(model))
     return {
         "version": version,
@@ -66,7 +66,7 @@ def overview(session: Session) -> dict[str, Any]:
         "method": state.method,
         "looksLikeParts": parts,
         "rate": state.rate,
-        "calibration": scores.round(5).tolist(),
+        "scale": scale_of(model, state.rate) if model else None,
         "classes": [name for name in dict.fromkeys(state.labels.values()) if name != UNKNOWN],
         "names": [path[start:] for path in paths],
         "labels": state.labels,
@@ -92,7 +92,9 @@ def detail(session: Session, number: int) -> dict[str, Any]:
     found["near"] = [each for each in near if each != number][:_NEAR]
     if prediction and prediction.anomaly_map is not None:
         size = model.modality.size_of(model.modality.load(session.paths[number]))
-        flagged = (prediction.verdict.novelty or 0) > model.calibration.threshold(rate)
+        closest = prediction.verdict.closest_class
+        flagged = (prediction.verdict.novelty or 0) > model.threshold(rate, closest)
+        found["threshold"] = model.map_threshold(rate, closest)
         verdict = replace(prediction.verdict, is_unknown=flagged)
         regions = model.regions(replace(prediction, size=size, verdict=verdict), rate, 0)
         outlines = [line for region in regions for line in region.outline()]
@@ -120,8 +122,7 @@ def _doubts(state: State, learned: Learned) -> dict[int, tuple[str, bool]]:
     """Give the reason for each example that looks wrong, and whether it was set aside."""
     if not (model := learned.model):
         return {}
-    found = dict.fromkeys(learned.outliers, ("unlike the other samples", False))
-    found |= dict.fromkeys(model.examples.left_out.copies, ("a copy of another example", True))
+    found = dict.fromkeys(model.examples.left_out.copies, ("a copy of another example", True))
     found |= {each.path: (each.reason.partition(":")[0], each.set_aside) for each in model.suspects}
     doubts = {learned.numbers[path]: why for path, why in found.items()}
     return {n: why for n, why in doubts.items() if n in state.labels and n not in state.by_hand}

@@ -24,15 +24,23 @@ const searchable = (text) =>
   text.trim().replace(/^["']|["']$/g, "").replaceAll("\\", "/").replace(/^\.\//, "").normalize("NFC").toLowerCase();
 const matches = (path, words) => path.includes(words) || words.endsWith(`/${path}`);
 
-// How many of the possible p-values mean unknown, on whole counts as in predict.
-const rankAt = (rate, calibration) =>
-  rate && Math.max(1, Math.floor((Math.round(1e6 * rate) * (calibration.length + 1)) / 1e6));
-const thresholdAt = (rank, calibration) => calibration.at(-Math.max(1, rank));
+// A sample is unknown when its p-value is at most the rate. A rate under the lowest counts as the lowest.
+const rateInUse = (rate, scale) => rate && Math.max(rate, scale.lowest);
+const isFlagged = (p, rate, scale) => p <= rateInUse(rate, scale) * (1 + 1e-12);
 
-// A rank is 1, plus the known samples out of `total` that looked at least as strange.
-function strangeness(rank, total) {
-  const share = 1 - (rank - 1) / total;
-  if (rank <= 1) return "stranger than every known example";
+// The novelty above which a sample is unknown, given the number of its closest class.
+function thresholdAt(rate, { rates, thresholds }, closest = 0) {
+  const step = rates.findLastIndex((each) => each <= rate + 1e-12);
+  return (thresholds[closest] ?? thresholds[0])[Math.max(0, step)];
+}
+
+// A histogram has a line at the threshold, unless nothing is flagged or each class has its own.
+const thresholdLine = (rate, scale) => (rate && !scale.byClass ? thresholdAt(rate, scale) : null);
+
+// Words for a p-value, given the lowest one that the model can give.
+function strangeness(p, lowest) {
+  if (p <= lowest) return "stranger than every known example";
+  const share = (1 - p) / (1 - lowest);
   return share < 0.5 ? "as usual as most known examples" : `stranger than ${Math.floor(100 * share)}% of known examples`;
 }
 const figuresOf = (novelty, p) =>

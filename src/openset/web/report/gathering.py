@@ -26,7 +26,7 @@ class Gathered:
     paths: list[str]
     sources: list[Source]
     novelty: Floats
-    ranks: Ints  # p-values, times the count of calibration scores plus one
+    p_values: Floats
     closest: Ints  # a class number
     confidence: Floats
     truth: Ints | None  # the number of a known folder, or -1
@@ -86,7 +86,7 @@ class Gatherer:
             [self._paths[place] for place in places],
             [self._sources[place] for place in places],
             novelty,
-            np.rint(p_values * (len(self._model.calibration.scores) + 1)).astype(int),
+            p_values,
             closest,
             confidence,
             truth,

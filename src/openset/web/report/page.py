@@ -19,9 +19,10 @@ from openset.web.pages import embedded, render
 from openset.web.pictures import LARGE, SMALL, as_text, example_jpeg, packed_map, sample_jpeg
 from openset.web.report.gathering import Gathered
 from openset.web.report.likeness import flat_map, groups_in
+from openset.web.scale import rounded, scale_of
 from openset.workflows.evaluate import answering_folders
 from openset.workflows.metrics import Roc
-from openset.workflows.update import why_not_editable
+from openset.workflows.update import is_editable
 
 _PICTURE_BYTES, _LARGE_BYTES, _NAME_BYTES = 8_000_000, 6_000_000, 6_000_000
 _NEIGHBOURS, _EXAMPLES_MAPPED, _EXAMPLES_MEASURED = 3, 500, 5000
@@ -57,13 +58,12 @@ def report_of(
             "noun": model.modality.noun,
             "classes": [str(name) for name in model.classes],
             "rate": false_alarm,
-            "rank": model.calibration.rank(false_alarm),
-            "calibration": _rounded(np.sort(model.calibration.scores)),
+            "scale": scale_of(model, false_alarm),
             "command": f"openset add {_word(str(model_file))}",
-            "editable": model_file is not None and why_not_editable(model) is None,
+            "editable": model_file is not None and is_editable(model),
             "names": names,
-            "novelty": _rounded(run.novelty),
-            "ranks": run.ranks.tolist(),
+            "novelty": rounded(run.novelty),
+            "pValues": rounded(run.p_values),
             "closest": run.closest.tolist(),
             "confidence": np.rint(100 * run.confidence).astype(int).tolist(),
             "errors": errors[:_MOST_ERRORS],
@@ -104,7 +104,8 @@ def _details(model: Model, run: Gathered, false_alarm: float) -> dict[str, Any]:
                 spent += len(picture)
             if (spent := spent + len(small) + len(str(anomaly_map))) > _PICTURE_BYTES:
                 break
-    unknown = run.ranks[rows] <= model.calibration.rank(false_alarm)
+    thresholds = model.calibration.thresholds(false_alarm, len(model.classes))
+    unknown = run.novelty[rows] > thresholds[run.closest[rows]]
     groups = groups_in(features[unknown], _some_examples(model, _EXAMPLES_MEASURED))
     mapped = _some_examples(model, _EXAMPLES_MAPPED)
     points = flat_map(np.concatenate([features, mapped.embeddings])).round(3).tolist()
@@ -163,10 +164,6 @@ def _within_budget(names: list[str]) -> list[str]:
         most = most * 3 // 4
         names = [name if len(name) <= most else "…" + name[1 - most :] for name in names]
     return names
-
-
-def _rounded(values: Any) -> list[float]:
-    return [float(f"{value:.5g}") for value in values]
 
 
 def _word(path: str) -> str:

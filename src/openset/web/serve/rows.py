@@ -28,9 +28,11 @@ def rows_in(files: Sequence[Held], columns: Columns) -> list[Row]:
 def with_map(model: Model, false_alarm: float, prediction: Prediction) -> dict[str, Any]:
     """Give the anomaly map, the level at which it is strange, and the regions as COCO does."""
     anomaly_map = prediction.anomaly_map
+    closest = prediction.verdict.closest_class
+    threshold = model.map_threshold(false_alarm, model.classes[0] if closest is None else closest)
     return {
         "anomaly_map": None if anomaly_map is None else anomaly_map.astype(float).round(4).tolist(),
-        "threshold": model.map_threshold(false_alarm),
+        "threshold": threshold,
         "regions": [each.annotation() for each in model.regions(prediction, false_alarm, 0)],
     }
 
@@ -42,16 +44,16 @@ def with_view(
     if prediction.embedding is None:
         return {}
     closest = model.neighbours.nearest(prediction.embedding[None])[1][0, 0]
-    total, regions = len(model.calibration.scores), model.regions(prediction, false_alarm, 0)
+    threshold = model.map_threshold(false_alarm, prediction.verdict.closest_class)
+    regions = model.regions(prediction, false_alarm, 0)
     view = {
         "picture": as_text(sample_jpeg(model.modality, file, LARGE)),
         "example": as_text(example_jpeg(model, closest)),
         "map": packed_map(prediction.anomaly_map),
-        "threshold": model.map_threshold(false_alarm),
+        "threshold": threshold,
         "outlines": [line for region in regions for line in region.outline()],
         "size": prediction.size,
-        "rank": round((prediction.verdict.p_value or 0) * (total + 1)),
-        "total": total,
+        "lowest": model.calibration.lowest_rate,
         "classes": len(model.classes),
     }
     return {"view": view}

@@ -14,6 +14,7 @@ from openset.base import progress
 from openset.base.errors import OpensetError
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
+from openset.methods.plan import make_plan
 from openset.methods.registry import resolve
 from openset.model.config import Config
 from openset.model.model import Model, Prediction
@@ -100,13 +101,13 @@ def _runs(
 def _run_together(
     task: Task, jobs: Sequence[_Job], executor: Executor, figures: Path | None
 ) -> Iterator[Run]:
-    samples, encoder = prepare(task.train, jobs[0].config, executor)
+    samples, encoder = prepare(task.train, make_plan(jobs[0].config, len(task.known)), executor)
     stream = encoder.encode(task.test.sources, executor)
     encoded, before = list(progress.track(stream, "Encoding", len(task.test))), None
     for earlier in encoder.log.earlier.values() if encoder.log and len(task.known) > 1 else ():
         before = encode(task.test[task.is_known], earlier, executor)
     for job in jobs:
-        model = calibrated_model(samples, encoder, job.config)
+        model = calibrated_model(samples, encoder, make_plan(job.config, len(task.known)))
         predictions = list(model.predict(encoded, false_alarm := model.false_alarm()))
         result = measure(model, task.test, predictions, false_alarm)
         iir = (

@@ -50,11 +50,11 @@ def check(graph: bytes, model: Model, false_alarm: float, images: Sequence[Pixel
         assert verdict.novelty is not None
         slack = _TOLERANCE * max(abs(verdict.novelty), float(calibration.scores.std()))
         ends = verdict.novelty + np.array([slack, -slack])
-        low, high = calibration.p_values(ends)
+        low, high = calibration.p_values(ends, model.class_numbers([verdict.closest_class] * 2))
         label = model.unknown_label if index < 0 else classes[index]
         either = {
             model.unknown_label if above else verdict.closest_class
-            for above in ends > calibration.threshold(false_alarm)
+            for above in ends > model.threshold(false_alarm, verdict.closest_class)
         }
         close = abs(novelty - verdict.novelty) <= slack and low - 1e-6 <= p_value <= high + 1e-6
         for maps in answer[3:]:  # of two rows as near, either may be taken, with its own spacing

@@ -11,9 +11,10 @@ from openset import __version__
 from openset.base.atomic import replacing
 from openset.base.errors import OpensetError
 from openset.base.graph_builder import GraphBuilder
+from openset.conformal.graph import p_value_in_onnx
 from openset.model.model import Model
 from openset.samples.outputs import EMBEDDING
-from openset.scorers.registry import SCORERS
+from openset.scorers.registry import SCORERS, STORED_SCORERS
 from openset.workflows.export.checking import MAP, OUTPUTS, check, probes
 
 _MOST_BYTES = 2**31 - 2**26  # a protocol buffer holds 2 GiB
@@ -41,7 +42,10 @@ def _whole_graph(model: Model, false_alarm: float, maps: bool) -> bytes:
     whole = g.model({"image": (np.uint8, ["batch", "height", "width", 3])}, ports)
     whole.producer_name, whole.producer_version = "openset", __version__
     notes = {"classes": json.dumps(model.classes), "false_alarm": str(false_alarm)}
-    notes |= {"threshold": str(model.map_threshold(false_alarm))} if maps else {}
+    if maps:
+        thresholds = [model.map_threshold(false_alarm, name) for name in model.classes]
+        pooled = model.calibration.threshold(false_alarm or model.calibration.lowest_rate)
+        notes |= {"threshold": str(pooled), "class_thresholds": json.dumps(thresholds)}
     onnx.helper.set_model_props(whole, notes)
     content: bytes = whole.SerializeToString()
     return content
@@ -52,9 +56,11 @@ def _verdict(
 ) -> list[str]:
     outputs = model.encoder.to_onnx(g, image)
     features = g.cast(outputs[EMBEDDING], np.float64)
-    if not SCORERS[model.config.chosen_scorer].exports():
+    if not STORED_SCORERS[model.config.chosen_scorer].exports():
         others = ", ".join(
-            name for name, each in SCORERS.items() if each.exports() and each.needs == (EMBEDDING,)
+            name
+            for name, each in SCORERS.items()
+            if each.exports() and each.needs == (EMBEDDING,)
         )
         raise OpensetError(
             f"the scorer {model.config.chosen_scorer} cannot be exported; "
@@ -63,13 +69,13 @@ def _verdict(
     if model.config.normalizes(model.modality):
         features = g.cast(g.cast(g.unit_length(features), np.float32), np.float64)
     novelty, label, anomaly_map = model.scorer.outputs_to_onnx(g, {**outputs, EMBEDDING: features})
-    scores, threshold = model.calibration.scores, model.calibration.threshold(false_alarm)
-    at_least = g.ReduceSum(g.cast(g.GreaterOrEqual(scores, novelty), np.float32), keepdims=0)
+    thresholds = model.calibration.thresholds(false_alarm, len(model.classes))
+    p_value = p_value_in_onnx(g, model.calibration, novelty, label)
     if sum(len(tensor.raw_data) for tensor in g.constants) > _MOST_BYTES:
         raise OpensetError("the export would pass ONNX's limit of 2 GiB; use a smaller backbone")
     return [
-        g.Where(g.Greater(novelty, np.float64(threshold)), -1, label),
+        g.Where(g.Greater(novelty, g.Gather(thresholds, label)), -1, label),
         g.cast(novelty, np.float32),
-        g.Div(g.Add(at_least, 1.0), len(scores) + 1.0),
+        g.cast(p_value, np.float32),
         *([g.cast(anomaly_map, np.float32)] if maps and anomaly_map else []),
     ]

@@ -1,12 +1,12 @@
 // The lists of files that the side bar offers, and the threshold that parts them.
 let place = decodeURIComponent(location.hash.slice(1));
 let places = new Map();
-let rank = 0;
+let rate = 0; // of false alarms, as the slider stands
 
 const inspecting = () => project.method === "patch";
 const unknownWord = () => (inspecting() ? "faulty" : UNKNOWN);
 const wordFor = (label) => (label === UNKNOWN ? unknownWord() : label);
-const flagged = (file) => project.scores[file]?.[1] <= rank;
+const flagged = (file) => Boolean(project.scale) && isFlagged(project.scores[file]?.[1], rate, project.scale);
 
 // The user's word on a file, or else the model's.
 const labelOf = (file) => project.labels[file] ?? (flagged(file) ? UNKNOWN : project.scores[file]?.[2]);
@@ -68,26 +68,26 @@ function goTo(key) {
 }
 
 function drawThreshold() {
-  const { calibration, scores, labels } = project;
+  const { scale, scores, labels } = project;
   const files = project.checked.filter((file) => scores[file] && !(file in labels));
-  if (!calibration.length) return;
+  if (!scale) return;
   const caught = files.filter(flagged).length;
-  const rate = rank / (calibration.length + 1);
-  const bins = binned(files.map((file) => scores[file][0]), (at) => flagged(files[at]), calibration, 40);
+  const expected = rateInUse(rate, scale);
+  const bins = binned(files.map((file) => scores[file][0]), (at) => flagged(files[at]), scale.scores, 40);
   const [x, y] = [(value) => (5 * (value - bins.low)) / bins.width, (value) => 45 - (41 * value) / bins.top];
-  $("histogram").replaceChildren(...bars(bins, x, y, rank ? thresholdAt(rank, calibration) : null));
+  $("histogram").replaceChildren(...bars(bins, x, y, thresholdLine(rate, scale)));
   $("catches").replaceChildren(html("b", { style: "color: var(--unknown)" }, `${count(caught)} of ${count(files.length)}`), `are flagged as ${unknownWord()}`);
-  $("costs").replaceChildren(html("b", {}, rate ? `about 1 in ${count(Math.round(1 / rate))}` : "none"),
-    `${inspecting() ? "good parts" : "ordinary files"} flagged by mistake`, rank === 1 ? "; fewer takes more examples" : "");
+  $("costs").replaceChildren(html("b", {}, expected ? `about 1 in ${count(Math.round(1 / expected))}` : "none"),
+    `${inspecting() ? "good parts" : "ordinary files"} flagged by mistake`, expected === scale.lowest ? "; fewer takes more examples" : "");
 }
 
 function drawProject() {
   if (!project.started) return;
   $("rate").value = 100 * project.rate;
-  rank = rankAt(project.rate, project.calibration);
+  rate = project.rate;
   drawPlaces();
 }
 
-$("rate").oninput = () => ((rank = rankAt($("rate").value / 100, project.calibration)), drawPlaces());
+$("rate").oninput = () => ((rate = $("rate").value / 100), drawPlaces());
 $("rate").onchange = () => act({ kind: "rate", rate: $("rate").value / 100 });
 $("search").oninput = () => ((current = anchor = $("grid").scrollTop = 0), drawPlaces());

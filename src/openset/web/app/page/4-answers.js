@@ -40,19 +40,18 @@ async function enlarge(at) {
   if (file === undefined) return;
   const { near = [], ...marks } = await asked(`detail/${file}`).catch(() => ({}));
   if (listed[current] !== file) return;
-  const { scores, calibration, names, labels, errors, doubts } = project;
-  const [novelty, own, closest] = scores[file] ?? [];
+  const { scores, scale, names, labels, errors, doubts } = project;
+  const [novelty, p, closest] = scores[file] ?? [];
   const nearest = labelOf(file) === UNKNOWN && project.classes.length > 1 ? `; nearest to ${closest}` : "";
   const step = (by, words) => html("button", { onclick: () => (moveBy(by), enlarge(current)) }, words);
   view({
     ...marks,
     src: `large/${file}`,
     name: names[file],
-    threshold: thresholdAt(rank, calibration),
     verdict: caption(file)[0],
     unknown: labelOf(file) === UNKNOWN,
-    words: errors[file] ?? doubts[file]?.[0] ?? (file in labels ? "one of the examples" : own && strangeness(own, calibration.length) + nearest),
-    figures: own && figuresOf(novelty, own / (calibration.length + 1)),
+    words: errors[file] ?? doubts[file]?.[0] ?? (file in labels ? "one of the examples" : p && strangeness(p, scale.lowest) + nearest),
+    figures: p && figuresOf(novelty, p),
     examples: near.map((other) => ({ src: `small/${other}`, name: names[other], label: labels[other] })),
     controls: html("div", {}, html("div", { class: "row head" }, step(-1, "← Previous"),
       html("span", { class: "faint" }, `${count(at + 1)} of ${count(listed.length)}`), step(1, "Next →")), answers()),

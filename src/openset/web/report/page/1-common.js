@@ -1,11 +1,11 @@
 // The files of this folder are joined in order into one script. Rows are numbered strangest first.
 const data = JSON.parse($("data").textContent);
-const { classes, names, novelty, ranks, closest, calibration, labelled } = data;
+const { classes, names, novelty, pValues, closest, scale, labelled } = data;
 const rows = names.map((_, row) => row);
-let rank = data.rank; // how many of the possible p-values are unknown
+let { rate } = data; // of false alarms, as the slider stands
 const redraws = [];
 
-const isUnknown = (row) => ranks[row] <= rank;
+const isUnknown = (row) => isFlagged(pValues[row], rate, scale);
 
 function example(number) {
   const [name, label, picture] = data.examples[number];
@@ -15,14 +15,14 @@ function example(number) {
 function card(row) {
   const { small, large, map, near = [] } = data.details[row] ?? {};
   const name = classes[closest[row]];
-  const picture = { src: jpeg(small), name: names[row], map, threshold: thresholdAt(rank, calibration) };
+  const picture = { src: jpeg(small), name: names[row], map, threshold: thresholdAt(rate, scale, closest[row]) };
   const examples = near.map(example).filter((each) => each.src);
   const truth = labelled && (labelled.folders[labelled.truth[row]] ?? "unknown");
   const about = {
     verdict: isUnknown(row) ? "unknown" : name,
     unknown: isUnknown(row),
-    words: strangeness(ranks[row], calibration.length),
-    figures: figuresOf(novelty[row], ranks[row] / (calibration.length + 1)),
+    words: strangeness(pValues[row], scale.lowest),
+    figures: figuresOf(novelty[row], pValues[row]),
   };
   const open = () => view({ ...picture, ...about, src: jpeg(large ?? small), examples });
   return html("article", { class: `box card${isUnknown(row) ? " unknown" : ""}` },

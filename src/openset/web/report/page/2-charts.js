@@ -27,11 +27,11 @@ function axes(chart, [low, high], top, xWords, yWords, format, leastStep) {
 }
 
 function histogram() {
-  const bins = binned(novelty, isUnknown, calibration, BINS);
+  const bins = binned(novelty, isUnknown, scale.scores, BINS);
   const short = (value) => (Math.abs(value) >= 1000 ? `${value / 1000}k` : `${value}`);
   const span = [bins.low, bins.low + BINS * bins.width];
   const [x, y] = axes($("histogram"), span, bins.top * 1.08, "usual ← novelty → strange", `${data.noun}s`, short, 1);
-  $("histogram").append(...bars(bins, x, y, rank ? thresholdAt(rank, calibration) : null));
+  $("histogram").append(...bars(bins, x, y, thresholdLine(rate, scale)));
 }
 
 function map() {

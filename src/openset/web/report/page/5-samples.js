@@ -47,18 +47,17 @@ function counts() {
     data.errorCount ? figure(count(data.errorCount), "unreadable") : "");
 }
 
-function redraw(rate) {
-  const least = 1 / (calibration.length + 1);
+function redraw() {
   $("asked").textContent = percent(rate);
-  $("floor").textContent = rate && rate < least ? `this model cannot go under ${percent(least)}` : "";
+  $("floor").textContent = rate && rate < scale.lowest ? `this model cannot go under ${percent(scale.lowest)}` : "";
   for (const draw of [counts, samples, ...redraws]) draw();
 }
 
 $("rate").max = Math.max(50, 100 * data.rate);
 $("rate").value = 100 * data.rate;
 $("rate").oninput = () => {
-  rank = rankAt($("rate").value / 100, calibration);
-  redraw($("rate").value / 100);
+  rate = $("rate").value / 100;
+  redraw();
 };
 $("filter").append(...["All", "Unknown", "Known", ...classes].map((name) => html("option", {}, name)));
 $("search").oninput = $("filter").onchange = () => ((listed = FIRST_SHOWN), samples());
@@ -71,4 +70,4 @@ $("pictured").textContent = data.noun === "sample" ? "Each sample names its clos
   `Each ${data.noun === "graph" ? "graph's call matrix" : "image"} stands beside its closest known examples. Click it to enlarge it.` +
   (pictured < rows.length ? ` ${count(pictured)} have pictures: the strangest, and a draw of the rest.` : "");
 if (Object.values(data.details)[0]?.map) $("pictured").append(heatKey());
-redraw(data.rate);
+redraw();

@@ -1,1 +1,0 @@
-"""Split conformal prediction: groups, calibration splits, p-values and thresholds."""

@@ -1,0 +1,140 @@
+"""What a user should be told about a model's false alarms, in plain sentences."""
+
+import numpy as np
+
+from openset.base.errors import counted, listed
+from openset.conformal.calibration import samples_needed
+from openset.conformal.splits import LEAST_FOR_EACH_HELD_OUT, most_examples
+from openset.model.model import Model
+from openset.model.summary import percent
+from openset.samples.table import Role
+
+# The threshold has moved much if its height above the usual score has changed by this factor.
+_LARGE_MOVE = 1.5
+
+
+def screening(model: Model) -> list[str]:
+    """Say what a fit did about near-copies, strays and small classes, and what follows from it."""
+    return [*filter(None, [near_copies(model), set_aside(model), not_held_in(model)])]
+
+
+def cautions(model: Model, false_alarm: float) -> list[str]:
+    """Say why this rate may not hold, where it need not be the one that was chosen at fit."""
+    messages = [shortfall(model, false_alarm)]
+    if 0 < false_alarm < model.false_alarm():
+        messages.append(not_held_in(model, false_alarm))
+        if false_alarm < _share_set_aside(model):
+            messages.append(set_aside(model))
+    by_offsets = model.config.resolved.get("per_class") and model.calibration.closest is None
+    if by_offsets and false_alarm not in (0, model.false_alarm()):
+        messages.append(
+            f"this model set the rate within each class for {percent(model.false_alarm())} alone; "
+            "fit it again, and it will hold at any rate"
+        )
+    return [*filter(None, messages)]
+
+
+def near_copies(model: Model) -> str | None:
+    left_out = model.samples.left_out
+    if not left_out.near_copies:
+        return None
+    return (
+        f"{left_out.near_copies:,} {model.modality.noun}s are near-copies of one another; all are "
+        f"learned, but they count as {left_out.originals:,} in setting the threshold"
+    )
+
+
+def set_aside(model: Model) -> str | None:
+    strays = model.samples.having(Role.SET_ASIDE)
+    if not len(strays):
+        return None
+    noun = model.modality.noun
+    return (
+        f"set aside {counted(len(strays), noun)} as out of place "
+        f"({listed(sorted(strays.ids), 2)}); if such {noun}s do belong, expect up "
+        f"to {percent(_share_set_aside(model))} more false alarms, or fit with --keep-suspects"
+    )
+
+
+def not_held_in(model: Model, false_alarm: float | None = None) -> str | None:
+    """Name the classes that have too few samples for a rate of their own."""
+    closest = model.calibration.closest
+    if closest is None or len(model.classes) == 1:
+        return None
+    needed = samples_needed(model.false_alarm(false_alarm))
+    small = np.flatnonzero(np.bincount(closest, minlength=len(model.classes)) < needed)
+    if not small.size:
+        return None
+    return (
+        f"the rate is not held within {listed(model.classes[label] for label in small.tolist())} "
+        f"(with under {needed:,} samples to set it by); add examples"
+    )
+
+
+def shortfall(model: Model, false_alarm: float) -> str | None:
+    """Advise a user who asks for a lower rate than the calibration can give."""
+    calibration = model.calibration
+    if false_alarm and len(model.examples) == 1:
+        return (
+            "one image cannot set a threshold, and most others will be flagged; rank by novelty, "
+            f"or give {max(2, samples_needed(false_alarm)):,} images for {percent(false_alarm)}"
+        )
+    if 0 < false_alarm <= calibration.removal_risk:
+        return (
+            f"the lowest false-alarm rate is {percent(calibration.lowest_rate)}, not the "
+            f"{percent(false_alarm)} asked for, since some samples were set aside; that takes a "
+            "new fit at that rate"
+        )
+    if not calibration.missing(false_alarm):
+        return None
+    count = len(calibration.scores)
+    message = (
+        f"with {counted(count, 'calibration sample')} the lowest false-alarm "
+        f"rate is {percent(calibration.lowest_rate)}, not the "
+        f"{percent(false_alarm)} asked for; that takes {_remedies(model, false_alarm)}"
+    )
+    if count < samples_needed(0.05):
+        message += "; until then the threshold is rough, and may also let many unknowns pass"
+    return message
+
+
+def threshold_move(before: Model, after: Model) -> str | None:
+    """Tell of a change that moves the threshold much, measured from the usual sample's novelty."""
+    rate = after.false_alarm()
+    if not rate or before.config.chosen_scorer != after.config.chosen_scorer:
+        return None
+    old = before.calibration.threshold(rate)
+    new = after.calibration.threshold(rate)
+    usual = np.median(before.calibration.scores)
+    figures = f"from a novelty of {old:.3g} to {new:.3g}"
+    if new - usual > _LARGE_MOVE * (old - usual):
+        return f"the threshold rose much, {figures}, so more unknowns may pass as known"
+    if _LARGE_MOVE * (new - usual) < old - usual:
+        return f"the threshold fell much, {figures}, so more may be called unknown"
+    return None
+
+
+def _remedies(model: Model, false_alarm: float) -> str:
+    """Say what it takes to reach a rate: more training samples, a new fit, or both."""
+    calibration = model.calibration
+    drawn = model.examples.having(Role.TRAIN, Role.CALIBRATION)
+    needed = len(calibration.scores) + calibration.missing(false_alarm)
+    must_hold_out = (
+        model.encoder.tail
+        or model.config.resolved.get("calibration") == "held-out"
+        or max(needed, int(drawn.counts.sum())) > most_examples(drawn)
+    )
+    if must_hold_out and calibration.kind != "uncalibrated":
+        needed *= LEAST_FOR_EACH_HELD_OUT
+    more = max(0, needed - int(drawn.counts.sum()))
+    # A fit holds out what its own rate needs. Past that, only groups can have left it short.
+    fit_again = false_alarm < model.false_alarm() and calibration.kind == "held-out"
+    remedies = ["a new fit at that rate"] if fit_again else []
+    if more or not fit_again:
+        count = more or calibration.missing(false_alarm)
+        remedies.insert(0, counted(count, "more training sample"))
+    return " and ".join(remedies)
+
+
+def _share_set_aside(model: Model) -> float:
+    return float(1 - model.examples.counts.sum() / model.known.counts.sum())

@@ -1,0 +1,107 @@
+"""Making samples stranger where they resemble the user's examples of the unknown.
+
+A kernel ridge regression tells the examples from the known samples, and its output is added to the
+novelty. Faulty parts differ too little from good ones for that. Their examples give Fisher's
+discriminant instead, (S + diag S)^-1 d, where S is the known samples' covariance and d is the
+examples' mean direction from their class.
+
+Each example also gets a narrow peak of its own, so that it is unknown wherever it lies.
+"""
+
+import numpy as np
+
+from openset.base.arrays import Floats
+from openset.samples.splits import representatives, subsample
+from openset.samples.table import Samples
+from openset.scorers.adjustments import Counterexamples, Discriminant
+from openset.scorers.geometry import robust_spread, unit_length
+from openset.scorers.neighbours import Neighbours
+from openset.scorers.ridge import CONTRAST_WIDTH, MOST_POINTS, KernelRidge, trust_in_contrast
+from openset.scorers.scorer import Scorer
+
+# The regression's target at an example, in standard deviations of the known samples' novelty.
+_STRENGTH = 12
+_RIDGE = 0.1
+# With so many samples in a class, the examples get half of their full weight.
+_HALF_TRUSTED = 10
+# The discriminant gets its full weight if the examples lie so many standard deviations along it.
+_CLEAR_SEPARATION = 2
+# The radius of the peaks, as a share of the least distance between an example and a known sample.
+# A new known sample comes nearer than all the others only once in n + 1, so it rarely meets a peak.
+_PEAK_RADIUS = 0.25
+# This is added to each scale, as a share of the overall one, so that no column is divided by zero.
+_LEAST_SCALE = 1e-3
+_TINY = 1e-30
+
+
+def with_examples(
+    scorer: Scorer, known: Samples, unknown: Samples, usual: Floats, rng: np.random.Generator
+) -> Counterexamples:
+    """Wrap a scorer so that it finds the ``unknown`` examples, and samples like them, stranger.
+
+    ``known`` has the rows that the scorer was fitted on. ``usual`` is the novelty of such rows when
+    they are held out, which sets the scale of what is added.
+    """
+    trust = trust_in_contrast(known.labels, _HALF_TRUSTED)
+    strength = _STRENGTH * trust * float(usual.std())
+    if scorer.faint_unknowns:
+        inner = _with_discriminant(scorer, known, unknown, trust * robust_spread(usual))
+        layer = Counterexamples(inner, unknown.embeddings[:0], np.zeros(0), np.zeros(0))
+    else:
+        layer = _with_regression(scorer, known, unknown, strength, rng)
+    peaks = _at_most(MOST_POINTS, unknown, rng)
+    least_distance = Neighbours(known.embeddings).nearest(peaks)[0].min()
+    bandwidth = (_PEAK_RADIUS * least_distance) ** 2 + _TINY
+    height = 2 * (usual.max() - min(0, usual.min()) + strength) or 1
+    return Counterexamples(
+        layer.inner,
+        np.concatenate([layer.points, peaks]),
+        np.append(layer.weights, np.full(len(peaks), height)),
+        np.append(layer.bandwidths, np.full(len(peaks), bandwidth)),
+    )
+
+
+def _with_regression(
+    scorer: Scorer, known: Samples, unknown: Samples, strength: float, rng: np.random.Generator
+) -> Counterexamples:
+    examples = _at_most(MOST_POINTS // 4, unknown, rng)
+    some_known = known[representatives(known, rng, MOST_POINTS - len(examples))]
+    points = np.concatenate([some_known.embeddings, examples])
+    targets = strength * (np.arange(len(points)) >= len(some_known))
+    regression = KernelRidge(points, some_known.groups, _RIDGE, CONTRAST_WIDTH)
+    bandwidths = np.full(len(points), regression.bandwidth)
+    return Counterexamples(scorer, points, regression.weights(targets), bandwidths)
+
+
+def _with_discriminant(scorer: Scorer, known: Samples, unknown: Samples, spread: float) -> Scorer:
+    """Add the discriminant, scaled so that it varies by about ``spread`` among known samples.
+
+    Its weight falls unless each example also lies along the discriminant of the other examples.
+    """
+    centres = known.centroids()
+    closest = Neighbours(centres).nearest(unknown.embeddings)[1][:, 0]
+    offsets = unknown.embeddings - centres[closest]
+    directions = _discriminants(known.embeddings - centres[known.labels], offsets)
+    direction = unit_length(directions.mean(axis=0, keepdims=True))[0]
+    centre = centres.mean(axis=0)
+    known_spread = robust_spread((known.embeddings - centre) @ direction)
+    if not known_spread:
+        return scorer
+    of_the_others = unit_length(directions.sum(axis=0) - directions)
+    separation = np.median((of_the_others * offsets).sum(axis=1)) / known_spread
+    gain = np.clip(separation / _CLEAR_SEPARATION, 0, 1) * spread / known_spread
+    return Discriminant(scorer, gain * direction, np.array(-gain * centre @ direction))
+
+
+def _discriminants(residuals: Floats, offsets: Floats) -> Floats:
+    """Give the discriminant of each example alone, from the known samples' ``residuals``."""
+    scales = residuals.std(axis=0) + _LEAST_SCALE * residuals.std() + _TINY
+    standardised = residuals / scales
+    covariance = standardised.T @ standardised / len(residuals) + np.eye(len(scales))
+    directions: Floats = np.linalg.solve(covariance, unit_length(offsets / scales).T).T / scales
+    return directions
+
+
+def _at_most(count: int, examples: Samples, rng: np.random.Generator) -> Floats:
+    """Draw the embeddings of up to so many examples."""
+    return examples[subsample(np.zeros(len(examples), int), rng, count)].embeddings
