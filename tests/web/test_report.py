@@ -13,9 +13,9 @@ from openset.executors.executor import LocalExecutor
 from openset.model.file import load_model
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
-from openset.web.report import gathering
 from openset.web.report.likeness import groups_in
 from openset.web.report.page import write_report
+from openset.workflows import gathering
 
 MARKUP = "<img src=x onerror=alert(1)>'\"$(touch x) <!--<script>"
 OPACITY = """all => all

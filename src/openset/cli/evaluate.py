@@ -14,7 +14,6 @@ from openset.executors.executor import LocalExecutor
 from openset.model.summary import percent
 from openset.samples.folders import find_classes
 from openset.samples.names import warn_of_near_misses
-from openset.web.report.gathering import Gatherer
 from openset.web.report.page import write_report
 from openset.workflows.batch import Judging
 from openset.workflows.evaluate import (
@@ -25,6 +24,7 @@ from openset.workflows.evaluate import (
     truth_of,
 )
 from openset.workflows.evaluate import evaluate as evaluate_model
+from openset.workflows.gathering import Gatherer
 
 _MOST_UNKNOWN_FOLDERS_SHOWN = 10
 

@@ -21,10 +21,10 @@ from openset.model.model import Prediction
 from openset.model.summary import percent
 from openset.model.verdict import COLUMNS, Verdict
 from openset.samples.folders import find_inputs
-from openset.web.report.gathering import Gatherer
 from openset.workflows.batch import Judged, Judging
 from openset.workflows.drawing import Drawings
 from openset.workflows.drift import Batch
+from openset.workflows.gathering import Gatherer
 from openset.workflows.journal import journal_for
 from openset.workflows.predict import predict as predict_each
 from openset.workflows.sorting import sorter_for

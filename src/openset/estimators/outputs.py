@@ -15,10 +15,10 @@ from openset.base.atomic import check_outputs, replacing
 from openset.base.file_kinds import Kind
 from openset.estimators.correcting import Correctable
 from openset.samples.table import Samples
-from openset.web.report.gathering import Gatherer
 from openset.web.report.page import report_of
 from openset.workflows.batch import Judging
 from openset.workflows.evaluate import at_any_threshold, evaluate, truth_of
+from openset.workflows.gathering import Gatherer
 from openset.workflows.predict import predict
 
 

@@ -16,8 +16,8 @@ from openset.model.model import Model
 from openset.model.verdict import COLUMNS, UNKNOWN, Verdict
 from openset.web.app.learning import Learned
 from openset.web.app.project import State
-from openset.web.report.gathering import Gatherer
 from openset.web.report.page import report_of
+from openset.workflows.gathering import Gatherer
 from openset.workflows.predict import predict, verdicts
 
 NAMES = {"table": "verdicts.csv", "report": "report.html", "model": "model.openset"}

@@ -17,9 +17,9 @@ from openset.samples.splits import subsample
 from openset.samples.table import Samples
 from openset.web.pages import embedded, render
 from openset.web.pictures import LARGE, SMALL, as_text, example_jpeg, packed_map, sample_jpeg
-from openset.web.report.gathering import Gathered
 from openset.web.report.likeness import flat_map, groups_in
 from openset.workflows.evaluate import answering_folders
+from openset.workflows.gathering import Gathered
 from openset.workflows.metrics import Roc
 from openset.workflows.update import why_not_editable
 
