@@ -23,18 +23,18 @@ def demo(
     device: options.Device = "auto",
 ) -> None:
     """Try it on handwritten digits: six known, four unknown."""
-    model, verdicts = folder / "digits.openset", folder / "verdicts.csv"
+    model = folder / "digits.openset"
+    verdicts = folder / "verdicts.csv"
     report = folder / "report.html"
     for path, kind in ((model, Kind.MODEL), (verdicts, Kind.TABLE), (report, Kind.REPORT)):
         check_replaceable(path, kind)
     train, test = write_digits(folder)
     terminal.say(f"Wrote the digits 0 to 5 to {train}, and others of 0 to 9 to {test}.")
-    flags = [
-        part
-        for flag, value in (("--backbone", backbone), ("--size", size))
-        if value
-        for part in (flag, value)
-    ]
+    flags: list[object] = []
+    if backbone:
+        flags += ["--backbone", backbone]
+    if size:
+        flags += ["--size", size]
     _announce("fit", train, "-o", model, *flags)
     fit(str(train), model, backbone=backbone, size=size, device=device)
     _announce("predict", model, test, "-o", verdicts, "--cache")
@@ -44,4 +44,5 @@ def demo(
 
 
 def _announce(*words: object) -> None:
+    """Print a command as the user would type it."""
     terminal.say("", f"$ openset {shlex.join(map(str, words))}")

@@ -52,14 +52,16 @@ def evaluate(
     samples = find_classes(data, model.selector(), part="test", known=model.classes)
     warn_of_near_misses(samples.classes, model.classes)
     check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
-    executor, gatherer = LocalExecutor.on(device, cache=cache), Gatherer(model, samples.sources)
-    judging, watching = Judging(model, false_alarm, adapt), gatherer.watching if report else iter
+    executor = LocalExecutor.on(device, cache=cache)
+    judging = Judging(model, false_alarm, adapt)
+    gatherer = Gatherer(model, samples.sources)
+    watching = gatherer.watching if report else iter
     result, model = evaluate_model(judging, samples, executor, watching, ground_truth)
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.classes)}")
     if report:
-        run = gatherer.finish(executor, truth_of(model, samples))
-        write_report(report, model, model_file, run, false_alarm, at_any_threshold(result))
+        gathered = gatherer.finish(executor, truth_of(model, samples))
+        write_report(report, model, model_file, gathered, false_alarm, at_any_threshold(result))
         terminal.note(f"Wrote {report}.")
     if as_json:
         terminal.say_json(asdict(result))

@@ -14,7 +14,7 @@ from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.workflows.batch import Judging
 
-_SECONDS_BETWEEN_COMMITS = 0.5
+_SECONDS_BETWEEN_COMMITS = 0.5  # a kill loses the verdicts since the last commit
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;
 BEGIN EXCLUSIVE;
@@ -27,14 +27,21 @@ class Journal:
     """It keeps each verdict as it comes. An unreadable input is left out, to get another try."""
 
     def __init__(self, database: sqlite3.Connection, paths: Sequence[str]) -> None:
-        self._database, self._paths, self._begun = database, paths, _has_rows(database)
+        self._database = database
+        self._paths = paths
+        self._resumed = _has_rows(database)
 
     def waiting(self) -> Sequence[str]:
+        """List the paths that have no verdict yet."""
         return [path for path in self._paths if not self._kept(path)]
 
     def merged(self, fresh: Iterable[Prediction]) -> Iterator[Prediction]:
-        """Give one prediction for each path, from those for the ones that were ``waiting``."""
-        fresh, committed = iter(fresh), time.monotonic()
+        """Give one prediction for each path: the journal's if it has one, or else a fresh one.
+
+        ``fresh`` holds the predictions for the ``waiting`` paths, in their order.
+        """
+        fresh = iter(fresh)
+        committed = time.monotonic()
         for path in self._paths:
             if kept := self._kept(path):
                 yield Prediction(Verdict(**json.loads(kept)))
@@ -50,8 +57,11 @@ class Journal:
         next(fresh, None)  # lets it close its progress bar
 
     def _kept(self, path: str) -> str | None:
+        """Give the verdict that a stopped run left for this path, as JSON."""
+        if not self._resumed:
+            return None
         query = "SELECT verdict FROM verdicts WHERE path = ?"
-        row = self._database.execute(query, [ascii(path)]).fetchone() if self._begun else None
+        row = self._database.execute(query, [ascii(path)]).fetchone()
         return row[0] if row else None
 
 
@@ -60,7 +70,8 @@ def journal_for(
     output: Path, judging: Judging, paths: Sequence[str], *, resume: bool
 ) -> Iterator[Journal]:
     """Keep a journal beside ``output`` until all went well. It keeps other runs from that file."""
-    path, worth_keeping = beside(output, "journal"), True
+    path = beside(output, "journal")
+    worth_keeping = True
     try:
         with closing(sqlite3.connect(path, timeout=0)) as database:
             database.executescript(_SCHEMA)
@@ -106,7 +117,10 @@ def _has_rows(database: sqlite3.Connection) -> bool:
 
 
 def _identity(judging: Judging) -> str:
-    """Digest a model by its calibration scores and its names, one of which any change moves."""
+    """Digest the model and the options, so that a run goes on only with the same ones.
+
+    Any change to a model changes its calibration scores, its config or its names.
+    """
     model, *choices = vars(judging).values()
     digest = hashlib.sha256(model.calibration.scores.tobytes())
     digest.update(ascii([choices, model.config, model.classes, model.examples.ids]).encode())

@@ -25,7 +25,9 @@ from openset.samples.table import Label, Sources, name_key
 
 RECORD = ".openset-sorted.jsonl"
 
-_FORBIDDEN = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')  # on some system, or hiding it
+# What some file system forbids in a name, and the leading dot that would hide a folder.
+_FORBIDDEN = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
+# The names that Windows keeps for devices.
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _MOST_BYTES = 230  # of a name, which leaves room for a number
 
@@ -41,7 +43,9 @@ class Sorter:
     """It puts files into ``folder``/LABEL, under their own names unless those are taken."""
 
     def __init__(self, folder: Path, classes: Sequence[Label], *, move: bool) -> None:
-        self.folder, self._move, self._folders = folder, move, folder_names(classes)
+        self.folder = folder
+        self._move = move
+        self._folders = folder_names(classes)
         make_folder(folder)
         self._steps = {(step.source, step.folder): step for step in _steps(folder)}
         self._targets = {_absolute(folder / s.folder / s.name) for s in self._steps.values()}
@@ -108,18 +112,21 @@ def unsort(folder: Path) -> int:
     if not (folder / RECORD).is_file():
         raise OpensetError(f"nothing was sorted into {folder}; give the folder of --sort-into")
     with locked(folder / RECORD):
-        steps, done, left = _steps(folder), 0, False
+        steps = _steps(folder)
+        done = 0
+        some_left = False
         for step in reversed(steps):
             target = _inside(folder, step.folder) / Path(step.name).name
             try:
-                done += target.is_file() and _undone(step, target)
+                if target.is_file() and _undone(step, target):
+                    done += 1
             except (OSError, UnreadableError) as error:
                 warn(f"left {target} where it is: {cause_of(error)}")
-                left = True
+                some_left = True
         for name in {step.folder for step in steps}:
             with suppress(OSError):
                 (folder / name).rmdir()
-        if not left:
+        if not some_left:
             (folder / RECORD).unlink()
     return done
 
@@ -136,7 +143,9 @@ def folder_names(classes: Sequence[Label]) -> dict[Label, str]:
     taken: set[str] = set()
     for label in (UNKNOWN, *classes):
         safe = _FORBIDDEN.sub("_", _shortened(str(label))) or "_"
-        options = _numbered("_" * bool(_DEVICE.fullmatch(safe)) + safe, "")
+        if _DEVICE.fullmatch(safe):
+            safe = f"_{safe}"
+        options = _numbered(safe, "")
         names[label] = next(each for each in options if name_key(each).casefold() not in taken)
         taken.add(name_key(names[label]).casefold())
     return names
@@ -225,7 +234,10 @@ def _in_archive(source: str) -> bool:
 
 
 def _numbered(stem: str, suffix: str) -> Iterator[str]:
-    return (f"{stem}{f' ({number})' * (number > 1)}{suffix}" for number in count(1))
+    """Give the names to try in turn, such as ``a.png``, ``a (2).png`` and ``a (3).png``."""
+    yield f"{stem}{suffix}"
+    for number in count(2):
+        yield f"{stem} ({number}){suffix}"
 
 
 def _shortened(name: str) -> str:
