@@ -138,10 +138,10 @@ def test_heatmaps_are_marked_and_a_users_picture_stops_them(tmp_path):
     )
     paths = [str(tmp_path / "in/a.jpg")]
     prediction = SimpleNamespace(anomaly_map=np.eye(2), verdict=SimpleNamespace(path=paths[0]))
-    given = model, paths, tmp_path / "out", None, None, 0
     for _ in range(2):
-        list(Drawings(*given).of(Judged(model, 0.05, [prediction])).predictions)
+        drawings = Drawings(model, paths, heatmaps=tmp_path / "out")
+        list(drawings.of(Judged(model, 0.05, [prediction])).predictions)
     assert b"openset heatmap" in (tmp_path / "out/a.jpg.png").read_bytes()
     (tmp_path / "out/a.jpg.png").write_bytes(saved("PNG"))
     with pytest.raises(OpensetError, match=r"a\.jpg\.png exists"):
-        Drawings(*given)
+        Drawings(model, paths, heatmaps=tmp_path / "out")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -31,8 +32,8 @@ from openset.samples.table import Samples, Sources, group_keys
 from openset.workflows.batch import Judging
 from openset.workflows.drift import drift
 from openset.workflows.fit import fit
+from openset.workflows.inspection import AlreadySortedError, Inspection, Outputs
 from openset.workflows.predict import predict
-from openset.workflows.sorting import sorter_for
 
 # The parameters that a config holds under the same names.
 PARAMETERS = ("method", "preset", "scorer", "backbone", "size", "clusters", "thumbnails", *FLAGS)
@@ -119,19 +120,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         are a list of ``Verdict``, or ``as_frame`` a pandas DataFrame with the index of ``X``.
         """
         check_is_fitted(self)
-        sources, false_alarm = self._sources(X, reset=False), self._false_alarm()
+        sources = self._sources(X, reset=False)
+        false_alarm = self._false_alarm()
         if false_alarm != self._model.config.false_alarm:
             for message in cautions(self._model, false_alarm):
                 warn(message)
         executor = self._executor(sources, bool(self.cache))
-        if sorter := sorter_for(sort_into, self._model.classes, move):
-            sources = sorter.unsorted(sources)
-        judging = Judging(self._model, false_alarm, adapt, false_discovery, least_area)
-        judged = judging.of(predict(self._model, sources, executor, false_alarm))
-        verdicts = [each.verdict for each in judged.predictions]
-        if sorter:
-            for verdict in verdicts:
-                sorter.place(verdict)
+        verdicts: list[Verdict] = []
+        inspection = Inspection(
+            Judging(self._model, false_alarm, adapt, false_discovery, least_area),
+            Outputs(sort_into=None if sort_into is None else Path(sort_into), move=move),
+            receive=verdicts.extend,
+        )
+        with suppress(AlreadySortedError):  # with no file left to judge, there are no rows
+            inspection.run(sources, nullcontext(executor))
         return frame_of(verdicts, X) if as_frame else verdicts
 
     def score_samples(self, X: Any, *, adapt: bool = False) -> Floats:

@@ -2,6 +2,7 @@
 
 import html
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,14 @@ from openset.base.arrays import Floats
 from openset.base.atomic import check_outputs, replacing
 from openset.base.file_kinds import Kind
 from openset.estimators.correcting import Correctable
-from openset.samples.table import Samples
+from openset.executors.executor import Executor
+from openset.model.model import Model
+from openset.samples.table import Samples, Sources
 from openset.web.report.page import report_of
 from openset.workflows.batch import Judging
 from openset.workflows.evaluate import at_any_threshold, evaluate, truth_of
-from openset.workflows.gathering import Gatherer
-from openset.workflows.predict import predict
+from openset.workflows.gathering import Gathered, Gatherer
+from openset.workflows.inspection import Inspection, Outputs
 
 
 @dataclass(frozen=True)
@@ -52,25 +55,16 @@ class Reporting(TransformerMixin, Correctable, auto_wrap_output_keys=None):  # t
         It is written to ``path`` if one is given, and a notebook shows what is returned.
         """
         check_is_fitted(self)
-        sources, target = self._sources(X, reset=False), None if path is None else Path(path)
-        check_outputs({Kind.REPORT: target}, [each for each in sources if isinstance(each, str)])
+        sources = self._sources(X, reset=False)
+        target = None if path is None else Path(path)
         judging = Judging(self._model, self._false_alarm(), adapt)
         executor = self._executor(sources, bool(self.cache))
-        gatherer, truth, figures = Gatherer(self._model, sources, judging.false_alarm), None, None
         if y is None:
-            judged = judging.of(predict(self._model, sources, executor, judging.false_alarm))
-            model = judged.model
-            for _ in gatherer.watching(judged.predictions):
-                pass
+            inspection = Inspection(judging, Outputs(report=target), draw_report=_draw_report)
+            page = inspection.run(sources, nullcontext(executor)).page
         else:
             samples = Samples.of(sources, self._labels(y, len(sources)))
-            result, model = evaluate(judging, samples, executor, gatherer.watching)
-            truth, figures = truth_of(model, samples), at_any_threshold(result)
-        run = gatherer.finish(executor, truth)
-        page = report_of(model, None, run, judging.false_alarm, figures)
-        if target:
-            with replacing(target) as file:
-                file.write(page)
+            page = _evaluation_report(judging, samples, sources, executor, target)
         return Report(page.decode())
 
     def export(self, path: str | os.PathLike[str], *, maps: bool = False) -> None:
@@ -80,3 +74,22 @@ class Reporting(TransformerMixin, Correctable, auto_wrap_output_keys=None):  # t
         check_is_fitted(self)
         check_outputs({Kind.EXPORT: Path(path)}, [])
         export(self._model, Path(path), self._false_alarm(), maps=maps)
+
+
+def _draw_report(model: Model, gathered: Gathered, false_alarm: float) -> bytes:
+    return report_of(model, None, gathered, false_alarm, None)
+
+
+def _evaluation_report(
+    judging: Judging, samples: Samples, sources: Sources, executor: Executor, target: Path | None
+) -> bytes:
+    """Make the page of ``evaluate --report``, and write it to ``target`` if there is one."""
+    check_outputs({Kind.REPORT: target}, (each for each in sources if isinstance(each, str)))
+    gatherer = Gatherer(judging.model, sources, judging.false_alarm)
+    result, model = evaluate(judging, samples, executor, gatherer.watching)
+    gathered = gatherer.finish(executor, truth_of(model, samples))
+    page = report_of(model, None, gathered, judging.false_alarm, at_any_threshold(result))
+    if target:
+        with replacing(target) as file:
+            file.write(page)
+    return page

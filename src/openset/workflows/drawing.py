@@ -19,8 +19,9 @@ from openset.model.model import Model, Prediction
 from openset.model.regions import Region, heights, spread_over
 from openset.workflows.batch import Judged
 
-_MOST_SIDE = 2048
-# From a usual patch (0) through the threshold (1): red, green, blue and opacity.
+_MOST_SIDE = 2048  # pixels along a heatmap's longer side
+# A heatmap's colour scale. A level of 0 is a usual patch, and 1 is the threshold. COLOURS holds the
+# red, the green, the blue and the opacity at each of the LEVELS.
 LEVELS = (0.5, 0.75, 1.0, 1.6)
 COLOURS = ((255, 255, 255, 230), (230, 220, 110, 0), (0, 0, 0, 0), (0, 70, 130, 160))
 
@@ -34,10 +35,11 @@ class Drawings:
         self,
         model: Model,
         paths: Sequence[str],
-        heatmaps: Path | None,
-        masks: Path | None,
-        regions: Path | None,
-        least_area: int,
+        *,
+        heatmaps: Path | None = None,
+        masks: Path | None = None,
+        regions: Path | None = None,
+        least_area: int = 0,
     ) -> None:
         if heatmaps or masks or regions:
             model.check_has_maps()
@@ -47,9 +49,11 @@ class Drawings:
             _Pictures(heatmaps, Kind.HEATMAP, paths, "--heatmaps") if heatmaps else None
         )
         self._masks = _Pictures(masks, Kind.MASK, paths, "--masks") if masks else None
-        self._regions, self._least_area = regions, least_area
+        self._regions = regions
+        self._least_area = least_area
 
     def of(self, judged: Judged) -> Judged:
+        """Pass the predictions on, and draw each one as it goes by."""
         model, false_alarm, stream = judged
         regions_of = partial(model.regions, false_alarm=false_alarm, least_area=self._least_area)
         if self._heatmaps:
@@ -65,13 +69,16 @@ class _Pictures:
     """It writes one PNG an input, laid out in ``folder`` as the inputs are under their own."""
 
     def __init__(self, folder: Path, kind: Kind, paths: Sequence[str], flag: str) -> None:
-        self._folder, self._kind = folder, kind
-        parents, resolved = {_absolute(path).parent for path in paths}, folder.resolve()
+        self._folder = folder
+        self._kind = kind
+        parents = {_absolute(path).parent for path in paths}
         self._root = Path(os.path.commonpath([*parents]))
+        resolved = folder.resolve()
         if any(parent.resolve().is_relative_to(resolved) for parent in parents):
             raise OpensetError(f"{folder} holds some of the inputs; give {flag} its own folder")
-        for path in paths if folder.exists() else ():
-            check_replaceable(self._target(path), kind)
+        if folder.exists():
+            for path in paths:
+                check_replaceable(self._target(path), kind)
         make_folder(folder)
 
     def drawing(
@@ -82,7 +89,8 @@ class _Pictures:
         notes.add_text("Software", PNG_MARKS[self._kind])
         for each in predictions:
             if each.anomaly_map is not None:
-                picture, target = draw(each), self._target(str(each.verdict.path))
+                picture = draw(each)
+                target = self._target(str(each.verdict.path))
                 make_folder(target.parent)
                 with replacing(target) as file:
                     picture.save(file, "PNG", compress_level=1, pnginfo=notes)

@@ -1,0 +1,256 @@
+"""A whole run of ``predict``: from a model and its inputs to verdicts and every output.
+
+The command, the estimators and the app all run an ``Inspection``, so they cannot disagree. The
+predictions pass one at a time through these stages, and no stage keeps more than it needs:
+
+    score -> judge -> draw -> journal -> test for drift, gather for a report -> count -> table
+
+The report is drawn after that. The files are sorted last of all, because heatmaps and the report
+read the pictures from where they were before a move.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import cast
+
+from openset.base import progress
+from openset.base.atomic import check_outputs, replacing
+from openset.base.errors import OpensetError
+from openset.base.file_kinds import Kind
+from openset.base.table_files import check_table, write_table
+from openset.executors.executor import Executor
+from openset.model.model import Model, Prediction
+from openset.model.verdict import COLUMNS, Verdict
+from openset.samples.table import Sources
+from openset.workflows.batch import Judged, Judging
+from openset.workflows.drawing import Drawings
+from openset.workflows.drift import Batch
+from openset.workflows.gathering import Gathered, Gatherer
+from openset.workflows.journal import journal_for
+from openset.workflows.predict import predict
+from openset.workflows.sorting import Sorter, sorter_for
+
+# Makes the report's page from the model, what was gathered, and the false-alarm rate in use. The
+# caller supplies it, because pages belong to ``web``, which is a higher layer.
+DrawReport = Callable[[Model, Gathered, float], bytes]
+
+
+class AlreadySortedError(OpensetError):
+    """Every input was sorted into the chosen folder earlier, so there is nothing to judge."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """The files and folders that a run writes. Each is optional.
+
+    All but the report need inputs that are named by strings, as files are.
+    """
+
+    table: Path | None = None
+    resume: bool = False  # go on with a stopped run that was writing the same table
+    report: Path | None = None
+    heatmaps: Path | None = None
+    masks: Path | None = None
+    regions: Path | None = None
+    sort_into: Path | None = None
+    move: bool = False  # move the files into ``sort_into``, instead of copying them
+
+    def __post_init__(self) -> None:
+        if self.resume and not self.table:
+            raise OpensetError("--resume goes on with a file; name it with -o")
+        if self.table:
+            check_table(self.table, COLUMNS)
+
+    @property
+    def files(self) -> dict[Kind, Path | None]:
+        """The outputs that are single files, by their kind."""
+        return {Kind.TABLE: self.table, Kind.REPORT: self.report, Kind.REGIONS: self.regions}
+
+
+@dataclass
+class Tally:
+    """How many inputs got each kind of verdict."""
+
+    known: int = 0
+    unknown: int = 0
+    unreadable: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.known + self.unknown + self.unreadable
+
+    def count(self, verdict: Verdict) -> None:
+        if verdict.is_unknown is None:
+            self.unreadable += 1
+        elif verdict.is_unknown:
+            self.unknown += 1
+        else:
+            self.known += 1
+
+
+@dataclass
+class Outcome:
+    """What a finished run has to tell, besides the verdicts."""
+
+    tally: Tally = field(default_factory=Tally)
+    page: bytes = b""  # the report, if one was drawn
+    # These two are filled in only if the batch was tested for drift.
+    warnings: list[str] = field(default_factory=list)
+    adapting_would_help: bool = False
+
+
+def _discard(verdicts: Iterator[Verdict]) -> None:
+    """Run the stream to its end, and keep nothing."""
+    deque(verdicts, maxlen=0)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """How to judge a batch of inputs, and what to do with the verdicts.
+
+    Options that contradict each other are refused at once, before any input is looked for.
+
+    Attributes:
+        judging: The model, and how its scores become verdicts.
+        outputs: The files and folders to write.
+        receive: Takes the verdicts in order, unless they go to ``outputs.table``. It must read
+            them all, since they are computed as it reads.
+        draw_report: Makes the report. It is needed for ``outputs.report``; without that path the
+            page is only returned.
+        on_resume: Is told how many inputs a stopped run had judged, and how many there are.
+        test_drift: Whether to compare the batch with the training samples. A report always does.
+    """
+
+    judging: Judging
+    outputs: Outputs = field(default_factory=Outputs)
+    receive: Callable[[Iterator[Verdict]], None] = _discard
+    draw_report: DrawReport | None = None
+    on_resume: Callable[[int, int], None] | None = None
+    test_drift: bool = False
+
+    def __post_init__(self) -> None:
+        assert self.draw_report or not self.outputs.report
+        if self.outputs.resume and (self.judging.waits or self.outputs.regions):
+            raise OpensetError(
+                "--adapt, --false-discovery and --regions need the whole batch, so they cannot "
+                "--resume; with --cache a second run skips the encoding"
+            )
+
+    def run(
+        self,
+        sources: Sources,
+        executor: AbstractContextManager[Executor],
+        other_inputs: Iterable[str | Path] = (),
+    ) -> Outcome:
+        """Judge the ``sources`` and write the outputs.
+
+        ``executor`` is entered once every check has passed, and left before the report is drawn,
+        so a cluster is held only while it has work. No output may replace a source, or one of
+        ``other_inputs``, such as the model's file.
+        """
+        model = self.judging.model
+        false_alarm = self.judging.false_alarm
+
+        model.check_takes(sources)
+        source_files = (source for source in sources if isinstance(source, str))
+        check_outputs(self.outputs.files, chain(other_inputs, source_files))
+        sorter = sorter_for(self.outputs.sort_into, model.classes, self.outputs.move)
+        if sorter:
+            sources = _still_to_sort(sorter, sources)
+        drawings = self._drawings(sources)
+
+        gatherer = Gatherer(model, sources, false_alarm) if self.draw_report else None
+        batch = gatherer.batch if gatherer else None
+        if self.test_drift and not batch:
+            batch = Batch(model, false_alarm)
+        outcome = Outcome()
+        to_sort: list[Verdict] = []
+
+        with ExitStack() as stack:
+            workers = stack.enter_context(executor)
+            judged = self._judged(sources, workers, drawings, stack)
+            predictions = judged.predictions
+            if watcher := gatherer or batch:  # a gatherer passes them through its own batch
+                predictions = watcher.watching(predictions)
+            self._deliver(_verdicts(predictions, outcome.tally, to_sort if sorter else None))
+            gathered = gatherer.finish(workers) if gatherer else None
+
+        if self.draw_report and gathered:
+            outcome.page = self.draw_report(judged.model, gathered, judged.false_alarm)
+            if self.outputs.report:
+                with replacing(self.outputs.report) as file:
+                    file.write(outcome.page)
+        if sorter:
+            for verdict in progress.track(to_sort, "Sorting"):
+                sorter.place(verdict)
+        if batch:
+            outcome.warnings = batch.warnings()
+            outcome.adapting_would_help = not self.judging.adapt and batch.would_adapt()
+        return outcome
+
+    def _drawings(self, sources: Sources) -> Drawings:
+        """Check the places for heatmaps, masks and regions."""
+        return Drawings(
+            self.judging.model,
+            cast(Sequence[str], sources),
+            heatmaps=self.outputs.heatmaps,
+            masks=self.outputs.masks,
+            regions=self.outputs.regions,
+            least_area=self.judging.least_area,
+        )
+
+    def _judged(
+        self, sources: Sources, executor: Executor, drawings: Drawings, stack: ExitStack
+    ) -> Judged:
+        """Start the stream of one prediction a source. ``stack`` closes what it needs.
+
+        A run that writes a table keeps a journal. When it is resumed, the verdicts that the
+        journal holds are taken from there, and only the other sources are scored.
+        """
+
+        def judge(some: Sources) -> Judged:
+            scored = predict(self.judging.model, some, executor, self.judging.false_alarm)
+            return drawings.of(self.judging.of(stack.enter_context(closing(scored))))
+
+        if not self.outputs.table:
+            return judge(sources)
+        paths = cast(Sequence[str], sources)
+        journal = stack.enter_context(
+            journal_for(self.outputs.table, self.judging, paths, resume=self.outputs.resume)
+        )
+        waiting = journal.waiting()
+        if self.outputs.resume and self.on_resume:
+            self.on_resume(len(paths) - len(waiting), len(paths))
+        fresh = judge(waiting)
+        return Judged(fresh.model, fresh.false_alarm, journal.merged(fresh.predictions))
+
+    def _deliver(self, verdicts: Iterator[Verdict]) -> None:
+        if self.outputs.table:
+            write_table(self.outputs.table, COLUMNS, map(vars, verdicts))
+        else:
+            self.receive(verdicts)
+
+
+def _still_to_sort(sorter: Sorter, sources: Sources) -> list[str]:
+    """Leave out the files that an earlier run put into the sorter's folder."""
+    unsorted = sorter.unsorted(sources)
+    if not unsorted:
+        raise AlreadySortedError(
+            f"all of these are sorted into {sorter.folder} already; give new files"
+        )
+    return unsorted
+
+
+def _verdicts(
+    predictions: Iterable[Prediction], tally: Tally, kept: list[Verdict] | None
+) -> Iterator[Verdict]:
+    """Pass on each prediction's verdict, count it, and add it to ``kept`` if that is a list."""
+    for prediction in predictions:
+        tally.count(prediction.verdict)
+        if kept is not None:
+            kept.append(prediction.verdict)
+        yield prediction.verdict
