@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from openset.base.archive import read_archive, write_archive
 from openset.base.atomic import check_outputs, replacing
@@ -26,7 +27,10 @@ from openset.workflows.figures.stages import make_figures_folder
 
 FORMATS = Path(__file__).parents[1] / "formats"
 PICTURE = Image.linear_gradient("L").convert("RGB")
-VERDICTS = b"path,label,is_unknown,novelty,p_value,closest_class,confidence,closest_example,error"
+VERDICTS = (
+    b"path,label,is_unknown,novelty,p_value,closest_class,confidence,closest_example,error,"
+    b"region_count,largest_area"
+)
 
 
 def saved(form, **options):
@@ -46,9 +50,10 @@ def exported(producer):
     return model.SerializeToString()
 
 
-def released_figure(dpi):
-    pictures.Figure((0.2, 0.2)).savefig(buffer := io.BytesIO(), format="png", dpi=dpi)
-    return buffer.getvalue()
+def marked(software):
+    notes = PngInfo()
+    notes.add_text("Software", software)
+    return saved("PNG", pnginfo=notes)
 
 
 OWN = {
@@ -56,12 +61,15 @@ OWN = {
     Kind.EXPORT: exported("openset"),
     Kind.REPORT: (files("openset.web") / "page/frame.html").read_bytes(),
     Kind.TABLE: VERDICTS + b"\r\n",
-    Kind.HEATMAP: saved("PNG", compress_level=1),
-    Kind.FIGURE: released_figure(110),
+    Kind.HEATMAP: marked("openset heatmap"),
+    Kind.MASK: marked("openset mask"),
+    Kind.FIGURE: marked("openset figure"),
 }
 USERS = [
     *(saved(form) for form in ("JPEG", "PNG")),
-    released_figure(100),
+    saved("PNG", compress_level=1),
+    marked("Matplotlib version3.10.0"),
+    b"path,label,reason\r\na.jpg,hat,blurred\r\n",
     exported("pytorch"),
     zipped({"manifest.json": "{}"}),
     *(b"<!doctype html><title>Mine</title>", b"path,label\r\na.jpg,hat\r\n", b'{"path": "a"}\n'),

@@ -72,9 +72,8 @@ def test_a_newer_file_asks_for_an_upgrade(openset, model_file, tmp_path):
 )
 def test_a_mishap_leaves_the_old_file(command, mishap, status, model_file, photos, tiny, tmp_path):
     old = tmp_path / "old.csv"
-    old.write_bytes(
-        before := model_file.read_bytes() if command == "fit" else b"path,label,reason\r\n"
-    )
+    before = model_file.read_bytes() if command == "fit" else b"path,label,reason,set_aside\r\n"
+    old.write_bytes(before)
     arguments = [photos / "train", *tiny] if command == "fit" else [model_file, photos / "test"]
     program = [sys.executable, "-c", f"{mishap}; from openset.cli import main; main()"]
     result = subprocess.run(

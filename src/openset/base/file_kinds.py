@@ -24,17 +24,18 @@ class Kind(Enum):
     OTHER = "not one of openset's outputs"
 
 
-# The columns of each table as it was first released.
+# The columns that each of openset's tables starts with: the findings of ``audit``, the suspects of
+# ``fit``, and the verdicts of ``predict``.
 FIRST_COLUMNS = (
-    ("path", "label", "reason"),
     ("path", "label", "issue", "score", "related"),
     ("path", "label", "reason", "set_aside"),
     (
-        *("path", "label", "is_unknown", "novelty", "p_value"),
-        *("closest_class", "confidence", "closest_example", "error"),
+        *("path", "label", "is_unknown", "novelty", "p_value", "closest_class", "confidence"),
+        *("closest_example", "error", "region_count", "largest_area"),
     ),
 )
-ADDED_COLUMNS = ("region_count", "largest_area")  # to the verdicts
+# Columns that openset itself writes after those. Any other column is one that a user added.
+ADDED_COLUMNS: tuple[str, ...] = ()
 MODEL_MEMBERS = {"manifest.json", "arrays.safetensors"}  # of the zip file, in every format
 # The text under "Software" in each kind of PNG.
 PNG_MARKS = {
@@ -42,31 +43,27 @@ PNG_MARKS = {
 }
 REGIONS_MARK = "openset regions"
 
-_HEAD = 2**14
-_PNG = rb"\x89PNG.{29}.{4}tEXtSoftware\0"
+_HEAD_BYTES = 2**14  # how much of a file is read to tell its kind
+# A PNG's signature and header chunk, then the start of a text chunk with the keyword "Software".
+_PNG_SOFTWARE = rb"\x89PNG.{29}.{4}tEXtSoftware\0"
+# A regular expression for the first bytes of each kind of file. Tables go by their columns instead.
 _STARTS = {
     # A model that was cut short has no list of members, and may still be fitted again.
     Kind.MODEL: rb'PK\x03\x04.{26}manifest\.json\{[^{]*"written_by": "openset ',
     Kind.EXPORT: rb"\x08.\x12\x07openset\x1a",  # ONNX's ir_version and producer_name
     Kind.REPORT: "<!doctype html>.*<title>[^<]* · openset</title>".encode(),
     Kind.REGIONS: rb'\{"info": \{"description": "%b"' % REGIONS_MARK.encode(),
-    Kind.MASK: _PNG + PNG_MARKS[Kind.MASK].encode(),
-    # The first release marked no pictures. Its heatmaps are bare 8-bit RGB at zlib's fastest
-    # level, not in libpng's chunks of 8 KiB, and its figures are Matplotlib's at 110 dpi.
-    Kind.HEATMAP: _PNG
-    + PNG_MARKS[Kind.HEATMAP].encode()
-    + rb"|\x89PNG.{20}\x08\x02.{7}(?!\0\0\x20\0).{4}IDAT\x78\x01",
-    Kind.FIGURE: _PNG
-    + rb"(%b|Matplotlib .{,99}pHYs\0\0\x10\xeb)" % PNG_MARKS[Kind.FIGURE].encode(),
+    **{kind: _PNG_SOFTWARE + mark.encode() for kind, mark in PNG_MARKS.items()},
 }
 
 
 def check_replaceable(path: Path | None, kind: Kind | None = None) -> None:
     """Refuse a file that holds anything but this ``kind``, or without one, any of openset's."""
     found = kind_of(path) if path else None
-    if found is Kind.OTHER or (found and kind and found is not kind):
-        wanted = f", not {kind.value}" if kind and found is not Kind.OTHER else ""
-        raise not_replaced(path, f"is {found.value}{wanted}")
+    if found is Kind.OTHER:
+        raise not_replaced(path, f"is {found.value}")
+    if found and kind and found is not kind:
+        raise not_replaced(path, f"is {found.value}, not {kind.value}")
 
 
 def not_replaced(path: Path | None, why: str) -> OpensetError:
@@ -108,4 +105,4 @@ def columns_of(path: Path) -> tuple[str, ...]:
 
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(_HEAD)
+        return file.read(_HEAD_BYTES)
