@@ -10,12 +10,13 @@ from scipy.linalg import null_space
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
-from scipy.stats import weibull_min
+from scipy.stats import spearmanr, weibull_min
 from sklearn.ensemble import IsolationForest
 from sklearn.mixture import GaussianMixture
 from sklearn.svm import OneClassSVM
 from test_scorers import fitted
 
+from openset.scorers.geometry import unit_length
 from openset.scorers.head import Head
 
 
@@ -86,6 +87,42 @@ def test_autograd_cannot_lower_ocnns_objective(one):
         optimiser.step()
     assert ours == pytest.approx(objective(*free).item(), abs=1e-3)
     assert (scorer.score(known.embeddings).novelty > 0).mean() == 0.1
+
+
+@pytest.mark.parametrize("units", [4, 32, 256])
+def test_ocnn_is_a_linear_score_that_ranks_as_svdd_does(units):
+    rng = np.random.default_rng(0)
+    known = blobs(rng, 1, 100)
+    known = known.with_embeddings(unit_length(known.embeddings))
+    queries = unit_length(blobs(rng, 3, 100).embeddings)
+    network = fitted("ocnn", known, units=units)
+    novelty = network.score(queries).novelty
+
+    directions, strengths, _ = np.linalg.svd(network.hidden)
+    assert strengths[1] < 0.01 * strengths[0]
+    assert abs(spearmanr(novelty, queries @ directions[:, 0]).statistic) > 0.9999
+    assert spearmanr(novelty, fitted("svdd", known).score(queries).novelty).statistic > 0.999
+
+
+@pytest.mark.parametrize("length", [1, 10])
+def test_ocnns_objective_draws_any_hidden_units_together(length):
+    """The rank of one is not the doing of our optimiser, our start or our scaling of the rows."""
+    rng = np.random.default_rng(0)
+    rows = torch.tensor(length * unit_length(blobs(rng, 2, 50).embeddings), dtype=torch.float64)
+    hidden = torch.tensor(rng.normal(0, 1 / length, (8, 8)), requires_grad=True)
+    output = torch.tensor(rng.normal(size=8), requires_grad=True)
+    optimiser = torch.optim.Adam([hidden, output])
+    for rate in np.geomspace(0.3, 1e-4, 600):
+        outputs = torch.sigmoid(rows @ hidden) @ output
+        # With r at the 0.1-quantile, the hinge less r is minus the mean of the lowest tenth.
+        lowest_tenth = outputs.topk(len(rows) // 10, largest=False).values
+        objective = (output.square().sum() + hidden.square().sum()) / 2 - lowest_tenth.mean()
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.zero_grad()
+        objective.backward()
+        optimiser.step()
+    strengths = torch.linalg.svdvals(hidden.detach())
+    assert strengths[1] < 0.01 * strengths[0]
 
 
 def test_knfst_projects_on_the_direction_with_no_scatter(one):
