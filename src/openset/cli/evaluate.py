@@ -14,7 +14,6 @@ from openset.executors.executor import LocalExecutor
 from openset.model.summary import percent
 from openset.samples.folders import find_classes
 from openset.samples.names import warn_of_near_misses
-from openset.web.report.gathering import Gatherer
 from openset.web.report.page import write_report
 from openset.workflows.batch import Judging
 from openset.workflows.evaluate import (
@@ -25,6 +24,7 @@ from openset.workflows.evaluate import (
     truth_of,
 )
 from openset.workflows.evaluate import evaluate as evaluate_model
+from openset.workflows.gathering import Gatherer
 
 _MOST_UNKNOWN_FOLDERS_SHOWN = 10
 
@@ -52,14 +52,16 @@ def evaluate(
     samples = find_classes(data, model.selector(), part="test", known=model.classes)
     warn_of_near_misses(samples.classes, model.classes)
     check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
-    executor, gatherer = LocalExecutor.on(device, cache=cache), Gatherer(model, samples.sources)
-    judging, watching = Judging(model, false_alarm, adapt), gatherer.watching if report else iter
+    executor = LocalExecutor.on(device, cache=cache)
+    judging = Judging(model, false_alarm, adapt)
+    gatherer = Gatherer(model, samples.sources)
+    watching = gatherer.watching if report else iter
     result, model = evaluate_model(judging, samples, executor, watching, ground_truth)
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.classes)}")
     if report:
-        run = gatherer.finish(executor, truth_of(model, samples))
-        write_report(report, model, model_file, run, false_alarm, at_any_threshold(result))
+        gathered = gatherer.finish(executor, truth_of(model, samples))
+        write_report(report, model, model_file, gathered, false_alarm, at_any_threshold(result))
         terminal.note(f"Wrote {report}.")
     if as_json:
         terminal.say_json(asdict(result))
