@@ -47,5 +47,5 @@ def add(
         return update.add(model, samples, LocalExecutor.on(device, cache=cache))
 
     model = update.updated_file(model_file, change)
-    terminal.say(*learned_lines(model), f"Saved {model_file}.")
+    terminal.say(*learned_lines(model, model_file), f"Saved {model_file}.")
     terminal.finish(model.examples.left_out.unreadable)

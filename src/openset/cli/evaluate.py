@@ -54,7 +54,7 @@ def evaluate(
     check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
     executor = LocalExecutor.on(device, cache=cache)
     judging = Judging(model, false_alarm, adapt)
-    gatherer = Gatherer(model, samples.sources)
+    gatherer = Gatherer(model, samples.sources, false_alarm)
     watching = gatherer.watching if report else iter
     result, model = evaluate_model(judging, samples, executor, watching, ground_truth)
     if not result.known_samples:

@@ -126,7 +126,7 @@ def fit(
         if suspects:
             write_table(suspects, get_type_hints(Suspect), map(vars, model.suspects))
         terminal.say(
-            *learned_lines(model),
+            *learned_lines(model, output),
             f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB): {encoder_words(model)}, "
             f"{model.config.chosen_scorer} scorer.",
             f"Next: openset predict {shlex.quote(str(output))} NEW_FILES --report report.html",

@@ -1,5 +1,6 @@
 """What ``fit`` and the corrections say of the model that they made."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +10,13 @@ from openset.cli.info import rate_lines
 from openset.methods.registry import METHODS
 from openset.model.model import Model
 from openset.model.summary import percent, summarise
+from openset.samples.table import Role
 from openset.screening.suspects import Suspect
 
 _SUSPECTS_SHOWN = 10
 
 
-def learned_lines(model: Model) -> list[str]:
+def learned_lines(model: Model, model_file: Path) -> list[str]:
     left_out, summary, noun = model.examples.left_out, summarise(model), model.modality.noun
     by_class = summary["by_class"]
     sizes = listed((f"{name} {row['examples']:,}" for name, row in by_class.items()), 12)
@@ -24,6 +26,11 @@ def learned_lines(model: Model) -> list[str]:
     ]
     if unknown := len(model.unknown):
         lines.append(f"It also has {counted(unknown, 'example')} of what to call unknown.")
+    if corrections := len(model.samples.having(Role.CORRECTION)):
+        lines.append(
+            f"{counted(corrections, noun)} that you picked out "
+            f"{'is' if corrections == 1 else 'are'} learned, but not used to set the threshold."
+        )
     if skipped := left_out.skipped:
         names = Counter(Path(path).name for path in skipped)
         lines.append(f"Skipped {len(skipped):,} hidden or not {noun}s: {listed(names, 4)}.")
@@ -49,10 +56,11 @@ def learned_lines(model: Model) -> list[str]:
     lines += rate_lines(model)
     if often := _often_flagged(by_class, summary["calibration"]["expected_rate"]):
         lines.append(f"Flagged far more often, so add examples or check: {listed(often, 4)}.")
-    return [*lines, *_suspect_lines(model.suspects), *METHODS[model.config.method].advice(model)]
+    lines += _suspect_lines(model.suspects, model_file)
+    return [*lines, *METHODS[model.config.method].advice(model)]
 
 
-def _suspect_lines(suspects: Sequence[Suspect]) -> list[str]:
+def _suspect_lines(suspects: Sequence[Suspect], model_file: Path) -> list[str]:
     if not suspects:
         return []
     lines = [
@@ -61,6 +69,11 @@ def _suspect_lines(suspects: Sequence[Suspect]) -> list[str]:
     ]
     if (more := len(suspects) - _SUSPECTS_SHOWN) > 0:
         lines.append(f"  and {more:,} more; fit --suspects OUT.csv lists them all")
+    if not all(each.set_aside for each in suspects):
+        lines.append(
+            "Files that do not belong let unknowns pass. If none of these belongs: "
+            f"openset remove {shlex.quote(str(model_file))} --suspects (or name some with --file)"
+        )
     return [f"Check {counted(len(suspects), 'training file')}:", *lines]
 
 

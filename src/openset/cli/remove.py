@@ -7,6 +7,7 @@ from typer import Argument, Option
 from openset.base.errors import OpensetError, listed
 from openset.cli import options, terminal
 from openset.cli.learned import learned_lines
+from openset.model.model import Model
 from openset.workflows import update
 
 
@@ -17,14 +18,25 @@ def remove(
     file: Annotated[
         list[str] | None, Option(metavar="PATH...", help="Training files, or folders, to forget.")
     ] = None,
+    suspects: Annotated[
+        bool, Option("--suspects", help="Forget all the files that fit asked you to check.")
+    ] = False,
 ) -> None:
     """Have a model forget a class, or some of its examples, in place."""
-    if (label is None) == (not file) or (more and not file):
-        raise OpensetError("say what to forget, with either --label NAME or --file PATH...")
+    if (label is not None) + bool(file) + suspects != 1 or (more and not file):
+        raise OpensetError(
+            "say what to forget, with either --label NAME, --file PATH... or --suspects"
+        )
     paths = [*(file or ()), *(more or ())]
-    model = update.updated_file(
-        model_file,
-        lambda old: update.remove_files(old, paths) if label is None else update.remove(old, label),
-    )
+
+    def change(model: Model) -> Model:
+        if label is not None:
+            return update.remove(model, label)
+        if not suspects:
+            return update.remove_files(model, paths)
+        paths.extend(each.path for each in model.suspects)
+        return update.remove_suspects(model)
+
+    model = update.updated_file(model_file, change)
     forgot = listed(paths, 3) if label is None else label
-    terminal.say(f"Forgot {forgot}.", *learned_lines(model), f"Saved {model_file}.")
+    terminal.say(f"Forgot {forgot}.", *learned_lines(model, model_file), f"Saved {model_file}.")

@@ -14,7 +14,7 @@ from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.model import Model
 from openset.model.verdict import Verdict
-from openset.monitoring.evidence import ALARMS_AN_HOUR, ENOUGH, Evidence
+from openset.monitoring.evidence import ALARMS_AN_HOUR, ENOUGH, Evidence, confirmable_rate
 from openset.workflows.sorting import sorter_for
 from openset.workflows.watch.events import PATIENCE, changes, verdicts_on
 from openset.workflows.watch.sources import Moment, moments_of
@@ -39,7 +39,7 @@ def watch(
             metavar="R",
             min=1e-6,
             max=1000,
-            help=f"False alarms to allow on a video, {ALARMS_AN_HOUR:g} an hour by default.",
+            help=f"False alarms to aim for on a video, {ALARMS_AN_HOUR:g} an hour by default.",
         ),
     ] = None,
     fps: Annotated[
@@ -55,7 +55,7 @@ def watch(
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     executor = LocalExecutor.on(device, cache=False)
     batches = moments_of(source, model, executor.lanes, fps)
-    evidence = _evidence(model, source, patience, alarms_per_hour, false_alarm)
+    evidence = _evidence(model, source, patience, alarms_per_hour)
     if sort_into and not Path(source).is_dir():
         raise OpensetError(f"--sort-into sorts a folder's files, and {source} is not a folder")
     if sorter := sorter_for(sort_into, model.classes, move):
@@ -80,11 +80,7 @@ def watch(
 
 
 def _evidence(
-    model: Model,
-    source: str,
-    patience: int | None,
-    alarms_an_hour: float | None,
-    false_alarm: float,
+    model: Model, source: str, patience: int | None, alarms_an_hour: float | None
 ) -> Evidence | None:
     """Weigh a video's frames, unless the user counts them. A folder's files are always counted."""
     if alarms_an_hour and Path(source).is_dir():
@@ -93,12 +89,17 @@ def _evidence(
         )
     if not alarms_an_hour and (patience or Path(source).is_dir()):
         return None
-    count, augmented = model.calibration.independent, model.is_augmented
-    if count < ENOUGH and (alarms_an_hour or not augmented):
-        easier = ", or fit with --set augment=true" * (not augmented and not model.has_maps)
-        warn(
-            f"the alarm is a guess from {counted(count, 'independent sample')}, and a new pose "
-            f"or light may raise it; enrol {ENOUGH} photographs or four videos{easier}"
-        )
     rate = alarms_an_hour or ALARMS_AN_HOUR
-    return Evidence.of(model.calibration, rate, false_alarm, augmented=augmented)
+    samples = counted(model.calibration.independent, "independent sample")
+    confirmable = confirmable_rate(model.calibration)
+    if model.calibration.independent < ENOUGH:
+        warn(
+            f"no rate of false alarms can be promised: the alarm is a guess from {samples}, and a "
+            f"new pose or light may raise it; enrol {ENOUGH} photographs or four videos"
+        )
+    elif alarms_an_hour and rate < confirmable:
+        terminal.note(
+            f"{rate:g} false alarms an hour is an estimate from the spread of {samples}. If the "
+            f"picture changes every second, they cannot confirm under {confirmable:.3g}."
+        )
+    return Evidence.of(model.calibration, rate, augmented=model.is_augmented)

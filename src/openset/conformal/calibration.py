@@ -6,11 +6,11 @@ with new known ones. A calibration only ranks: whatever is learned belongs to th
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from numbers import Real
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -59,6 +59,8 @@ class Calibration:
     removal_risk
         The share of known samples that may have been mistaken for strays, and left out. New samples
         like them will be flagged, so this share is added to every p-value.
+    least_rank
+        The ranks up to this one are flagged however low a rate is asked for. See ``flagging_from``.
     interpolated
         Whether ranks are interpolated. Models of formats 1 and 2 use whole ranks.
     """
@@ -69,6 +71,7 @@ class Calibration:
     kind: CalibrationKind = "held-out"
     closest: Ints | None = None
     removal_risk: float = 0.0
+    least_rank: float = 1.0
     interpolated: bool = True
 
     @property
@@ -78,8 +81,21 @@ class Calibration:
 
     @property
     def lowest_rate(self) -> float:
+        """The false-alarm rate that is given when a lower one is asked for."""
+        return self.least_rank / (len(self.scores) + 1) + self.removal_risk
+
+    @property
+    def least_p_value(self) -> float:
         """The p-value of a sample that is stranger than every calibration sample."""
         return 1 / (len(self.scores) + 1) + self.removal_risk
+
+    def flagging_from(self, novelty: float) -> Self:
+        """Flag what exceeds this novelty at any rate, and raise the lowest rate to match.
+
+        The largest of a few scores is a matter of luck, and may lie above every unknown.
+        """
+        rank = float(self._pooled.ranks(np.array([novelty]))[0])
+        return replace(self, least_rank=min(rank, len(self.scores)))
 
     def p_values(self, novelty: Floats, closest: Ints) -> Floats:
         """Give the p-value of each score, whose sample is ``closest`` to that class."""
@@ -149,7 +165,7 @@ class Calibration:
         return rows
 
     def _last_rank(self, false_alarm: float) -> float:
-        return max(1, self._pooled.allowed_rank(false_alarm - self.removal_risk))
+        return max(self.least_rank, self._pooled.allowed_rank(false_alarm - self.removal_risk))
 
     @cached_property
     def _pooled(self) -> Ranking:

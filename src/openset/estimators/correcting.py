@@ -64,13 +64,19 @@ class Correctable(Estimator):
         label: Label | None = None,
         *,
         file: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = None,
+        suspects: bool = False,
     ) -> Self:
-        """Forget a class, or else examples: by their paths, or as ``"#N"`` for row N."""
+        """Forget a class, some examples, or with ``suspects`` all those in ``suspects_``.
+
+        ``file`` names examples by their paths, or as ``"#N"`` for row N of an array.
+        """
         model = self._at_present_rate()
-        if label is not None and file is None:
+        if (label is not None) + (file is not None) + suspects != 1:
+            raise OpensetError("say what to forget, with either label, file or suspects")
+        if label is not None:
             return self._changed(update.remove(model, label))
-        if file is None or label is not None:
-            raise OpensetError("say what to forget, with either label or file")
+        if file is None:
+            return self._changed(update.remove_suspects(model))
         files = [file] if isinstance(file, str | os.PathLike) else file
         return self._changed(update.remove_files(model, [*map(os.fsdecode, files)]))
 

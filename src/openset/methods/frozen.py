@@ -40,7 +40,8 @@ class Auto(Frozen):
         """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth.
 
         It rests on a bounded draw, so among several large classes ``blend`` gains more from data.
-        Several classes of sparse counts take ``rarity``.
+        Several classes of sparse counts take ``rarity``, and a handful of pictures of one class
+        take ``cosine``.
         """
         independent, classes = len(np.unique(samples.groups)), samples.class_count
         outgrown = classes > 1 and independent > max(MOST_ROWS, _LARGE_CLASS * classes)
@@ -48,7 +49,7 @@ class Auto(Frozen):
         if suits and independent > _HANDFUL and not outgrown:
             return config.chosen_scorer
         if classes == 1 and not config.clusters:
-            return "mahalanobis"
+            return "cosine" if suits and modality.pixels else "mahalanobis"
         return "blend" if modality.dense or independent <= _HANDFUL else "rarity"
 
     def advice(self, model: Model) -> list[str]:

@@ -50,6 +50,7 @@ class _CalibrationNotes(Record):
 
     kind: CalibrationKind
     removal_risk: float = Field(ge=0, lt=0.5)
+    least_rank: float = Field(ge=1)
     interpolated: bool
 
 
@@ -235,6 +236,7 @@ def _check_parts_agree(model: Model) -> None:
         all(len(output) == rows for output in examples.outputs.values()),
         not model.is_augmented or examples.outputs[VIEWS].array.shape[2:] == (model.width,),
         examples.reference is None or examples.reference.shape[1:] == (model.width,),
+        calibration.least_rank <= scores,
         len(examples.thumbnails) in (0, rows),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
         *(0 <= column.min() <= column.max() < classes for column in (calibration.labels, closest)),

@@ -45,8 +45,12 @@ def _from_2(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
 
     A scorer that can no longer be fitted goes on scoring, and the next fit chooses another.
     """
-    kind = manifest["calibration"]
-    manifest["calibration"] = {"kind": kind, "removal_risk": 0, "interpolated": False}
+    manifest["calibration"] = {
+        "kind": manifest["calibration"],
+        "removal_risk": 0,
+        "least_rank": 1,
+        "interpolated": False,
+    }
     config = manifest["config"]
     if config["scorer"] == "memory":
         config["scorer"] = None

@@ -93,7 +93,9 @@ def shortfall(model: Model, false_alarm: float) -> str | None:
         f"rate is {percent(calibration.lowest_rate)}, not the "
         f"{percent(false_alarm)} asked for; that takes {_remedies(model, false_alarm)}"
     )
-    if count < samples_needed(0.05):
+    if calibration.least_rank > 1:
+        message += "; these are so unlike each other that the threshold is only a guess"
+    elif count < samples_needed(0.05):
         message += "; until then the threshold is rough, and may also let many unknowns pass"
     return message
 

@@ -1,14 +1,17 @@
 """Weighing a stream's novelty over time, for a rate of false alarms an hour.
 
-Page's cumulative sum. With z the novelty in standard deviations above the calibration's mean, a
-frame that lasts t seconds changes the evidence to
+This is a conformal test martingale (Vovk's power martingale) in Page's cumulative sum. A frame with
+the p-value p that lasts t seconds changes the evidence to
 
-    S = max(0, S + t g (z - 1.5)),   and the alarm is raised at   S >= log(3600 / alarms an hour)
+    S = max(0, S + t log(k p^(k - 1))),   and the alarm is raised at   S >= log(3600 k / R)
 
-The gain g is 3, the log likelihood ratio of a normal score that has moved by three deviations. It
-is lowered until the mean of exp(g (z - 1.5)) over the calibration scores is at most one, which
-allows for a long tail. False alarms are then at least exp(S) seconds apart on average (Lorden),
-if the picture of one second is independent of the last, and like a calibration sample.
+with k = 0.2. That gives at most R false alarms an hour if the p-values of different seconds are
+independent and uniform.
+
+Ranks cannot tell a stranger from a pose that is only a little odd, since both outrank every
+calibration score. So p comes from an exponential tail, fitted to the m scores above their median.
+With T their summed excess, a new excess of y has the p-value (1 + y / T)^-m / 2. That is the exact
+chance for such a tail, and it allows for how little a few scores say about its scale.
 """
 
 import math
@@ -19,47 +22,70 @@ import numpy as np
 
 from openset.conformal.calibration import Calibration, samples_needed
 
-ALARMS_AN_HOUR = 10.0  # by default
-ENOUGH = samples_needed(0.05)  # independent calibration samples, from which their tail is trusted
+# The rate of false alarms that is aimed for by default.
+ALARMS_AN_HOUR = 10.0
+# From so many independent calibration samples, the tail is fitted to them alone.
+ENOUGH = samples_needed(0.05)
 
-_BREAK_EVEN, _GAIN = 1.5, 3.0
+_POWER = 0.2
+# Each sample short of enough is replaced by one whose excess is this share of the median score,
+# as is usual for pictures. The scores of changed views vary less than those of plain pictures.
+_USUAL_EXCESS = 0.16
+_USUAL_EXCESS_OF_VIEWS = 0.08
+# However many false alarms are allowed, an alarm takes at least this much evidence.
+_LEAST_NEEDED = math.log(2)
 _NO_SPREAD = 1e-12
-# The deviation of fewer scores is mostly chance, so it leans on a usual share of their mean, which
-# counts for so many samples. The scores of changed views vary less than those of plain samples.
-_USUAL_SHARE, _SHARE_OF_CHANGED, _PRIOR_SAMPLES = 0.18, 0.08, 30
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """It says what a second of some novelty is worth, and how much raises an alarm."""
+    """It says what a second of some novelty is worth, and how much raises an alarm.
 
-    break_even: float  # the novelty that is worth nothing
-    slope: float
+    Attributes
+    ----------
+    median, tail_samples, total_excess
+        The fitted tail: where it starts, and m and T of the formula.
+    needed
+        The evidence that raises an alarm.
+    """
+
+    median: float
+    tail_samples: float
+    total_excess: float
     needed: float
 
     @classmethod
     def of(
-        cls,
-        calibration: Calibration,
-        alarms_an_hour: float,
-        false_alarm: float,
-        *,
-        augmented: bool = False,
+        cls, calibration: Calibration, alarms_an_hour: float, *, augmented: bool = False
     ) -> Self:
-        """Where the threshold for ``false_alarm`` can be trusted, nothing under it counts."""
-        scores, count = calibration.scores, calibration.independent
-        mean, needed = float(scores.mean()), math.log(3600 / alarms_an_hour)
-        if count < ENOUGH:
-            usual = mean * (_SHARE_OF_CHANGED if augmented else _USUAL_SHARE)
-            squares = count * scores.var() + _PRIOR_SAMPLES * usual**2
-            deviation = math.sqrt(squares / (count - 1 + _PRIOR_SAMPLES)) or _NO_SPREAD
-            return cls(mean + _BREAK_EVEN * deviation, _GAIN / deviation, needed)
-        deviation = float(scores.std()) or _NO_SPREAD
-        break_even, slope = mean + _BREAK_EVEN * deviation, _GAIN / deviation
-        while np.logaddexp.reduce(slope * (scores - break_even)) > math.log(len(scores)) + 1e-9:
-            slope *= 0.95
-        return cls(max(break_even, calibration.threshold(false_alarm)), slope, needed)
+        """Fit the tail to a calibration, in which each group counts as one sample."""
+        median = float(np.median(calibration.scores))
+        count = calibration.independent
+        measured_excess = count * float((calibration.scores - median).clip(0).mean())
+        lacking = max(0, ENOUGH - count)
+        usual_excess = abs(median) * (_USUAL_EXCESS_OF_VIEWS if augmented else _USUAL_EXCESS)
+        return cls(
+            median=median,
+            tail_samples=(count - 1) / 2 + lacking,
+            total_excess=measured_excess + lacking * usual_excess or _NO_SPREAD,
+            needed=max(_LEAST_NEEDED, math.log(3600 * _POWER / alarms_an_hour)),
+        )
+
+    def surprise(self, novelty: float) -> float:
+        """Give -log p for a frame. At or under the median, p is taken to be 1."""
+        if novelty <= self.median:
+            return 0.0
+        excess = (novelty - self.median) / self.total_excess
+        return math.log(2) + self.tail_samples * math.log1p(excess)
 
     def worth(self, novelty: float, seconds: float) -> float:
         """Give what a frame adds. However long it lasted, it is one look at the scene."""
-        return min(seconds, 1) * self.slope * (novelty - self.break_even)
+        return min(seconds, 1) * (math.log(_POWER) + (1 - _POWER) * self.surprise(novelty))
+
+
+def confirmable_rate(calibration: Calibration) -> float:
+    """Give the fewest false alarms an hour that the samples vouch for without the fitted tail.
+
+    That is how often a new picture each second is stranger than all of them.
+    """
+    return 3600 / (calibration.independent + 1)

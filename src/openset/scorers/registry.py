@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from openset.base.errors import OpensetError
 from openset.scorers.blend import Blend
 from openset.scorers.centroid import Centroid
+from openset.scorers.cosine import Cosine
 from openset.scorers.defects import Defects
 from openset.scorers.gmm import Mixture
 from openset.scorers.iforest import IsolationForest
@@ -27,6 +28,7 @@ from openset.scorers.templates import Templates
 SCORERS: dict[str, type[Scorer]] = {
     "blend": Blend,
     "centroid": Centroid,
+    "cosine": Cosine,
     "defects": Defects,
     "gmm": Mixture,
     "iforest": IsolationForest,

@@ -54,6 +54,7 @@ class Scorer(ABC):
     cross_fits: ClassVar[bool] = False  # in one fit, and so gives ``cross_fitted``
     faint_unknowns: ClassVar[bool] = False  # they lie among the known, in no kinds of their own
     maps_from: ClassVar[str | None] = None  # the encoder's output that it can draw anomaly maps of
+    unrelated_novelty: ClassVar[float | None] = None  # that unrelated photographs nearly all exceed
 
     @classmethod
     @abstractmethod

@@ -26,6 +26,7 @@ def scale_of(model: Model, false_alarm: float) -> dict[str, Any]:
     return {
         "scores": rounded(np.sort(calibration.scores)),
         "lowest": rounded([calibration.lowest_rate])[0],
+        "leastP": rounded([calibration.least_p_value])[0],
         "byClass": by_class,
         "rates": rates,
         "thresholds": [rounded(row) for row in rows],

@@ -76,6 +76,7 @@ class Judging:
         if self.false_discovery is not None:
             p_values = model.calibration.p_values(novelty, closest)
             false_alarm = discovery_rate(p_values, self.false_discovery)
+            model = replace(model, calibration=replace(model.calibration, least_rank=1))
             if not false_alarm and self.false_discovery:
                 _explain_no_list(model, novelty, self.false_discovery)
         return Judged(model, false_alarm, _anew(held, embeddings, novelty, model, false_alarm))
@@ -119,7 +120,7 @@ def _anew(
 def _explain_no_list(model: Model, novelty: Floats, false_discovery: float) -> None:
     scores = model.calibration.scores
     if beyond := int((novelty > scores.max()).sum()):
-        least = math.ceil(len(novelty) * model.calibration.lowest_rate / false_discovery)
+        least = math.ceil(len(novelty) * model.calibration.least_p_value / false_discovery)
         warn(
             f"nothing is flagged, though {beyond:,} look stranger than all "
             f"{counted(len(scores), 'calibration sample')}: among {len(novelty):,} it takes "

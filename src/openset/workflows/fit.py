@@ -88,6 +88,7 @@ def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
         per_class=plan.settings.per_class,
         removal_risk=removal_risk(known),
     )
+    calibration = steps.steadied(calibration, recipe, encoder)
 
     raw_known = replace(raw_known, roles=known.roles)
     origins = None

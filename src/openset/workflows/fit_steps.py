@@ -11,6 +11,7 @@ from openset.base.arrays import Ints
 from openset.base.errors import OpensetError, check_full_install, counted, listed, warn
 from openset.base.rows import stacked
 from openset.base.streams import one_blas_thread
+from openset.conformal.calibration import Calibration
 from openset.conformal.splits import assign_roles, most_examples
 from openset.conformal.strategies import Scored
 from openset.encoders.encoder import Encoder
@@ -32,6 +33,7 @@ from openset.screening.strays import find_strays
 
 # With no more numbers than this in a table, several BLAS threads would only wait for each other.
 _MOST_ON_ONE_THREAD = 2**20
+_USUAL_RATE = 0.05
 
 
 def check_enough(known: Samples, plan: Plan) -> None:
@@ -140,11 +142,12 @@ def as_scored(samples: Samples, encoder: Encoder, config: Config) -> Samples:
 
 
 def with_strays_set_aside(known: Samples, encoder: Encoder, plan: Plan) -> Samples:
-    """Give the strays their role, where the embeddings are those of a pretrained network."""
-    as_pretrained = encoder.modality.dense and not encoder.tail
-    if plan.settings.keep_suspects or not as_pretrained:
-        return known
-    if not plan.config.normalizes(encoder.modality):
+    """Give the strays their role, where a low cosine similarity is evidence enough.
+
+    That is so for a pretrained network's embeddings, and for a user's own at unit length.
+    """
+    own_embeddings = encoder.modality.ready and plan.config.normalizes(encoder.modality)
+    if plan.settings.keep_suspects or not (_is_pretrained(encoder) or own_embeddings):
         return known
     strays = find_strays(known, plan.false_alarm, np.random.default_rng(plan.config.seed))
     return replace(known, roles=np.where(strays, Role.SET_ASIDE, known.roles).astype(np.int8))
@@ -154,6 +157,19 @@ def threads_for(recipe: Recipe, samples: Samples) -> AbstractContextManager[obje
     """Keep BLAS to one thread if the scorer has only a few embeddings to work on."""
     light = recipe.kind.needs == (EMBEDDING,) and samples.embeddings.size <= _MOST_ON_ONE_THREAD
     return one_blas_thread() if light else nullcontext()
+
+
+def steadied(calibration: Calibration, recipe: Recipe, encoder: Encoder) -> Calibration:
+    """Where a few pictures can promise no usual rate, at least keep unrelated photographs out."""
+    unrelated = recipe.kind.unrelated_novelty
+    if unrelated and _is_pretrained(encoder) and calibration.missing(_USUAL_RATE):
+        return calibration.flagging_from(unrelated)
+    return calibration
+
+
+def _is_pretrained(encoder: Encoder) -> bool:
+    """Tell whether pictures are encoded by a pretrained network as it is."""
+    return encoder.modality.pixels and not encoder.tail
 
 
 def clusters_of(known: Samples, scored: Scored) -> Ints:

@@ -53,7 +53,7 @@ def with_view(
         "threshold": threshold,
         "outlines": [line for region in regions for line in region.outline()],
         "size": prediction.size,
-        "lowest": model.calibration.lowest_rate,
+        "leastP": model.calibration.least_p_value,
         "classes": len(model.classes),
     }
     return {"view": view}

@@ -58,9 +58,7 @@ def _verdict(
     features = g.cast(outputs[EMBEDDING], np.float64)
     if not STORED_SCORERS[model.config.chosen_scorer].exports():
         others = ", ".join(
-            name
-            for name, each in SCORERS.items()
-            if each.exports() and each.needs == (EMBEDDING,)
+            name for name, each in SCORERS.items() if each.exports() and each.needs == (EMBEDDING,)
         )
         raise OpensetError(
             f"the scorer {model.config.chosen_scorer} cannot be exported; "
@@ -70,7 +68,7 @@ def _verdict(
         features = g.cast(g.cast(g.unit_length(features), np.float32), np.float64)
     novelty, label, anomaly_map = model.scorer.outputs_to_onnx(g, {**outputs, EMBEDDING: features})
     thresholds = model.calibration.thresholds(false_alarm, len(model.classes))
-    p_value = p_value_in_onnx(g, model.calibration, novelty, label)
+    p_value = p_value_in_onnx(g, model.calibration, len(model.classes), novelty, label)
     if sum(len(tensor.raw_data) for tensor in g.constants) > _MOST_BYTES:
         raise OpensetError("the export would pass ONNX's limit of 2 GiB; use a smaller backbone")
     return [

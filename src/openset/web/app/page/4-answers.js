@@ -50,7 +50,7 @@ async function enlarge(at) {
     name: names[file],
     verdict: caption(file)[0],
     unknown: labelOf(file) === UNKNOWN,
-    words: errors[file] ?? doubts[file]?.[0] ?? (file in labels ? "one of the examples" : p && strangeness(p, scale.lowest) + nearest),
+    words: errors[file] ?? doubts[file]?.[0] ?? (file in labels ? "one of the examples" : p && strangeness(p, scale.leastP) + nearest),
     figures: p && figuresOf(novelty, p),
     examples: near.map((other) => ({ src: `small/${other}`, name: names[other], label: labels[other] })),
     controls: html("div", {}, html("div", { class: "row head" }, step(-1, "← Previous"),

@@ -21,7 +21,7 @@ function card(row) {
   const about = {
     verdict: isUnknown(row) ? "unknown" : name,
     unknown: isUnknown(row),
-    words: strangeness(pValues[row], scale.lowest),
+    words: strangeness(pValues[row], scale.leastP),
     figures: figuresOf(novelty[row], pValues[row]),
   };
   const open = () => view({ ...picture, ...about, src: jpeg(large ?? small), examples });

@@ -48,7 +48,7 @@ function wordsFor(row) {
   const { noun } = $("model").dataset;
   const defects = row.region_count && `${counted(row.region_count, "place")} marked, the largest of ${count(row.largest_area)} pixels`;
   const differs = row.view.classes > 1 ? `like none of the known classes; nearest to ${row.closest_class}` : `differs from the ${row.closest_class} ${noun}s`;
-  return [row.is_unknown && differs, defects, strangeness(row.p_value, row.view.lowest)].filter(Boolean);
+  return [row.is_unknown && differs, defects, strangeness(row.p_value, row.view.leastP)].filter(Boolean);
 }
 
 function draw(entry) {
