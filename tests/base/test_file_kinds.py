@@ -18,8 +18,8 @@ from openset.base.atomic import check_outputs, replacing
 from openset.base.errors import OpensetError
 from openset.base.file_kinds import Kind, kind_of
 from openset.base.table_files import write_table
-from openset.calibration.suspects import Suspect
 from openset.model.verdict import COLUMNS
+from openset.screening.suspects import Suspect
 from openset.workflows.batch import Judged
 from openset.workflows.drawing import Drawings
 from openset.workflows.figures import pictures
@@ -140,7 +140,7 @@ def test_figures_are_marked_and_a_users_picture_stops_them(tmp_path):
 def test_heatmaps_are_marked_and_a_users_picture_stops_them(tmp_path):
     model = SimpleNamespace(
         check_has_maps=lambda: None,
-        map_threshold=lambda rate: 1,
+        map_threshold=lambda rate, closest: 1,
         regions=list,
         modality=SimpleNamespace(picture=lambda *_: PICTURE.copy()),
     )

@@ -1,4 +1,4 @@
-"""The threshold, by its definition and by seeded simulation."""
+"""The threshold of a whole fit, by seeded simulation."""
 
 import networkx as nx
 import numpy as np
@@ -7,15 +7,10 @@ from made_up import blobs, fitted_on, table_of
 from sklearn.preprocessing import normalize
 
 from openset.base.errors import OpensetError
-from openset.conformal.calibration import Calibration
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Samples
 from openset.scorers.clusters import choose_count, modularity
 from openset.screening.copies import merge_copies
-
-
-def calibration_of(scores):
-    return Calibration(np.array(scores, float), np.zeros(len(scores), int), np.arange(len(scores)))
 
 
 def fit(known, groups=None, **config):
@@ -25,33 +20,6 @@ def fit(known, groups=None, **config):
 def flagged(model, features):
     threshold = model.calibration.threshold(model.config.false_alarm)
     return (model.scorer.score(features).novelty > threshold).mean()
-
-
-@pytest.mark.parametrize("percent", [1, 5, 10, 29, 57])
-@pytest.mark.parametrize("count", [99, 100, 199])
-def test_unknown_exactly_when_p_is_at_most_the_rate(percent, count):
-    rng = np.random.default_rng(count)
-    scores, new = rng.integers(0, 150, count), np.arange(-1, 152)
-    calibration = calibration_of(scores)
-    at_least = np.array([(scores >= value).sum() for value in new])
-    np.testing.assert_allclose(calibration.p_values(new), (1 + at_least) / (count + 1))
-    expected = 100 * (1 + at_least) <= percent * (count + 1)
-    np.testing.assert_array_equal(new > calibration.threshold(percent / 100), expected)
-
-
-def test_too_few_samples_give_the_lowest_rate_that_they_can():
-    five = calibration_of(range(5))
-    assert (five.threshold(0.05), five.expected_rate(0.05), five.missing(0.05)) == (4, 1 / 6, 14)
-    assert calibration_of(range(19)).missing(0.05) == 0
-    assert five.threshold(0) == np.inf
-
-
-def test_the_stated_range_holds_nine_times_in_ten():
-    uniform = np.random.default_rng(0).random((4000, 100))
-    rates = np.array([1 - calibration_of(scores).threshold(0.05) for scores in uniform])
-    low, high = calibration_of(uniform[0]).rate_range(0.05)
-    assert (round(low, 2), round(high, 2)) == (0.02, 0.09)
-    assert ((low < rates) & (rates < high)).mean() == pytest.approx(0.9, abs=0.015)
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ import pytest
 from made_up import blobs, fitted_on, table_of
 
 from openset import OpenSetClassifier
-from openset.calibration import roles
+from openset.conformal import splits
 from openset.executors.executor import LocalExecutor
 from openset.model.file import load_model
-from openset.model.summary import shortfall
+from openset.model.notes import shortfall
 from openset.samples.splits import subsample
 from openset.samples.table import Role
 from openset.workflows import update
@@ -28,7 +28,7 @@ def test_a_draw_spares_the_small_classes(most, counts):
 
 
 def test_bounded_examples_keep_the_rate_and_their_names(monkeypatch):
-    monkeypatch.setattr(roles, "MOST_EXAMPLES", 900)
+    monkeypatch.setattr(splits, "MOST_EXAMPLES", 900)
     known, fresh = (blobs(np.random.default_rng(seed), each=2000) for seed in (0, 1))
     estimator = OpenSetClassifier(0.1, scorer="knn").fit(known.embeddings, known.labels)
     rows = [int(name[1:]) for name in estimator._model.examples.ids]
@@ -39,7 +39,7 @@ def test_bounded_examples_keep_the_rate_and_their_names(monkeypatch):
 
 @pytest.mark.parametrize("flags", [[], ["--method", "fd", "--steps", 2, "--size", 8]])
 def test_fit_says_what_it_left_out(flags, openset, photos, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(roles, "MOST_EXAMPLES", 30)
+    monkeypatch.setattr(splits, "MOST_EXAMPLES", 30)
     flags = flags or [*tiny, "--keep-suspects"]
     out = openset("fit", photos / "train", "-o", tmp_path / "m", *flags).out
     model = load_model(tmp_path / "m")
@@ -65,7 +65,7 @@ def false_alarms(model, fresh):
 @pytest.mark.filterwarnings("ignore:there are too many samples to cross-fit")
 @pytest.mark.parametrize("calibration", ["auto", "cross-fit"])
 def test_past_the_bound_uneven_classes_keep_the_rate_through_corrections(calibration, monkeypatch):
-    monkeypatch.setattr(roles, "MOST_EXAMPLES", 4000)
+    monkeypatch.setattr(splits, "MOST_EXAMPLES", 4000)
     rng, settings = np.random.default_rng(0), {"calibration": calibration}
     model = fitted_on(uneven(rng, 16_000), scorer="centroid", settings=settings)
     fresh = uneven(rng, 20_000)
@@ -93,7 +93,7 @@ def test_400_000_rows_allow_one_false_alarm_in_10_000():
     [(50, 0.01, "auto"), (50, 0.02, "held-out"), (9000, 1e-4, "auto"), (15_000, 5e-5, "auto")],
 )
 def test_the_advice_to_add_samples_is_true(rows, false_alarm, calibration, monkeypatch):
-    monkeypatch.setattr(roles, "MOST_EXAMPLES", 12_000)
+    monkeypatch.setattr(splits, "MOST_EXAMPLES", 12_000)
 
     def advice(count):
         samples = blobs(np.random.default_rng(0), 1, count, 2)
@@ -128,5 +128,5 @@ def test_rows_are_cross_fitted_only_where_held_out_ones_would_be_missed(
     rows, classes, rate, holds_out
 ):
     samples = table_of(np.random.default_rng(0).random((rows, 2)), np.arange(rows) % classes)
-    assigned = roles.assign_roles(samples, "auto", rate, seed=0)
+    assigned = splits.assign_roles(samples, "auto", rate, seed=0)
     assert (assigned.roles == Role.CALIBRATION).any() == holds_out

@@ -18,8 +18,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 HERE = Path(__file__).parent
-SCORERS = "blend centroid gmm iforest knfst knn mahalanobis memory ocnn ocsvm openmax prototype"
-SCORERS += " residual support svdd templates"
+SCORERS = "blend centroid cosine gmm iforest knfst knn mahalanobis ocnn ocsvm openmax prototype"
+SCORERS += " rarity residual support svdd templates"
 
 
 def weights_in(folder):
@@ -39,7 +39,11 @@ def cases(weights):
     """Give each one's name, estimator, parameters, samples and labels."""
     rng, labels = np.random.default_rng(0), np.arange(18) % 3
     rows = rng.standard_normal((18, 4)) + 5 * np.eye(3, 4)[labels]
-    special = {"centroid": {"clusters": 3}, "knn": {"settings": {"neighbours": 3}}}
+    special = {
+        "centroid": {"clusters": 3},
+        "knn": {"settings": {"neighbours": 3}},
+        "mahalanobis": {"per_class": True},
+    }
     for name in SCORERS.split():
         kind = "OneClassDetector" if name in ("ocsvm", "svdd") else "OpenSetClassifier"
         yield name, kind, {"scorer": name, **special.get(name, {})}, rows, labels
@@ -49,10 +53,12 @@ def cases(weights):
     )
     tiny, small = {"backbone": weights, "size": 32}, {"dense": 4, "content": 2, "transformation": 2}
     doc = {"depth": 2, "adapter": 2, "layer": "fc8", "references": 8}
+    solved = {"adapter": 3, "references": 8, "augment": True}
     for name, parameters in {
         "images": tiny,
         "patches": {**tiny, "method": "patch", "settings": {"memory": 24}},
         "adapted": {**tiny, "method": "doc", "steps": 3, "settings": doc, "thumbnails": False},
+        "solved": {**tiny, "method": "doc", "thumbnails": False, "settings": solved},
         "small": {"method": "fd", "preset": "paper", "steps": 3, "settings": small},
     }.items():
         yield name, "OpenSetClassifier", parameters, images, names

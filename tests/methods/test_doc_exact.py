@@ -12,6 +12,7 @@ from openset import OpenSetClassifier, load
 from openset.encoders.encoder import Encoder
 from openset.executors.executor import LocalExecutor
 from openset.methods.doc.exact import solve
+from openset.methods.plan import make_plan
 from openset.methods.registry import METHODS, resolve
 from openset.modalities.table.modality import Table
 from openset.model.config import Config
@@ -44,7 +45,7 @@ def test_the_map_is_the_least_squares_minimum_and_then_a_stretch(count, classes)
 
 def test_the_rate_holds_though_the_adapter_learns_every_sample():
     rng, flagged = np.random.default_rng(0), []
-    config = resolve(
+    plan = make_plan(
         Config(method="doc", false_alarm=0.1, keep_suspects=True, settings={"normalize": True}), 1
     )
     reference = normalize(rng.normal(size=(100, 60)))
@@ -52,7 +53,7 @@ def test_the_rate_holds_though_the_adapter_learns_every_sample():
         known, fresh = (3 + rng.normal(size=(count, 60)) for count in (29, 100))
         table = table_of(known, np.zeros(29, int), np.arange(29))
         table = replace(table, classes=["a"], reference=reference)
-        model = calibrated_model(*prepare(table, config, LocalExecutor(), Encoder(Table())), config)
+        model = calibrated_model(*prepare(table, plan, LocalExecutor(), Encoder(Table())), plan)
         assert (type(model.scorer), model.calibration.kind) == (Mapped, "cross-fit")
         novelty = model.scorer.score(normalize(fresh)).novelty
         flagged.append((novelty > model.calibration.threshold(0.1)).mean())

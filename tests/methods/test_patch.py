@@ -1,22 +1,19 @@
 """Small defects: the memory of patches, tiles and heatmaps."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
-from made_up import picture, table_of
+from made_up import picture
 from PIL import ExifTags, Image
-from scipy.ndimage import generic_filter
 from scipy.spatial.distance import cdist
 
 from openset import OneClassDetector, OpensetError, OpensetWarning, load
 from openset.base.rows import RowStore
 from openset.encoders.export import TOLERANCE
 from openset.encoders.runners import OnnxRunner, TorchRunner
-from openset.samples.outputs import PATCHES, Output
-from openset.scorers.coreset import coreset
-from openset.scorers.memory import Memory, MemorySettings
+from openset.samples.outputs import Output
+from openset.scorers.coreset import numbered_coreset
 
 LONG = (60, 180)  # height and width
 
@@ -64,30 +61,14 @@ def test_a_coreset_covers_nearly_as_well_as_plain_greedy_choice(seed, pool, monk
     gaps = cdist(rows, rows[:1])[:, 0]
     for _ in range(99):
         gaps = np.minimum(gaps, cdist(rows, rows[[gaps.argmax()]])[:, 0])
-    chosen = coreset(np.split(rows, 20), 100, rng)
+    chosen = numbered_coreset(np.split(rows, 20), 100, rng)[0]
     assert len(np.unique(chosen, axis=0)) == 100
     assert cdist(chosen, rows).min(axis=1).max() == 0
     assert cdist(rows, chosen).min(axis=1).max() < 1.4 * gaps.max()
 
 
 def test_a_coreset_of_copies_ends():
-    assert len(coreset([np.ones((900, 3))], 50, np.random.default_rng(0))) == 1
-
-
-def test_novelty_is_the_three_worst_smoothed_distances_under_the_shrunk_covariance():
-    rng = np.random.default_rng(0)
-    grids = (rng.normal(size=(7, 4, 5, 6)) @ rng.normal(size=(6, 6))).astype(np.float32)
-    train, query = grids[:6], grids[6]
-    known = table_of(train.mean((1, 2)), np.zeros(6, int), np.arange(6))
-    known = replace(known, outputs={**known.outputs, PATCHES: on_disk(train)})
-    scores = Memory.fit(known, MemorySettings(), rng).score([query])
-    covariance = np.cov(train.reshape(-1, 6).T)
-    precision = np.linalg.inv(0.9 * covariance * 6 / covariance.trace() + 0.1 * np.eye(6))
-    distances = cdist(query.reshape(-1, 6), train.reshape(-1, 6), "mahalanobis", VI=precision)
-    grid = distances.min(axis=1).reshape(4, 5)
-    grid = (grid + generic_filter(grid, np.nanmean, 3, mode="constant", cval=np.nan)) / 2
-    np.testing.assert_allclose(scores.maps[0], grid, rtol=1e-4)
-    assert scores.novelty[0] == pytest.approx(np.sort(grid.ravel())[-3:].mean(), rel=1e-4)
+    assert len(numbered_coreset([np.ones((900, 3))], 50, np.random.default_rng(0))[0]) == 1
 
 
 @pytest.mark.parametrize(("top", "left"), [(8, 10), (44, 100), (20, 160)])
@@ -170,6 +151,7 @@ def test_a_transformer_gives_the_same_patches_on_both_runners(vit):
     ("parameters", "words"),
     [
         ({"scorer": "knn"}, "leave --scorer out"),
+        ({"scorer": "memory"}, "no scorer named"),
         ({"settings": {"layers": 99}}, "only 5 layers"),
         ({"settings": {"resize": "crop"}}, "resize"),
         ({"settings": {"tiles": 9}}, "tiles"),

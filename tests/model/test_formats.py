@@ -13,11 +13,15 @@ from openset.estimators.base import PARAMETERS
 from openset.methods.registry import resolve
 from openset.model.config import Config
 from openset.model.file import FORMAT_VERSION, load_model
-from openset.scorers.registry import SCORERS
+from openset.scorers.registry import STORED_SCORERS
 
 FORMATS = Path(__file__).parents[1] / "formats"
 FILES = sorted(FORMATS.glob("*/*.openset"))
-DEFAULTS_THEN = {"v1/patches": {"tiles": 1}, "v1/adapted": {"anchor": 10, "optimiser": "adam"}}
+DEFAULTS_THEN = {
+    "v1/patches": {"tiles": 1},
+    "v2/patches": {"per_class": False},
+    "v1/adapted": {"anchor": 10, "optimiser": "adam"},
+}
 
 
 every_file = pytest.mark.parametrize(
@@ -50,6 +54,7 @@ def test_a_saved_file_gives_back_its_parameters(path):
         **{name: found.get_params()[name] for name in PARAMETERS}, settings=found.settings or {}
     )
     then = DEFAULTS_THEN.get(f"{path.parent.name}/{path.stem}", {})
+    given = {} if path.stem == "memory" else given  # a new fit cannot use that scorer
     assert resolve(loaded, 3).resolved == resolve(Config(**given), 3).resolved | then
     assert (found.scorer, found.backbone) == (given.get("scorer"), given.get("backbone"))
     assert len(found.settings or {}) <= len(given.get("settings", {})) + 3  # the steps of 3 stages
@@ -67,4 +72,4 @@ def test_a_saved_file_can_be_corrected(path, openset, tmp_path):
 
 def test_every_version_and_scorer_has_a_file():
     assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
-    assert {load_model(path).config.chosen_scorer for path in FILES} == set(SCORERS)
+    assert {load_model(path).config.chosen_scorer for path in FILES} == set(STORED_SCORERS)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import lomax
 
 from openset.conformal.calibration import Calibration
 from openset.model.verdict import Verdict
@@ -24,47 +25,60 @@ def alarms(novelty, calibration, evidence, fps=1):
 
 
 @pytest.mark.parametrize("kind", ["normal", "exponential", "gumbel"])
-@pytest.mark.parametrize("asked", [60, 5])
-def test_false_alarms_keep_to_the_rate_an_hour(kind, asked):
-    draw, hours = getattr(np.random.default_rng(0), kind), 2
-    calibration = calibration_of(draw(size=2000))
-    held = np.repeat(draw(size=3600 * hours), 4)  # a new picture each second, at four frames
-    assert len(alarms(held, calibration, None, 4)) > 100 * hours
-    assert len(alarms(held, calibration, Evidence.of(calibration, asked, 0.05), 4)) <= asked * hours
+@pytest.mark.parametrize("asked", [60, 10])
+@pytest.mark.parametrize("count", [19, 200])
+def test_false_alarms_keep_to_the_rate_an_hour(kind, asked, count):
+    draw = getattr(np.random.default_rng(0), kind)
+    counted = weighed = 0
+    for _ in range(72):  # two hours in all
+        calibration = calibration_of(draw(size=count))
+        held = np.repeat(draw(size=100), 3)  # a new picture each second, at three frames
+        counted += len(alarms(held, calibration, None, 3))
+        weighed += len(alarms(held, calibration, Evidence.of(calibration, asked), 3))
+    assert counted > 200
+    assert weighed <= 2 * asked
 
 
-def test_normal_scores_give_the_log_likelihood_ratio():
-    scores = np.random.default_rng(0).normal(25, 2, 100_000)
-    evidence = Evidence.of(calibration_of(scores), 1, 0.1)
-    ratio = ((33 - 25) ** 2 - (33 - 31) ** 2) / (2 * 2**2)  # of a move to 31, at 33
-    assert evidence.worth(33, 0.5) == pytest.approx(ratio / 2, rel=0.07)
-    assert evidence.worth(33, 60) == evidence.worth(33, 1)
-    assert np.exp(evidence.needed) == pytest.approx(3600)
+def test_the_tail_gives_uniform_p_values_for_exponential_scores():
+    rng = np.random.default_rng(0)
+    surprises = [
+        Evidence.of(calibration_of(rng.exponential(size=19)), 10).surprise(new)
+        for new in rng.exponential(size=6000)
+    ]
+    for p in (0.3, 0.05, 0.01):
+        assert np.mean(np.exp(-np.array(surprises)) <= p) == pytest.approx(p, rel=0.25)
 
 
-@pytest.mark.parametrize(("augmented", "share"), [(False, 0.18), (True, 0.08)])
-@pytest.mark.parametrize("step", [0, 0.1])
-def test_a_few_scores_lean_on_the_usual_spread(augmented, share, step):
-    calibration = calibration_of(1 + step * np.arange(-2, 3))
-    deviation = ((10 * step**2 + 30 * share**2) / 34) ** 0.5
-    evidence = Evidence.of(calibration, 10, 0.05, augmented=augmented)
-    assert evidence.worth(1 + 2.5 * deviation, 1) == pytest.approx(3)
+def test_a_second_is_worth_the_power_martingales_factor():
+    evidence = Evidence.of(calibration_of(np.arange(21.0)), 1)
+    p = lomax.sf(30 - 10, 10, scale=sum(range(11))) / 2
+    assert evidence.worth(30, 0.5) == pytest.approx(np.log(0.2 * p**-0.8) / 2)
+    assert evidence.worth(30, 60) == evidence.worth(30, 1)
+    assert np.exp(evidence.needed) == pytest.approx(720)
+
+
+@pytest.mark.parametrize(("augmented", "share"), [(False, 0.16), (True, 0.08)])
+def test_a_few_scores_lean_on_the_usual_spread(augmented, share):
+    evidence = Evidence.of(calibration_of(2 + 0.1 * np.arange(-2, 3)), 10, augmented=augmented)
+    assert evidence.total_excess == pytest.approx(0.3 + 14 * 2 * share)
+    assert evidence.tail_samples == 2 + 14
 
 
 @pytest.mark.parametrize("fps", [10, 30])
 def test_the_stranger_the_sooner_whatever_the_frame_rate(fps):
-    calibration = calibration_of(np.random.default_rng(0).normal(size=20_000))
-    evidence = Evidence.of(calibration, 10, 0.1)
+    calibration = calibration_of(np.random.default_rng(0).exponential(size=20_000))
+    evidence = Evidence.of(calibration, 10)
     (faint,), (clear,), (blatant,) = (
-        alarms(np.full(5 * fps, level), calibration, evidence, fps) for level in (2.5, 5, 500)
+        alarms(np.full(5 * fps, level), calibration, evidence, fps) for level in (4, 8, 500)
     )
-    assert faint == pytest.approx(np.log(360) / 3, abs=0.3)
+    assert faint == pytest.approx(np.log(72) / (np.log(0.2) + 0.8 * 4), abs=0.3)
     assert faint > clear > blatant == round(2 / fps, 3)
 
 
 def test_a_flickering_stranger_is_caught_but_one_odd_frame_is_not():
     calibration = calibration_of(np.random.default_rng(0).normal(size=2000))
-    evidence, flicker = Evidence.of(calibration, 10, 0.1), np.tile([6.0, 6, 1], 20)
+    evidence = Evidence.of(calibration, 10)
+    flicker = np.tile([6.0, 6, 1], 20)
     assert not alarms(flicker, calibration, None, 10)
     assert len(alarms(flicker, calibration, evidence, 10)) == 1
     assert not alarms(1e6 * (np.arange(200) % 20 == 0), calibration, evidence, 10)

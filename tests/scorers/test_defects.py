@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm, t
 
 from openset.base.archive import pack_arrays, unpack_arrays
-from openset.calibration.counterexamples import Repelling
 from openset.conformal.calibration import Calibration
 from openset.samples.outputs import PATCHES, Output
 from openset.scorers.defects import Defects, DefectSettings
+from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import from_arrays, to_arrays
 
 WIDTH, SIDE = 12, 6
@@ -140,12 +140,14 @@ def test_examples_of_a_faint_fault_catch_more_of_it_at_the_same_rate():
     for rng in map(np.random.default_rng, range(12)):
         scorer = fitted(known := pictures(rng, 59), 100)
         examples = pictures(rng, 10, shift=faint)
-        taught = Repelling(scorer, known, known, scorer.own.novelty).examples(examples, rng)
+        recipe = Recipe(kind=Defects, settings=DefectSettings(memory=100), unknown=examples)
+        taught = recipe.fit(known, rng)
+        pairs = (scorer, scorer.own.novelty), (taught.scorer, taught.held_out.novelty)
         new = [pictures(rng, 50, shift=shift).outputs for shift in (0, faint)]
         rates.append(
             [
                 [(each.score_outputs(rows).novelty > np.sort(own)[-3]).mean() for rows in new]
-                for each, own in ((scorer, scorer.own.novelty), (taught.scorer, taught.novelty))
+                for each, own in pairs
             ]
         )
     (_, caught_before), (false_alarms, caught) = np.mean(rates, axis=0)

@@ -1,4 +1,4 @@
-"""Strays are set aside from the scorer and the threshold, and rare varieties are not."""
+"""Only what is unrelated to its class leaves calibration. The rest is listed, to be confirmed."""
 
 import shutil
 
@@ -6,59 +6,86 @@ import numpy as np
 import pytest
 from made_up import rows_of
 
-from openset import OneClassDetector, OpenSetClassifier
+from openset import OneClassDetector, OpenSetClassifier, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 
+AT_UNIT_LENGTH = {"normalize": True}
+
+
+def kinds(rng, sizes):
+    """Rows with a cosine of about 0.7 within a kind, and about 0 between kinds."""
+    return rows_of(rng, sizes, width=64, apart=12)
+
 
 def aside(estimator):
-    return {int(each.path[1:]) for each in estimator._model.suspects if each.set_aside}
+    return {int(each["path"][1:]) for each in estimator.suspects_ if each["set_aside"]}
 
 
-def test_two_strays_do_not_teach_their_kinds():
+def test_unrelated_samples_do_not_teach_their_kinds():
     rng = np.random.default_rng(0)
-    train, (new, kinds) = rows_of(rng, [40, 1, 1], apart=10)[0], rows_of(rng, [200] * 3, apart=10)
-    detector, trusting = (OneClassDetector(keep_suspects=keep).fit(train) for keep in (False, True))
+    train = kinds(rng, [40, 1, 1])[0]
+    new = kinds(rng, [0, 200, 200])[0]
+    detector = OneClassDetector(settings=AT_UNIT_LENGTH).fit(train)
+    trusting = OneClassDetector(settings=AT_UNIT_LENGTH, keep_suspects=True).fit(train)
     assert (aside(detector), aside(trusting)) == ({40, 41}, set())
-    assert np.mean(detector.predict(new[kinds > 0]) == -1) > 0.98
-    assert np.mean(trusting.predict(new[kinds > 0]) == -1) < 0.7
+    assert detector._model.calibration.removal_risk == 0.005
+    assert np.mean(detector.predict(new) == -1) > 0.98
+    assert np.mean(trusting.predict(new) == -1) < 0.7
 
 
-def test_files_of_other_kinds_among_several_classes_cost_little():
-    caught = []
-    for rng in map(np.random.default_rng, range(4)):
-        rows, labels = rows_of(rng, [60, 60, 60, 5, 4])
-        given = np.where(labels < 3, labels, rng.integers(0, 3, len(labels)))
-        new = rows_of(rng, [0, 0, 0, 100, 100])[0]
-        models = [OpenSetClassifier().fit(rows[some], given[some]) for some in (labels < 3, ...)]
-        caught.append([np.mean(model.predict(new) == -1) for model in models])
-    clean, messy = np.mean(caught, axis=0)
-    assert messy > 0.85 * clean > 0.7
-
-
-def test_a_rare_variety_stays():
+def test_they_are_found_among_several_classes_too():
     rng = np.random.default_rng(0)
-    detector = OneClassDetector().fit(rows_of(rng, [90, 8], apart=10)[0])
-    assert not aside(detector) & set(range(90, 98))
+    rows, labels = kinds(rng, [60, 60, 60, *[1] * 9])
+    given = np.where(labels < 3, labels, labels % 3)
+    assert aside(OpenSetClassifier(settings=AT_UNIT_LENGTH).fit(rows, given)) == {*range(180, 189)}
 
 
-@pytest.mark.parametrize("tails", ["normal", "laplace", "lognormal"])
-def test_clean_rows_keep_the_rate(tails):
-    rates = []
-    for rng in map(np.random.default_rng, range(20)):
-        train, new = (getattr(rng, tails)(size=(count, 8)) for count in (120, 500))
-        rates.append(np.mean(OneClassDetector().fit(train).predict(new) == -1))
-    assert 0.03 < np.mean(rates) < 0.07
+@pytest.mark.parametrize(
+    ("sizes", "parameters"),
+    [
+        ([90, 3], {}),  # a rare variety
+        ([40, *[1] * 10], {}),  # a class that is truly varied
+        ([8, 1], {}),  # too few to judge
+        ([200, 1], {"false_alarm": 0.01}),  # too little of the rate to spare
+        ([90, 1], {"settings": {}}),  # measurements, whose angles mean nothing
+    ],
+)
+def test_nothing_is_set_aside_on_weaker_evidence(sizes, parameters):
+    rows = kinds(np.random.default_rng(0), sizes)[0]
+    assert not aside(OneClassDetector(**{"settings": AT_UNIT_LENGTH, **parameters}).fit(rows))
+
+
+def test_an_odd_but_related_sample_is_listed_until_the_user_decides():
+    rng = np.random.default_rng(0)
+    rows = kinds(rng, [24])[0]
+    rows[5, 1] += 12
+    like_it = kinds(rng, [100])[0] + 12 * np.eye(64)[1]
+    detector = OneClassDetector(settings=AT_UNIT_LENGTH).fit(rows)
+    assert (detector.suspects_[0]["path"], detector.suspects_[0]["set_aside"]) == ("#5", False)
+    assert np.mean(detector.predict(like_it) == -1) < 0.5
+    assert np.mean(detector.remove(suspects=True).predict(like_it) == -1) == 1
+    kept = OneClassDetector(settings=AT_UNIT_LENGTH).fit(rows).add(rows[[5]])
+    assert "#5" not in [each["path"] for each in kept.suspects_]
+    assert len(kept._model.calibration.scores) == 24
+
+
+def test_a_stray_that_is_added_again_stays_and_calibrates():
+    rows = kinds(np.random.default_rng(0), [40, 1])[0]
+    detector = OneClassDetector(settings=AT_UNIT_LENGTH).fit(rows).add(rows[-1:])
+    assert (aside(detector), len(detector._model.calibration.scores)) == (set(), 41)
 
 
 @pytest.mark.parametrize("method", ["auto", "patch"])
-def test_fit_lists_a_stray_and_its_effect_on_the_rate(method, openset, photos, tiny, tmp_path):
-    folder, model = shutil.copytree(photos / "train/red", tmp_path / "red"), tmp_path / "model"
+def test_one_command_confirms_what_fit_lists(method, openset, photos, tiny, tmp_path):
+    folder = shutil.copytree(photos / "train/red", tmp_path / "red")
     shutil.copy(photos / "test/stripes/00.png", folder / "odd.png")
-    fit = "fit", folder, "-o", model, *tiny, "--method", method
-    said = openset(*fit).out
-    assert "odd.png: unlike the other samples (set aside)" in said
-    assert f"up to {said.count('(set aside)') / 21:.1%} more false alarms" in said
+    said = openset("fit", folder, "-o", model := tmp_path / "m", *tiny, "--method", method).out
+    assert "odd.png: unlike the other samples" in said
+    assert f"openset remove {model} --suspects" in said
+    outcome = openset("remove", model, "--suspects")
+    assert "odd.png" in outcome.out.splitlines()[0]
+    assert not any("odd.png" in name for name in load(model)._model.samples.ids)
     rows = openset("predict", model, photos / "test/stripes").rows
     assert {row["label"] for row in rows} == {"unknown"}
-    assert "set aside" not in openset(*fit, "--keep-suspects").out.lower()
+    openset("remove", model, "--suspects", "--label", "red").refused("either")

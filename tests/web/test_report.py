@@ -179,7 +179,8 @@ def test_a_hundred_thousand_long_names_fit_and_can_be_searched(
     model, novelty = load_model(model_file), np.random.default_rng(0).gamma(2, size=100_000)
     paths = [f"{tmp_path}/{row % 7}{'long' * 40}/{row:06}.png" for row in range(len(novelty))]
     gatherer, seen = gathering.Gatherer(model, paths), []
-    for score, p in zip(novelty, model.calibration.p_values(novelty), strict=True):
+    p_values = model.calibration.p_values(novelty, np.zeros(len(novelty), int))
+    for score, p in zip(novelty, p_values, strict=True):
         seen.append(
             Prediction(Verdict(novelty=score, p_value=p, closest_class="red", confidence=1))
         )

@@ -9,6 +9,7 @@ from scipy.stats import false_discovery_control
 
 from openset import OneClassDetector, OpenSetClassifier
 from openset.conformal.calibration import Calibration
+from openset.conformal.discoveries import discovery_rate
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 
@@ -46,8 +47,9 @@ def test_the_list_is_benjamini_and_hochbergs():
     for rng in map(np.random.default_rng, range(30)):
         calibration = Calibration(rng.normal(size=200), *np.zeros((2, 200), int))
         novelty = rng.normal(size=80) + 3 * (rng.random(80) < 0.3)
-        expected = false_discovery_control(calibration.p_values(novelty)) <= 0.13
-        threshold = calibration.threshold(calibration.discovery_rate(novelty, 0.13))
+        p_values = calibration.p_values(novelty, np.zeros(80, int))
+        expected = false_discovery_control(p_values) <= 0.13
+        threshold = calibration.threshold(discovery_rate(p_values, 0.13))
         np.testing.assert_array_equal(novelty > threshold, expected)
 
 

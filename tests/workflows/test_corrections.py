@@ -1,11 +1,13 @@
-"""Forgetting single files, and renaming or merging classes."""
+"""Forgetting single files, renaming or merging classes, and what a correction leaves alone."""
 
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from made_up import rows_of
 
-from openset import load
+from openset import OneClassDetector, OpenSetClassifier, OpensetWarning, load
 
 
 @pytest.fixture
@@ -53,3 +55,54 @@ def test_the_name_of_another_class_merges_the_two(model, openset, photos):
 )
 def test_bad_names_are_refused(old, new, words, model, openset):
     openset("rename", model, old, new).refused(words)
+
+
+@pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
+@pytest.mark.parametrize("calibration", ["cross-fit", "held-out"])
+@pytest.mark.parametrize("count", [1, 12])
+def test_corrected_false_alarms_never_set_the_threshold(count, calibration):
+    caught = []
+    for rng in map(np.random.default_rng, range(6)):
+        detector = OneClassDetector(scorer="knn", settings={"calibration": calibration})
+        detector.fit(rows_of(rng, [60], apart=5)[0])
+        unknown = rows_of(rng, [0, 300], apart=5)[0]
+        before = np.mean(detector.predict(unknown) == -1)
+        calibrating = len(detector._model.calibration.scores)
+        odd = rows_of(rng, [count], apart=5)[0] + 3 * rng.normal(size=(count, 16))
+        detector.add(odd)
+        assert len(detector._model.calibration.scores) == calibrating
+        caught.append([before, np.mean(detector.predict(unknown) == -1)])
+    assert all(after >= 0.9 * before > 0.5 for before, after in caught)
+
+
+def test_a_fair_draw_of_more_samples_calibrates():
+    rng = np.random.default_rng(0)
+    model = OpenSetClassifier(0.2).fit(*rows_of(rng, [6] * 4))
+    model.add(*rows_of(rng, [12, 0, 0, 0, 5]))
+    assert np.bincount(model._model.calibration.labels).tolist() == [18, 6, 6, 6, 5]
+
+
+@pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
+@pytest.mark.parametrize("flags", [[], ["--method", "patch"]])
+def test_a_class_of_one_picture_may_follow_an_example(flags, openset, photos, tiny, tmp_path):
+    openset("fit", photos / "train/red", "-o", model := tmp_path / "m", *tiny, *flags)
+    assert openset("add", model, photos / "test/stripes/00.png", "--unknown").status == 0
+    assert openset("add", model, photos / "test/blue/00.png", "--label", "blue").status == 0
+    assert load(model).predict([photos / "test/blue/00.png"]).tolist() == ["blue"]
+
+
+@pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
+def test_corrections_calibrate_once_nothing_else_is_left():
+    rng = np.random.default_rng(0)
+    model = OpenSetClassifier().fit(*rows_of(rng, [30])).add(rows_of(rng, [0, 4])[0], label=1)
+    assert len(model.remove(0)._model.calibration.scores) == 4
+
+
+def test_a_large_move_of_the_threshold_is_told():
+    rng = np.random.default_rng(0)
+    detector = OneClassDetector(scorer="knn").fit(rows_of(rng, [100])[0])
+    detector.add(rows_of(rng, [20])[0])  # a warning would fail the test
+    with pytest.warns(OpensetWarning, match="rose much.*more unknowns may pass"):
+        detector.calibrate(2 * rows_of(rng, [100], apart=3)[0])
+    with pytest.warns(OpensetWarning, match="fell much"):
+        detector.calibrate(rows_of(rng, [100])[0])

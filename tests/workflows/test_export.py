@@ -74,7 +74,7 @@ def test_adjustments_in_a_graph_score_alike():
         "--backbone VIT --size 32 --set precision=int8",
         "--backbone VIT+RESNET --size 32 --per-class",
         "--backbone VIT --size 32 --method patch --set tiles=2",
-        "--backbone RESNET --size 32 --method patch --scorer memory",
+        "--backbone RESNET --size 32 --method patch",
         "--backbone RESNET --size 32 --method doc --steps 3 --set resize=pad",
         "--backbone RESNET --size 32 --method doc --set references=24",
         "--method fd --steps 3 --size 8",

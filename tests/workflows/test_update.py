@@ -84,8 +84,6 @@ def test_refusals_change_nothing(openset, fitted, photos, tmp_path):
     openset("add", model, tmp_path / "bad.png", "--label", "x").refused("bad.png")
     openset("add", model, tmp_path / "absent", "--label", "x").refused("does not exist")
     assert model.read_bytes() == before
-    patches = fitted("red,blue", "--method", "patch", "--scorer", "memory")
-    openset("add", patches, photos / "test/green").refused("fit again")
 
 
 def test_changes_at_once_and_a_kill_lose_nothing(fitted, photos):
