@@ -24,12 +24,14 @@ from openset.workflows.fit import fit
 from openset.workflows.watch.events import PATIENCE, changes
 from openset.workflows.watch.sources import Moment
 
-FPS, SWITCH, SOON = 10, 5.0, 2.0
+FPS = 5
+SWITCH = 5.0  # seconds of the owner, who is followed by as many of a stranger
+SOON = 2.0
 ROWS = (  # enrolled from, augment, and alarms an hour or else None to count frames
-    ("video", False, None),
     ("video", False, 10),
     ("video", True, None),
     *(("video", True, rate) for rate in (60, 10, 1)),
+    ("photographs", False, None),
     ("photographs", False, 10),
     ("photographs", True, 10),
 )
@@ -48,13 +50,15 @@ def film(path, photos, rng):
 
 
 def outcome(verdicts, evidence):
-    """The owner's seconds under alarm and count of alarms, and whether the stranger was caught."""
+    """The owner's time under alarm and alarms; whether a stranger was caught soon, and at all."""
     stream = [(Moment(n, n / FPS, ""), verdict) for n, verdict in enumerate(verdicts)]
     alarm = np.zeros(len(stream), bool)
     for event in changes(stream, PATIENCE, evidence):
         alarm[event["frame"] :] = event["is_unknown"]
     own, other = np.split(alarm, [int(SWITCH * FPS)])
-    return own.mean(), (np.diff(own, prepend=0) > 0).sum(), other[PATIENCE - 1 :].any()
+    alarms = (np.diff(own, prepend=0) > 0).sum()
+    caught = other[PATIENCE - 1 : int(SOON * FPS)].any(), other[PATIENCE - 1 :].any()
+    return own.mean(), alarms, *caught
 
 
 def main(data, count=40):
@@ -82,18 +86,17 @@ def main(data, count=40):
                     }
                     verdicts = {
                         name: [each.verdict for each in model.predict(frames, 0.05)]
-                        for name, whole in watched.items()
-                        for frames in [whole if name == owner else whole[: int(SOON * FPS)]]
+                        for name, frames in watched.items()
                     }
                     judged[row[:2]] = model.calibration, verdicts.pop(owner), verdicts
                 calibration, own, others = judged[row[:2]]
-                evidence = row[2] and Evidence.of(calibration, row[2], 0.05, augmented=row[1])
+                evidence = row[2] and Evidence.of(calibration, row[2], augmented=row[1])
                 results[row] += [outcome(own + other, evidence) for other in others.values()]
-    show("From", "augment", "Asked an hour", "Owner under alarm", "Alarms", "Caught in 2 s")
+    show("From", "augment", "Asked an hour", "Owner under alarm", "Alarms", "Caught in 2 s", "5 s")
     for row, found in results.items():
-        share, alarms, caught = np.mean(found, axis=0)
+        share, alarms, *caught = np.mean(found, axis=0)
         count = f"{alarms * len(people):.0f} in {SWITCH * len(people):.0f} s"
-        show(*map(str, row), f"{share:.1%}", count, f"{caught:.1%}")
+        show(*map(str, row), f"{share:.1%}", count, *(f"{each:.1%}" for each in caught))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from tasks import show
 
 from openset.encoders.modules import rebuild
 from openset.executors.executor import LocalExecutor
-from openset.methods.registry import resolve
+from openset.methods.plan import make_plan
 from openset.model.config import Config
 from openset.workflows.benchmark.splits import Choice, read_protocols
 from openset.workflows.fit import prepare
@@ -66,8 +66,8 @@ def main(data, classes):
     (protocol,) = read_protocols(data, "open-set", Choice([classes.split(",")]), [0])
     task, tails = protocol.task(protocol.tasks[0]), {}
     for pretext in ("fd", "none"):
-        config = resolve(Config(method="fd", preset="paper", pretext=pretext), len(task.known))
-        encoder = prepare(task.train, config, LocalExecutor.on("cpu", cache=True))[1]
+        plan = make_plan(Config(method="fd", preset="paper", pretext=pretext), len(task.known))
+        encoder = prepare(task.train, plan, LocalExecutor.on("cpu", cache=True))[1]
         tails[pretext] = rebuild(encoder.tail)
         if pretrained := encoder.log.earlier.get("pre-trained"):
             tails["no labels"] = rebuild(pretrained.tail)

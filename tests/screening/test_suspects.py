@@ -44,7 +44,7 @@ def test_fit_prints_them_and_writes_them(photos, tiny, openset, tmp_path):
     assert "stray.png: looks like red" in openset(*fit, tmp_path / "list.csv").out
     rows = list(csv.reader((tmp_path / "list.csv").read_text().splitlines()))
     assert rows[0] == ["path", "label", "reason", "set_aside"]
-    assert [f"{data}/blue/stray.png", "blue", "looks like red", "true"] in rows
+    assert [f"{data}/blue/stray.png", "blue", "looks like red", "false"] in rows
 
 
 def test_near_identical_pictures_of_one_class_are_pointed_to_patches(

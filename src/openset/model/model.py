@@ -67,9 +67,10 @@ class Model:
     def suspects(self) -> list[Suspect]:
         """The training samples that a user should look at again, the clearest cases first."""
         known = self.known.with_embeddings(self.normalized(self.known.embeddings))
-        examples = np.flatnonzero(known.roles != Role.SET_ASIDE)
         novelty = np.full(len(known), np.nan)
-        novelty[examples[self.calibration.rows_among(self.examples)]] = self.calibration.scores
+        if self.has_maps:
+            examples = np.flatnonzero(known.roles != Role.SET_ASIDE)
+            novelty[examples[self.calibration.rows_among(self.examples)]] = self.calibration.scores
         return find_suspects(known, novelty, labelled=not self.config.clusters)
 
     @property

@@ -78,12 +78,6 @@ class Adjustment(Wrapper):
     def adjusted(self, scores: Scores, embeddings: Floats) -> Scores:
         """Turn the inner scorer's scores into this one's."""
 
-    def all_adjusted(self, plain: Scores, embeddings: Floats) -> Scores:
-        """Apply the adjustments inside this one too, to scores of the scorer that they all wrap."""
-        if isinstance(self.inner, Adjustment):
-            plain = self.inner.all_adjusted(plain, embeddings)
-        return self.adjusted(plain, embeddings)
-
     def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
         return self.adjusted_in_onnx(g, self.inner.outputs_to_onnx(g, outputs), outputs[EMBEDDING])
 
@@ -150,6 +144,13 @@ class ByClass(Adjustment):
 
         anomaly_map = inner.anomaly_map and moved(inner.anomaly_map)
         return Written(moved(inner.novelty), inner.label, anomaly_map)
+
+
+def with_adjustments_of(scorer: Scorer, plain: Scores, embeddings: Floats) -> Scores:
+    """Apply a scorer's adjustments, from the innermost, to scores of the scorer that they wrap."""
+    if not isinstance(scorer, Adjustment):
+        return plain
+    return scorer.adjusted(with_adjustments_of(scorer.inner, plain, embeddings), embeddings)
 
 
 # The names are part of the model file's format.

@@ -6,7 +6,8 @@ large class. That excess is measured on training samples that were held out, and
 
 import numpy as np
 
-from openset.base.arrays import Floats, Ints, Mask
+from openset.base.arrays import Floats, Mask
+from openset.samples.table import Samples
 
 # A class of so many samples is not small, however large the others are.
 _PLENTY = 100
@@ -14,25 +15,25 @@ _PLENTY = 100
 _PRIOR_SAMPLES = 2
 
 
-def small_classes(labels: Ints) -> Mask:
+def small_classes(training: Samples) -> Mask:
     """Mark the classes that have few samples, and under half as many as the largest."""
-    sizes = np.bincount(labels)
+    sizes = np.bincount(training.labels)
     small: Mask = sizes < min(sizes.max() / 2, _PLENTY)
     return small
 
 
-def class_offsets(novelty: Floats, labels: Ints, small: Mask) -> Floats:
+def class_offsets(training: Samples, novelty: Floats) -> Floats:
     """Give what to add to the novelty in each class: nothing, or less the excess of a small one.
 
-    ``novelty`` and ``labels`` belong to the training samples that could be held out.
+    ``novelty`` is that of each training row when it is held out. A class of a single group cannot
+    be held out, and has its novelty as learned. That at least must pass, so it is not shrunk.
     """
+    small = small_classes(training)
+    usual = np.median(novelty[~small[training.labels]])
     offsets = np.zeros(len(small))
-    of_large = novelty[~small[labels]]
-    if not of_large.size:
-        return offsets
-    usual = np.median(of_large)
-    for label in np.intersect1d(np.flatnonzero(small), labels):
-        own = novelty[labels == label]
-        trust = len(own) / (len(own) + _PRIOR_SAMPLES)
-        offsets[label] = -trust * max(0, np.median(own) - usual)
+    for label in np.flatnonzero(small):
+        members = training.labels == label
+        count = len(np.unique(training.groups[members]))
+        trust = count / (count + _PRIOR_SAMPLES) if count > 1 else 1
+        offsets[label] = -trust * max(0, np.median(novelty[members]) - usual)
     return offsets

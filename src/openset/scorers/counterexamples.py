@@ -35,16 +35,23 @@ _TINY = 1e-30
 
 
 def with_examples(
-    scorer: Scorer, known: Samples, unknown: Samples, usual: Floats, rng: np.random.Generator
+    scorer: Scorer,
+    known: Samples,
+    unknown: Samples,
+    usual: Floats,
+    rng: np.random.Generator,
+    *,
+    faint: bool,
 ) -> Counterexamples:
     """Wrap a scorer so that it finds the ``unknown`` examples, and samples like them, stranger.
 
     ``known`` has the rows that the scorer was fitted on. ``usual`` is the novelty of such rows when
-    they are held out, which sets the scale of what is added.
+    they are held out, which sets the scale of what is added. ``faint`` unknowns, such as faulty
+    parts, lie among the known samples.
     """
     trust = trust_in_contrast(known.labels, _HALF_TRUSTED)
     strength = _STRENGTH * trust * float(usual.std())
-    if scorer.faint_unknowns:
+    if faint:
         inner = _with_discriminant(scorer, known, unknown, trust * robust_spread(usual))
         layer = Counterexamples(inner, unknown.embeddings[:0], np.zeros(0), np.zeros(0))
     else:

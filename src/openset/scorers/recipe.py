@@ -13,7 +13,7 @@ from openset.base.settings import Settings
 from openset.samples.outputs import VIEWS
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Samples
-from openset.scorers.adjustments import ByClass
+from openset.scorers.adjustments import ByClass, with_adjustments_of
 from openset.scorers.class_offsets import class_offsets, small_classes
 from openset.scorers.clusters import cluster
 from openset.scorers.counterexamples import with_examples
@@ -21,8 +21,8 @@ from openset.scorers.scorer import Scorer, Scores
 
 # The training rows are split so many ways, where an adjustment needs their held-out novelty.
 _INNER_FOLDS = 3
-# The examples of the unknown are fitted so many times, on top of a scorer that cross-fits itself.
-_FOLDS_OF_EXAMPLES = 5
+# The adjustments are fitted so many times, on top of a scorer that cross-fits itself.
+_FOLDS_OF_ADJUSTMENTS = 5
 
 
 @dataclass(frozen=True)
@@ -61,50 +61,53 @@ class Recipe:
         if self.clusters:
             training = replace(training, labels=cluster(training.embeddings, self.clusters, rng))
         scorer = self.fit_plain(_with_mirror_images(training), rng)
-        if held_out := scorer.cross_fitted():
-            return self._on_cross_fitted(scorer, held_out, training, rng)
-        small = small_classes(training.labels)
-        if not (small.any() or len(self.unknown)):
-            return Fitted(scorer, training.labels)
-        novelty, labels = self._inner_novelty(scorer, training, rng)
-        offsets = class_offsets(novelty, labels, small)
-        if offsets.any():
-            scorer = ByClass(scorer, np.ones_like(offsets), offsets)
-        if len(self.unknown):
-            scorer = with_examples(scorer, training, self.unknown, novelty + offsets[labels], rng)
-        return Fitted(scorer, training.labels)
+        held_out = scorer.cross_fitted()
+        if not (small_classes(training).any() or len(self.unknown)):
+            return Fitted(scorer, training.labels, held_out)
+        if held_out:
+            novelty = held_out.novelty
+            held_out = self._adjusted_by_fold(scorer, training, held_out, rng)
+        else:
+            novelty = self._inner_novelty(scorer, training, rng)
+        return Fitted(self._adjusted(scorer, training, novelty, rng), training.labels, held_out)
 
     def fit_plain(self, training: Samples, rng: np.random.Generator) -> Scorer:
         """Fit the scorer with no adjustments. A method that learns more extends this."""
         return self.kind.fit(training, self.settings, rng)
 
-    def _inner_novelty(
-        self, scorer: Scorer, training: Samples, rng: np.random.Generator
-    ) -> tuple[Floats, Ints]:
-        """Give the novelty and the labels of training rows, each scored without its own fold."""
-        folds = held_out_folds(training, _INNER_FOLDS, rng)
-        if not folds:  # each class is a single group
-            return scorer.score_outputs(training.outputs).novelty, training.labels
-        novelty = []
-        for fold in folds:
-            without = self.fit_plain(_with_mirror_images(training[~fold]), rng)
-            novelty.append(without.score_outputs(training[fold].outputs).novelty)
-        return np.concatenate(novelty), np.concatenate([training.labels[fold] for fold in folds])
+    def _adjusted(
+        self, scorer: Scorer, training: Samples, novelty: Floats, rng: np.random.Generator
+    ) -> Scorer:
+        """Add class offsets and the examples, given the training rows' held-out ``novelty``."""
+        offsets = class_offsets(training, novelty)
+        if offsets.any():
+            scorer = ByClass(scorer, np.ones_like(offsets), offsets)
+        if len(self.unknown):
+            usual = novelty + offsets[training.labels]
+            faint = self.kind.faint_unknowns
+            scorer = with_examples(scorer, training, self.unknown, usual, rng, faint=faint)
+        return scorer
 
-    def _on_cross_fitted(
-        self, scorer: Scorer, held_out: Scores, training: Samples, rng: np.random.Generator
-    ) -> Fitted:
-        """Add the examples to a scorer that is too slow to fit again, and to its own scores."""
-        if not len(self.unknown):
-            return Fitted(scorer, training.labels, held_out)
+    def _inner_novelty(self, scorer: Scorer, training: Samples, rng: np.random.Generator) -> Floats:
+        """Score each training row without its own fold, or as learned if its class needs it."""
+        novelty = np.full(len(training), np.nan)
+        for fold in held_out_folds(training, _INNER_FOLDS, rng):
+            without = self.fit_plain(_with_mirror_images(training[~fold]), rng)
+            novelty[fold] = without.score_outputs(training[fold].outputs).novelty
+        if (needed := np.isnan(novelty)).any():
+            novelty[needed] = scorer.score_outputs(training[needed].outputs).novelty
+        return novelty
+
+    def _adjusted_by_fold(
+        self, scorer: Scorer, training: Samples, held_out: Scores, rng: np.random.Generator
+    ) -> Scores:
+        """Adjust the scores of a scorer that cross-fits itself, each fold by the other folds."""
         novelty = held_out.novelty.copy()
-        for fold in held_out_folds(training, _FOLDS_OF_EXAMPLES, rng):
-            usual = held_out.novelty[~fold]
-            without = with_examples(scorer, training[~fold], self.unknown, usual, rng)
+        for fold in held_out_folds(training, _FOLDS_OF_ADJUSTMENTS, rng):
+            without = self._adjusted(scorer, training[~fold], held_out.novelty[~fold], rng)
             plain = Scores(held_out.novelty[fold], held_out.probabilities[fold])
-            novelty[fold] = without.all_adjusted(plain, training[fold].embeddings).novelty
-        final = with_examples(scorer, training, self.unknown, held_out.novelty, rng)
-        return Fitted(final, training.labels, held_out._replace(novelty=novelty))
+            novelty[fold] = with_adjustments_of(without, plain, training[fold].embeddings).novelty
+        return held_out._replace(novelty=novelty)
 
 
 def strictest_scores(scorer: Scorer, samples: Samples) -> Scores:

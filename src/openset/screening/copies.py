@@ -1,15 +1,14 @@
 """Finding the rows that are not independent: copies, and the members of a group."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from openset.base.arrays import Array, Ints, Mask
+from openset.base.arrays import Ints, Mask
 from openset.samples.outputs import EMBEDDING
 from openset.samples.splits import rows_by_class
-from openset.samples.table import Samples, first_alike, short_digest
+from openset.samples.table import Role, Samples, first_alike, short_digest
 
 _COMMON = 4  # times as often as the usual row
 
@@ -20,19 +19,18 @@ def merge_copies(samples: Samples, *, repeats: bool = False) -> Samples:
     Copies in different classes share a group, as do all rows that a chain of copies and groups
     links. With ``repeats``, a row that is far commoner than the others keeps its weight.
 
-    The rows are ordered by a hash of their embeddings. So neither file names nor the input's order
-    change a model, and a split by place is as good as one at random.
+    The order of the rows follows from their embeddings alone, so neither file names nor the input's
+    order change a model.
     """
     twins = first_alike(samples.digests)  # another processor may round a copy differently
     samples = replace(samples, outputs={k: v[twins] for k, v in samples.outputs.items()})
-    originals = first_alike(_hashes(samples, np.float64))
+    originals = first_alike(_hashes(samples))
     if repeats:
         originals = _sparing_repeats(originals, samples.labels)
     groups = linked(originals, first_alike(samples.groups + 1), first_alike(samples.group_keys))
     vouched = np.isin(originals, originals[samples.vouched > 0]).astype(np.int8)
     kept = np.unique(originals * samples.class_count + samples.labels, return_index=True)[1]
-    # Single precision gives a table the same order whichever of the two it was saved in.
-    kept = kept[np.lexsort((samples.labels[kept], _hashes(samples[kept], np.float32)))]
+    kept = kept[_shuffled_order(samples[kept])]
     _, firsts, places = np.unique(groups[kept], return_index=True, return_inverse=True)
     groups_in_order = np.argsort(np.argsort(firsts))[places]
     merged = replace(replace(samples, vouched=vouched)[kept], groups=groups_in_order)
@@ -41,21 +39,39 @@ def merge_copies(samples: Samples, *, repeats: bool = False) -> Samples:
 
 def copy_sets(samples: Samples) -> Ints:
     """Number the sets of rows that have the same content, or the very same embedding."""
-    return linked(first_alike(samples.digests), first_alike(_hashes(samples, np.float64)))
+    return linked(first_alike(samples.digests), first_alike(_hashes(samples)))
 
 
 def copies_among(samples: Samples, others: Samples) -> Mask:
     """Mark the rows that have the content, or the very embedding, of one of the ``others``."""
-    same_embedding = np.isin(_hashes(samples, np.float64), _hashes(others, np.float64))
+    same_embedding = np.isin(_hashes(samples), _hashes(others))
     return same_embedding | np.isin(samples.digests, others.digests[others.digests != 0])
 
 
-def _hashes(samples: Samples, precision: type) -> Ints:
-    """Digest each row's embedding in that precision. Adding zero makes -0.0 and 0.0 the same."""
-    with np.errstate(over="ignore"):
-        rows: Iterator[Array] = (row.astype(precision) + 0 for row in samples.outputs[EMBEDDING])
-        digests = (short_digest(hashlib.sha256(row.data).digest()) for row in rows)
-        return np.fromiter(digests, np.int64, len(samples))
+def _hashes(samples: Samples) -> Ints:
+    """Digest each row's embedding. Adding zero makes -0.0 and 0.0 the same."""
+    rows = (row.astype(float) + 0 for row in samples.outputs[EMBEDDING])
+    digests = (short_digest(hashlib.sha256(row.data).digest()) for row in rows)
+    return np.fromiter(digests, np.int64, len(samples))
+
+
+def _shuffled_order(samples: Samples) -> Ints:
+    """Put the rows in an order that is as good as random, with the user's corrections last.
+
+    They are sorted along a fixed direction, which unlike a hash survives the rounding of another
+    machine or file. A fixed shuffle of that order would hold out the same quantiles of every data
+    set, and bias the rate. So its seed is the place of the widest gap among the middle rows.
+    """
+    column = samples.outputs[EMBEDDING]
+    direction = np.random.default_rng(0).standard_normal(len(column.store[0]))
+    positions = np.array([(row * direction).sum() for row in column])
+    order = np.lexsort((samples.labels, positions))
+    is_correction = samples.roles[order] == Role.CORRECTION
+    drawn = order[~is_correction]
+    quarter = len(drawn) // 4
+    gaps = np.diff(positions[drawn[quarter : len(drawn) - quarter]])
+    seed = int(gaps.argmax()) if gaps.size else 0
+    return np.append(np.random.default_rng(seed).permutation(drawn), order[is_correction])
 
 
 def _sparing_repeats(originals: Ints, labels: Ints) -> Ints:

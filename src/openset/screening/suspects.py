@@ -30,11 +30,12 @@ class Suspect:
 def find_suspects(known: Samples, novelty: Floats, *, labelled: bool) -> list[Suspect]:
     """List the strays, the conflicting copies, and the other rows that do not fit.
 
-    ``novelty`` has the calibration score of each row, or NaN for a row that has none. If the
-    classes are clusters, the samples are not ``labelled``, and no label can be wrong.
+    ``novelty`` is NaN but for the calibration scores that tell more than the embeddings do, as
+    those of patches. If the classes are clusters, the samples are not ``labelled``, and no label
+    can be wrong.
     """
     set_aside = known.roles == Role.SET_ASIDE
-    misfits = _misfits(known if labelled else replace(known, labels=0 * known.labels), novelty)
+    misfits = _misfits(known if labelled else replace(known, labels=0 * known.labels))
     strays = {row: misfits.get(row, _UNLIKE) for row in np.flatnonzero(set_aside).tolist()}
     reasons = strays | _conflicting_copies(known)
     for row, reason in (misfits | _high_scores(known, novelty)).items():
@@ -46,9 +47,9 @@ def find_suspects(known: Samples, novelty: Floats, *, labelled: bool) -> list[Su
     ]
 
 
-def _misfits(known: Samples, novelty: Floats) -> dict[int, str]:
+def _misfits(known: Samples) -> dict[int, str]:
     """Give the reason for each outlier and each wrong label, by its row."""
-    rows = _rows_to_judge(novelty)
+    rows = _rows_to_judge(known)
     return {
         int(rows[each.row]): (
             _UNLIKE if each.issue == "outlier" else f"looks like {known.classes[each.related]}"
@@ -57,17 +58,15 @@ def _misfits(known: Samples, novelty: Floats) -> dict[int, str]:
     }
 
 
-def _rows_to_judge(novelty: Floats) -> Ints:
-    """Draw a bounded number of rows. Those that set the threshold come first."""
-    shuffled = np.random.default_rng(0).permutation(len(novelty))
-    return np.sort(shuffled[np.argsort(np.isnan(novelty[shuffled]), kind="stable")][:_MOST_JUDGED])
+def _rows_to_judge(known: Samples) -> Ints:
+    """Draw a bounded number of rows. Those that were held out or set aside come first."""
+    shuffled = np.random.default_rng(0).permutation(len(known))
+    only_train = known.roles[shuffled] == Role.TRAIN
+    return np.sort(shuffled[np.argsort(only_train, kind="stable")][:_MOST_JUDGED])
 
 
 def _high_scores(known: Samples, novelty: Floats) -> dict[int, str]:
-    """Apply the outliers' fence to the novelty too, since a scorer may see more than embeddings.
-
-    A small defect among good parts shows only there.
-    """
+    """Apply the outliers' fence to the novelty too, since a small defect shows only there."""
     scored = np.flatnonzero(~np.isnan(novelty))
     if len(np.unique(known.groups[scored])) < LEAST_JUDGED:
         return {}

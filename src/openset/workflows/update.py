@@ -65,7 +65,7 @@ def _with_corrections_marked(model: Model, new: Samples) -> Samples:
         mostly_flagged = 2 * flagged[rows].sum() > len(rows) and count < size_of.get(name, 0)
         if few or mostly_flagged:
             roles[rows] = Role.CORRECTION
-        vouched[rows] = count < _FEW or mostly_flagged
+        vouched[rows] = len(rows) < _FEW or mostly_flagged
     return replace(new, roles=roles, vouched=vouched)
 
 
