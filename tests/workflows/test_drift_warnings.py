@@ -12,6 +12,7 @@ from PIL import Image
 from openset.base.errors import OpensetWarning
 from openset.executors.executor import LocalExecutor
 from openset.model.file import load_model
+from openset.model.summary import percent
 from openset.workflows.drift import Batch, Stream, drift
 from openset.workflows.predict import predict
 
@@ -57,6 +58,15 @@ def test_a_long_batch_is_drawn_from_evenly(model, monkeypatch):
     assert batch.result(np.arange(900) < 630).diagnosis == "unchanged"
 
 
+def test_a_batch_or_a_stream_that_is_half_new_classes_has_not_drifted(model):
+    for seed in range(1, 6):
+        rows = fresh(300, seed)
+        rows[::2, 3:] += 0.9  # so near the known classes that many are not caught
+        found = drift(model, rows, LocalExecutor())
+        assert (found["diagnosis"], found["drifted"]) == ("unknowns", False)
+        assert streamed(model, rows)[0] == []
+
+
 def test_a_stream_warns_once_of_drift_and_recovers(model):
     places, latest = streamed(model, np.r_[fresh(600), fresh(240, 2) + 0.8, fresh(120, 3)])
     assert len(places) == 1
@@ -94,6 +104,9 @@ def test_the_commands_say_the_same(openset, model_file, photos, tmp_path):
     for words in (found["message"], "trained on 1 of the 26 images"):
         assert words in said
         assert words in report.read_text()
+    assert "%" not in found["message"]  # the report's slider, or --adapt, would give another share
+    shares = f"100% of 24 images, where {percent(found['expected_flagged_share'])} is usual"
+    assert shares in openset("drift", model_file, dim).out
     known = [photos / "test" / name for name in ("red", "green", "blue")]
     assert openset("drift", model_file, *known).out.startswith("These images look like the")
     assert "warning" not in openset("predict", model_file, *known).err

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from typer import Argument
 
-from openset.base.errors import sentence
+from openset.base.errors import counted, sentence
 from openset.cli import options, terminal
 from openset.model.file import load_model
+from openset.model.summary import percent
 from openset.samples.folders import find_inputs
 from openset.workflows.drift import drift as test_batch
 
@@ -31,4 +32,9 @@ def drift(
         terminal.say_json(found)
     else:
         terminal.say(sentence(found["message"]))
+        if found["tested"] and found["diagnosis"] != "uncalibrated":
+            flagged = percent(found["flagged_share"])
+            expected = percent(found["expected_flagged_share"])
+            tested = counted(found["tested"], model.modality.noun)
+            terminal.say(f"Called unknown: {flagged} of {tested}, where {expected} is usual.")
     terminal.finish(found["unreadable"])

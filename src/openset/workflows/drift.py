@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +14,57 @@ from openset.base.errors import counted, warn
 from openset.calibration.adapting import HALF_TRUSTED, class_size
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
-from openset.model.summary import percent
-from openset.monitoring.drift import FEWEST, MOST_EXAMPLES, Baseline, Diagnosis, Finding
+from openset.monitoring.drift import FEWEST_SAMPLES, MOST_EXAMPLES, Baseline, Diagnosis, Finding
 from openset.samples.table import Sources
 from openset.workflows.predict import predict
 
+# The most samples of a batch that are tested, which bounds the time and the memory.
 _MOST_TESTED = 2000
-_LEAST_TO_LEARN_FROM = 10  # unknowns in a batch
-_WINDOW, _BETWEEN_TESTS = 100, 10
-_STREAM_LEVEL, _STREAM_SHARE = 0.001, 0.3
+
+# Adapting is suggested only for a batch with at least this many unknowns to learn from.
+_FEWEST_UNKNOWNS_TO_ADAPT = 10
+# It must also have something to gain: the missed unknowns must exceed both of these shares.
+_MISSED_SHARE_OF_BATCH = 0.01
+_MISSED_SHARE_OF_UNKNOWNS = 0.05
+
+# The number of a stream's latest samples that are tested.
+_WINDOW = 100
+# The number of new samples from one test of a stream to the next.
+_TEST_INTERVAL = 10
+# The p-value at which a stream begins to warn. It is low because a stream is tested so often.
+_STREAM_LEVEL = 0.001
+
+# No message gives the share that was called unknown. A message is shown beside verdicts, whose
+# threshold may be another by then: after adapting, or when the reader moves a report's slider.
+_MESSAGES: dict[Diagnosis, str] = {
+    "unchanged": "{subject} look like the training {things}",
+    "unknowns": (
+        "about {unknown_share:.0%} of {subject} seem to be of new kinds, and the rest look like "
+        "the training {things}"
+    ),
+    "shift": (
+        "{subject} have drifted: even the ordinary ones differ from the training {things}, so "
+        "unless most are of new kinds, check what has changed in how they are made, or add some "
+        "of them to the model"
+    ),
+    "unlike": (
+        "nearly all of {subject} are unlike the training {things}: either they are of new kinds, "
+        "or the known kinds have drifted and the model needs examples of how they look now"
+    ),
+    "unclear": (
+        "{subject} look stranger than the training {things}, but it is not clear whether many are "
+        "of new kinds or all have changed"
+    ),
+    "too_few": (
+        "there are too few different {things} to tell whether anything has changed: that takes at "
+        "least {fewest} new ones, and about 20 in training"
+    ),
+    "uncalibrated": (
+        "this model has no {things} that it was not fitted on to compare with, so it cannot tell "
+        "whether anything has changed; fit it again on several {things}, with "
+        "--set calibration=auto"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -39,108 +81,133 @@ class Drift:
     expected_flagged_share: float
 
 
-class _Row(NamedTuple):
-    place: int
+@dataclass(frozen=True)
+class _Observation:
+    """What the test needs to know about one input."""
+
+    position: int  # among the inputs
     novelty: float
-    closest: int
+    closest_class: int
     flagged: bool
     embedding: Floats
 
 
-class _Tester:
+class _Monitor:
+    """The steps from predictions to a ``Drift`` that a batch and a stream have in common."""
+
     def __init__(self, model: Model, false_alarm: float | None) -> None:
-        self._model, self._numbers = model, {name: n for n, name in enumerate(model.classes)}
-        self._expected = model.calibration.expected_rate(model.false_alarm(false_alarm))
+        self._model = model
+        self._class_numbers = {name: number for number, name in enumerate(model.classes)}
+        self._expected_rate = model.calibration.expected_rate(model.false_alarm(false_alarm))
         self._baseline = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES))
 
-    def _row(self, place: int, prediction: Prediction) -> _Row | None:
+    def _observe(self, position: int, prediction: Prediction) -> _Observation | None:
         """Take what the test needs, unless the input is unreadable or a training sample."""
-        verdict, embedding = prediction.alone or prediction.verdict, prediction.embedding
-        if embedding is None or prediction.is_copy:
+        if prediction.embedding is None or prediction.is_copy:
             return None
+        # An adapted verdict is on another scale than the calibration, so take the model's own.
+        verdict = prediction.alone or prediction.verdict
         assert verdict.novelty is not None
         assert verdict.closest_class is not None
-        closest = self._numbers[verdict.closest_class]
-        return _Row(place, verdict.novelty, closest, bool(verdict.is_unknown), embedding.copy())
-
-    def _test(self, rows: Sequence[_Row], *, in_order: bool) -> tuple[Finding, float | None]:
-        novelty, closest, flagged, embeddings = (
-            np.array([row[column] for row in rows]) for column in range(1, 5)
+        return _Observation(
+            position=position,
+            novelty=verdict.novelty,
+            closest_class=self._class_numbers[verdict.closest_class],
+            flagged=bool(verdict.is_unknown),
+            embedding=prediction.embedding.copy(),  # a view would keep its whole block in memory
         )
-        finding = self._baseline.compare(novelty, closest, embeddings, in_order=in_order)
-        return finding, float(flagged.mean()) if rows else None
 
-    def _worded(self, finding: Finding, tested: int, flagged: float | None, which: str) -> Drift:
-        things, share = f"{self._model.modality.noun}s", finding.unknown_share
-        rates = f"{flagged or 0:.0%} are called unknown, where {percent(self._expected)} is usual"
-        message = {
-            "unchanged": f"{which} {things} look like the training {things}",
-            "unknowns": f"about {share or 0:.0%} of {which} {things} seem to be of new kinds, and "
-            f"the rest look like the training {things}",
-            "shift": f"{which} {things} have drifted: even the ordinary ones differ a little from "
-            f"the training {things} ({rates}), so check what has changed in how they are made, or "
-            "add some of them to the model",
-            "unlike": f"nearly all of {which} {things} are unlike the training {things} ({rates}): "
-            "either they are all of new kinds, or the known kinds have drifted and the model "
-            "needs examples of how they look now",
-            "unclear": f"{which} {things} look a little stranger than the training {things}, "
-            "but not clearly enough to say why",
-            "too_few": f"there are too few different {things} to tell whether anything has "
-            f"changed: that takes at least {FEWEST} new ones, and about 20 in training",
-            "uncalibrated": f"this model has no {things} that it was not fitted on to compare "
-            "with, so it cannot tell whether anything has changed; fit it again on several "
-            f"{things}, with --set calibration=auto",
-        }[finding.diagnosis]
-        fields = finding.drifted, finding.p_value, share, finding.diagnosis, message
-        return Drift(*fields, tested, flagged, self._expected)
+    def _compare(self, observations: Sequence[_Observation], *, in_order: bool) -> Finding:
+        return self._baseline.compare(
+            novelty=np.array([each.novelty for each in observations]),
+            classes=np.array([each.closest_class for each in observations]),
+            embeddings=np.array([each.embedding for each in observations]),
+            in_order=in_order,
+        )
+
+    def _describe(
+        self, finding: Finding, observations: Sequence[_Observation], determiner: str
+    ) -> Drift:
+        """Put a finding into words. With the determiner "these", they are about "these images"."""
+        things = f"{self._model.modality.noun}s"
+        message = _MESSAGES[finding.diagnosis].format(
+            subject=f"{determiner} {things}",
+            things=things,
+            unknown_share=finding.unknown_share,
+            fewest=FEWEST_SAMPLES,
+        )
+        flagged = sum(each.flagged for each in observations)
+        return Drift(
+            drifted=finding.drifted,
+            p_value=finding.p_value,
+            unknown_share=finding.unknown_share,
+            diagnosis=finding.diagnosis,
+            message=message,
+            tested=len(observations),
+            flagged_share=flagged / len(observations) if observations else None,
+            expected_flagged_share=self._expected_rate,
+        )
 
 
-class Batch(_Tester):
-    """It keeps an even draw of the predictions that pass, so memory does not grow with them."""
+class Batch(_Monitor):
+    """Tests a batch for drift once all of its predictions have passed through ``watching``.
+
+    It keeps a uniform random sample of them (reservoir sampling), so its memory is bounded.
+    """
 
     def __init__(self, model: Model, false_alarm: float | None = None) -> None:
         super().__init__(model, false_alarm)
-        self._rows: list[_Row] = []
+        self.inputs = 0
+        self.copies = 0  # of training samples, among the inputs
+        self._observed = 0
+        self._reservoir: list[_Observation] = []
         self._random = random.Random(0)
-        self.inputs = self.copies = self._fresh = 0
 
     def watching(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+        """Pass the predictions on, and take note of each."""
         for prediction in predictions:
-            if row := self._row(self.inputs, prediction):
-                self._fresh += 1
-                if self._fresh <= _MOST_TESTED:
-                    self._rows.append(row)
-                elif (slot := self._random.randrange(self._fresh)) < _MOST_TESTED:
-                    self._rows[slot] = row
+            if observation := self._observe(self.inputs, prediction):
+                self._offer_to_reservoir(observation)
             self.inputs += 1
             self.copies += prediction.is_copy
             yield prediction
 
     def result(self, among: Mask | None = None) -> Drift:
-        """Test the inputs, or only those that ``among`` marks."""
-        rows = [row for row in self._rows if among is None or among[row.place]]
-        finding, flagged = self._test(rows, in_order=False)
-        return self._worded(finding, len(rows), flagged, "these" if among is None else "the known")
-
-    @cached_property
-    def _of_all(self) -> Drift:
-        return self.result()
+        """Test all the inputs, or only the known ones, which ``among`` marks."""
+        chosen = [each for each in self._reservoir if among is None or among[each.position]]
+        finding = self._compare(chosen, in_order=False)
+        return self._describe(finding, chosen, "these" if among is None else "the known")
 
     def warnings(self, among: Mask | None = None) -> list[str]:
         """Give the sentences that whoever reads the verdicts should see."""
-        found = self._of_all if among is None else self.result(among)
-        return [*filter(None, [self.copies_warning()]), *[found.message] * found.drifted]
+        messages = []
+        if about_copies := self.copies_warning():
+            messages.append(about_copies)
+        result = self._result_for_all if among is None else self.result(among)
+        if result.drifted:
+            messages.append(result.message)
+        return messages
 
     def would_adapt(self) -> bool:
         """Tell whether the batch seems to hold enough unknowns for ``adapt`` to catch more."""
-        found = self._of_all
-        share, flagged = found.unknown_share or 0, found.flagged_share or 0
-        missed = share - flagged + found.expected_flagged_share * (1 - share)
-        enough = share * found.tested >= _LEAST_TO_LEARN_FROM and missed > max(0.01, share / 20)
-        large = class_size(self._model.calibration) >= HALF_TRUSTED
-        return found.diagnosis == "unknowns" and enough and large
+        result = self._result_for_all
+        if result.diagnosis != "unknowns":
+            return False
+        assert result.unknown_share is not None
+        assert result.flagged_share is not None
+        # These three are shares of the whole batch.
+        false_alarms = result.expected_flagged_share * (1 - result.unknown_share)
+        caught = result.flagged_share - false_alarms
+        missed = result.unknown_share - caught
+        return (
+            result.unknown_share * result.tested >= _FEWEST_UNKNOWNS_TO_ADAPT
+            and missed > _MISSED_SHARE_OF_BATCH
+            and missed > _MISSED_SHARE_OF_UNKNOWNS * result.unknown_share
+            and class_size(self._model.calibration) >= HALF_TRUSTED
+        )
 
     def copies_warning(self) -> str | None:
+        """Give the sentence that says that some inputs are training samples, if any are."""
         if not self.copies:
             return None
         return (
@@ -149,42 +216,57 @@ class Batch(_Tester):
             "files by heart, so try it on new ones to see how well it does"
         )
 
+    @cached_property
+    def _result_for_all(self) -> Drift:
+        return self.result()
 
-class Stream(_Tester):
-    """It tests the newest inputs again and again, so it asks for far more evidence than a batch.
+    def _offer_to_reservoir(self, observation: _Observation) -> None:
+        self._observed += 1
+        if self._observed <= _MOST_TESTED:
+            self._reservoir.append(observation)
+            return
+        slot = self._random.randrange(self._observed)
+        if slot < _MOST_TESTED:
+            self._reservoir[slot] = observation
+
+
+class Stream(_Monitor):
+    """Tests the latest inputs of a stream again and again, and keeps the result in ``latest``.
 
     An input that is nearly the same as the last one kept is passed over, so a scene counts once.
     """
 
     def __init__(self, model: Model, false_alarm: float | None = None) -> None:
         super().__init__(model, false_alarm)
-        self._rows: deque[_Row] = deque(maxlen=_WINDOW)
+        self._window: deque[_Observation] = deque(maxlen=_WINDOW)
         self._kept = 0
-        self.latest = self._worded(self._test([], in_order=True)[0], 0, None, "")
+        self.latest = self._describe(self._compare([], in_order=True), [], "the latest")
 
     def watching(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
         """Pass the predictions on, and warn when drift begins."""
         for prediction in predictions:
-            self._see(prediction)
+            observation = self._observe(self._kept, prediction)
+            if observation and not self._repeats_last(observation):
+                self._window.append(observation)
+                self._kept += 1
+                if self._kept % _TEST_INTERVAL == 0:
+                    self._test_window()
             yield prediction
 
-    def _see(self, prediction: Prediction) -> None:
-        if not (row := self._row(self._kept, prediction)):
-            return
-        step = np.linalg.norm(row.embedding - self._rows[-1].embedding) if self._rows else np.inf
-        if step <= self._baseline.radius:
-            return
-        self._rows.append(row)
-        self._kept += 1
-        if self._kept % _BETWEEN_TESTS:
-            return
-        (finding, flagged), before = self._test(self._rows, in_order=True), self.latest.drifted
-        moved = (finding.unknown_share or 0) + finding.shifted_share
-        clear = finding.p_value <= _STREAM_LEVEL and moved >= _STREAM_SHARE
-        if finding.drifted and not (clear or before):
+    def _repeats_last(self, observation: _Observation) -> bool:
+        if not self._window:
+            return False
+        distance = np.linalg.norm(observation.embedding - self._window[-1].embedding)
+        return bool(distance <= self._baseline.radius)
+
+    def _test_window(self) -> None:
+        """Update ``latest``. Drift begins at the stream's level, and lasts at a batch's."""
+        finding = self._compare(self._window, in_order=True)
+        begins = finding.drifted and not self.latest.drifted
+        if begins and finding.p_value > _STREAM_LEVEL:
             finding = replace(finding, diagnosis="unclear")
-        self.latest = self._worded(finding, len(self._rows), flagged, "the latest")
-        if finding.drifted and not before:
+        self.latest = self._describe(finding, self._window, "the latest")
+        if begins and self.latest.drifted:
             warn(self.latest.message)
 
 
@@ -193,12 +275,11 @@ def drift(
 ) -> dict[str, Any]:
     """Test a batch for drift, and give the dictionary of ``openset drift --json``."""
     batch = Batch(model, false_alarm)
-    predictions = batch.watching(predict(model, sources, executor, false_alarm, digests=True))
-    unreadable = {
-        each.verdict.path or f"#{row}": each.verdict.error
-        for row, each in enumerate(predictions)
-        if each.verdict.error
-    }
+    predictions = predict(model, sources, executor, false_alarm, digests=True)
+    unreadable = {}
+    for row, prediction in enumerate(batch.watching(predictions)):
+        if prediction.verdict.error:
+            unreadable[prediction.verdict.path or f"#{row}"] = prediction.verdict.error
     if message := batch.copies_warning():
         warn(message)
     counts = {"inputs": batch.inputs, "copies_of_training": batch.copies, "unreadable": unreadable}
