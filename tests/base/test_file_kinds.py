@@ -145,7 +145,8 @@ def test_heatmaps_are_marked_and_a_users_picture_stops_them(tmp_path):
         modality=SimpleNamespace(picture=lambda *_: PICTURE.copy()),
     )
     paths = [str(tmp_path / "in/a.jpg")]
-    prediction = SimpleNamespace(anomaly_map=np.eye(2), verdict=SimpleNamespace(path=paths[0]))
+    verdict = SimpleNamespace(path=paths[0], closest_class="good")
+    prediction = SimpleNamespace(anomaly_map=np.eye(2), verdict=verdict)
     for _ in range(2):
         drawings = Drawings(model, paths, heatmaps=tmp_path / "out")
         list(drawings.of(Judged(model, 0.05, [prediction])).predictions)

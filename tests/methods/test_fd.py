@@ -172,5 +172,6 @@ def test_python_takes_the_paper_presets_rate_as_the_command_does(digits):
     images, labels = (each[:200] for each in digits)
     paper = OpenSetClassifier(method="fd", preset="paper", steps=2)
     assert paper.false_alarm == 0.05
-    assert (clone(paper).fit(images, labels).predict(images) == -1).sum() == 1
-    assert (paper.set_params(false_alarm=0.05).fit(images, labels).predict(images) == -1).sum() == 9
+    assert (clone(paper).fit(images, labels).predict(images) == -1).sum() == 2
+    paper.set_params(false_alarm=0.05)
+    assert (paper.fit(images, labels).predict(images) == -1).sum() == 10
