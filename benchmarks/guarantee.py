@@ -82,7 +82,7 @@ def dealt(data, known, rng, each=None):
 
 
 def rates(folders):
-    """A cell is the mean rate, and how often a deal's own lay under and over the printed range.
+    """A cell is the mean rate, and how often a deal's own lay outside the printed range.
 
     Its few test pictures measure a deal's rate roughly, so it counts as outside only if a rate at
     the range's end would give such a count under one time in four.
@@ -104,10 +104,10 @@ def rates(folders):
                 low, high = model.calibration.rate_range(RATE)
                 under = binom.cdf(alarms, len(test), low) < 0.25
                 over = binom.sf(alarms - 1, len(test), high) < 0.25
-                runs.append([share, under, over])
-            share, under, over = np.mean(runs, axis=0)
+                runs.append([share, under or over])
+            share, outside = np.mean(runs, axis=0)
             error = np.std(runs, axis=0)[0] / np.sqrt(len(runs))
-            cells.append(f"{share:.1%} ± {error:.1%} ({under:.0%}, {over:.0%})")
+            cells.append(f"{share:.1%} ± {error:.1%} ({outside:.0%})")
         show(data.name, *cells)
 
 

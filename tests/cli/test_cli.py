@@ -28,7 +28,7 @@ def test_fit_says_what_it_read_what_to_expect_and_what_to_run(openset, photos, t
         "not images: notes.txt",
         "1 copy",
         "1 unreadable file",
-        "asked for 5%; expect 1.4% to 10.1%",
+        "asked for 5%; expect 0% to 10.2%",
         f"openset predict {tmp_path / 'm'}",
     ):
         assert words in result.out

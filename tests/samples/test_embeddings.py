@@ -38,11 +38,12 @@ def test_every_form_gives_pythons_verdicts(name, openset, tmp_path):
     SAVERS[name](path := tmp_path / name)
     assert openset("fit", path, "-o", tmp_path / "m", "--classes", "cat,dog").status == 0
     rows = openset("predict", tmp_path / "m", path).rows
-    expected = OpenSetClassifier().fit(ROWS[:60], NAMES[:60]).inspect(ROWS)
+    saved = ROWS[:, ::-1] if name == "a.tsv" else ROWS
+    expected = OpenSetClassifier().fit(saved[:60], NAMES[:60]).inspect(saved)
     assert [row["path"] for row in rows] == [f"{path}#{number}" for number in range(65)]
     assert [row["label"] for row in rows] == [each.label for each in expected]
     novelty = [each.novelty for each in expected]
-    assert [float(row["novelty"]) for row in rows] == pytest.approx(novelty, rel=0.05, abs=0.05)
+    assert [float(row["novelty"]) for row in rows] == pytest.approx(novelty, rel=1e-3, abs=1e-3)
     assert json.loads(openset("evaluate", tmp_path / "m", path, "--json").out)["auroc"] == 1
 
 

@@ -34,11 +34,11 @@ def test_unrelated_samples_do_not_teach_their_kinds():
     assert np.mean(trusting.predict(new) == -1) < 0.7
 
 
-def test_they_are_found_among_several_classes_too():
-    rng = np.random.default_rng(0)
-    rows, labels = kinds(rng, [60, 60, 60, *[1] * 9])
-    given = np.where(labels < 3, labels, labels % 3)
-    assert aside(OpenSetClassifier(settings=AT_UNIT_LENGTH).fit(rows, given)) == {*range(180, 189)}
+@pytest.mark.parametrize("sizes", [[60] * 3, [5] * 36])
+def test_they_are_found_among_several_classes_too(sizes):
+    rows, labels = kinds(np.random.default_rng(0), [*sizes, *[1] * 9])
+    model = OpenSetClassifier(settings=AT_UNIT_LENGTH).fit(rows, labels % len(sizes))
+    assert aside(model) == {*range(180, 189)}
 
 
 @pytest.mark.parametrize(

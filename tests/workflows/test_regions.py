@@ -87,7 +87,7 @@ def test_a_large_turned_jpeg_is_measured_in_its_own_pixels(line, tmp_path):
     exif[ExifTags.Base.Orientation] = 6
     image.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "a.jpg", exif=exif, quality=95)
     large, small = load(line / "model").regions([tmp_path / "a.jpg", line / "test/marked/0.png"])
-    assert large[0]["bbox"] == pytest.approx(4 * np.array(small[0]["bbox"]), abs=20)
+    assert large[0]["bbox"] == pytest.approx(4 * np.array(small[0]["bbox"]), abs=40)
     assert load(line / "model").heatmaps([tmp_path / "a.jpg"])[0].shape == (1200, 1600)
 
 

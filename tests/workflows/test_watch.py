@@ -65,7 +65,7 @@ def test_a_video_gives_its_changes_but_not_its_odd_frame(openset, model_file, tm
     video = film(tmp_path / "v.mov", scenes(red=8, stripes=1, red_=7, stripes_=10, blue=10))
     flags = "--false-alarm", 0.02
     result = openset("watch", model_file, video, *flags)
-    assert events(result.out) == [("known", 2), ("unknown", 18), ("known", 28)]
+    assert events(result.out) == [("known", 2), ("unknown", 20), ("known", 28)]
     assert json.loads(result.out.splitlines()[1])["since"] == 1.6
     slower = openset("watch", model_file, video, "--fps", 5, *flags)
     assert events(slower.out) == [("known", 4), ("unknown", 20), ("known", 30)]
@@ -74,7 +74,7 @@ def test_a_video_gives_its_changes_but_not_its_odd_frame(openset, model_file, tm
 def test_a_rate_an_hour_is_for_videos(openset, model_file, tmp_path):
     video = film(tmp_path / "v.mov", scenes(red=8, stripes=20))
     result = openset("watch", model_file, video, "--alarms-per-hour", 0.5, "--patience", 6)
-    assert events(result.out) == [("known", 5), ("unknown", 13)]
+    assert events(result.out) == [("known", 5), ("unknown", 15)]
     openset("watch", model_file, tmp_path, "--alarms-per-hour", 1).refused("a video or a camera")
 
 
@@ -83,7 +83,7 @@ def test_drift_is_one_warning_beside_the_events(openset, model_file, tmp_path):
     clear = openset("watch", model_file, film(tmp_path / "clear.mov", frames))
     dim = openset("watch", model_file, film(tmp_path / "dim.mov", frames // 2))
     assert (clear.err.count("drifted"), dim.err.count("drifted")) == (0, 1)
-    assert events(dim.out) == [("unknown", 2)]
+    assert events(dim.out) == [("unknown", 3)]
 
 
 def test_a_phone_held_upright_is_shown_upright(tmp_path):

@@ -89,6 +89,16 @@ class Calibration:
         """The p-value of a sample that is stranger than every calibration sample."""
         return 1 / (len(self.scores) + 1) + self.removal_risk
 
+    def only(self, rows: Mask) -> Self:
+        """Keep some of the calibration samples. They must not have been chosen by their scores."""
+        return replace(
+            self,
+            scores=self.scores[rows],
+            labels=self.labels[rows],
+            groups=self.groups[rows],
+            closest=None if self.closest is None else self.closest[rows],
+        )
+
     def flagging_from(self, novelty: float) -> Self:
         """Flag what exceeds this novelty at any rate, and raise the lowest rate to match.
 
@@ -134,7 +144,8 @@ class Calibration:
         """Give the range that holds a model's own rate for nine calibration sets in ten.
 
         For independent samples the rate follows Beta(rank, n + 1 - rank). With groups, the mean is
-        kept and each group counts as one sample.
+        kept and each group counts as one sample. Cross-fitting errs low by an amount that is not
+        known, so there the range starts at 0.
         """
         from scipy.special import betaincinv
 
@@ -143,7 +154,7 @@ class Calibration:
         mean = self.expected_rate(false_alarm)
         weight = self.independent + 1
         low, high = betaincinv(mean * weight, (1 - mean) * weight, [0.05, 0.95])
-        return float(low), float(high)
+        return 0.0 if self.kind == "cross-fit" else float(low), float(high)
 
     def flagged(self, false_alarm: float, classes: int) -> Mask:
         """Mark the calibration samples that lie above the threshold themselves."""

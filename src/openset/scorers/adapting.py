@@ -15,10 +15,11 @@ classes are too small to say what is usual.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from openset.base.arrays import Floats, Ints
+from openset.base.arrays import Floats, Ints, Mask
 from openset.samples.splits import representatives
 from openset.samples.table import Samples
 from openset.scorers.neighbours import Neighbours
@@ -54,10 +55,16 @@ class Unlabelled:
 
 @dataclass(frozen=True)
 class Adapted:
-    """The new novelty of the calibration samples, and of the batch."""
+    """The new novelty of the calibration samples, and of the batch.
+
+    ``like_batch`` marks a draw of the calibration samples with about the batch's proportions of
+    the classes. The regression is noisier in a class that the batch has more of, so it is among
+    these that the batch should be ranked.
+    """
 
     known: Floats
     batch: Floats
+    like_batch: Mask
 
 
 def adapted(known: Samples, known_novelty: Floats, batch: Unlabelled, radius: float) -> Adapted:
@@ -67,7 +74,7 @@ def adapted(known: Samples, known_novelty: Floats, batch: Unlabelled, radius: fl
     """
     spread = known_novelty.std()
     if not (spread and len(batch.fresh)):
-        return Adapted(known_novelty, batch.novelty)
+        return Adapted(known_novelty, batch.novelty, np.ones(len(known), bool))
     rng = np.random.default_rng(0)
     known_rows = representatives(known, rng, _MOST_KNOWN)
     batch_rows = _spaced(batch.embeddings, rng.permutation(batch.fresh)[:_MOST_NEW], radius)
@@ -81,35 +88,55 @@ def adapted(known: Samples, known_novelty: Floats, batch: Unlabelled, radius: fl
     trust = trust_in_contrast(known.labels, HALF_TRUSTED)
     scores = plain
     for _ in range(_ROUNDS):
-        targets = trust * _targets(scores, classes, len(known_rows))[:, None]
+        pool = _Pool.of(scores, classes, len(known_rows), known.class_count)
+        targets = trust * pool.targets()[:, None]
         scores = plain + regression.at_points(targets)[:, 0]
 
     def added(embeddings: Floats, own_groups: Ints) -> Floats:
         outputs = regression.held_out(targets, embeddings, own_groups, radius, rough=True)
         return float(spread) * outputs[:, 0]
 
+    shortfall = trust * (1 - pool.class_ratios / pool.overall_ratio).clip(0)
     return Adapted(
         known_novelty + added(known.embeddings, known.groups),
         batch.novelty + added(batch.embeddings, batch_groups),
+        rng.random(len(known)) >= shortfall[known.labels],
     )
 
 
-def _targets(scores: Floats, classes: Ints, known: int) -> Floats:
-    """Give W y for the pooled rows, of which the first ``known`` are calibration samples."""
-    in_batch = np.arange(len(scores)) >= known
-    at_least = known - np.searchsorted(np.sort(scores[:known]), scores)
-    p_values = (in_batch + at_least) / (known + in_batch)
-    ordinary = (p_values[in_batch] > _ORDINARY).sum() + 1
-    known_share = min(1, ordinary / ((1 - _ORDINARY) * in_batch.sum()))
-    overall_ratio = known_share * in_batch.sum() / known
-    weights = (2 * p_values).clip(max=1)  # the stranger half counts for less
-    of_batch = np.bincount(classes, weights * in_batch) + _PRIOR_SAMPLES * overall_ratio
-    of_known = np.bincount(classes, weights * ~in_batch) + _PRIOR_SAMPLES
-    ratios = (of_batch / of_known)[classes]
-    unknown_share = 1 - known_share
-    strength = _STRENGTH * (unknown_share + _FEW_UNKNOWNS) / (unknown_share + 2 * _FEW_UNKNOWNS)
-    targets: Floats = strength * (1 - p_values) * (in_batch - ratios / (1 + ratios))
-    return targets
+@dataclass(frozen=True)
+class _Pool:
+    """The calibration samples and the batch together, with the estimates of the formula."""
+
+    in_batch: Mask
+    classes: Ints
+    p_values: Floats
+    unknown_share: float
+    overall_ratio: float
+    class_ratios: Floats  # r
+
+    @classmethod
+    def of(cls, scores: Floats, classes: Ints, known: int, class_count: int) -> Self:
+        """Estimate from the rows' scores. The first ``known`` rows are calibration samples."""
+        in_batch = np.arange(len(scores)) >= known
+        at_least = known - np.searchsorted(np.sort(scores[:known]), scores)
+        p_values = (in_batch + at_least) / (known + in_batch)
+        ordinary = (p_values[in_batch] > _ORDINARY).sum() + 1
+        known_share = min(1, ordinary / ((1 - _ORDINARY) * in_batch.sum()))
+        overall_ratio = known_share * in_batch.sum() / known
+        weights = (2 * p_values).clip(max=1)  # the stranger half counts for less
+        of_batch = np.bincount(classes, weights * in_batch, class_count)
+        of_known = np.bincount(classes, weights * ~in_batch, class_count)
+        ratios = (of_batch + _PRIOR_SAMPLES * overall_ratio) / (of_known + _PRIOR_SAMPLES)
+        return cls(in_batch, classes, p_values, 1 - known_share, overall_ratio, ratios)
+
+    def targets(self) -> Floats:
+        """Give W y for each row."""
+        share = self.unknown_share
+        strength = _STRENGTH * (share + _FEW_UNKNOWNS) / (share + 2 * _FEW_UNKNOWNS)
+        ratios = self.class_ratios[self.classes]
+        targets: Floats = strength * (1 - self.p_values) * (self.in_batch - ratios / (1 + ratios))
+        return targets
 
 
 def _spaced(embeddings: Floats, rows: Ints, radius: float) -> Ints:

@@ -7,6 +7,8 @@ gives unrelated pictures nearly orthogonal embeddings, while even an odd member 
 much of the cosine similarity that is usual there.
 """
 
+from itertools import compress
+
 import numpy as np
 
 from openset.base.arrays import Floats, Mask
@@ -19,9 +21,13 @@ from openset.screening.outliers import nearest_in_other_groups
 _UNRELATED = 1 / 3
 # Similarity is taken to the second nearest sample, so three samples of a rare kind are no strays.
 _NEIGHBOUR = 2
-# A class of fewer independent samples cannot show what is usual.
-_LEAST_JUDGED = 10
-_MOST_REFERENCES = 1000
+# A class of fewer independent samples covers too little of its kind, so a sample of it must be
+# unrelated to the other classes too. With fewer than that in all, nothing is judged.
+_SELF_SUFFICIENT = 10
+# In a class of fewer, the usual similarity cannot be told from a stray's.
+_LEAST_IN_CLASS = 4
+_MOST_REFERENCES_IN_CLASS = 1000
+_MOST_REFERENCES = 20_000
 # If more than this share of all the samples look like strays, the user's classes are that varied.
 _MOST_STRAYS = 0.1
 # The rule takes up to about this share of a clean but varied folder for strays.
@@ -33,13 +39,21 @@ _LEAST_RATE = 4 * _WRONGLY_REMOVED
 def find_strays(samples: Samples, false_alarm: float, rng: np.random.Generator) -> Mask:
     """Mark the strays. A sample that the user has confirmed is never one."""
     strays = np.zeros(len(samples), bool)
-    if false_alarm < _LEAST_RATE:
+    if false_alarm < _LEAST_RATE or len(np.unique(samples.groups)) < _SELF_SUFFICIENT:
         return strays
-    for rows in rows_by_class(samples.labels):
-        members = samples[rows]
-        if len(np.unique(members.groups)) >= _LEAST_JUDGED:
-            similarity = _similarity_to_class(members, rng)
-            strays[rows] = similarity < _UNRELATED * np.median(similarity)
+    classes = rows_by_class(samples.labels)
+    sizes = np.array([len(np.unique(samples.groups[rows])) for rows in classes])
+    similarity = np.zeros(len(samples))
+    for rows in compress(classes, sizes >= _SELF_SUFFICIENT):
+        references = rows[representatives(samples[rows], rng, _MOST_REFERENCES_IN_CLASS)]
+        similarity[rows] = _similarity(samples[rows], samples[references])
+    small = ((sizes >= _LEAST_IN_CLASS) & (sizes < _SELF_SUFFICIENT))[samples.labels]
+    if small.any():
+        references = representatives(samples, rng, _MOST_REFERENCES)
+        similarity[small] = _similarity(samples[small], samples[references])
+    for rows in compress(classes, sizes >= _LEAST_IN_CLASS):
+        usual = np.median(similarity[rows])
+        strays[rows] = (similarity[rows] < _UNRELATED * usual) & (usual > 0)
     strays &= samples.vouched == 0
     if np.average(strays, weights=samples.counts) > _MOST_STRAYS:
         return np.zeros(len(samples), bool)
@@ -52,10 +66,10 @@ def removal_risk(samples: Samples) -> float:
     return min(float(share), _WRONGLY_REMOVED)
 
 
-def _similarity_to_class(members: Samples, rng: np.random.Generator) -> Floats:
-    """Give each member's cosine similarity to its second nearest one in other groups."""
-    members = members.with_embeddings(unit_length(members.embeddings))
-    references = members[representatives(members, rng, _MOST_REFERENCES)]
-    distances = nearest_in_other_groups(members, references, _NEIGHBOUR)[0][:, -1]
+def _similarity(samples: Samples, references: Samples) -> Floats:
+    """Give each row's cosine similarity to the second nearest reference in another group."""
+    samples = samples.with_embeddings(unit_length(samples.embeddings))
+    references = references.with_embeddings(unit_length(references.embeddings))
+    distances = nearest_in_other_groups(samples, references, _NEIGHBOUR)[0][:, -1]
     similarity: Floats = 1 - distances**2 / 2
     return similarity

@@ -72,7 +72,8 @@ class Judging:
         if self.adapt and read:
             with progress.task("Learning from the batch"):
                 fresh = np.flatnonzero([not each.is_copy for each in read])
-                model, novelty = _adapted(model, Unlabelled(embeddings, novelty, closest, fresh))
+                batch = Unlabelled(embeddings, novelty, closest, fresh)
+                model, novelty = _adapted(model, batch, false_alarm)
         if self.false_discovery is not None:
             p_values = model.calibration.p_values(novelty, closest)
             false_alarm = discovery_rate(p_values, self.false_discovery)
@@ -95,11 +96,14 @@ def _held(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Floats]:
     return held, stacked(embeddings())
 
 
-def _adapted(model: Model, batch: Unlabelled) -> tuple[Model, Floats]:
+def _adapted(model: Model, batch: Unlabelled, false_alarm: float) -> tuple[Model, Floats]:
     """Give the model with its calibration samples scored anew, and the batch's new novelty."""
     radius = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES)).radius
     novelty = adapted(model.calibrating(), model.calibration.scores, batch, radius)
     calibration = replace(model.calibration, scores=novelty.known)
+    like_batch = calibration.only(novelty.like_batch)
+    if not like_batch.missing(false_alarm) and like_batch.least_rank <= len(like_batch.scores):
+        calibration = like_batch
     return replace(model, calibration=calibration), novelty.batch
 
 
