@@ -44,3 +44,9 @@ def test_per_class_names_the_classes_that_are_too_small():
 def test_a_class_of_one_row_takes_that_row(scorer):
     rows, labels = rows_of(np.random.default_rng(0), [50, 50, 1])
     assert OpenSetClassifier(scorer=scorer).fit(rows, labels).predict(rows[-1:]) == [2]
+
+
+def test_classes_that_cannot_calibrate_are_named():
+    rows, labels = rows_of(np.random.default_rng(0), [30, 30, *[1] * 5])
+    with pytest.warns(OpensetWarning, match="does not cover 2, 3, 4, 5, 6"):
+        OpenSetClassifier().fit(rows, labels)

@@ -52,8 +52,8 @@ def test_the_tail_gives_uniform_p_values_for_exponential_scores():
 def test_a_second_is_worth_the_power_martingales_factor():
     evidence = Evidence.of(calibration_of(np.arange(21.0)), 1)
     p = lomax.sf(30 - 10, 10, scale=sum(range(11))) / 2
-    assert evidence.worth(30, 0.5) == pytest.approx(np.log(0.2 * p**-0.8) / 2)
-    assert evidence.worth(30, 60) == evidence.worth(30, 1)
+    assert evidence.gained(30, 0.5) == pytest.approx(np.log(0.2 * p**-0.8) / 2)
+    assert evidence.gained(30, 60) == evidence.gained(30, 1)
     assert np.exp(evidence.needed) == pytest.approx(720)
 
 

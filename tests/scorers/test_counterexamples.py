@@ -51,3 +51,13 @@ def test_every_method_takes_them(flags, way, openset, photos, tiny, tmp_path):
     assert "3 examples of what to call unknown" in outcome.out, outcome
     assert {row["label"] for row in openset("predict", model, bad).rows} == {"unknown"}
     assert len(load(model).classes_) == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_example_beside_a_known_sample_is_unknown_and_distant_ones_stay_so(seed):
+    rng = np.random.default_rng(seed)
+    rows, labels = rows_of(rng, [25], apart=12)
+    twin = rows[:1] + 0.05 * rng.normal(size=16)
+    model = OpenSetClassifier().fit(rows, labels, unknown=twin)
+    assert model.predict(twin) == [-1]
+    assert (model.predict(rows_of(rng, [0, 50], apart=12)[0]) == -1).all()

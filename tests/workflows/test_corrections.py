@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made_up import rows_of
+from made_up import fitted_on, rows_of
 
 from openset import OneClassDetector, OpenSetClassifier, OpensetWarning, load
+from openset.executors.executor import LocalExecutor
+from openset.samples.table import Role, Samples
+from openset.workflows import update
 
 
 @pytest.fixture
@@ -75,6 +78,7 @@ def test_corrected_false_alarms_never_set_the_threshold(count, calibration):
     assert all(after >= 0.9 * before > 0.5 for before, after in caught)
 
 
+@pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 def test_a_fair_draw_of_more_samples_calibrates():
     rng = np.random.default_rng(0)
     model = OpenSetClassifier(0.2).fit(*rows_of(rng, [6] * 4))
@@ -106,3 +110,24 @@ def test_a_large_move_of_the_threshold_is_told():
         detector.calibrate(2 * rows_of(rng, [100], apart=3)[0])
     with pytest.warns(OpensetWarning, match="fell much"):
         detector.calibrate(rows_of(rng, [100])[0])
+
+
+@pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
+def test_a_correction_in_the_calibrating_group_leaves_another_to_calibrate():
+    rows = rows_of(np.random.default_rng(0), [101])[0]
+    table = Samples.of(rows, ["a"] * 101, [*np.arange(100) % 5, None])
+    model = fitted_on(table[np.arange(100)], settings={"calibration": "held-out"})
+    key = model.samples.having(Role.CALIBRATION).group_keys[:1]
+    corrected = update.add(model, table[np.array([100])].in_groups(key), LocalExecutor())
+    calibrating = corrected.samples.having(Role.CALIBRATION)
+    assert len(calibrating) >= 20
+    assert key not in calibrating.group_keys
+
+
+@pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
+def test_the_strangest_samples_are_corrections_even_at_a_rate_of_0():
+    rng = np.random.default_rng(0)
+    detector = OneClassDetector(0).fit(rows_of(rng, [100])[0])
+    seen = rows_of(rng, [1000])[0]
+    detector.add(seen[np.argsort(detector.score_samples(seen))[:12]])
+    assert len(detector._model.calibration.scores) == 100

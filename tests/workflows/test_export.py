@@ -61,7 +61,7 @@ def test_adjustments_in_a_graph_score_alike():
     known, estimator = labels < 3, OpenSetClassifier(per_class=True)
     with pytest.warns(OpensetWarning):
         scorer = estimator.fit(rows[known], labels[known], unknown=rows[~known])._model.scorer
-    assert (type(scorer), type(scorer.inner)) == (Counterexamples, ByClass)
+    assert (type(scorer), type(scorer.inner.inner)) == (Counterexamples, ByClass)
     session = session_of(g, (np.float64, [16]), *written(scorer, g))
     rows = np.vstack([rows_of(rng, [5] * 5)[0], rows[~known]])
     novelty = [session.run(None, {"x": row})[0] for row in rows]

@@ -4,12 +4,15 @@ import shutil
 
 import numpy as np
 import pytest
-from made_up import rows_of
+from made_up import fitted_on, rows_of
 from scipy.stats import binomtest
 
 from openset import OpenSetClassifier, OpensetError, load
 from openset.conformal.calibration import Calibration
 from openset.conformal.misses import trade_off
+from openset.executors.executor import LocalExecutor
+from openset.samples.table import Samples
+from openset.workflows.recalibrate import calibrate
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 
@@ -76,3 +79,10 @@ def test_the_command_prints_the_trade_off_and_saves_the_choice(
     assert "Took 30 images as known and 10 as unknown" in said
     assert [line.split()[0] for line in said.splitlines() if line.endswith("saved")] == ["3.2%"]
     assert load(model).false_alarm == pytest.approx(1 / 31)
+
+
+def test_samples_from_the_training_groups_are_not_fresh():
+    rows = rows_of(np.random.default_rng(0), [120])[0]
+    table = Samples.of(rows, ["a"] * 120, (np.arange(120) % 10).tolist())
+    with pytest.raises(OpensetError, match="or on their groups"):
+        calibrate(fitted_on(table[np.arange(60)]), table[np.arange(60, 120)], LocalExecutor())

@@ -16,7 +16,7 @@ from openset.samples.outputs import EMBEDDING
 from openset.samples.splits import (
     calibration_folds,
     held_out_share,
-    sparing,
+    keeping_every_class,
     subsample,
     turns_in_class,
 )
@@ -82,18 +82,23 @@ def _must_hold_out(samples: Samples, asked: str, false_alarm: float) -> bool:
 
 def _held_out(samples: Samples, false_alarm: float, seed: int) -> Mask:
     """Keep the roles that rows have already, and hold out the same share of the new ones."""
-    corrections = samples.roles == Role.CORRECTION
+    corrected = np.isin(samples.groups, samples.groups[samples.roles == Role.CORRECTION])
     trains = samples.roles == Role.TRAIN
     calibrates = samples.roles == Role.CALIBRATION
-    drawn = samples[~corrections]
+    calibrates &= ~corrected  # a correction must be learned, and its group goes with it
+    drawn = samples[~corrected]
+    if not len(drawn):
+        raise nothing_to_hold_out()
     share = held_out_count(len(drawn), false_alarm) / len(drawn)
     if calibrates.any():
         share = samples.counts[calibrates].sum() / samples.counts[trains | calibrates].sum()
     held_out = np.zeros(len(samples), bool)
-    held_out[~corrections] = held_out_share(drawn, share, np.random.default_rng(seed))
+    held_out[~corrected] = held_out_share(drawn, share, np.random.default_rng(seed))
     held_out |= np.isin(samples.groups, samples.groups[calibrates])
-    learned = corrections | (trains & calibrates.any())
-    held_out = sparing(samples, held_out & ~np.isin(samples.groups, samples.groups[learned]))
+    learned = trains & (samples.roles == Role.CALIBRATION).any()
+    held_out = keeping_every_class(
+        samples, held_out & ~np.isin(samples.groups, samples.groups[learned])
+    )
     if not held_out.any():
         raise nothing_to_hold_out()
     return held_out

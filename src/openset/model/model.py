@@ -243,9 +243,10 @@ class Model:
         novelty = np.concatenate([part.novelty for part in parts])
         return Scores(novelty, np.concatenate([part.probabilities for part in parts]))
 
-    def flagged(self, scores: Scores) -> Mask:
-        """Mark the scores that mean unknown at the model's own rate."""
-        thresholds = self.calibration.thresholds(self.false_alarm(), len(self.classes))
+    def flagged(self, scores: Scores, false_alarm: float | None = None) -> Mask:
+        """Mark the scores that mean unknown at this rate, or else at the model's own."""
+        rate = self.false_alarm() if false_alarm is None else false_alarm
+        thresholds = self.calibration.thresholds(rate, len(self.classes))
         flagged: Mask = scores.novelty > thresholds[scores.closest]
         return flagged
 

@@ -8,14 +8,18 @@ from openset.conformal.splits import LEAST_FOR_EACH_HELD_OUT, most_examples
 from openset.model.model import Model
 from openset.model.summary import percent
 from openset.samples.table import Role
+from openset.screening.strays import LEAST_RATE
 
 # The threshold has moved much if its height above the usual score has changed by this factor.
 _LARGE_MOVE = 1.5
+# Fewer added samples of a class than this were probably chosen one by one, and do not calibrate.
+FEW_ADDED = 10
 
 
 def screening(model: Model) -> list[str]:
     """Say what a fit did about near-copies, strays and small classes, and what follows from it."""
-    return [*filter(None, [near_copies(model), set_aside(model), not_held_in(model)])]
+    messages = near_copies(model), set_aside(model), not_covered(model), not_held_in(model)
+    return [*filter(None, messages)]
 
 
 def cautions(model: Model, false_alarm: float) -> list[str]:
@@ -56,6 +60,18 @@ def set_aside(model: Model) -> str | None:
     )
 
 
+def not_covered(model: Model) -> str | None:
+    """Name the classes that have no calibration sample, if they are enough to break the rate."""
+    covered = np.isin(model.examples.labels, model.calibration.labels)
+    if not 0 < model.false_alarm() < np.average(~covered, weights=model.examples.counts):
+        return None
+    names = dict.fromkeys(model.examples[~covered].label_names)
+    return (
+        f"the rate does not cover {listed(names)}, of which no sample could help to set the "
+        "threshold; give more examples of each"
+    )
+
+
 def not_held_in(model: Model, false_alarm: float | None = None) -> str | None:
     """Name the classes that have too few samples for a rate of their own."""
     closest = model.calibration.closest
@@ -79,7 +95,7 @@ def shortfall(model: Model, false_alarm: float) -> str | None:
             "one image cannot set a threshold, and most others will be flagged; rank by novelty, "
             f"or give {max(2, samples_needed(false_alarm)):,} images for {percent(false_alarm)}"
         )
-    if 0 < false_alarm <= calibration.removal_risk:
+    if calibration.removal_risk and 0 < false_alarm < min(calibration.lowest_rate, LEAST_RATE):
         return (
             f"the lowest false-alarm rate is {percent(calibration.lowest_rate)}, not the "
             f"{percent(false_alarm)} asked for, since some samples were set aside; that takes a "
@@ -108,6 +124,8 @@ def threshold_move(before: Model, after: Model) -> str | None:
     old = before.calibration.threshold(rate)
     new = after.calibration.threshold(rate)
     usual = np.median(before.calibration.scores)
+    if old <= usual:  # at a rate of a half or more
+        return None
     figures = f"from a novelty of {old:.3g} to {new:.3g}"
     if new - usual > _LARGE_MOVE * (old - usual):
         return f"the threshold rose much, {figures}, so more unknowns may pass as known"
@@ -134,7 +152,8 @@ def _remedies(model: Model, false_alarm: float) -> str:
     remedies = ["a new fit at that rate"] if fit_again else []
     if more or not fit_again:
         count = more or calibration.missing(false_alarm)
-        remedies.insert(0, counted(count, "more training sample"))
+        at_once = f" (in a new fit; or add {FEW_ADDED} at once)" if count < FEW_ADDED else ""
+        remedies.insert(0, counted(count, "more training sample") + at_once)
     return " and ".join(remedies)
 
 

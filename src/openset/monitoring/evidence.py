@@ -78,8 +78,8 @@ class Evidence:
         excess = (novelty - self.median) / self.total_excess
         return math.log(2) + self.tail_samples * math.log1p(excess)
 
-    def worth(self, novelty: float, seconds: float) -> float:
-        """Give what a frame adds. However long it lasted, it is one look at the scene."""
+    def gained(self, novelty: float, seconds: float) -> float:
+        """Give the evidence that a frame adds. However long it lasted, it is only one look."""
         return min(seconds, 1) * (math.log(_POWER) + (1 - _POWER) * self.surprise(novelty))
 
 

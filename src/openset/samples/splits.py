@@ -12,8 +12,8 @@ from openset.samples.table import Role, Samples
 
 def held_out_folds(samples: Samples, count: int, rng: np.random.Generator) -> list[Mask]:
     """Deal up to ``count`` disjoint, non-empty folds, each with a like share of every class."""
-    places = _dealt(samples, rng)
-    folds = (sparing(samples, places % count == number) for number in range(count))
+    places = _shuffled_group_order(samples, rng)
+    folds = (keeping_every_class(samples, places % count == number) for number in range(count))
     return [fold for fold in folds if fold.any()]
 
 
@@ -26,19 +26,22 @@ def calibration_folds(samples: Samples, count: int, rng: np.random.Generator) ->
     if not drawn.size:
         return []
     folds = held_out_folds(samples[drawn], count, rng)
-    folds = [sparing(samples, np.isin(samples.groups, samples.groups[drawn[f]])) for f in folds]
+    folds = [
+        keeping_every_class(samples, np.isin(samples.groups, samples.groups[drawn[f]]))
+        for f in folds
+    ]
     return [fold for fold in folds if fold.any()]
 
 
 def held_out_share(samples: Samples, share: float, rng: np.random.Generator) -> Mask:
     """Draw that share of the groups, with a like share of every class."""
-    places = _dealt(samples, rng)
+    places = _shuffled_group_order(samples, rng)
     taken = np.ceil(places * share - 1e-9) < np.ceil((places + 1) * share - 1e-9)
-    some = sparing(samples, taken)
+    some = keeping_every_class(samples, taken)
     return some if some.any() else next(iter(held_out_folds(samples, 2, rng)), some)
 
 
-def sparing(samples: Samples, fold: Mask) -> Mask:
+def keeping_every_class(samples: Samples, fold: Mask) -> Mask:
     """Take one group back out of the fold for each class that it would hold whole."""
     left = np.bincount(samples.labels[~fold], minlength=samples.class_count)
     for label in np.flatnonzero(left == 0):
@@ -78,7 +81,7 @@ def turns_in_class(labels: Ints) -> Ints:
     return turns
 
 
-def _dealt(samples: Samples, rng: np.random.Generator) -> Ints:
-    """Give each row its group's place, with the groups of each class shuffled and side by side."""
+def _shuffled_group_order(samples: Samples, rng: np.random.Generator) -> Ints:
+    """Number the groups class by class, in random order, so that every k-th one makes a fold."""
     _, firsts, groups = np.unique(samples.groups, return_index=True, return_inverse=True)
     return np.argsort(np.lexsort((rng.permutation(len(firsts)), samples.labels[firsts])))[groups]

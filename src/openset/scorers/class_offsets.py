@@ -23,10 +23,10 @@ def small_classes(training: Samples) -> Mask:
 
 
 def class_offsets(training: Samples, novelty: Floats) -> Floats:
-    """Give what to add to the novelty in each class: nothing, or less the excess of a small one.
+    """Give each class's offset: 0 for a large one, and minus the excess novelty for a small one.
 
     ``novelty`` is that of each training row when it is held out. A class of a single group cannot
-    be held out, and has its novelty as learned. That at least must pass, so it is not shrunk.
+    be held out, so its training novelty is used, and its excess is not shrunk.
     """
     small = small_classes(training)
     usual = np.median(novelty[~small[training.labels]])

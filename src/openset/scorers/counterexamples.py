@@ -27,8 +27,9 @@ _HALF_TRUSTED = 10
 # The discriminant gets its full weight if the examples lie so many standard deviations along it.
 _CLEAR_SEPARATION = 2
 # The radius of the peaks, as a share of the least distance between an example and a known sample.
-# A new known sample comes nearer than all the others only once in n + 1, so it rarely meets a peak.
 _PEAK_RADIUS = 0.25
+# With very few columns it is smaller still, so that its ball has at most this share of the volume.
+_PEAK_VOLUME = 0.01
 # This is added to each scale, as a share of the overall one, so that no column is divided by zero.
 _LEAST_SCALE = 1e-3
 _TINY = 1e-30
@@ -42,30 +43,34 @@ def with_examples(
     rng: np.random.Generator,
     *,
     faint: bool,
-) -> Counterexamples:
-    """Wrap a scorer so that it finds the ``unknown`` examples, and samples like them, stranger.
+) -> Scorer:
+    """Wrap a scorer so that it finds samples like the ``unknown`` examples stranger.
 
     ``known`` has the rows that the scorer was fitted on. ``usual`` is the novelty of such rows when
     they are held out, which sets the scale of what is added. ``faint`` unknowns, such as faulty
     parts, lie among the known samples.
     """
     trust = trust_in_contrast(known.labels, _HALF_TRUSTED)
-    strength = _STRENGTH * trust * float(usual.std())
     if faint:
-        inner = _with_discriminant(scorer, known, unknown, trust * robust_spread(usual))
-        layer = Counterexamples(inner, unknown.embeddings[:0], np.zeros(0), np.zeros(0))
-    else:
-        layer = _with_regression(scorer, known, unknown, strength, rng)
-    peaks = _at_most(MOST_POINTS, unknown, rng)
+        return _with_discriminant(scorer, known, unknown, trust * robust_spread(usual))
+    return _with_regression(scorer, known, unknown, _STRENGTH * trust * float(usual.std()), rng)
+
+
+def with_peaks(scorer: Scorer, known: Samples, unknown: Samples, scores: Floats) -> Scorer:
+    """Lift each example above all the calibration ``scores``, by a peak that reaches no known row.
+
+    The peaks change no calibration score, so they may be added after calibrating. A new known
+    sample comes nearer to an example than all the others did only once in n + 1, and the peaks
+    fill a small part of that room.
+    """
+    if not len(unknown):
+        return scorer
+    peaks = _at_most(MOST_POINTS, unknown, np.random.default_rng(0))
     least_distance = Neighbours(known.embeddings).nearest(peaks)[0].min()
-    bandwidth = (_PEAK_RADIUS * least_distance) ** 2 + _TINY
-    height = 2 * (usual.max() - min(0, usual.min()) + strength) or 1
-    return Counterexamples(
-        layer.inner,
-        np.concatenate([layer.points, peaks]),
-        np.append(layer.weights, np.full(len(peaks), height)),
-        np.append(layer.bandwidths, np.full(len(peaks), bandwidth)),
-    )
+    radius = least_distance * min(_PEAK_RADIUS, _PEAK_VOLUME ** (1 / peaks.shape[1]))
+    lowest = min(0, scores.min(), scorer.score(peaks).novelty.min())
+    heights = np.full(len(peaks), 2 * (scores.max() - lowest) or 1.0)
+    return Counterexamples(scorer, peaks, heights, np.full(len(peaks), radius**2 + _TINY))
 
 
 def _with_regression(

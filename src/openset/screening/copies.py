@@ -75,9 +75,10 @@ def _shuffled_order(samples: Samples) -> Ints:
 
 
 def _sparing_repeats(originals: Ints, labels: Ints) -> Ints:
-    """Take a row that occurs many times as often as its class's usual row for so many samples.
+    """Keep the repeats of a row that occurs several times as often as its class's typical row.
 
-    New samples will repeat it too, which is not so where a whole table was copied or oversampled.
+    They are real events, which new samples will repeat too. Where a whole table was copied or
+    oversampled, all rows are repeated alike, and the repeats are merged.
     """
     if (originals == np.arange(len(originals))).all():
         return originals

@@ -110,5 +110,6 @@ def _in_stretches(samples: Samples, near: Mask, rng: np.random.Generator) -> Sam
         rows = np.flatnonzero(groups == group)
         parts = cluster(samples.embeddings[rows], _STRETCHES, rng)
         groups[rows] = groups.max() + 1 + parts
-        keys[rows] = group_keys([(samples.digests[rows[0]], part) for part in parts])
+        chain = samples.embeddings[rows[0]].tobytes().hex()  # a name that no other chain has
+        keys[rows] = group_keys([(chain, part) for part in parts.tolist()])
     return replace(samples, groups=np.unique(groups, return_inverse=True)[1], group_keys=keys)

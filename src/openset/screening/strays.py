@@ -33,13 +33,13 @@ _MOST_STRAYS = 0.1
 # The rule takes up to about this share of a clean but varied folder for strays.
 _WRONGLY_REMOVED = 0.005
 # At a rate under so many times that share, it would use up too much, and nothing is removed.
-_LEAST_RATE = 4 * _WRONGLY_REMOVED
+LEAST_RATE = 4 * _WRONGLY_REMOVED
 
 
 def find_strays(samples: Samples, false_alarm: float, rng: np.random.Generator) -> Mask:
     """Mark the strays. A sample that the user has confirmed is never one."""
     strays = np.zeros(len(samples), bool)
-    if false_alarm < _LEAST_RATE or len(np.unique(samples.groups)) < _SELF_SUFFICIENT:
+    if false_alarm < LEAST_RATE or len(np.unique(samples.groups)) < _SELF_SUFFICIENT:
         return strays
     classes = rows_by_class(samples.labels)
     sizes = np.array([len(np.unique(samples.groups[rows])) for rows in classes])

@@ -15,6 +15,7 @@ from openset.model.config import Config
 from openset.model.model import Model
 from openset.samples.table import Role, Samples
 from openset.scorers.clusters import named_clusters
+from openset.scorers.counterexamples import with_peaks
 from openset.screening.near_copies import group_near_copies
 from openset.screening.strays import removal_risk
 from openset.workflows import fit_steps as steps
@@ -88,11 +89,12 @@ def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
         per_class=plan.settings.per_class,
         removal_risk=removal_risk(known),
     )
-    calibration = steps.steadied(calibration, recipe, encoder)
+    calibration = steps.capped_at_unrelated(calibration, recipe, encoder)
+    scorer = with_peaks(scored.scorer, learned, unknown, calibration.scores)
 
     raw_known = replace(raw_known, roles=known.roles)
     origins = None
     if config.clusters:
         raw_known, origins = named_clusters(raw_known, steps.clusters_of(known, scored))
-    samples = steps.kept(steps.rejoined(raw_known, raw_unknown), config, scored.scorer)
-    return Model(config, encoder, scored.scorer, calibration, samples, origins)
+    samples = steps.kept(steps.rejoined(raw_known, raw_unknown), config, scorer)
+    return Model(config, encoder, scorer, calibration, samples, origins)

@@ -159,8 +159,8 @@ def threads_for(recipe: Recipe, samples: Samples) -> AbstractContextManager[obje
     return one_blas_thread() if light else nullcontext()
 
 
-def steadied(calibration: Calibration, recipe: Recipe, encoder: Encoder) -> Calibration:
-    """Where a few pictures can promise no usual rate, at least keep unrelated photographs out."""
+def capped_at_unrelated(calibration: Calibration, recipe: Recipe, encoder: Encoder) -> Calibration:
+    """With under 19 calibration scores, cap the threshold at an unrelated photograph's novelty."""
     unrelated = recipe.kind.unrelated_novelty
     if unrelated and _is_pretrained(encoder) and calibration.missing(_USUAL_RATE):
         return calibration.flagging_from(unrelated)

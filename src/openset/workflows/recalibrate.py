@@ -98,10 +98,15 @@ def _check_has(model: Model, samples: Samples, miss_rate: float | None) -> None:
 def _fresh(model: Model, samples: Samples) -> Samples:
     """Leave out what the model has learned, and group the rest as a fit does."""
     learned = model.samples.having(Role.TRAIN, Role.CORRECTION, Role.SET_ASIDE, Role.UNKNOWN)
-    if (seen := copies_among(samples, learned)).all():
-        raise OpensetError("the model was trained on all of these; give fresh samples")
+    in_learned_group = np.isin(samples.group_keys, learned.group_keys) & (samples.group_keys != 0)
+    seen = copies_among(samples, learned) | in_learned_group
+    if seen.all():
+        raise OpensetError(
+            "the model was trained on all of these, or on their groups; give fresh samples"
+        )
     if seen.any():
-        warn(f"left out {counted(int(seen.sum()), model.modality.noun)} that it was trained on")
+        count = counted(int(seen.sum()), model.modality.noun)
+        warn(f"left out {count} that it was trained on, or whose group it was trained on")
     samples = merge_copies(samples[~seen].with_classes(), repeats=model.modality.repeats)
     if model.config.resolved.get("near_copies", True):
         return group_near_copies(samples, model.modality, model.config.seed)

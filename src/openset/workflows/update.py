@@ -16,7 +16,7 @@ from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import check_model_path, load_model, save_model
 from openset.model.model import Model, check_class_names
-from openset.model.notes import threshold_move
+from openset.model.notes import FEW_ADDED, threshold_move
 from openset.samples.names import warn_of_near_misses
 from openset.samples.splits import rows_by_class
 from openset.samples.table import Label, LeftOut, Role, Samples, name_key, short_digest
@@ -24,8 +24,8 @@ from openset.screening.copies import copies_among, merge_copies
 from openset.workflows.augmenting import with_views
 from openset.workflows.fit import fit
 
-# Fewer new samples of a class than this were probably chosen one by one.
-_FEW = 10
+# Users pick their corrections from what is flagged at up to this rate, whatever the model's own.
+_REVIEWED_RATE = 0.1
 
 
 def add(model: Model, samples: Samples, executor: Executor) -> Model:
@@ -56,16 +56,16 @@ def _with_corrections_marked(model: Model, new: Samples) -> Samples:
     """
     sizes = [len({*model.examples.groups[rows]}) for rows in rows_by_class(model.examples.labels)]
     size_of = dict(zip(model.classes, sizes, strict=True))
-    flagged = model.flagged(model.scores_of(new))
+    flagged = model.flagged(model.scores_of(new), max(model.false_alarm(), _REVIEWED_RATE))
     roles = new.roles.copy()
     vouched = new.vouched.copy()
     for name, rows in zip(new.classes, rows_by_class(new.labels), strict=False):
         count = len(np.unique(new.groups[rows]))
-        few = count < min(_FEW, np.median(sizes) / 2)
+        few = count < min(FEW_ADDED, np.median(sizes) / 2)
         mostly_flagged = 2 * flagged[rows].sum() > len(rows) and count < size_of.get(name, 0)
         if few or mostly_flagged:
             roles[rows] = Role.CORRECTION
-        vouched[rows] = len(rows) < _FEW or mostly_flagged
+        vouched[rows] = len(rows) < FEW_ADDED or mostly_flagged
     return replace(new, roles=roles, vouched=vouched)
 
 
@@ -175,10 +175,10 @@ def _without(model: Model, gone: Mask) -> Model:
 
 
 def _refitted(model: Model, samples: Samples, executor: Executor) -> Model:
-    # Only the rows held out before resemble new samples: where the others are a subsample, have
-    # trained the encoder, or date from before a change.
-    settled = (samples.counts > 1).any() or model.encoder.tail or model.config.recalibrated
-    if not (settled and (samples.roles == Role.CALIBRATION).any()):
+    # The old calibration rows must stay if the training rows are a subsample, have trained the
+    # encoder, or date from before ``calibrate``. Only they still resemble new samples.
+    must_keep_split = (samples.counts > 1).any() or model.encoder.tail or model.config.recalibrated
+    if not (must_keep_split and (samples.roles == Role.CALIBRATION).any()):
         if model.encoder.tail and model.calibration.kind == "held-out":
             raise OpensetError("no sample would be left to set the threshold; fit again")
         lasting = np.isin(samples.roles, (Role.UNKNOWN, Role.CORRECTION))

@@ -49,7 +49,7 @@ def changes(
         confirmed = run >= patience
         if evidence:
             lasted = _FIRST_FRAME if before is None else moment.seconds - before
-            shares = patience * evidence.worth(verdict.novelty or 0, lasted) / evidence.needed
+            shares = patience * evidence.gained(verdict.novelty or 0, lasted) / evidence.needed
             gathered, before = min(max(gathered + min(shares, 1), 0), patience), moment.seconds
             if last:
                 confirmed = gathered >= patience
