@@ -22,6 +22,12 @@ from openset.scorers.scorer import Scorer
 # The regression's target at an example, in standard deviations of the known samples' novelty.
 _STRENGTH = 12
 _RIDGE = 0.1
+# The regression may lift this quantile of the known samples' novelty, where the threshold usually
+# lies, by so many standard deviations more than it lifts an unknown that it has not seen.
+_THRESHOLD_QUANTILE = 0.95
+_FREE_RISE = 0.1
+# These shares of the full strength are tried in turn, until one keeps to that.
+_SHARES_TRIED = 0.7 ** np.arange(12)
 # With so many samples in a class, the examples get half of their full weight.
 _HALF_TRUSTED = 10
 # The discriminant gets its full weight if the examples lie so many standard deviations along it.
@@ -53,7 +59,7 @@ def with_examples(
     trust = trust_in_contrast(known.labels, _HALF_TRUSTED)
     if faint:
         return _with_discriminant(scorer, known, unknown, trust * robust_spread(usual))
-    return _with_regression(scorer, known, unknown, _STRENGTH * trust * float(usual.std()), rng)
+    return _with_regression(scorer, known, unknown, usual, _STRENGTH * trust, rng)
 
 
 def with_peaks(scorer: Scorer, known: Samples, unknown: Samples, scores: Floats) -> Scorer:
@@ -74,15 +80,33 @@ def with_peaks(scorer: Scorer, known: Samples, unknown: Samples, scores: Floats)
 
 
 def _with_regression(
-    scorer: Scorer, known: Samples, unknown: Samples, strength: float, rng: np.random.Generator
-) -> Counterexamples:
+    scorer: Scorer,
+    known: Samples,
+    unknown: Samples,
+    usual: Floats,
+    most_strength: float,
+    rng: np.random.Generator,
+) -> Scorer:
+    """Add the regression, as strongly as it can be without letting other unknowns pass.
+
+    An example that lies among the known samples lifts them too, and the threshold with them. That
+    is worth it only as far as each example is also lifted by the others.
+    """
     examples = _at_most(MOST_POINTS // 4, unknown, rng)
-    some_known = known[representatives(known, rng, MOST_POINTS - len(examples))]
-    points = np.concatenate([some_known.embeddings, examples])
-    targets = strength * (np.arange(len(points)) >= len(some_known))
-    regression = KernelRidge(points, some_known.groups, _RIDGE, CONTRAST_WIDTH)
-    bandwidths = np.full(len(points), regression.bandwidth)
-    return Counterexamples(scorer, points, regression.weights(targets), bandwidths)
+    rows = representatives(known, rng, MOST_POINTS - len(examples))
+    points = np.concatenate([known.embeddings[rows], examples])
+    is_example = np.arange(len(points)) >= len(rows)
+    targets = most_strength * usual.std() * is_example[:, None]
+    regression = KernelRidge(points, known.groups[rows], _RIDGE, CONTRAST_WIDTH)
+    lifts = regression.at_points(targets)[:, 0].clip(0)
+    threshold = np.quantile(usual[rows], _THRESHOLD_QUANTILE)
+    for share in _SHARES_TRIED:
+        lifted = np.quantile(usual[rows] + share * lifts[~is_example], _THRESHOLD_QUANTILE)
+        if lifted - threshold <= _FREE_RISE * usual.std() + share * np.median(lifts[is_example]):
+            weights = share * regression.weights(targets)[:, 0]
+            bandwidths = np.full(len(points), regression.bandwidth)
+            return Counterexamples(scorer, points, weights, bandwidths)
+    return scorer
 
 
 def _with_discriminant(scorer: Scorer, known: Samples, unknown: Samples, spread: float) -> Scorer:

@@ -54,4 +54,5 @@ $("legend").append(
   ...[["unknown", "var(--unknown)"], ...classes.slice(0, COLOURS.length).map((name, label) => [name, hue(label)])].map(
     ([name, colour]) => html("span", {}, html("i", { style: `background: ${colour}` }), name)),
   classes.length > COLOURS.length ? `and ${count(classes.length - COLOURS.length)} more` : "");
+if (scale.byClass) $("line-words").textContent = "Each class has a threshold of its own.";
 redraws.push(histogram, map);
