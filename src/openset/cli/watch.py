@@ -93,9 +93,11 @@ def _evidence(
     samples = counted(model.calibration.independent, "independent sample")
     confirmable = confirmable_rate(model.calibration)
     if model.calibration.independent < ENOUGH:
+        can_augment = not (model.is_augmented or model.has_maps)
+        easier = ", or fit with --set augment=true" if can_augment else ""
         warn(
             f"no rate of false alarms can be promised: the alarm is a guess from {samples}, and a "
-            f"new pose or light may raise it; enrol {ENOUGH} photographs or four videos"
+            f"new pose or light may raise it; enrol {ENOUGH} photographs or four videos{easier}"
         )
     elif alarms_an_hour and rate < confirmable:
         terminal.note(

@@ -11,6 +11,7 @@ from openset.methods.method import Method, MethodSettings, Preset, pretrained_pr
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model
+from openset.samples.outputs import VIEWS
 from openset.samples.table import Samples
 from openset.scorers.geometry import unit_length
 from openset.scorers.kernel import MOST_ROWS
@@ -49,7 +50,9 @@ class Auto(Frozen):
         if suits and independent > _HANDFUL and not outgrown:
             return config.chosen_scorer
         if classes == 1 and not config.clusters:
-            return "cosine" if suits and modality.pixels else "mahalanobis"
+            # Mirror images, or a video's many frames, show which changes to whiten away.
+            handful = len(samples) <= _HANDFUL and VIEWS not in samples.outputs
+            return "cosine" if handful and suits and modality.pixels else "mahalanobis"
         return "blend" if modality.dense or independent <= _HANDFUL else "rarity"
 
     def advice(self, model: Model) -> list[str]:
