@@ -112,7 +112,7 @@ class Calibration:
         p_values: Floats = self._pooled.ranks(novelty) / (len(self.scores) + 1)
         if self._by_class:
             p_values = self._by_class.p_values(novelty, closest, p_values)
-        return np.minimum(p_values + self.removal_risk, 1)
+        return (p_values + self.removal_risk).clip(max=1)
 
     def threshold(self, false_alarm: float) -> float:
         """Give the novelty above which a sample is unknown, if all the classes are pooled.
