@@ -54,6 +54,7 @@ ELSEWHERE = {
 }
 QUICK_SCORERS = ["centroid", "knn", "mahalanobis", "support"]
 ALL_SCORERS = [name for name, kind in SCORERS.items() if kind.needs == (EMBEDDING,)]
+ALL_SCORERS.remove("residual")  # at unit length its scores differ only by rounding
 NEW_SAMPLES = 240
 
 

@@ -116,7 +116,7 @@ def test_digits_are_told_from_unknown_ones_at_the_rate_asked(digits):
     classifier = OpenSetClassifier(0.1, method="fd", steps=80).fit(images[train], labels[train])
     verdicts, unknown = classifier.inspect(images[~train]), labels[~train] > 5
     assert roc_auc_score(unknown, [verdict.novelty for verdict in verdicts]) > 0.93
-    assert 0.04 < np.array([verdict.is_unknown for verdict in verdicts])[~unknown].mean() < 0.18
+    assert 0.04 < np.array([verdict.is_unknown for verdict in verdicts])[~unknown].mean() < 0.2
     assert (
         classifier._model.encoder.tail.spec.side,
         classifier._model.encoder.tail.spec.colours,

@@ -63,12 +63,12 @@ def test_an_example_beside_a_known_sample_is_unknown_and_distant_ones_stay_so(se
     assert (model.predict(rows_of(rng, [0, 50], apart=12)[0]) == -1).all()
 
 
-def test_examples_amid_the_known_do_not_let_other_unknowns_pass():
+def test_an_example_amid_the_known_does_not_let_other_unknowns_pass():
     for rng in map(np.random.default_rng, range(5)):
-        rows, labels = rows_of(rng, [83], width=4, apart=3)
+        rows, labels = rows_of(rng, [81], width=4, apart=3)
         others = rows_of(rng, [0, 400], width=4, apart=3)[0]
         plain, taught = (
-            OpenSetClassifier(scorer="knn").fit(rows[3:], labels[3:], unknown=examples)
-            for examples in (None, rows[:3])
+            OpenSetClassifier(scorer="knn").fit(rows[1:], labels[1:], unknown=examples)
+            for examples in (None, rows[:1])
         )
         assert np.mean(taught.predict(others) == -1) > 0.9 * np.mean(plain.predict(others) == -1)

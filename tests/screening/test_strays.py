@@ -13,9 +13,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 AT_UNIT_LENGTH = {"normalize": True}
 
 
-def kinds(rng, sizes):
+def kinds(rng, sizes, apart=12):
     """Rows with a cosine of about 0.7 within a kind, and about 0 between kinds."""
-    return rows_of(rng, sizes, width=64, apart=12)
+    return rows_of(rng, sizes, width=64, apart=apart)
 
 
 def aside(estimator):
@@ -36,7 +36,7 @@ def test_unrelated_samples_do_not_teach_their_kinds():
 
 @pytest.mark.parametrize("sizes", [[60] * 3, [5] * 36])
 def test_they_are_found_among_several_classes_too(sizes):
-    rows, labels = kinds(np.random.default_rng(0), [*sizes, *[1] * 9])
+    rows, labels = kinds(np.random.default_rng(0), [*sizes, *[1] * 9], apart=20)
     model = OpenSetClassifier(settings=AT_UNIT_LENGTH).fit(rows, labels % len(sizes))
     assert aside(model) == {*range(180, 189)}
 

@@ -36,6 +36,10 @@ _CLEAR_SEPARATION = 2
 _PEAK_RADIUS = 0.25
 # With very few columns it is smaller still, so that its ball has at most this share of the volume.
 _PEAK_VOLUME = 0.01
+# A peak ends where it has fallen to this share of its height.
+_PEAK_FOOT = 1e-3
+# An example this near to a known sample, as a share of its length, is the same to the scorer.
+_ROUNDING = 1e-6
 # This is added to each scale, as a share of the overall one, so that no column is divided by zero.
 _LEAST_SCALE = 1e-3
 _TINY = 1e-30
@@ -72,11 +76,21 @@ def with_peaks(scorer: Scorer, known: Samples, unknown: Samples, scores: Floats)
     if not len(unknown):
         return scorer
     peaks = _at_most(MOST_POINTS, unknown, np.random.default_rng(0))
-    least_distance = Neighbours(known.embeddings).nearest(peaks)[0].min()
-    radius = least_distance * min(_PEAK_RADIUS, _PEAK_VOLUME ** (1 / peaks.shape[1]))
+    distances = Neighbours(known.embeddings).nearest(peaks)[0][:, 0]
+    distinct = distances > _ROUNDING * np.linalg.norm(peaks, axis=1)
+    if not distinct.any():  # to the scorer they are known samples
+        return scorer
+    peaks = peaks[distinct]
+    radius = distances[distinct].min() * min(_PEAK_RADIUS, _PEAK_VOLUME ** (1 / peaks.shape[1]))
     lowest = min(0, scores.min(), scorer.score(peaks).novelty.min())
-    heights = np.full(len(peaks), 2 * (scores.max() - lowest) or 1.0)
-    return Counterexamples(scorer, peaks, heights, np.full(len(peaks), radius**2 + _TINY))
+    height = 2 * (scores.max() - lowest) or 1.0
+    # One more Gaussian, flat and negative, cuts off the peaks' tails, which would break ties.
+    return Counterexamples(
+        scorer,
+        points=np.concatenate([peaks, peaks[:1]]),
+        weights=np.append(np.full(len(peaks), height), -_PEAK_FOOT * height),
+        bandwidths=np.append(np.full(len(peaks), radius**2 + _TINY), np.finfo(float).max),
+    )
 
 
 def _with_regression(
@@ -100,9 +114,10 @@ def _with_regression(
     regression = KernelRidge(points, known.groups[rows], _RIDGE, CONTRAST_WIDTH)
     lifts = regression.at_points(targets)[:, 0].clip(0)
     threshold = np.quantile(usual[rows], _THRESHOLD_QUANTILE)
+    benefit = np.median(lifts[is_example])
     for share in _SHARES_TRIED:
         lifted = np.quantile(usual[rows] + share * lifts[~is_example], _THRESHOLD_QUANTILE)
-        if lifted - threshold <= _FREE_RISE * usual.std() + share * np.median(lifts[is_example]):
+        if lifted - threshold <= _FREE_RISE * usual.std() + share * benefit:
             weights = share * regression.weights(targets)[:, 0]
             bandwidths = np.full(len(points), regression.bandwidth)
             return Counterexamples(scorer, points, weights, bandwidths)
