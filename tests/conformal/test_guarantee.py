@@ -105,7 +105,7 @@ def trial(seed, values):
     choices = dict(zip(OPTIONS, values, strict=True))
     choices |= {name: each[rng.integers(len(each))] for name, each in DRAWN.items()}
     scorers = ALL_SCORERS if choices["calibration"] == "held-out" else QUICK_SCORERS
-    one_class = len(choices["sizes"]) == 1 and not choices["clusters"]
+    one_class = len(choices["sizes"]) == 1 or choices["clusters"]  # equal rows make one cluster
     choices["scorer"] = str(rng.choice([n for n in scorers if not (one_class and n == "openmax")]))
     model, new = fitted(
         choices, population(rng, *map(choices.get, ["width", "sizes", "tails"])), rng
