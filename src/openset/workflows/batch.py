@@ -77,6 +77,7 @@ class Judging:
         if self.false_discovery is not None:
             p_values = model.calibration.p_values(novelty, closest)
             false_alarm = discovery_rate(p_values, self.false_discovery)
+            # A threshold that was capped for few samples would flag more than the list.
             model = replace(model, calibration=replace(model.calibration, least_rank=1))
             if not false_alarm and self.false_discovery:
                 _explain_no_list(model, novelty, self.false_discovery)
@@ -101,6 +102,7 @@ def _adapted(model: Model, batch: Unlabelled, false_alarm: float) -> tuple[Model
     radius = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES)).radius
     novelty = adapted(model.calibrating(), model.calibration.scores, batch, radius)
     calibration = replace(model.calibration, scores=novelty.known)
+    # Rank among the samples that have the batch's proportions, if they can still give the rate.
     like_batch = calibration.only(novelty.like_batch)
     if not like_batch.missing(false_alarm) and like_batch.least_rank <= len(like_batch.scores):
         calibration = like_batch

@@ -70,6 +70,7 @@ def prepare(
 def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
     """Set strays aside, fit the scorer, and calibrate it on known samples that it did not see."""
     config = plan.config
+    # The model keeps the raw embeddings, while the scorer sees them rescaled and normalised.
     raw_known, raw_unknown = samples.parted()
     known = steps.as_scored(raw_known, encoder, config)
     unknown = steps.as_scored(raw_unknown, encoder, config)
