@@ -69,6 +69,7 @@ def benchmark(
     ] = 1,
     clusters: options.Clusters = None,
     false_alarm: options.Rate = None,
+    tune: options.Tune = False,
     backbone: options.Backbone = None,
     size: options.Size = None,
     reference: options.Reference = None,
@@ -89,6 +90,7 @@ def benchmark(
         size=size,
         clusters=options.clusters_in(clusters),
         false_alarm=false_alarm,
+        tune=tune,
         seed=seed,
         settings=Config(
             settings=options.settings_in(settings), reference=reference, steps=steps

@@ -44,6 +44,7 @@ def fit(
     ] = None,
     clusters: options.Clusters = None,
     false_alarm: options.Rate = None,
+    tune: options.Tune = False,
     per_class: Annotated[
         bool, Option("--per-class", help="Hold the false-alarm rate within each class.")
     ] = False,
@@ -97,6 +98,7 @@ def fit(
         size=size,
         clusters=options.clusters_in(clusters),
         false_alarm=false_alarm,
+        tune=tune,
         per_class=per_class,
         keep_suspects=keep_suspects,
         ignore=ignore,

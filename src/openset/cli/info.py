@@ -7,9 +7,11 @@ from openset.cli import options, terminal
 from openset.methods.registry import METHODS
 from openset.model.file import load_model
 from openset.model.model import Model
-from openset.model.notes import screening, shortfall
+from openset.model.notes import outlook, screening, shortfall
 from openset.model.summary import percent, summarise
+from openset.samples.outputs import SUMMARIES
 
+_GOOD_CATCH = 0.75  # from this share on, tuning is not suggested
 _KINDS = {
     "cross-fit": "cross-fitted on {}, so approximate",
     "held-out": "calibrated on {} held out",
@@ -38,6 +40,7 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
         f"Settings: {', '.join(settings)}.",
         *[f"Examples of the unknown: {len(model.unknown):,}."] * bool(len(model.unknown)),
         *rate_lines(model),
+        *outlook_lines(model),
         "",
     )
     terminal.say_table(
@@ -57,6 +60,16 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
 
 def encoder_words(model: Model) -> str:
     return model.modality.describe(model.encoder.network_words(), model.width)
+
+
+def outlook_lines(model: Model) -> list[str]:
+    """Say what the model should catch, and which of its classes it confuses."""
+    lines = [*map(sentence, outlook(model))]
+    catch = model.expected_catch()
+    can_tune = SUMMARIES in model.encoder.outputs and not (model.config.tune or model.config.scorer)
+    if can_tune and model.false_alarm() and catch is not None and catch < _GOOD_CATCH:
+        lines.append("Fitting with --tune may help it to catch more.")
+    return lines
 
 
 def rate_lines(model: Model) -> list[str]:

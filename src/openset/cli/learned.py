@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from openset.base.errors import counted, listed
-from openset.cli.info import rate_lines
+from openset.cli.info import outlook_lines, rate_lines
 from openset.methods.registry import METHODS
 from openset.model.model import Model
 from openset.model.summary import percent, summarise
@@ -24,6 +24,11 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
         f"Learned {counted(len(by_class), 'class', 'classes')} from "
         f"{counted(summary['examples'], noun)}: {sizes}."
     ]
+    if model.config.clusters == "auto" and len(by_class) == 1:
+        lines.append(
+            "No clear groups were found, so all count as one class. If there are several kinds, "
+            "say about how many with --clusters N."
+        )
     if unknown := len(model.unknown):
         lines.append(f"It also has {counted(unknown, 'example')} of what to call unknown.")
     if corrections := len(model.samples.having(Role.CORRECTION)):
@@ -51,9 +56,13 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
             f"{counted(max(map(len, losses.values())), 'step')} of {stage}"
             for stage, losses in log.losses.items()
         )
-        took = f"Took {' and '.join(stages)}" if model.encoder.tail else "Solved for the adapter"
-        lines += [f"{took}.", *log.notes]
+        if model.encoder.is_trained:
+            lines.append(f"Took {' and '.join(stages)}.")
+        elif log.losses:
+            lines.append("Solved for the adapter.")
+        lines += log.notes
     lines += rate_lines(model)
+    lines += outlook_lines(model)
     if often := _often_flagged(by_class, summary["calibration"]["expected_rate"]):
         lines.append(f"Flagged far more often, so add examples or check: {listed(often, 4)}.")
     lines += _suspect_lines(model.suspects, model_file)

@@ -40,6 +40,10 @@ Clusters = Annotated[
 Reference = Annotated[
     str | None, Option(metavar="DIR", help="For doc and binary: images of many other things.")
 ]
+Tune = Annotated[
+    bool,
+    Option("--tune", help="Train the network on your classes, if a trial shows that it helps."),
+]
 Steps = Annotated[
     int | None, Option(metavar="N", help="The number of training steps, in each stage.")
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from openset.base.arrays import Mask
 from openset.base.errors import OpensetError, warn
 from openset.conformal.calibration import CalibrationKind, samples_needed
-from openset.samples.outputs import EMBEDDING
+from openset.samples.outputs import EMBEDDING, SUMMARIES, TUNED
 from openset.samples.splits import (
     calibration_folds,
     held_out_share,
@@ -22,7 +22,7 @@ from openset.samples.splits import (
 )
 from openset.samples.table import Role, Samples
 
-# A model keeps at most so many examples, and so many bytes of their embeddings.
+# A model keeps at most so many examples, and so many bytes of their features.
 MOST_EXAMPLES = 100_000
 _MOST_EXAMPLE_BYTES = 2**28
 # At most one sample in so many is held out.
@@ -43,8 +43,10 @@ def held_out_count(rows: int, false_alarm: float) -> int:
 
 
 def most_examples(samples: Samples) -> int:
-    """Count the rows of this width that a model may keep."""
-    return min(MOST_EXAMPLES, _MOST_EXAMPLE_BYTES // samples.outputs[EMBEDDING].row_bytes)
+    """Count the rows of this size that a model may keep."""
+    kept = samples.outputs.keys() & {EMBEDDING, SUMMARIES, TUNED}
+    row_bytes = sum(samples.outputs[name].row_bytes for name in kept)
+    return min(MOST_EXAMPLES, _MOST_EXAMPLE_BYTES // row_bytes)
 
 
 def assign_roles(

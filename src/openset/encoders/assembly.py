@@ -25,6 +25,17 @@ def transformer_network(
     return assembled(spec, transformer_graph(spec, tensors, heads, epsilon), tensors)
 
 
+def with_tuned_blocks(
+    network: Network[BackboneSpec], blocks: dict[str, Array], mix: float, heads: int, epsilon: float
+) -> Network[BackboneSpec]:
+    """Add trained copies of its last blocks, in float32, to a network that gives summaries."""
+    tensors = unpack_arrays(network.weights)
+    count = sum(name.endswith(".norm1.weight") for name in blocks)
+    spec = network.spec.model_copy(update={"tuned": count, "mix": mix})
+    tensors |= rounded(blocks, depth_of(tensors)) if spec.precision == "int8" else blocks
+    return assembled(spec, transformer_graph(spec, tensors, heads, epsilon), tensors)
+
+
 def pair_network(
     name: str, first: Network[BackboneSpec], second: Network[BackboneSpec]
 ) -> Network[BackboneSpec]:

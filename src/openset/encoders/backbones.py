@@ -34,11 +34,14 @@ def load_backbone(
     architecture: str | None = None,
     precision: Precision | Literal["auto"] = "float32",
     patches: tuple[int, ...] | None = None,
+    *,
+    summaries: bool = False,
 ) -> Network[BackboneSpec]:
     """Load a backbone, or a pair ``FIRST+SECOND``, which runs at the size of the first.
 
     The precision ``auto`` is int8 where accuracy is known to survive that. With ``patches`` it also
-    gives each patch's features, from those layers or else from its middle ones.
+    gives each patch's features, from those layers or else from its middle ones. With
+    ``summaries``, a lone transformer with a class token also gives those of its patches.
     """
     parts = [backbone] if backbone.count("+") != 1 or _file_at(backbone) else backbone.split("+")
     files = [_local_file(part) for part in parts]
@@ -55,9 +58,10 @@ def load_backbone(
         if native := read_native(name, file, size, architecture):
             (spec, tensors), width = native, native.tensors["backbone.pos_embed"].shape[-1]
             layers = () if patches is None else middle_layers(depth_of(tensors), patches)
-            return transformer_network(chosen(spec, layers), tensors, width // HEAD_WIDTH, EPSILON)
+            spec = chosen(spec, layers, by_token="backbone.cls_token" in tensors)
+            return transformer_network(spec, tensors, width // HEAD_WIDTH, EPSILON)
         check_full_install(f"the backbone {name}")
-        from openset.encoders.export import export_backbone
+        from openset.encoders.export import can_summarise, export_backbone
         from openset.encoders.patch_features import checked_layers
         from openset.encoders.pretrained import build
         from openset.encoders.weights import download, read_local
@@ -66,11 +70,13 @@ def load_backbone(
             name, read_local(file, architecture) if file else download(name), size
         )
         layers = () if patches is None else checked_layers(backbone, patches)
-        return export_backbone(backbone, chosen(spec, layers))
+        by_token = can_summarise(backbone, spec)
+        return export_backbone(backbone, chosen(spec, layers, by_token=by_token))
 
-    def chosen(spec: BackboneSpec, layers: tuple[int, ...]) -> BackboneSpec:
+    def chosen(spec: BackboneSpec, layers: tuple[int, ...], *, by_token: bool) -> BackboneSpec:
         int8 = precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8)
         changes = {"layers": layers, "whole": bool(layers)}
+        changes["summaries"] = summaries and by_token and len(parts) == 1
         return spec.model_copy(update=changes | {"precision": "int8" if int8 else "float32"})
 
     def make() -> Network[BackboneSpec]:
@@ -81,7 +87,7 @@ def load_backbone(
             return pair_network(whole, first, export(1, first.spec.size)) if parts[1:] else first
 
     whole, contents = "+".join(names), (file and _content(file) for file in files)
-    return _kept([whole, size, architecture, precision, patches, *contents], make)
+    return _kept([whole, size, architecture, precision, patches, summaries, *contents], make)
 
 
 def trunk_of(whole: Network[BackboneSpec], cut: int) -> Network[BackboneSpec]:

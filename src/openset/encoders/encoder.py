@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class TrainingLog:
     reference: Sequence[Source] = ()
     reconstructions: Floats | None = None  # (samples, views, input and output, side, side, colours)
     notes: Sequence[str] = ()
+    rehearsal: tuple[Floats, Floats] | None = None  # novelty of known rows and of hidden classes
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Encoder:
     Either network may be absent. Without both, a sample's row is its embedding.
     """
 
-    outputs: ClassVar[tuple[str, ...]] = (EMBEDDING,)
+    outputs: tuple[str, ...] = (EMBEDDING,)
 
     def __init__(
         self,
@@ -106,10 +107,16 @@ class Encoder:
         other.log = log
         return other
 
+    @property
+    def is_trained(self) -> bool:
+        """Whether it has learned from samples, which then cannot calibrate a model."""
+        return bool(self.tail or (self.trunk and self.trunk.spec.tuned))
+
     def network_words(self) -> str | None:
         if not self.trunk:
             return "a small network" if self.tail else None
         words = self.trunk.spec.name + " with a trained tail" * bool(self.tail)
+        words += " with tuned last blocks" * bool(self.trunk.spec.tuned)
         return words + " in int8" * (self.trunk.spec.precision == "int8")
 
     def check_storable(self) -> None:
@@ -153,7 +160,7 @@ class Encoder:
         job = replace(job, device=executor.device)
         with ExitStack() as stack:
             if executor.cache and self.trunk:
-                large = self.trunk.spec.cut or self.outputs != (EMBEDDING,)
+                large = self.trunk.spec.cut or self.trunk.spec.layers
                 name = "activations" if large else "features"
                 cache = stack.enter_context(closing(Cache(executor.cache, name=name)))
                 settings = f"{_READER_VERSION} {job.device} {self.modality.model_dump_json()}"
@@ -238,7 +245,8 @@ def embeddings_in_view(
 ) -> Iterator[Array]:
     """Encode another view of rows that have been read once already."""
     stream = encoder.encode(samples.sources, executor, view=view)
-    for encoded in progress.track(stream, f"Encoding the view {view}", len(samples)):
+    doing = "Encoding" if view == PLAIN else f"Encoding the view {view}"
+    for encoded in progress.track(stream, doing, len(samples)):
         if encoded.error:
             raise OpensetError(f"a file changed during the fit ({encoded.error}); fit again")
         yield encoded.outputs[EMBEDDING]

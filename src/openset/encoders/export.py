@@ -22,6 +22,7 @@ from openset.encoders.embedder import Embedder
 from openset.encoders.network import OUTPUT, Network, S
 from openset.encoders.runners import OnnxRunner
 from openset.encoders.specs import OWN, BackboneSpec, Spec, TracedSpec
+from openset.encoders.summaries import LEAST_BLOCKS
 
 # The runners' features may differ by this share of their length. Rounding gives about 1e-6.
 TOLERANCE = 1e-3
@@ -100,6 +101,12 @@ def _checked(network: Network[S], module: nn.Module, inputs: Array, share: float
     if not gap <= share * np.linalg.norm(expected):
         raise ValueError("ONNX Runtime and PyTorch disagree, or the features are not finite")
     return network
+
+
+def can_summarise(backbone: Any, spec: BackboneSpec) -> bool:
+    """Tell whether this is a plain transformer with a class token, and with blocks enough."""
+    plain = _is_plain(backbone, spec)
+    return plain and backbone.global_pool == "token" and len(backbone.blocks) >= LEAST_BLOCKS
 
 
 def _is_plain(backbone: Any, spec: BackboneSpec) -> bool:

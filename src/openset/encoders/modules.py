@@ -16,14 +16,15 @@ from openset.encoders.small import SmallTail
 from openset.encoders.specs import AdaptedSpec, BackboneSpec, SmallSpec, Spec
 
 
-def rebuild(network: Network[Spec]) -> nn.Module:
+def rebuild(network: Network[Spec], *, rounding: bool = True) -> nn.Module:
+    """Build the module. With ``rounding`` it rounds as an int8 graph does, and has no gradient."""
     with torch.device("meta"):  # takes no memory, whatever sizes a model file claims
         claimed = sum(each.numel() for each in _blank(network.spec).parameters())
     if claimed > len(network.weights):
         raise ValueError("its weights are too few for its architecture")
     with torch.random.fork_rng(devices=[]):
         module = _blank(network.spec)
-    _load_rounded(module, safetensors.torch.load(network.weights))
+    _load_rounded(module, safetensors.torch.load(network.weights), rounding)
     return module.eval()
 
 
@@ -37,15 +38,16 @@ def _blank(spec: Spec) -> nn.Module:
     return Pair(first, *second) if second else first
 
 
-def _load_rounded(module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
-    """Load the weights, and round where the graph does, so that scores are spread alike."""
+def _load_rounded(module: nn.Module, tensors: Mapping[str, Tensor], rounding: bool) -> None:
+    """Load the weights, and perhaps round where the graph does, so that scores are spread alike."""
     state = dict(tensors)
     for name in tensors:
         layer, _, part = name.rpartition(".")
         if part == STEP and LINEAR.fullmatch(layer):
             state[f"{layer}.weight"] = (state[f"{layer}.weight"] * state.pop(name)).T
-            hook = partial(_round_inputs, layer.rpartition(".")[2])
-            module.get_submodule(layer).register_forward_pre_hook(hook)
+            if rounding:
+                hook = partial(_round_inputs, layer.rpartition(".")[2])
+                module.get_submodule(layer).register_forward_pre_hook(hook)
     module.load_state_dict(state)
 
 

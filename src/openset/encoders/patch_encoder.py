@@ -8,9 +8,6 @@ from openset.base.archive import pack_arrays, unpack_arrays
 from openset.base.arrays import Array
 from openset.base.graph_builder import GraphBuilder
 from openset.encoders.encoder import Encoded, Encoder
-from openset.encoders.network import Network
-from openset.encoders.specs import BackboneSpec, TailSpec
-from openset.modalities.modality import Modality
 from openset.samples.outputs import EMBEDDING, PATCHES
 
 _SIZE = "size"
@@ -84,10 +81,3 @@ class PatchEncoder(Encoder):
     def _unpack(self, stored: bytes, result: Encoded) -> None:
         result.outputs = unpack_arrays(stored)
         result.size = tuple(result.outputs.pop(_SIZE).tolist())
-
-
-def encoder_from(
-    modality: Modality, trunk: Network[BackboneSpec] | None, tail: Network[TailSpec] | None
-) -> Encoder:
-    """Put together the encoder whose parts a model file holds."""
-    return (PatchEncoder if trunk and trunk.spec.layers else Encoder)(modality, trunk, tail)

@@ -15,7 +15,7 @@ from openset.base.graph_builder import GraphBuilder
 
 STEP = "step"  # beside a layer's "weight", which is then inputs x outputs
 
-LINEAR = re.compile(r"(?:\w+\.)?backbone\.blocks\.(\d+)\.(attn\.(qkv|proj)|mlp\.fc[12])")
+LINEAR = re.compile(r"(?:\w+\.)?(?:backbone\.blocks|tuned)\.(\d+)\.(attn\.(qkv|proj)|mlp\.fc[12])")
 _LOWEST_GELU = 0.17
 # The layers whose inputs have a step for each token: the level of zero, and the least step.
 BY_TOKEN = {"proj": (128, 1e-6), "fc2": (16, _LOWEST_GELU / 16)}

@@ -38,7 +38,9 @@ class BackboneSpec(Spec):
 
     With ``layers`` it gives those layers' features of each patch: rows x columns x width. With
     ``whole`` too, a further row on top repeats the pooled features. With a ``partner`` it gives
-    both networks' features side by side, each at unit length.
+    both networks' features side by side, each at unit length. With ``summaries``, those of its
+    patches follow the class token. The features of a trained copy of its last ``tuned`` blocks
+    follow in turn, and a scorer gives them the share ``mix``.
     """
 
     member: ClassVar[str] = "encoder"
@@ -53,6 +55,9 @@ class BackboneSpec(Spec):
     cut: NonNegativeInt = 0
     layers: tuple[PositiveInt, ...] = ()
     whole: bool = False
+    summaries: bool = False
+    tuned: NonNegativeInt = 0
+    mix: float = Field(0, ge=0, le=1)
     precision: Precision = "float32"
     licence: str | None = None  # of the weights, where it is known
     partner: "BackboneSpec | None" = None

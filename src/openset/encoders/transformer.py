@@ -3,7 +3,7 @@
 Tracing would take many seconds, and would compute every token of the last block.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -13,10 +13,16 @@ from openset.base.graph_builder import GraphBuilder
 from openset.encoders import quantization
 from openset.encoders.network import OUTPUT
 from openset.encoders.specs import MOST_PATCH_WIDTH, BackboneSpec
+from openset.encoders.summaries import (
+    SUMMARY_COUNT,
+    TUNED_COUNT,
+    patch_weights,
+    summarised_blocks,
+)
 
 
 def depth_of(tensors: Mapping[str, Array]) -> int:
-    return sum(name.endswith(".norm1.weight") for name in tensors)
+    return sum(name.startswith("backbone.") and name.endswith(".norm1.weight") for name in tensors)
 
 
 def transformer_graph(
@@ -26,18 +32,24 @@ def transformer_graph(
     writer, by_token = _Writer(spec, tensors, heads, epsilon), "backbone.cls_token" in tensors
     g, pooling = writer.g, spec.whole or not spec.layers
     depth = depth_of(tensors) if pooling else max(spec.layers)
-    tokens, maps = writer.embedded(), []
+    after, maps = [writer.embedded()], []  # the tokens after so many blocks
     for number in range(1, depth + 1):
         last = number == depth and number not in spec.layers and by_token
-        tokens = writer.block(tokens, f"backbone.blocks.{number - 1}", class_only=last)
+        after.append(writer.block(after[-1], f"backbone.blocks.{number - 1}", class_only=last))
         if number in spec.layers:
-            patches = g.Slice(tokens, [int(by_token)], [writer.count], [0])
-            maps.append(writer.folded(writer.norm(patches, "backbone.norm")))
+            maps.append(writer.folded(writer.patches(after[-1])))
+    tokens = after[-1]
     shape, features = [1, writer.width], ""
     if pooling and by_token:
         features = writer.norm(g.Slice(tokens, [0], [1], [0]), "backbone.norm")
     elif pooling:
         features = writer.pooled(writer.norm(tokens, "backbone.norm"), "backbone.attn_pool")
+    if spec.summaries:
+        vectors = [features, *writer.summaries(after)]
+        if spec.tuned:
+            vectors.append(writer.tuned_branch(after))
+        shape = [1, writer.width * (1 + SUMMARY_COUNT + TUNED_COUNT * bool(spec.tuned))]
+        features = g.Concat(*vectors, axis=0)
     if maps:
         shape = [1, writer.side + spec.whole, writer.side, min(writer.width, MOST_PATCH_WIDTH)]
         top = [g.Tile(writer.folded(features), [writer.side, 1])] if spec.whole else []
@@ -93,6 +105,37 @@ class _Writer:
         mixed = g.Add(self._attention_of_one(query, tokens, of_key, of_value), value_bias)
         token = self._linear(mixed, f"{pool}.proj")
         return g.Add(token, self._mlp(self.norm(token, f"{pool}.norm"), f"{pool}.mlp"))
+
+    def patches(self, tokens: str) -> str:
+        """Leave out any class token, and put the others through the network's final norm."""
+        patches = self.g.Slice(tokens, [self.count - self.side**2], [self.count], [0])
+        return self.norm(patches, "backbone.norm")
+
+    def summaries(self, after: Sequence[str]) -> list[str]:
+        """Summarise the patches as ``summary_features`` does, from the tokens after each block."""
+        return [
+            self.g.Add(self._statistics(after[first]), self._statistics(after[second]))
+            for first, second in summarised_blocks(len(after) - 1)
+        ]
+
+    def tuned_branch(self, after: Sequence[str]) -> str:
+        """Run the tuned copies of the last blocks, and pool them as ``tuned_features`` does."""
+        g, depth = self.g, len(after) - 1
+        tokens = after[depth - self._spec.tuned]
+        for number in range(depth - self._spec.tuned, depth):
+            tokens = self.block(tokens, f"tuned.{number}", class_only=False)
+        class_token = self.norm(g.Slice(tokens, [0], [1], [0]), "backbone.norm")
+        means = g.MatMul(patch_weights(self.side), self.patches(tokens))
+        return g.LpNormalization(g.Concat(class_token, means, axis=0))
+
+    def _statistics(self, tokens: str) -> str:
+        g = self.g
+        weights = patch_weights(self.side)
+        patches = self.patches(tokens)
+        means = g.MatMul(weights, patches)
+        gaps = g.Sub(patches, g.Slice(means, [1], [2], [0]))
+        deviation = g.Sqrt(g.MatMul(weights[1:], g.Mul(gaps, gaps)))
+        return g.LpNormalization(g.Concat(means, deviation, axis=0))
 
     def folded(self, tokens: str) -> str:
         """Narrow the tokens as ``patch_features`` does, and bring them to unit length."""

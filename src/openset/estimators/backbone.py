@@ -28,6 +28,8 @@ def own_encoder(backbone: Any, samples: Samples, config: Config) -> tuple[Encode
         )
     if samples.outputs or config.method not in ("auto", "frozen"):
         raise OpensetError(f"{name} encodes whole images; give images, and method auto or frozen")
+    if config.tune:
+        raise OpensetError(f"{name} cannot be tuned; leave out tune, or the backbone")
     modality_of(samples.sources, Images)
     config, torch = replace(config, backbone=name), sys.modules.get("torch")
     size = config.size or getattr(backbone, "pretrained_cfg", {}).get("input_size", [_SIZE])[-1]

@@ -24,7 +24,7 @@ from openset.modalities.registry import FileSelector
 from openset.model.config import FLAGS, Config
 from openset.model.file import save_model
 from openset.model.model import EstimatorKind, Model, Prediction
-from openset.model.notes import cautions, screening, shortfall
+from openset.model.notes import cautions, own_backdrops, screening, shortfall
 from openset.model.regions import spread_over
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.samples.folders import find_as, find_inputs, with_unknown
@@ -36,7 +36,17 @@ from openset.workflows.inspection import AlreadySortedError, Inspection, Outputs
 from openset.workflows.predict import predict
 
 # The parameters that a config holds under the same names.
-PARAMETERS = ("method", "preset", "scorer", "backbone", "size", "clusters", "thumbnails", *FLAGS)
+PARAMETERS = (
+    "method",
+    "preset",
+    "scorer",
+    "backbone",
+    "size",
+    "clusters",
+    "tune",
+    "thumbnails",
+    *FLAGS,
+)
 
 
 class _PresetRate(float):
@@ -62,6 +72,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         backbone: str | os.PathLike[str] | Callable[..., Any] | None = None,
         size: int | None = None,
         clusters: int | str | None = None,
+        tune: bool = False,
         per_class: bool = False,
         keep_suspects: bool = False,
         ignore: str | os.PathLike[str] | None = None,
@@ -90,6 +101,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.backbone = backbone
         self.size = size
         self.clusters = clusters
+        self.tune = tune
         self.per_class = per_class
         self.keep_suspects = keep_suspects
         self.ignore = ignore
@@ -168,6 +180,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return [vars(each).copy() for each in self._model.suspects]
 
+    @property
+    def expected_catch_(self) -> float | None:
+        """The share of unknown kinds that it should catch, or None where that is not known.
+
+        It is found by hiding the known classes in turn, which takes three or more. So it holds for
+        unknown kinds that are as close to the classes as those are to each other.
+        """
+        check_is_fitted(self)
+        return self._model.expected_catch(self._false_alarm())
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -226,7 +248,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _announce(self, model: Model) -> None:
         for name, why in model.examples.left_out.unreadable.items():
             warn(f"left out {name}: {why}")
-        for message in filter(None, [shortfall(model, model.false_alarm()), *screening(model)]):
+        if model.config.tune and model.encoder.log and not model.encoder.is_trained:
+            warn(" ".join(model.encoder.log.notes))
+        messages = [shortfall(model, model.false_alarm()), *screening(model), own_backdrops(model)]
+        for message in filter(None, messages):
             warn(message)
 
     def _at_present_rate(self) -> Model:

@@ -1,20 +1,25 @@
 """A pretrained network as it is: nothing is fitted but the scorer."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from openset.base.arrays import Floats
+from openset.encoders.encoder import Encoder
 from openset.encoders.specs import Precision
 from openset.methods.method import Method, MethodSettings, Preset, pretrained_presets
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model
-from openset.samples.outputs import VIEWS
+from openset.samples.outputs import SUMMARIES, VIEWS
 from openset.samples.table import Samples
 from openset.scorers.geometry import unit_length
 from openset.scorers.kernel import MOST_ROWS
+from openset.scorers.recipe import Recipe
+from openset.scorers.scorer import Scorer
+from openset.scorers.summary_distance import SummaryDistance
+from openset.scorers.tuned_support import TunedSupport
 
 # DOC's baseline, which learns from all that it is given.
 PAPER_PRESET = Preset("templates", "templates", {"normalize": False, "keep_suspects": True})
@@ -36,6 +41,7 @@ class Auto(Frozen):
     """The default chooses the precision and the scorer that did best on the benchmarks."""
 
     presets = pretrained_presets(_AUTO, best=replace(_AUTO, backbone="dinov2-base+siglip-base"))
+    summaries = True
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
         """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth.
@@ -55,6 +61,23 @@ class Auto(Frozen):
             return "cosine" if handful and suits and modality.pixels else "mahalanobis"
         return "blend" if modality.dense or independent <= _HANDFUL else "rarity"
 
+    def make_scorer(
+        self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
+    ) -> Recipe:
+        """Use the summaries and any tuned blocks too, unless the user named a scorer.
+
+        A handful of pictures are too few for them. Views are there to forgive changes of light
+        and framing, which the summaries would notice.
+        """
+        recipe = super().make_scorer(known, unknown, encoder, config)
+        at_hand = SUMMARIES in known.outputs and VIEWS not in known.outputs
+        enough = len(np.unique(known.groups)) > _HANDFUL
+        if at_hand and enough and not config.scorer and config.resolved["normalize"] is not False:
+            return _WithSummaries(
+                **vars(recipe), mix=encoder.trunk.spec.mix if encoder.trunk else 0
+            )
+        return recipe
+
     def advice(self, model: Model) -> list[str]:
         one_class = model.modality.pixels and len(model.classes) == 1
         if one_class and not model.is_augmented and near_identical(model.examples.embeddings):
@@ -63,6 +86,17 @@ class Auto(Frozen):
                 "or a missing piece, fit with --method patch."
             ]
         return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WithSummaries(Recipe):
+    """It wraps the scorer in the distance of the summaries, and mixes in any tuned features."""
+
+    mix: float
+
+    def fit_plain(self, training: Samples, rng: np.random.Generator) -> Scorer:
+        frozen = SummaryDistance.around(super().fit_plain(training, rng), training, rng)
+        return TunedSupport.around(frozen, training, self.mix, rng) if self.mix else frozen
 
 
 def near_identical(embeddings: Floats) -> bool:

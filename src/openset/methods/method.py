@@ -9,6 +9,7 @@ import numpy as np
 from openset.base.settings import Settings
 from openset.conformal.calibration import CalibrationKind
 from openset.encoders.backbones import DEFAULT_BACKBONE, load_backbone
+from openset.encoders.choice import encoder_from
 from openset.encoders.encoder import Encoder
 from openset.encoders.network import Network
 from openset.encoders.specs import BackboneSpec, Sizes
@@ -60,6 +61,7 @@ class Method:
     # only then. It takes the training rows, the encoder so far, the config and the executor.
     trainer: ClassVar[str | None] = None
     outputs: ClassVar[tuple[str, ...]] = Encoder.outputs  # of its encoder
+    summaries: ClassVar[bool] = False  # whether it asks a backbone for those of its patches
     least: ClassVar[int] = 2  # samples
 
     def takes(self, modality: type[Modality]) -> bool:
@@ -68,7 +70,8 @@ class Method:
     def make_encoder(self, samples: Samples, modality: type[Modality], config: Config) -> Encoder:
         """Make the part of the encoder that is not trained."""
         trunk = self.backbone(config) if modality.pixels else None
-        return Encoder(fitted(modality, samples, config, trunk.spec.size if trunk else None), trunk)
+        size = trunk.spec.size if trunk else None
+        return encoder_from(fitted(modality, samples, config, size), trunk)
 
     def trains(self, config: Config) -> bool:
         """Tell whether ``trainer`` is to be run, so that calibration rows must be kept from it."""
@@ -80,7 +83,9 @@ class Method:
         """Add to the table whatever the scorer needs, where nothing is trained."""
         return samples, encoder
 
-    def make_scorer(self, known: Samples, unknown: Samples, config: Config) -> Recipe:
+    def make_scorer(
+        self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
+    ) -> Recipe:
         """Say how the config's scorer is to be fitted. Calibration may fit it several times."""
         kind = SCORERS[config.chosen_scorer]
         clusters = config.clusters
@@ -107,6 +112,7 @@ class Method:
             config.resolved["architecture"],
             config.resolved.get("precision", "float32"),
             patches,
+            summaries=self.summaries,
         )
 
 

@@ -8,8 +8,9 @@ from openset.base.settings import Settings
 from openset.methods.doc.method import Binary, Doc
 from openset.methods.fd.method import Autoencoder, Fd
 from openset.methods.frozen import Auto, Frozen
-from openset.methods.method import Method, Preset
+from openset.methods.method import Method, MethodSettings, Preset
 from openset.methods.patch import Patch
+from openset.methods.tuning.settings import TuneSettings
 from openset.modalities.modality import Modality
 from openset.modalities.registry import MODALITIES, modality_named, readable
 from openset.model.config import FLAGS, Config
@@ -37,6 +38,8 @@ def resolve(config: Config, classes: int) -> Config:
 
     What the user gave comes first, then what a saved config was resolved to, then the preset.
     """
+    if config.tune:
+        _check_can_tune(config)
     if stray := sorted(config.given.keys() - setting_names(config, classes)):
         raise _no_setting(stray[0], config, classes)
     preset = _preset(config)
@@ -55,9 +58,10 @@ def resolve(config: Config, classes: int) -> Config:
             f"the scorer {scorer} needs {listed(lacking)}; use --method {' or '.join(takers)}"
         )
     trains = METHODS[config.method].trains(replace(config, resolved=resolved))
-    if trains and resolved["calibration"] == "cross-fit":
+    if (trains or config.tune) and resolved["calibration"] == "cross-fit":
+        trainer = "--tune" if config.tune else f"method {config.method}"
         raise OpensetError(
-            f"method {config.method} trains its encoder, which cannot be cross-fitted; "
+            f"{trainer} trains the encoder, which cannot be cross-fitted; "
             "use --set calibration=held-out"
         )
     return replace(
@@ -82,11 +86,25 @@ def check_suits(modality: type[Modality], config: Config) -> None:
             f"choose among {', '.join(takers)}"
         )
     flags = {"backbone": config.backbone, "size": config.size} if not modality.ready else {}
-    for flag, value in {**flags, "ignore": config.resolved.get("ignore")}.items():
+    flags |= {"ignore": config.resolved.get("ignore"), "tune": config.tune}
+    for flag, value in flags.items():
         if value and not modality.pixels:
             raise OpensetError(
                 f"--{flag} is for images, and these are {modality.name}; leave it out"
             )
+
+
+def _check_can_tune(config: Config) -> None:
+    """Refuse the choices under which tuned features would not be used."""
+    conflicts = {
+        f"--method {config.method}": not method_named(config.method).summaries,
+        "--scorer": config.scorer,
+        "--clusters": config.clusters,
+        "--set augment": MethodSettings.of(config.given).augment,
+        "--set normalize=false": MethodSettings.of(config.given).normalize is False,
+    }
+    for flag in filter(conflicts.get, conflicts):
+        raise OpensetError(f"--tune cannot be used with {flag}; leave out one of them")
 
 
 def _preset(config: Config) -> Preset:
@@ -107,7 +125,8 @@ def _scorer_name(config: Config, classes: int) -> str:
 def _declarations(config: Config, classes: int) -> list[type[Settings]]:
     scorer = scorer_named(_scorer_name(config, classes))
     of_modalities = (each.settings for each in MODALITIES.values())
-    return [METHODS[config.method].settings, *of_modalities, scorer.settings]
+    of_tuning = [TuneSettings] if config.tune else []
+    return [METHODS[config.method].settings, *of_modalities, scorer.settings, *of_tuning]
 
 
 def _no_setting(name: str, config: Config, classes: int) -> OpensetError:

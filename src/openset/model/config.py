@@ -35,6 +35,7 @@ class Config:
     pretext: str | None = None
     loss: str | None = None
     steps: int | str | None = None
+    tune: bool = False
     per_class: bool = False
     keep_suspects: bool = False
     ignore: str | None = None

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -16,20 +15,20 @@ from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
 from openset.base.settings import Record
 from openset.conformal.calibration import Calibration, CalibrationKind
+from openset.encoders.choice import encoder_from
 from openset.encoders.network import network_in
-from openset.encoders.patch_encoder import encoder_from
 from openset.encoders.specs import BackboneSpec, TailSpec
 from openset.modalities.registry import MODALITIES
 from openset.model.config import Config
 from openset.model.migrations import MIGRATIONS
 from openset.model.model import EstimatorKind, Model
-from openset.samples.outputs import PATCHES, VIEWS, Output
+from openset.model.outlook import Outlook
+from openset.samples.outputs import KEPT_WHOLE, PATCHES, VIEWS, Output
 from openset.samples.patch_store import PatchStore
 from openset.samples.table import NUMBERS, Label, Samples
-from openset.scorers.adjustments import ADJUSTMENTS
 from openset.scorers.patch_bank import mean_patches
-from openset.scorers.registry import STORED_SCORERS
-from openset.scorers.scorer import Scorer, from_arrays, to_arrays
+from openset.scorers.registry import STORED_SCORERS, WRAPPERS
+from openset.scorers.scorer import Scorer, Scores, from_arrays, to_arrays
 
 FORMAT_VERSION = len(MIGRATIONS) + 1
 
@@ -39,8 +38,8 @@ _ARRAYS = "arrays.safetensors"
 _NAMES = "examples.json"
 _THUMBNAILS = "thumbnails.safetensors"
 _PATCHES = "examples.patches"
-_VIEWS = "examples.views"
 _REFERENCE = "examples.reference"
+_OUTLOOK = "outlook"
 _CLOSEST = "calibration.closest"
 _CALIBRATION = ("scores", "labels", "groups")
 
@@ -96,8 +95,9 @@ def save_model(model: Model, path: Path) -> None:
     if patches := examples.outputs.get(PATCHES):
         means = mean_patches(examples.embeddings)
         arrays |= to_arrays(PatchStore.of(patches, means), _PATCHES)
-    if model.is_augmented:
-        arrays[_VIEWS] = examples.outputs[VIEWS].array
+    for name in examples.outputs.keys() & KEPT_WHOLE:
+        arrays[f"examples.{name}"] = examples.outputs[name].array
+    arrays |= to_arrays(model.outlook, _OUTLOOK)
     if examples.reference is not None:
         arrays[_REFERENCE] = examples.reference
     members = {
@@ -161,18 +161,18 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
     if not all(network.nodes for network in filter(None, (trunk, tail))):
         raise ValueError("its network is empty")
     columns: dict[str, Any] = {name: arrays[f"examples.{name}"] for name in NUMBERS}
+    kept = (name for name in KEPT_WHOLE if f"examples.{name}" in arrays)
+    outputs = {name: Output.of(arrays[f"examples.{name}"]) for name in kept}
+    if f"{_PATCHES}.kept" in arrays:
+        outputs[PATCHES] = Output.of(from_arrays(PatchStore, arrays, _PATCHES))
     examples = Samples(
         ids=[str(name) for name in json.loads(members[_NAMES])],
         classes=manifest.classes,
         thumbnails=_thumbnails(members[_THUMBNAILS]) if _THUMBNAILS in members else (),
+        outputs=outputs,
         reference=arrays.get(_REFERENCE),
         **columns,
     )
-    if f"{_PATCHES}.kept" in arrays:
-        patches = Output.of(from_arrays(PatchStore, arrays, _PATCHES))
-        examples = replace(examples, outputs={PATCHES: patches})
-    elif _VIEWS in arrays:
-        examples = replace(examples, outputs={VIEWS: Output.of(arrays[_VIEWS])})
     calibration = Calibration(
         scores=arrays["calibration.scores"],
         labels=arrays["calibration.labels"],
@@ -189,26 +189,28 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         manifest.origins,
         manifest.estimator,
         manifest.feature_names,
+        from_arrays(Outlook, arrays, _OUTLOOK),
     )
     _check_parts_agree(model)
     return model
 
 
 def _scorer_arrays(scorer: Scorer, depth: int = 0) -> dict[str, Array]:
-    """Name each adjustment by its depth, from the outermost."""
-    for name, kind in ADJUSTMENTS.items():
+    """Name each wrapper by its depth, from the outermost."""
+    for name, kind in WRAPPERS.items():
         if isinstance(scorer, kind):
-            fields = (field for field in kind.__match_args__ if field != "inner")
-            own = {f"{name}.{depth}.{field}": getattr(scorer, field) for field in fields}
-            return own | _scorer_arrays(scorer.inner, depth + 1)
+            arrays = _scorer_arrays(scorer.inner, depth + 1)
+            for field in {*kind.__match_args__} - {"inner"}:
+                arrays |= to_arrays(getattr(scorer, field), f"{name}.{depth}.{field}")
+            return arrays
     return to_arrays(scorer, "scorer")
 
 
 def _scorer_in(arrays: dict[str, Array], kind: type[Scorer], depth: int = 0) -> Scorer:
-    for name, adjustment in ADJUSTMENTS.items():
+    for name, wrapper in WRAPPERS.items():
         if any(key.startswith(f"{name}.{depth}.") for key in arrays):
             inner = _scorer_in(arrays, kind, depth + 1)
-            return from_arrays(adjustment, arrays, f"{name}.{depth}", inner=inner)
+            return from_arrays(wrapper, arrays, f"{name}.{depth}", inner=inner)
     return from_arrays(kind, arrays, "scorer")
 
 
@@ -222,9 +224,10 @@ def _thumbnails(member: bytes) -> list[bytes]:
 def _check_parts_agree(model: Model) -> None:
     examples, calibration, names = model.samples, model.calibration, model.classes
     classes, rows, scores = len(names), len(examples.ids), len(calibration.scores)
-    trials = examples.embeddings[np.arange(_TRIALS) * rows // _TRIALS]
-    novelty, probabilities, _ = model.scorer.score(model.modality.rescaled(trials))
+    novelty, probabilities, _ = _trial_scores(model)
     closest = calibration.labels if calibration.closest is None else calibration.closest
+    answers = model.outlook.answers
+    backdrops = model.outlook.own_backdrops
     sound = [
         (novelty.shape, probabilities.shape) == ((_TRIALS,), (_TRIALS, classes)),
         len(set(names)) == classes and len({isinstance(name, str) for name in names}) == 1,
@@ -237,6 +240,13 @@ def _check_parts_agree(model: Model) -> None:
         not model.is_augmented or examples.outputs[VIEWS].array.shape[2:] == (model.width,),
         examples.reference is None or examples.reference.shape[1:] == (model.width,),
         calibration.least_rank <= scores,
+        model.outlook.rehearsal.known.ndim == model.outlook.rehearsal.hidden.ndim == 1,
+        answers.shape[1:] == (2,) and answers.dtype.kind == "i",
+        _is_column(backdrops, len(backdrops), "i"),
+        *(
+            0 <= each.min(initial=0) <= each.max(initial=0) < classes
+            for each in (answers, backdrops)
+        ),
         len(examples.thumbnails) in (0, rows),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
         *(0 <= column.min() <= column.max() < classes for column in (calibration.labels, closest)),
@@ -246,6 +256,15 @@ def _check_parts_agree(model: Model) -> None:
     ]
     if not all(sound):
         raise ValueError("its parts do not agree")
+
+
+def _trial_scores(model: Model) -> Scores:
+    """Score a few of the examples. Their patches are left out, since they would take long."""
+    trials = model.samples[np.arange(_TRIALS) * len(model.samples.ids) // _TRIALS]
+    trials = trials.with_embeddings(model.modality.rescaled(trials.embeddings))
+    if PATCHES in model.encoder.outputs:
+        return model.scorer.score(trials.embeddings)
+    return model.scorer.score_outputs(trials.outputs)
 
 
 def _is_column(array: Array, length: int, kind: str) -> bool:

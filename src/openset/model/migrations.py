@@ -43,7 +43,8 @@ def _from_1(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
 def _from_2(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, bytes]) -> None:
     """Keep whole ranks, so that the model answers as it did until it is fitted again.
 
-    A scorer that can no longer be fitted goes on scoring, and the next fit chooses another.
+    A scorer that can no longer be fitted goes on scoring, and the next fit chooses another. Nothing
+    is known of what the model will catch.
     """
     manifest["calibration"] = {
         "kind": manifest["calibration"],
@@ -51,6 +52,9 @@ def _from_2(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
         "least_rank": 1,
         "interpolated": False,
     }
+    arrays |= {f"outlook.rehearsal.{name}": np.zeros(0) for name in ("known", "hidden")}
+    arrays["outlook.answers"] = np.zeros((0, 2), np.int64)
+    arrays["outlook.own_backdrops"] = np.zeros(0, np.int64)
     config = manifest["config"]
     if config["scorer"] == "memory":
         config["scorer"] = None

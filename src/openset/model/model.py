@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from openset.encoders.encoder import Encoded, Encoder
 from openset.modalities.modality import Modality
 from openset.modalities.registry import FileSelector, modality_of
 from openset.model.config import Config
+from openset.model.outlook import Outlook
 from openset.model.regions import Region, find_regions
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
 from openset.samples.embeddings import Columns, Row, only_embeddings
@@ -57,6 +58,7 @@ class Model:
     origins: list[dict[str, int]] | None = None
     estimator: EstimatorKind = "classifier"  # what ``load`` returns
     feature_names: list[str] | None = None  # the columns of a data frame of ready features
+    outlook: Outlook = field(default_factory=Outlook)
 
     @cached_property
     def examples(self) -> Samples:
@@ -154,6 +156,15 @@ class Model:
         false_alarm = checked_false_alarm(self.config.false_alarm if asked is None else asked)
         check_class_names(self.classes, false_alarm)
         return false_alarm
+
+    def expected_catch(self, false_alarm: float | None = None) -> float | None:
+        """Estimate the share caught of unknown kinds as close as the classes are to each other.
+
+        It is None where no classes could be hidden to find out.
+        """
+        return self.outlook.rehearsal.caught(
+            self.calibration.expected_rate(self.false_alarm(false_alarm))
+        )
 
     def selector(self) -> FileSelector:
         """Give the selector of the files that this model reads."""

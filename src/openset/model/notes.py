@@ -38,6 +38,44 @@ def cautions(model: Model, false_alarm: float) -> list[str]:
     return [*filter(None, messages)]
 
 
+def outlook(model: Model, false_alarm: float | None = None) -> list[str]:
+    """Say what the model should catch, and where it may go wrong."""
+    messages = [expected_catch(model, false_alarm), confused(model)]
+    return [*filter(None, [*messages, own_backdrops(model)])]
+
+
+def expected_catch(model: Model, false_alarm: float | None = None) -> str | None:
+    """Say what share of unknown kinds the model should catch, where that could be estimated."""
+    share = model.expected_catch(false_alarm)
+    if share is None or not model.false_alarm(false_alarm):
+        return None
+    tenths = round(10 * share)
+    amount = {0: "under 1 in 10", 10: "nearly all"}.get(tenths, f"about {tenths} in 10")
+    return (
+        f"it should catch {amount} unknown kinds that are as close as your classes are to each "
+        "other"
+    )
+
+
+def confused(model: Model) -> str | None:
+    pairs = [
+        " and ".join(str(model.classes[label]) for label in each.labels) + f" ({each.share:.0%})"
+        for each in model.outlook.confusions()
+    ]
+    return f"often taken for each other: {listed(pairs, 4)}" if pairs else None
+
+
+def own_backdrops(model: Model) -> str | None:
+    names = [model.classes[label] for label in model.outlook.own_backdrops]
+    if not names:
+        return None
+    return (
+        f"the backdrop alone tells {listed(names)} from the other classes, so anything that is "
+        "shown against it may pass; take pictures of every class against the same backdrops, or "
+        "crop them to the subject"
+    )
+
+
 def near_copies(model: Model) -> str | None:
     left_out = model.samples.left_out
     if not left_out.near_copies:
@@ -140,7 +178,7 @@ def _remedies(model: Model, false_alarm: float) -> str:
     drawn = model.examples.having(Role.TRAIN, Role.CALIBRATION)
     needed = len(calibration.scores) + calibration.missing(false_alarm)
     must_hold_out = (
-        model.encoder.tail
+        model.encoder.is_trained
         or model.config.resolved.get("calibration") == "held-out"
         or max(needed, int(drawn.counts.sum())) > most_examples(drawn)
     )

@@ -40,6 +40,13 @@ def summarise(model: Model) -> dict[str, Any]:
             "rate_range": calibration.rate_range(false_alarm),
             "samples_missing": calibration.missing(false_alarm),
         },
+        "expected_catch": model.expected_catch(),
+        "confused": [
+            {"classes": [classes[label] for label in each.labels], "share": each.share}
+            for each in model.outlook.confusions()
+        ],
+        "own_backdrops": [classes[label] for label in model.outlook.own_backdrops],
+        "tuned_share": model.encoder.trunk.spec.mix if model.encoder.trunk else 0.0,
         "clusters": model.origins,
         "by_class": {
             name: {"examples": int(count), "calibration_samples": int(held), "flagged": int(hits)}

@@ -12,7 +12,11 @@ from openset.base.arrays import Array, Ints
 
 EMBEDDING = "embedding"  # the output that every encoder gives, and that a model keeps
 PATCHES = "patches"  # rows x columns x width; the embedding then ends in their mean
+SUMMARIES = "summaries"  # summaries x width: statistics of the patches at earlier blocks
+TUNED = "tuned"  # vectors x width: what the tuned copy of a backbone's last blocks gives
 VIEWS = "views"  # views x width: the embeddings of the mirror image, then of changed pictures
+# These are small enough for a model to keep whole, for each of its examples.
+KEPT_WHOLE = (SUMMARIES, TUNED, VIEWS)
 
 
 class Store(Protocol):

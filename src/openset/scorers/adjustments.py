@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from openset.base.graph_builder import GraphBuilder
 from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Samples
 from openset.scorers.geometry import unit_length
+from openset.scorers.head import softmax
 from openset.scorers.kernel import log_kernel
 from openset.scorers.neighbours import Neighbours
 from openset.scorers.scorer import Scorer, Scores, Written
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,47 @@ class Mapped(Wrapper, LinearMap):
         x = outputs[EMBEDDING]
         change = g.MatMul(g.MatMul(self.down, g.Sub(x, self.centre)), self.up)
         return self.inner.outputs_to_onnx(g, {EMBEDDING: g.unit_length(g.Add(x, change))})
+
+
+class Evidence(NamedTuple, Generic[T]):
+    """Novelty and class logits, as arrays or as names in an ONNX graph."""
+
+    novelty: T
+    logits: T
+
+
+@dataclass(frozen=True)
+class Blended(Wrapper):
+    """It blends the inner scorer's results with what another of the encoder's outputs shows."""
+
+    def score(self, features: Floats) -> Scores:
+        """Score by the embeddings alone, where no other output is at hand."""
+        return self.inner.score(features)
+
+    def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
+        novelty, logits = self.blended(evidence_in(self.inner.score_outputs(outputs)), outputs)
+        return Scores(novelty, softmax(logits))
+
+    @abstractmethod
+    def blended(self, inner: Evidence[Floats], outputs: Mapping[str, Output]) -> Evidence[Floats]:
+        """Turn the inner scorer's evidence into this one's."""
+
+    def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
+        inner = self.inner.outputs_to_onnx(g, outputs)
+        assert inner.logits
+        novelty, logits = self.blended_in_onnx(g, Evidence(inner.novelty, inner.logits), outputs)
+        return Written(novelty, g.argmax(logits), logits=logits)
+
+    @abstractmethod
+    def blended_in_onnx(
+        self, g: GraphBuilder, inner: Evidence[str], outputs: Mapping[str, str]
+    ) -> Evidence[str]:
+        """Write ``blended`` in an ONNX graph."""
+
+
+def evidence_in(scores: Scores) -> Evidence[Floats]:
+    """Turn probabilities back into logits, which stay finite where one has been rounded to zero."""
+    return Evidence(scores.novelty, np.log(scores.probabilities.clip(np.finfo(float).tiny)))
 
 
 @dataclass(frozen=True)
@@ -151,12 +195,3 @@ def with_adjustments_of(scorer: Scorer, plain: Scores, embeddings: Floats) -> Sc
     if not isinstance(scorer, Adjustment):
         return plain
     return scorer.adjusted(with_adjustments_of(scorer.inner, plain, embeddings), embeddings)
-
-
-# The names are part of the model file's format.
-ADJUSTMENTS: dict[str, type[Wrapper]] = {
-    "counterexamples": Counterexamples,
-    "discriminant": Discriminant,
-    "by_class": ByClass,
-    "mapped": Mapped,
-}

@@ -7,6 +7,7 @@
 Each is standardised on training samples that it was not fitted on. The head names the class.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,11 +16,12 @@ import numpy as np
 from openset.base.arrays import Floats
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Settings
+from openset.samples.outputs import EMBEDDING
 from openset.samples.splits import held_out_folds, subsample
 from openset.samples.table import Samples
 from openset.scorers.head import Head, softmax
 from openset.scorers.mahalanobis import Mahalanobis
-from openset.scorers.scorer import Scorer, Scores
+from openset.scorers.scorer import Scorer, Scores, Written
 from openset.scorers.spacing import Spacing
 
 _FOLDS = 3
@@ -75,14 +77,16 @@ class Blend(Scorer):
         novelty = ((self.cues(features) - self.means) / self.deviations).mean(axis=1)
         return Scores(novelty, softmax(self.cues.head.logits(features)))
 
-    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
+    def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
+        x = outputs[EMBEDDING]
         cues, logits = self.cues, self.cues.head.to_onnx(g, x)
         values = g.vector(
             g.Neg(g.Min(g.max(logits), g.double(cues.logit_cap))),
             cues.mahalanobis.to_onnx(g, x)[0],
             cues.spacing.to_onnx(g, cues.spacing.points.squared_in_onnx(g, x)),
         )
-        return g.mean(g.Div(g.Sub(values, self.means), self.deviations)), g.argmax(logits)
+        novelty = g.mean(g.Div(g.Sub(values, self.means), self.deviations))
+        return Written(novelty, g.argmax(logits), logits=logits)
 
 
 def _thinned(samples: Samples, rng: np.random.Generator, most: int = _MOST_ROWS) -> Samples:

@@ -1,7 +1,9 @@
 """Finding classes where there are no labels."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,10 +13,14 @@ from openset.scorers.neighbours import Neighbours
 
 _COUNTS = (*range(2, 13), 14, 16, 20, 25, 32, 40, 50)
 _MOST_ROWS_TRIED = 2000
-_LEAST_MEAN_SIZE = 5
+_LEAST_MEAN_SIZE = 3
 _NEIGHBOURS = 10
 _CLEAR_SILHOUETTE = 0.25
 _LEAST_MODULARITY = 0.46  # two equal clusters can reach 0.5
+# Clusters that are too small to hold those neighbours are judged by fewer. Any split keeps more of
+# these together, so it takes a higher modularity.
+_CLOSE_NEIGHBOURS = 3
+_LEAST_CLOSE_MODULARITY = 0.6
 
 
 def unlabelled(samples: Samples) -> Samples:
@@ -54,13 +60,19 @@ def choose_count(features: Floats, rng: np.random.Generator) -> int:
     counts = [count for count in _COUNTS if count <= len(some) // _LEAST_MEAN_SIZE]
     splits = {count: found for count in counts if (found := cluster(some, count, rng)).any()}
     neighbours = Neighbours(some).nearest(some, 1 + _NEIGHBOURS)[1][:, 1:]
-    for least, quality in (
-        (_CLEAR_SILHOUETTE, {k: silhouette_score(some, found) for k, found in splits.items()}),
-        (_LEAST_MODULARITY, {k: modularity(neighbours, found) for k, found in splits.items()}),
-    ):
-        if quality and quality[best := max(quality, key=quality.__getitem__)] >= least:
-            return best
-    return 1
+
+    def best_by(quality: Callable[[Ints], float], least: float) -> int | None:
+        """Give the count whose split has the highest quality, if that reaches ``least``."""
+        qualities = {count: quality(found) for count, found in splits.items()}
+        best = max(qualities, key=qualities.__getitem__, default=None)
+        return best if best and qualities[best] >= least else None
+
+    if clear := best_by(partial(silhouette_score, some), _CLEAR_SILHOUETTE):
+        return clear
+    small = best_by(partial(modularity, neighbours[:, :_CLOSE_NEIGHBOURS]), _LEAST_CLOSE_MODULARITY)
+    if small and len(some) / small <= _NEIGHBOURS:
+        return small
+    return best_by(partial(modularity, neighbours), _LEAST_MODULARITY) or 1
 
 
 def modularity(neighbours: Ints, labels: Ints) -> float:

@@ -75,14 +75,15 @@ def with_peaks(scorer: Scorer, known: Samples, unknown: Samples, scores: Floats)
     """
     if not len(unknown):
         return scorer
-    peaks = _at_most(MOST_POINTS, unknown, np.random.default_rng(0))
-    distances = Neighbours(known.embeddings).nearest(peaks)[0][:, 0]
-    distinct = distances > _ROUNDING * np.linalg.norm(peaks, axis=1)
+    examples = _at_most(MOST_POINTS, unknown, np.random.default_rng(0))
+    distances = Neighbours(known.embeddings).nearest(examples.embeddings)[0][:, 0]
+    distinct = distances > _ROUNDING * np.linalg.norm(examples.embeddings, axis=1)
     if not distinct.any():  # to the scorer they are known samples
         return scorer
-    peaks = peaks[distinct]
+    examples = examples[distinct]
+    peaks = examples.embeddings
     radius = distances[distinct].min() * min(_PEAK_RADIUS, _PEAK_VOLUME ** (1 / peaks.shape[1]))
-    lowest = min(0, scores.min(), scorer.score(peaks).novelty.min())
+    lowest = min(0, scores.min(), scorer.score_outputs(examples.outputs).novelty.min())
     height = 2 * (scores.max() - lowest) or 1.0
     # One more Gaussian, flat and negative, cuts off the peaks' tails, which would break ties.
     return Counterexamples(
@@ -106,7 +107,7 @@ def _with_regression(
     An example that lies among the known samples lifts them too, and the threshold with them. That
     is worth it only as far as each example is also lifted by the others.
     """
-    examples = _at_most(MOST_POINTS // 4, unknown, rng)
+    examples = _at_most(MOST_POINTS // 4, unknown, rng).embeddings
     rows = representatives(known, rng, MOST_POINTS - len(examples))
     points = np.concatenate([known.embeddings[rows], examples])
     is_example = np.arange(len(points)) >= len(rows)
@@ -153,6 +154,6 @@ def _discriminants(residuals: Floats, offsets: Floats) -> Floats:
     return directions
 
 
-def _at_most(count: int, examples: Samples, rng: np.random.Generator) -> Floats:
-    """Draw the embeddings of up to so many examples."""
-    return examples[subsample(np.zeros(len(examples), int), rng, count)].embeddings
+def _at_most(count: int, examples: Samples, rng: np.random.Generator) -> Samples:
+    """Draw up to so many examples."""
+    return examples[subsample(np.zeros(len(examples), int), rng, count)]

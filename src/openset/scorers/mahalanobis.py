@@ -51,6 +51,10 @@ class Whitening:
         base = shrinkage**-0.5
         return cls(axes, ((1 - shrinkage) * variances + shrinkage) ** -0.5 - base, np.array(base))
 
+    def leading(self, count: int) -> "Whitening":
+        """Keep the ``count`` axes of most variance, and leave all other directions unscaled."""
+        return Whitening(self.axes[:, -count:], self.gains[-count:] / self.base, np.array(1.0))
+
     def __call__(self, features: Floats) -> Floats:
         features = features.astype(np.float64)
         return self.base * features + (features @ self.axes * self.gains) @ self.axes.T

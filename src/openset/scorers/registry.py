@@ -1,9 +1,10 @@
-"""The scorers by name. The names are part of the model file's format."""
+"""The scorers and their wrappers by name. The names are part of the model file's format."""
 
 from collections import ChainMap
 from collections.abc import Mapping
 
 from openset.base.errors import OpensetError
+from openset.scorers.adjustments import ByClass, Counterexamples, Discriminant, Mapped, Wrapper
 from openset.scorers.blend import Blend
 from openset.scorers.centroid import Centroid
 from openset.scorers.cosine import Cosine
@@ -21,9 +22,11 @@ from openset.scorers.prototype import Prototype
 from openset.scorers.rarity import Rarity
 from openset.scorers.residual import Residual
 from openset.scorers.scorer import Scorer
+from openset.scorers.summary_distance import SummaryDistance
 from openset.scorers.support import Support
 from openset.scorers.svdd import Svdd
 from openset.scorers.templates import Templates
+from openset.scorers.tuned_support import TunedSupport
 
 SCORERS: dict[str, type[Scorer]] = {
     "blend": Blend,
@@ -47,6 +50,14 @@ SCORERS: dict[str, type[Scorer]] = {
 }
 # A model file may also hold a scorer that can no longer be fitted.
 STORED_SCORERS: Mapping[str, type[Scorer]] = ChainMap(SCORERS, {"memory": Memory})
+WRAPPERS: dict[str, type[Wrapper]] = {
+    "counterexamples": Counterexamples,
+    "discriminant": Discriminant,
+    "by_class": ByClass,
+    "mapped": Mapped,
+    "summary_distance": SummaryDistance,
+    "tuned_support": TunedSupport,
+}
 
 
 def scorer_named(name: str) -> type[Scorer]:

@@ -41,6 +41,7 @@ class Written(NamedTuple):
     novelty: str
     label: str
     anomaly_map: str | None = None
+    logits: str | None = None  # of the classes, where more evidence may be added to them
 
 
 class Scorer(ABC):

@@ -17,6 +17,7 @@ spacing: the distance to the nearest samples, over those samples' own spacing.
 No term has a unit, so the weights are fixed and the scores of cross-fitting folds compare.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -26,6 +27,7 @@ import numpy as np
 from openset.base.arrays import Floats, Ints
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Settings
+from openset.samples.outputs import EMBEDDING
 from openset.samples.splits import subsample
 from openset.samples.table import Samples
 from openset.scorers.geometry import Points, has_unit_length, unit_length
@@ -33,7 +35,7 @@ from openset.scorers.head import softmax
 from openset.scorers.kernel import MOST_ROWS, log_kernel
 from openset.scorers.mahalanobis import Whitening
 from openset.scorers.neighbours import squared_lengths
-from openset.scorers.scorer import Scorer, Scores
+from openset.scorers.scorer import Scorer, Scores, Written
 from openset.scorers.spacing import SPACED_BY, Spacing
 
 _POINTS_A_CLASS, _MOST_POINTS = 32, 32_000
@@ -106,7 +108,8 @@ class Support(Scorer):
         joint[np.arange(len(joint)), points.labels[rows[:, 0]]] += _NUDGE
         return Scores(np.column_stack(terms) @ _WEIGHTS, softmax(_SHARPNESS * joint))
 
-    def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
+    def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
+        x = outputs[EMBEDDING]
         points, classes, one = self.points, len(self.own_bandwidths), np.float64(1)
         squared = points.squared_in_onnx(g, x)
         of_centres = g.Gather(squared, self.centres)
@@ -120,7 +123,8 @@ class Support(Scorer):
         shortfalls = (g.Sub(one, g.max(each)) for each in (joint, own))
         terms = g.vector(*shortfalls, g.mean(g.Mul(near, near)), self.spacing.to_onnx(g, squared))
         nudge = g.Mul(g.cast(g.Equal(np.arange(classes), label), np.float64), _NUDGE * one)
-        return g.sum(g.Mul(terms, np.array(_WEIGHTS))), g.argmax(g.Add(joint, nudge))
+        logits = g.Mul(g.Add(joint, nudge), _SHARPNESS * one)
+        return Written(g.sum(g.Mul(terms, np.array(_WEIGHTS))), g.argmax(logits), logits=logits)
 
     def _whitened(self, features: Floats) -> Floats:
         whitened = self.whitening(features)

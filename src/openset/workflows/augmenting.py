@@ -17,21 +17,21 @@ from openset.executors.executor import Executor
 from openset.methods.plan import Plan
 from openset.modalities.views import ENROLMENT
 from openset.monitoring.evidence import ENOUGH
-from openset.samples.outputs import EMBEDDING, VIEWS, Output
+from openset.samples.outputs import PATCHES, TUNED, VIEWS, Output
 from openset.samples.table import Samples
 from openset.samples.video import is_frame
 
 
 def wants_views(known: Samples, encoder: Encoder, plan: Plan) -> bool:
     """By default it is for one class, from too few videos to set the threshold by."""
-    suits = encoder.modality.pixels and encoder.outputs == (EMBEDDING,)
+    suits = encoder.modality.pixels and PATCHES not in encoder.outputs
     if (asked := plan.settings.augment) and not suits:
         raise OpensetError("augment is for images that are judged whole; leave it out")
     if asked is not None or not suits:
         return bool(asked)
     few = len(np.unique(known.groups)) < ENOUGH
     one_class = known.class_count == 1 and not plan.config.clusters
-    return few and one_class and all(map(is_frame, known.ids))
+    return few and one_class and TUNED not in encoder.outputs and all(map(is_frame, known.ids))
 
 
 def with_views(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:

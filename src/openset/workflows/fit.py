@@ -20,6 +20,8 @@ from openset.screening.near_copies import group_near_copies
 from openset.screening.strays import removal_risk
 from openset.workflows import fit_steps as steps
 from openset.workflows.augmenting import wants_views, with_views
+from openset.workflows.rehearsing import outlook_of
+from openset.workflows.tuning import tuned
 
 
 def fit(
@@ -51,7 +53,9 @@ def prepare(
     encoder = steps.with_column_scales(encoder, known, plan)
     if plan.settings.near_copies:
         known = group_near_copies(known, encoder.modality, plan.config.seed)
-    known = steps.with_roles(known, plan)
+    known = steps.with_roles(known, encoder, plan)
+    if plan.config.tune and known.sources:  # a model that is being corrected keeps its encoder
+        known, unknown, encoder = tuned(known, unknown, encoder, plan, executor)
     augment = wants_views(known, encoder, plan)
 
     if not plan.trains:
@@ -79,10 +83,11 @@ def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
 
     known = steps.with_strays_set_aside(known, encoder, plan)
     learned = known[known.roles != Role.SET_ASIDE]
-    recipe = plan.method.make_scorer(learned, unknown, config)
+    recipe = plan.method.make_scorer(learned, unknown, encoder, config)
     strategy = choose_strategy(learned, uncalibrated=plan.settings.calibration == "uncalibrated")
     with steps.threads_for(recipe, learned):
         scored = strategy.fit(recipe, learned, config.seed)
+        outlook = outlook_of(learned, recipe, scored, encoder, config.seed)
     calibration = calibration_of(
         learned,
         scored,
@@ -98,4 +103,4 @@ def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
     if config.clusters:
         raw_known, origins = named_clusters(raw_known, steps.clusters_of(known, scored))
     samples = steps.kept(steps.rejoined(raw_known, raw_unknown), config, scorer)
-    return Model(config, encoder, scorer, calibration, samples, origins)
+    return Model(config, encoder, scorer, calibration, samples, origins, outlook=outlook)

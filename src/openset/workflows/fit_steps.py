@@ -22,7 +22,7 @@ from openset.modalities.registry import modality_named, modality_of
 from openset.modalities.table.modality import Table
 from openset.model.config import Config
 from openset.model.model import check_class_names
-from openset.samples.outputs import EMBEDDING, VIEWS, Output
+from openset.samples.outputs import EMBEDDING, KEPT_WHOLE, SUMMARIES, VIEWS, Output
 from openset.samples.table import Role, Samples
 from openset.scorers.clusters import unlabelled
 from openset.scorers.recipe import Recipe
@@ -57,10 +57,18 @@ def untrained_encoder(samples: Samples, plan: Plan) -> Encoder:
     """Make the part of the encoder that is not trained, for the kind of input that this is."""
     if plan.method.trainer:
         check_full_install(f"method {plan.config.method}")
+    if plan.config.tune:
+        check_full_install("--tune")
     wanted = modality_named(plan.settings.inputs)
     modality = Table if samples.outputs else modality_of(samples.sources, wanted)
     check_suits(modality, plan.config)
-    return plan.method.make_encoder(samples.parted()[0], modality, plan.config)
+    encoder = plan.method.make_encoder(samples.parted()[0], modality, plan.config)
+    if plan.config.tune and SUMMARIES not in encoder.outputs:
+        raise OpensetError(
+            "--tune takes one plain vision transformer with a class token, such as the default; "
+            "use --backbone dinov2-base for a larger one, or else --method doc or fd"
+        )
+    return encoder
 
 
 def without_copies(known: Samples, unknown: Samples, encoder: Encoder, plan: Plan) -> Samples:
@@ -85,11 +93,11 @@ def with_column_scales(encoder: Encoder, known: Samples, plan: Plan) -> Encoder:
     return encoder.with_modality(encoder.modality.fitted_to(known, settings))
 
 
-def with_roles(known: Samples, plan: Plan) -> Samples:
+def with_roles(known: Samples, encoder: Encoder, plan: Plan) -> Samples:
     """Choose the rows that are held out to calibrate, if any have to be."""
     asked = plan.settings.calibration
     scorer = SCORERS[plan.config.chosen_scorer]
-    if plan.config.recalibrated or (asked == "auto" and plan.trains):
+    if plan.config.recalibrated or (asked == "auto" and (plan.trains or encoder.is_trained)):
         asked = "held-out"
     elif asked == "auto" and scorer.cross_fits and len(known) <= most_examples(known):
         asked = "cross-fit"
@@ -188,8 +196,8 @@ def kept(samples: Samples, config: Config, scorer: Scorer) -> Samples:
     column = samples.outputs[EMBEDDING]
     embeddings = np.take(np.asarray(column.store), column.places, axis=0)
     outputs = scorer.outputs_to_keep(samples)
-    if views := samples.outputs.get(VIEWS):
-        outputs[VIEWS] = Output.of(views.array)
+    for name in samples.outputs.keys() & KEPT_WHOLE:
+        outputs[name] = Output.of(samples.outputs[name].array)
     thumbnails = samples.thumbnails if config.thumbnails else ()
     bare = replace(samples, sources=(), origins=(), outputs=outputs, thumbnails=thumbnails)
     return bare.with_embeddings(embeddings)

@@ -177,9 +177,10 @@ def _without(model: Model, gone: Mask) -> Model:
 def _refitted(model: Model, samples: Samples, executor: Executor) -> Model:
     # The old calibration rows must stay if the training rows are a subsample, have trained the
     # encoder, or date from before ``calibrate``. Only they still resemble new samples.
-    must_keep_split = (samples.counts > 1).any() or model.encoder.tail or model.config.recalibrated
+    trained = model.encoder.is_trained
+    must_keep_split = (samples.counts > 1).any() or trained or model.config.recalibrated
     if not (must_keep_split and (samples.roles == Role.CALIBRATION).any()):
-        if model.encoder.tail and model.calibration.kind == "held-out":
+        if trained and model.calibration.kind == "held-out":
             raise OpensetError("no sample would be left to set the threshold; fit again")
         lasting = np.isin(samples.roles, (Role.UNKNOWN, Role.CORRECTION))
         roles = np.where(lasting, samples.roles, Role.NEW)

@@ -110,8 +110,10 @@ class Doc(Binary):
         log = TrainingLog(losses, {"frozen": encoder}, None, reference[kept].sources, notes=notes)
         return replace(samples, reference=features), encoder.with_log(log)
 
-    def make_scorer(self, known: Samples, unknown: Samples, config: Config) -> Recipe:
-        recipe = super().make_scorer(known, unknown, config)
+    def make_scorer(
+        self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
+    ) -> Recipe:
+        recipe = super().make_scorer(known, unknown, encoder, config)
         if known.reference is None:  # the tail was trained in steps
             return recipe
         return _WithAdapter(**vars(recipe), doc=DocSettings.of(config.resolved))

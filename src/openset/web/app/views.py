@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from openset.base.errors import sentence
 from openset.methods.registry import METHODS
 from openset.modalities.image.modality import Images
 from openset.modalities.modality import Modality
+from openset.model.notes import outlook
 from openset.model.verdict import UNKNOWN
 from openset.web.app.learning import Learned
 from openset.web.app.project import Action, State
@@ -66,6 +68,7 @@ def overview(session: Session) -> dict[str, Any]:
         "method": state.method,
         "looksLikeParts": parts,
         "rate": state.rate,
+        "outlook": [*map(sentence, outlook(model, state.rate))] if model else [],
         "scale": scale_of(model, state.rate) if model else None,
         "classes": [name for name in dict.fromkeys(state.labels.values()) if name != UNKNOWN],
         "names": [path[start:] for path in paths],

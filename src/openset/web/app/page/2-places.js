@@ -85,6 +85,7 @@ function drawProject() {
   if (!project.started) return;
   $("rate").value = 100 * project.rate;
   rate = project.rate;
+  $("outlook").replaceChildren(...project.outlook.map((line) => html("p", {}, line)));
   drawPlaces();
 }
 

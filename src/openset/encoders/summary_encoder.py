@@ -1,0 +1,52 @@
+"""The encoder that gives summaries of a picture's patches beside its embedding."""
+
+import numpy as np
+
+from openset.base.archive import pack_arrays, unpack_arrays
+from openset.base.arrays import Array
+from openset.base.graph_builder import GraphBuilder
+from openset.encoders.encoder import Encoded, Encoder
+from openset.encoders.network import Network
+from openset.encoders.specs import BackboneSpec
+from openset.encoders.summaries import SUMMARY_COUNT, TUNED_COUNT
+from openset.modalities.modality import Modality
+from openset.samples.outputs import EMBEDDING, SUMMARIES, TUNED
+
+
+class SummaryEncoder(Encoder):
+    """It parts the trunk's one long row into the embedding, the summaries and any tuned features.
+
+    All but the embedding are kept in half precision, since a model stores them for each example.
+    """
+
+    def __init__(self, modality: Modality, trunk: Network[BackboneSpec]) -> None:
+        super().__init__(modality, trunk)
+        # The row is cut into vectors of the network's width, and each output is a run of them.
+        tuned_start = 1 + SUMMARY_COUNT
+        self._runs = {SUMMARIES: slice(1, tuned_start)}
+        if trunk.spec.tuned:
+            self._runs[TUNED] = slice(tuned_start, tuned_start + TUNED_COUNT)
+        self._vector_count = max(run.stop for run in self._runs.values())
+        self.outputs = (EMBEDDING, *self._runs)
+
+    def to_onnx(self, g: GraphBuilder, image: str) -> dict[str, str]:
+        vectors = g.Reshape(super().to_onnx(g, image)[EMBEDDING], [self._vector_count, -1])
+        outputs = {
+            name: g.cast(g.Slice(vectors, [run.start], [run.stop]), np.float16)
+            for name, run in self._runs.items()
+        }
+        return {EMBEDDING: g.Gather(vectors, 0), **outputs}
+
+    def _run_trunk(self, rows: Array, device: str) -> list[dict[str, Array]]:
+        return [self._parted(each[EMBEDDING]) for each in super()._run_trunk(rows, device)]
+
+    def _parted(self, row: Array) -> dict[str, Array]:
+        vectors = row.reshape(self._vector_count, -1)
+        outputs = {name: vectors[run].astype(np.float16) for name, run in self._runs.items()}
+        return {EMBEDDING: vectors[0].copy(), **outputs}
+
+    def _packed(self, result: Encoded) -> bytes:
+        return pack_arrays(result.outputs)
+
+    def _unpack(self, stored: bytes, result: Encoded) -> None:
+        result.outputs = unpack_arrays(stored)

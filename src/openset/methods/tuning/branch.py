@@ -1,0 +1,75 @@
+"""A trainable copy of a transformer's last blocks, and the frozen blocks that feed it."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from openset.base.arrays import Array, Floats
+from openset.base.streams import batched
+from openset.encoders.embedder import last_blocks_of
+from openset.encoders.summaries import TUNED_COUNT, patch_weights
+from openset.encoders.summary_features import first_tokens, tuned_features
+from openset.training.batches import on
+from openset.training.loop import mixed_precision
+
+# A step sees a random share of each picture's patches, which is quicker and varies the pictures.
+_SHARE_OF_PATCHES = 0.25
+_PICTURES_AT_ONCE = 8
+
+
+class Branch(nn.Module):
+    """It maps the frozen blocks' flattened tokens to features at unit length."""
+
+    weights: Tensor
+
+    def __init__(self, backbone: Any, depth: int) -> None:
+        super().__init__()
+        self.tuned = last_blocks_of(backbone, depth).requires_grad_()
+        self.norm = backbone.norm
+        weights = torch.from_numpy(patch_weights(backbone.patch_embed.grid_size[0]))
+        self.register_buffer("weights", weights.to(self.norm.weight.device), persistent=False)
+
+    def forward(self, rows: Tensor, rng: np.random.Generator | None = None) -> Tensor:
+        """With a generator, each picture keeps its class token and a random draw of its patches."""
+        patches = self.weights.shape[1]
+        tokens = rows.unflatten(1, (1 + patches, -1))
+        weights = self.weights
+        if rng:
+            count = math.ceil(_SHARE_OF_PATCHES * patches)
+            kept = on(rows.device, rng.random((len(rows), patches)).argsort()[:, :count])
+            drawn = tokens[:, 1:].take_along_dim(kept[..., None], dim=1)
+            tokens = torch.cat([tokens[:, :1], drawn], dim=1)
+            weights = nn.functional.normalize(weights[:, kept].transpose(0, 1), p=1, dim=2)
+        with mixed_precision(rows.device):
+            features = tuned_features(self.tuned.values(), self.norm, tokens.float(), weights)
+        return features.flatten(1) / math.sqrt(TUNED_COUNT)
+
+    def features_of(self, rows: Iterable[Array]) -> Floats:
+        """Give the features of whole pictures, with no gradient."""
+        with torch.no_grad():
+            batches = (np.stack(batch) for batch in batched(rows, _PICTURES_AT_ONCE))
+            parts = [self(on(self.weights.device, batch)).cpu().numpy() for batch in batches]
+        return np.concatenate(parts)
+
+    def tensors(self) -> dict[str, Array]:
+        """Give the trained weights, under the names that they have in a network."""
+        state = self.tuned.state_dict(prefix="tuned.")
+        return {name: each.cpu().numpy() for name, each in state.items()}
+
+
+def frozen_tokens(embedder: Any, depth: int, pictures: Iterable[Array]) -> Iterator[Array]:
+    """Run pictures through all but the last ``depth`` blocks, and flatten each one's tokens."""
+    backbone = embedder.backbone
+    device = backbone.norm.weight.device
+    side = embedder.spec.size
+    for batch in batched(pictures, _PICTURES_AT_ONCE):
+        image = on(device, np.stack(batch).reshape(-1, side, side, 3))
+        with torch.no_grad():
+            tokens = first_tokens(backbone, embedder.normalised(image))
+            with mixed_precision(device):
+                tokens = backbone.blocks[:-depth](tokens)
+        yield from tokens.flatten(1).half().cpu().numpy()

@@ -1,0 +1,112 @@
+"""Training copies of a backbone's last blocks on any rows of one table."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from openset.base import progress
+from openset.base.arrays import Array, Floats, Mask
+from openset.base.cache import key_of
+from openset.base.errors import OpensetError
+from openset.base.rows import stacked
+from openset.encoders.assembly import with_tuned_blocks
+from openset.encoders.encoder import Encoder, embeddings_in_view
+from openset.encoders.modules import rebuild
+from openset.encoders.network import Network
+from openset.encoders.specs import BackboneSpec
+from openset.executors.executor import Executor
+from openset.methods.doc.generated import generated_image
+from openset.methods.tuning.branch import Branch, frozen_tokens
+from openset.methods.tuning.objective import Lesson, Objective
+from openset.methods.tuning.settings import TuneSettings
+from openset.modalities.views import PLAIN, TURNS
+from openset.samples.table import Samples
+from openset.training.batches import Stored
+from openset.training.loop import Schedule, train
+
+_GENERATED_PICTURES = 128
+_USUAL_DEPTH = 6
+_WEIGHT_DECAY = 0.01
+
+
+class Trained(NamedTuple):
+    branch: Branch
+    losses: dict[str, Floats]  # at each step
+
+
+class Tuner:
+    """It runs the frozen blocks once, so that each training run costs only the last ones."""
+
+    def __init__(
+        self,
+        samples: Samples,
+        encoder: Encoder,
+        settings: TuneSettings,
+        seed: int,
+        executor: Executor,
+    ) -> None:
+        assert encoder.trunk
+        self._trunk = encoder.trunk
+        self._samples = samples
+        self._settings = settings
+        self._seed = seed
+        self._executor = executor
+        self._reader = Encoder(encoder.modality)  # with no network, it gives the pixels
+        self._losses = settings.losses_for(samples.class_count)
+        self._identity = key_of(
+            samples.digests, samples.labels, encoder.trunk.fingerprint, encoder.modality, settings
+        )
+        module = rebuild(encoder.trunk, rounding=False)
+        self._embedder = module.requires_grad_(False).to(executor.device)
+        self._backbone: Any = self._embedder.backbone
+        blocks = len(self._backbone.blocks)
+        self._depth = settings.depth or min(blocks // 2, _USUAL_DEPTH)
+        if self._depth >= blocks:
+            raise OpensetError(f"this backbone has only {blocks} blocks; lower --set depth")
+
+        stack = self._tokens_of(samples, TURNS if "pretext" in self._losses else [PLAIN])
+        self._plain_tokens = stack[0]
+        self._tokens = Stored(stack, executor.device)
+        self._reference = None
+        if "descriptiveness" in self._losses:
+            generated = Samples.of([*map(generated_image, range(_GENERATED_PICTURES))])
+            self._reference = Stored(self._tokens_of(generated, [PLAIN]), executor.device)
+
+    def train(self, learned: Mask, steps: int, name: str) -> Trained:
+        """Train a fresh copy of the last blocks on these rows. The progress bar shows ``name``."""
+        labels = np.unique(self._samples.labels[learned], return_inverse=True)[1]
+        lesson = Lesson(self._tokens, np.flatnonzero(learned), labels, self._reference)
+        branch = Branch(self._backbone, self._depth)
+        objective = Objective(branch, lesson, self._losses, np.random.default_rng(self._seed))
+        schedule = Schedule(
+            name=name,
+            steps=steps,
+            seed=self._seed,
+            learning_rate=self._settings.learning_rate,
+            weight_decay=_WEIGHT_DECAY,
+            anneal=True,
+        )
+        identity = key_of(self._identity, learned)
+        return Trained(branch, train(objective, objective, schedule, self._executor, identity))
+
+    def features(self, branch: Branch) -> Floats:
+        """Give what a trained branch makes of each row of the table."""
+        rows = progress.track(self._plain_tokens, "Encoding", len(self._samples))
+        return branch.features_of(rows)
+
+    def network_with(self, branch: Branch, mix: float) -> Network[BackboneSpec]:
+        """Give the backbone with a trained branch beside its own last blocks."""
+        heads = self._backbone.blocks[0].attn.num_heads
+        return with_tuned_blocks(self._trunk, branch.tensors(), mix, heads, self._backbone.norm.eps)
+
+    def _tokens_of(self, samples: Samples, views: Sequence[str]) -> Array:
+        """Give the frozen blocks' tokens, as (views, samples, tokens x width)."""
+
+        def pictures(view: str) -> Iterator[Array]:
+            return embeddings_in_view(samples, self._reader, view, self._executor)
+
+        in_turn = chain.from_iterable(map(pictures, views))
+        stack = stacked(frozen_tokens(self._embedder, self._depth, in_turn))
+        return stack.reshape(len(views), len(samples), -1)
