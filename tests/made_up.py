@@ -8,7 +8,9 @@ from PIL import Image
 
 from openset.executors.executor import LocalExecutor
 from openset.model.config import Config
+from openset.samples.outputs import SUMMARIES, Output
 from openset.samples.table import Samples
+from openset.scorers.geometry import unit_length
 
 _COLOURS = {"red": (200, 50, 50), "green": (50, 200, 50), "blue": (50, 50, 200)}
 
@@ -99,3 +101,13 @@ def scene(rng, side=96):
     )
     pixels = np.average([np.asarray(each) for each in layers], axis=0, weights=[3, 2, 2, 1])
     return Image.fromarray(pixels.astype(np.uint8))
+
+
+def summarised(rng, sizes, width=8):
+    """Rows whose embeddings all look alike, and whose summaries differ by class."""
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    embeddings = unit_length(1 + 0.2 * rng.normal(size=(len(labels), width))).astype(np.float32)
+    summaries = rng.normal(size=(len(labels), 6, width)) + 3 * np.eye(width)[labels, None]
+    samples = table_of(embeddings, labels)
+    outputs = {**samples.outputs, SUMMARIES: Output.of(summaries.astype(np.float16))}
+    return replace(samples, outputs=outputs)

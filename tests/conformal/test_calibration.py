@@ -109,6 +109,13 @@ def test_wide_classes_with_no_clear_silhouette_are_counted():
     assert choose_count(blobs(rng := np.random.default_rng(0), 7, 40, 300).embeddings, rng) == 7
 
 
+def test_many_kinds_with_a_few_samples_each_are_not_taken_for_one():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(20, 300)).repeat(4, axis=0) + 1.3 * rng.normal(size=(80, 300))
+    assert 14 <= choose_count(rows, rng) <= 25
+    assert choose_count(rng.normal(size=(80, 300)), rng) == 1
+
+
 def test_modularity_matches_networkx():
     rng = np.random.default_rng(0)
     neighbours, labels = rng.random((30, 30)).argsort()[:, :4], rng.integers(3, size=30)

@@ -44,7 +44,7 @@ JUDGING = {"adapt", "false_discovery"}
 ELSEWHERE = {
     "they choose the encoder, which never sees a calibration sample": {
         *("method", "preset", "backbone", "size", "architecture", "inputs", "ignore"),
-        *("reference", "pretext", "loss", "steps"),
+        *("reference", "pretext", "loss", "steps", "tune"),
     },
     "it needs pictures, and only raises calibration scores": {"augment"},
     "they change no verdict": {"thumbnails", "least_area"},

@@ -28,10 +28,10 @@ def weights_in(folder):
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
-    save_file(
-        timm.create_model("test_resnet", num_classes=0).state_dict(),
-        folder / "test_resnet.safetensors",
-    )
+    for name in ("test_resnet", "test_vit"):
+        save_file(
+            timm.create_model(name, num_classes=0).state_dict(), folder / f"{name}.safetensors"
+        )
     return "test_resnet.safetensors"
 
 
@@ -54,11 +54,13 @@ def cases(weights):
     tiny, small = {"backbone": weights, "size": 32}, {"dense": 4, "content": 2, "transformation": 2}
     doc = {"depth": 2, "adapter": 2, "layer": "fc8", "references": 8}
     solved = {"adapter": 3, "references": 8, "augment": True}
+    transformer = {"backbone": "test_vit.safetensors", "size": 32}
     for name, parameters in {
         "images": tiny,
         "patches": {**tiny, "method": "patch", "settings": {"memory": 24}},
         "adapted": {**tiny, "method": "doc", "steps": 3, "settings": doc, "thumbnails": False},
         "solved": {**tiny, "method": "doc", "thumbnails": False, "settings": solved},
+        "tuned": {**transformer, "tune": True, "steps": 3, "settings": {"mix": 0.5, "depth": 1}},
         "small": {"method": "fd", "preset": "paper", "steps": 3, "settings": small},
     }.items():
         yield name, "OpenSetClassifier", parameters, images, names

@@ -143,7 +143,7 @@ def test_an_unreadable_reference_image_is_left_out(fit, tmp_path):
 
 def test_collapsed_features_are_not_saved(fit, reference, tmp_path):
     settings = ["--set", "lambda=1e6", "--set", "anchor=0", "--set", "depth=4", "--steps", 50]
-    settings += ["--set", "rate=0.01"]
+    settings += ["--set", "rate=0.1"]
     fit("--reference", reference, *settings).refused("collapsed", "lambda")
     assert not (tmp_path / "model").exists()
 

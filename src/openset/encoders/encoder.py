@@ -55,7 +55,7 @@ class TrainingLog:
     reference: Sequence[Source] = ()
     reconstructions: Floats | None = None  # (samples, views, input and output, side, side, colours)
     notes: Sequence[str] = ()
-    rehearsal: tuple[Floats, Floats] | None = None  # novelty of known rows and of hidden classes
+    rehearsal: tuple[Floats, ...] = ()  # in a trial: novelty of known rows, and of hidden classes
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ def first_tokens(backbone: Any, pixels: Tensor) -> Tensor:
     """Give what a plain transformer's first block takes: the class token, and then the patches."""
     class_token = backbone.cls_token.expand(len(pixels), -1, -1)
     positions: Tensor = backbone.pos_embed
-    return torch.cat([class_token, backbone.patch_embed(pixels)], dim=1) + positions
+    patches = backbone.patch_embed(pixels).flatten(1, -2)  # some networks give them as a grid
+    return torch.cat([class_token, patches], dim=1) + positions
 
 
 def tuned_features(

@@ -66,16 +66,13 @@ class Auto(Frozen):
     ) -> Recipe:
         """Use the summaries and any tuned blocks too, unless the user named a scorer.
 
-        A handful of pictures are too few for them. Views are there to forgive changes of light
-        and framing, which the summaries would notice.
+        Views are there to forgive changes of light and framing, which the summaries would notice.
         """
         recipe = super().make_scorer(known, unknown, encoder, config)
         at_hand = SUMMARIES in known.outputs and VIEWS not in known.outputs
-        enough = len(np.unique(known.groups)) > _HANDFUL
-        if at_hand and enough and not config.scorer and config.resolved["normalize"] is not False:
-            return _WithSummaries(
-                **vars(recipe), mix=encoder.trunk.spec.mix if encoder.trunk else 0
-            )
+        wanted = not config.scorer and config.normalizes(encoder.modality)
+        if at_hand and wanted and can_weigh_summaries(known):
+            return WithSummaries(**vars(recipe), mix=encoder.trunk.spec.mix if encoder.trunk else 0)
         return recipe
 
     def advice(self, model: Model) -> list[str]:
@@ -89,7 +86,7 @@ class Auto(Frozen):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _WithSummaries(Recipe):
+class WithSummaries(Recipe):
     """It wraps the scorer in the distance of the summaries, and mixes in any tuned features."""
 
     mix: float
@@ -97,6 +94,11 @@ class _WithSummaries(Recipe):
     def fit_plain(self, training: Samples, rng: np.random.Generator) -> Scorer:
         frozen = SummaryDistance.around(super().fit_plain(training, rng), training, rng)
         return TunedSupport.around(frozen, training, self.mix, rng) if self.mix else frozen
+
+
+def can_weigh_summaries(known: Samples) -> bool:
+    """Tell whether there are more than a handful of independent pictures, as that takes."""
+    return len(np.unique(known.groups)) > _HANDFUL
 
 
 def near_identical(embeddings: Floats) -> bool:

@@ -132,6 +132,9 @@ def _declarations(config: Config, classes: int) -> list[type[Settings]]:
 def _no_setting(name: str, config: Config, classes: int) -> OpensetError:
     if name in FLAGS:
         takers = " or ".join(key for key, each in METHODS.items() if name in each.settings.names())
-        return OpensetError(f"method {config.method} takes no --{name}; use --method {takers}")
+        or_tune = ", or --tune" * (name in TuneSettings.names())
+        return OpensetError(
+            f"method {config.method} takes no --{name}; use --method {takers}{or_tune}"
+        )
     names = ", ".join(sorted(setting_names(config, classes)))
     return OpensetError(f"this method and scorer have no setting {name!r}; they have {names}")

@@ -1,9 +1,7 @@
 """Finding classes where there are no labels."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -13,14 +11,14 @@ from openset.scorers.neighbours import Neighbours
 
 _COUNTS = (*range(2, 13), 14, 16, 20, 25, 32, 40, 50)
 _MOST_ROWS_TRIED = 2000
-_LEAST_MEAN_SIZE = 3
+_LEAST_MEAN_SIZE = 5
 _NEIGHBOURS = 10
 _CLEAR_SILHOUETTE = 0.25
 _LEAST_MODULARITY = 0.46  # two equal clusters can reach 0.5
 # Clusters that are too small to hold those neighbours are judged by fewer. Any split keeps more of
 # these together, so it takes a higher modularity.
 _CLOSE_NEIGHBOURS = 3
-_LEAST_CLOSE_MODULARITY = 0.6
+_CLOSE_MODULARITY = 0.6
 
 
 def unlabelled(samples: Samples) -> Samples:
@@ -53,26 +51,30 @@ def choose_count(features: Floats, rng: np.random.Generator) -> int:
     """Choose the count whose clusters lie clearly apart, or else keep neighbours together.
 
     Classes of photographs are too wide to have a clear silhouette, yet few neighbours cross them.
+    A pile of many kinds with a few pictures each is looked for first, since its clusters are too
+    small to hold ten neighbours.
     """
     from sklearn.metrics import silhouette_score
 
     some = features[rng.permutation(len(features))[:_MOST_ROWS_TRIED]]
-    counts = [count for count in _COUNTS if count <= len(some) // _LEAST_MEAN_SIZE]
+    counts = [count for count in _COUNTS if count <= len(some) // _CLOSE_NEIGHBOURS]
     splits = {count: found for count in counts if (found := cluster(some, count, rng)).any()}
+    silhouettes = {count: silhouette_score(some, found) for count, found in splits.items()}
     neighbours = Neighbours(some).nearest(some, 1 + _NEIGHBOURS)[1][:, 1:]
 
-    def best_by(quality: Callable[[Ints], float], least: float) -> int | None:
-        """Give the count whose split has the highest quality, if that reaches ``least``."""
-        qualities = {count: quality(found) for count, found in splits.items()}
-        best = max(qualities, key=qualities.__getitem__, default=None)
-        return best if best and qualities[best] >= least else None
+    close = neighbours[:, :_CLOSE_NEIGHBOURS]
+    cohesive = [k for k, found in splits.items() if modularity(close, found) >= _CLOSE_MODULARITY]
+    best = max(cohesive, key=silhouettes.__getitem__, default=None)
+    if best and len(some) / best <= _NEIGHBOURS:
+        return best
 
-    if clear := best_by(partial(silhouette_score, some), _CLEAR_SILHOUETTE):
-        return clear
-    small = best_by(partial(modularity, neighbours[:, :_CLOSE_NEIGHBOURS]), _LEAST_CLOSE_MODULARITY)
-    if small and len(some) / small <= _NEIGHBOURS:
-        return small
-    return best_by(partial(modularity, neighbours), _LEAST_MODULARITY) or 1
+    counts = [count for count in splits if count <= len(some) // _LEAST_MEAN_SIZE]
+    modularities = {count: modularity(neighbours, splits[count]) for count in counts}
+    for quality, least in ((silhouettes, _CLEAR_SILHOUETTE), (modularities, _LEAST_MODULARITY)):
+        best = max(counts, key=quality.__getitem__, default=None)
+        if best and quality[best] >= least:
+            return best
+    return 1
 
 
 def modularity(neighbours: Ints, labels: Ints) -> float:

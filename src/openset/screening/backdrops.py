@@ -18,6 +18,7 @@ from openset.scorers.neighbours import Neighbours
 _CELLS = 8  # across the frame; the outermost cells are its rim
 _LEAST_PICTURES = 8  # of a class, so that chance does not part it from the others
 _LEAST_RIGHT = 0.95  # the precision and the recall of the class, by the nearest other rim
+_LEAST_OF_RIM = 0.75  # that differs from the other classes by more than it varies
 _MOST_VARIANCE = 0.5  # of the rim within the class, as a share of the middle's
 
 
@@ -42,7 +43,8 @@ def classes_with_own_backdrop(samples: Samples) -> Ints:
         steady = rim_variance < _MOST_VARIANCE * middles[members].var(axis=0).mean()
         # A subject that reaches the edge changes only a part of the rim.
         gaps = rims[members].mean(axis=0) - rims[~members].mean(axis=0)
-        differs_all_round = np.median(gaps**2) > rim_variance
+        of_cells = (gaps**2).reshape(-1, 3).mean(axis=1)
+        differs_all_round = np.mean(of_cells > rim_variance) >= _LEAST_OF_RIM
         if told_apart and steady and differs_all_round:
             found.append(label)
     return np.array(found, np.int64)

@@ -39,8 +39,8 @@ def outlook_of(
     if encoder.modality.pixels:
         backdrops = classes_with_own_backdrop(learned[representatives(learned, rng, most)])
     if encoder.is_trained:
-        checked = encoder.log.rehearsal if encoder.log else None
-        return Outlook(Rehearsal(*checked or ()), answers, backdrops)
+        checked = Rehearsal(*encoder.log.rehearsal) if encoder.log else Rehearsal()
+        return Outlook(checked, answers, backdrops)
     some = learned[subsample(learned.labels, rng, most)]
     rounds = progress.track(hiding_rounds(some, _ROUNDS, rng), "Hiding classes in turn")
     tried = (tried_on(some, each, fitted_in(some, each, recipe, rng)) for each in rounds)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from openset.base.arrays import Array, Floats
 from openset.base.streams import batched
@@ -44,7 +46,9 @@ class Branch(nn.Module):
             drawn = tokens[:, 1:].take_along_dim(kept[..., None], dim=1)
             tokens = torch.cat([tokens[:, :1], drawn], dim=1)
             weights = nn.functional.normalize(weights[:, kept].transpose(0, 1), p=1, dim=2)
-        with mixed_precision(rows.device):
+        # On a CPU, the gradient of fused attention would take a quarter of a step's time.
+        attention = sdpa_kernel(SDPBackend.MATH) if torch.is_grad_enabled() else nullcontext()
+        with mixed_precision(rows.device), attention:
             features = tuned_features(self.tuned.values(), self.norm, tokens.float(), weights)
         return features.flatten(1) / math.sqrt(TUNED_COUNT)
 

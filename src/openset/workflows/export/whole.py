@@ -66,7 +66,9 @@ def _verdict(
         )
     if model.config.normalizes(model.modality):
         features = g.cast(g.cast(g.unit_length(features), np.float32), np.float64)
-    novelty, label, anomaly_map = model.scorer.outputs_to_onnx(g, {**outputs, EMBEDDING: features})
+    novelty, label, anomaly_map, _ = model.scorer.outputs_to_onnx(
+        g, {**outputs, EMBEDDING: features}
+    )
     thresholds = model.calibration.thresholds(false_alarm, len(model.classes))
     p_value = p_value_in_onnx(g, model.calibration, len(model.classes), novelty, label)
     if sum(len(tensor.raw_data) for tensor in g.constants) > _MOST_BYTES:
