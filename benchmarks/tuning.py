@@ -2,6 +2,7 @@
 
 tuning.py default SET...    the default, beside the support scorer alone
 tuning.py tune SET...       the default and --tune, on each open-set task
+tuning.py tune-one SET...   the same, on the first task alone
 tuning.py losses SET...     what each of DOC's and FD's losses adds, within the training folders
 
 Every model comes from the same fit as a user's, and is judged at its own threshold.
@@ -56,11 +57,11 @@ def default(folders):
             show(data.name, kind, *np.mean(runs, axis=0))
 
 
-def tune(folders):
+def tune(folders, tasks=None):
     figures = "AUROC", "Caught", "False alarms", "Accuracy"
     show("", *figures, *(f"{name}, tuned" for name in figures), "Share", "Expected", "Seconds")
     for data in map(DataSet, folders):
-        for known in data.tasks["open-set"]:
+        for known in data.tasks["open-set"][:tasks]:
             train = data.train[data.train.among(known)]
             start = time.perf_counter()
             model = fitted(data, train, tune=True)
@@ -71,7 +72,7 @@ def tune(folders):
 
 
 def losses(folders):
-    """A cell is the AUROC of the tuned features alone, on the last third of each training folder."""
+    """A cell is the AUROC of the tuned features alone, on a third of each training folder."""
     show("", "Frozen", *(f"cross-entropy{extra}" for extra in LOSSES))
     for data in map(DataSet, folders):
         labels = data.train.labels
@@ -94,5 +95,7 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["default" | "tune" | "losses" as job, *folders] if folders:
             globals()[job](folders)
+        case ["tune-one", *folders] if folders:
+            tune(folders, tasks=1)
         case _:
             sys.exit(__doc__)

@@ -1,6 +1,7 @@
 """``fit --tune``: the trial, the training, and the model that comes of them."""
 
 import json
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -36,12 +37,11 @@ class MadeUpTuner:
         return 3 + noise + clarity * np.eye(8)[self.table.labels]
 
 
-def trial(sizes, clarities, *, frozen_suffices=False, examples=0):
+def trial(sizes, clarities, *, frozen_clarity=0, examples=0):
     rng = np.random.default_rng(0)
     table = summarised(rng, [*sizes, examples])
-    summaries = table.outputs[SUMMARIES].array
-    clear = summaries + 30 * np.eye(8)[table.labels, None]
-    table.outputs[SUMMARIES] = Output.of(clear if frozen_suffices else rng.permutation(summaries))
+    noise = rng.normal(size=table.outputs[SUMMARIES].array.shape)
+    table.outputs[SUMMARIES] = Output.of(noise + frozen_clarity * np.eye(8)[table.labels, None])
     is_example = table.labels == len(sizes)
     table = table[~is_example].with_classes().joined(table[is_example].as_unknown())
     tuner, plan = MadeUpTuner(table, clarities), make_plan(Config(tune=True), len(sizes))
@@ -55,18 +55,19 @@ def test_tuning_is_taken_where_it_rejects_hidden_classes_better():
     assert [len({*tuner.table.labels[learned]}) for learned in tuner.lessons] == [4, 4, 4]
 
 
-def test_the_trial_ends_at_the_first_round_that_tuning_loses(monkeypatch):
-    rng = np.random.default_rng(0)
-    table = summarised(rng, [24] * 6)
-    tuner, plan = MadeUpTuner(table, [0, 12, 12]), make_plan(Config(tune=True), 6)
-    monkeypatch.setattr("openset.workflows.tuning_check._LEAST_GAIN", 0)
-    finding = check_tuning(table, lambda: tuner, Encoder(Images(size=8)), plan)
+def test_one_round_with_no_gain_does_not_outweigh_two_with_much():
+    assert trial([24] * 6, [12, 0, 12])[0].mix
+
+
+def test_the_trial_ends_once_tuning_has_clearly_lost():
+    finding, tuner = trial([24] * 6, [0, 12, 12], frozen_clarity=2)
     assert (finding.mix, len(tuner.lessons)) == (0, 1)
+    assert "did not clearly help" in finding.reason
 
 
 @pytest.mark.parametrize(
     ("sizes", "options", "words"),
-    [([24] * 6, {"frozen_suffices": True}, "well enough"), ([24, 24], {}, "takes 3 classes")],
+    [([24] * 6, {"frozen_clarity": 30}, "well enough"), ([24, 24], {}, "takes 3 classes")],
 )
 def test_nothing_is_trained_where_no_gain_can_be_shown(sizes, options, words):
     finding, tuner = trial(sizes, [], **options)
@@ -106,12 +107,13 @@ def test_no_calibration_sample_is_trained_on(tuned):
     assert len(model.calibration.scores) == 60 - len(tuned.seen) == 19
 
 
-def test_a_tuned_model_is_saved_whole_and_needs_no_pytorch(tuned, photos, openset):
+def test_a_tuned_model_is_saved_whole_and_needs_no_pytorch(tuned, photos, openset, tmp_path):
     assert load(tuned.path).inspect(photos / "test") == tuned.verdicts
     assert all(each.is_unknown for each in tuned.verdicts if "stripes" in each.path)
     assert json.loads(openset("info", tuned.path, "--json").out)["tuned_share"] == 0.75
+    copy = shutil.copy(tuned.path, tmp_path)
     hidden = "import sys; sys.modules.update(torch=None, timm=None); import openset.__main__"
-    command = [sys.executable, "-c", hidden, "add", tuned.path, photos / "test/stripes"]
+    command = [sys.executable, "-c", hidden, "add", copy, photos / "test/stripes"]
     assert subprocess.run([*command, "--unknown"], capture_output=True).returncode == 0
 
 

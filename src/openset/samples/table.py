@@ -179,9 +179,11 @@ class Samples:
         return int(self.labels.max()) + 1
 
     def centroids(self) -> Floats:
-        sums = np.zeros((self.class_count, self.embeddings.shape[1]))
-        np.add.at(sums, self.labels, self.embeddings)
-        return sums / np.bincount(self.labels)[:, None]
+        """Give each class's mean embedding, in double precision."""
+        counts = np.bincount(self.labels)
+        members = np.split(np.argsort(self.labels, kind="stable"), np.cumsum(counts)[:-1])
+        sums = np.array([self.embeddings[rows].sum(axis=0, dtype=np.float64) for rows in members])
+        return sums / counts[:, None]
 
 
 def name_key(name: object) -> str:

@@ -69,7 +69,7 @@ class ClassDistances:
         deviations = np.sqrt(np.einsum("npw,npw->p", vectors, vectors) / max(count - 1, 1))
         scales = (1 / np.sqrt(parts) / deviations.clip(_LEAST_DEVIATION)).repeat(width)
         rows = vectors.reshape(count, -1) * scales.astype(np.float32)
-        means = samples.with_embeddings(rows).centroids()
+        means = samples.with_embeddings(rows).centroids().astype(np.float32)
 
         some = rng.permutation(count)[:_MOST_RESIDUALS]
         residuals = rows[some] - means[samples.labels[some]]
@@ -79,7 +79,7 @@ class ClassDistances:
         between = between[: min(len(means) - 1, _MOST_AXES)]
         axes = np.hstack([whitening.axes, whitening(between).T])
         gains = np.append((1 + whitening.gains) ** 2 - 1, np.full(len(between), _STRETCH))
-        return cls(centre.ravel(), scales, means.astype(np.float32), axes.astype(np.float32), gains)
+        return cls(centre.ravel(), scales, means, axes.astype(np.float32), gains)
 
     def squared(self, outputs: Mapping[str, Output]) -> Floats:
         """Measure from each sample to each class mean, which gives (samples, classes)."""

@@ -33,9 +33,9 @@ if TYPE_CHECKING:
 _ROUNDS = 3
 _SHARE_OF_STEPS = 0.5  # in a round, which has under half of the pictures
 _MIXES = (0.5, 0.75, 0.9, 1.0)
-# A mix is taken if it gains so much AUROC on average, and loses no more than this in any round.
-_LEAST_GAIN = 0.02
-_MOST_LOSS = 0.005
+# The best mix is taken if it gains so much AUROC on average. The trial ends early once every mix
+# has lost as much in all.
+_CLEAR_CHANGE = 0.02
 
 
 @dataclass(frozen=True)
@@ -69,32 +69,29 @@ def check_tuning(
     recipe = plan.method.make_scorer(known, no_examples, encoder, plan.config)
     scorers = [fitted_in(table, each, recipe, rng) for each in rounds]
     frozen = [_auroc(tried_on(table, *each)) for each in zip(rounds, scorers, strict=True)]
-    if fmean(frozen) > 1 - _LEAST_GAIN:
+    if fmean(frozen) > 1 - _CLEAR_CHANGE:
         return _not_tuned(f"in a trial it rejected {strangers} well enough as it is")
 
     steps = math.ceil(_SHARE_OF_STEPS * TuneSettings.of(plan.config.resolved).steps)
     trials: dict[float, list[Rehearsal]] = {mix: [] for mix in _MIXES}
+    gains = dict.fromkeys(_MIXES, 0.0)
     for number, (turn, scorer) in enumerate(zip(rounds, scorers, strict=True)):
         name = f"trying whether tuning helps, round {number + 1} of {len(rounds)}"
         features = tuner().features(tuner().train(turn.learned, steps, name).branch)
         with_tuned = replace(table, outputs={**table.outputs, TUNED: Output.of(features)})
-        results = _of_each_mix(with_tuned, turn, scorer, rng)
-        least = frozen[number] - _MOST_LOSS
-        trials = {
-            mix: [*earlier, results[mix]]
-            for mix, earlier in trials.items()
-            if _auroc(results[mix]) >= least
-        }
-        if not trials:
+        for mix, result in _of_each_mix(with_tuned, turn, scorer, rng).items():
+            trials[mix].append(result)
+            gains[mix] += _auroc(result) - frozen[number]
+        if max(gains.values()) < -_CLEAR_CHANGE:
             break
 
-    means = {mix: fmean(map(_auroc, each)) for mix, each in trials.items()}
-    best = max(means, key=means.__getitem__, default=None)
-    if not best or means[best] < fmean(frozen) + _LEAST_GAIN:
+    best = max(gains, key=gains.__getitem__)
+    mean_gain = gains[best] / len(rounds)
+    if mean_gain < _CLEAR_CHANGE:
         return _not_tuned(f"in a trial that did not clearly help to reject {strangers}")
     reason = (
         f"In a trial, tuning helped to reject {strangers} (AUROC {fmean(frozen):.2f} before, and "
-        f"{means[best]:.2f} after), so the tuned features count for {best:.0%}."
+        f"{fmean(frozen) + mean_gain:.2f} after), so the tuned features count for {best:.0%}."
     )
     return Finding(best, reason, pooled(trials[best] if hides_classes else []))
 
