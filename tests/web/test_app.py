@@ -41,6 +41,14 @@ def done(client, route="do", **body):
     return client.get("overview").json()
 
 
+def test_it_says_what_it_should_catch(root, tiny, page):
+    with opened(root, tiny) as client:
+        page.goto(client.url)
+        choose(page, "#from-folders", "train")
+        page.wait_for_selector("#outlook p")
+        assert page.inner_text("#outlook").startswith("It should catch nearly all unknown kinds")
+
+
 def choose(page, button, *steps):
     page.click(button)
     for step in steps:

@@ -65,7 +65,7 @@ def last_blocks_of(backbone: Any, count: int) -> nn.ModuleDict:
     """Copy a transformer's last ``count`` blocks, each under its number."""
     if not count:
         return nn.ModuleDict()
-    return nn.ModuleDict(copy.deepcopy([*backbone.blocks.named_children()][-count:]))
+    return nn.ModuleDict(copy.deepcopy(dict([*backbone.blocks.named_children()][-count:])))
 
 
 def blank_backbone(spec: BackboneSpec) -> nn.Module:

@@ -57,7 +57,7 @@ class BackboneSpec(Spec):
     whole: bool = False
     summaries: bool = False
     tuned: NonNegativeInt = 0
-    mix: float = Field(0.0, ge=0, le=1)
+    mix: float = Field(default=0.0, ge=0, le=1)
     precision: Precision = "float32"
     licence: str | None = None  # of the weights, where it is known
     partner: "BackboneSpec | None" = None

@@ -183,7 +183,8 @@ class Samples:
         counts = np.bincount(self.labels)
         members = np.split(np.argsort(self.labels, kind="stable"), np.cumsum(counts)[:-1])
         sums = np.array([self.embeddings[rows].sum(axis=0, dtype=np.float64) for rows in members])
-        return sums / counts[:, None]
+        means: Floats = sums / counts[:, None]
+        return means
 
 
 def name_key(name: object) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from openset.base import progress
+from openset.base.arrays import Ints
 from openset.conformal.strategies import Scored
 from openset.encoders.encoder import Encoder
 from openset.model.outlook import Outlook, Rehearsal
@@ -35,7 +36,7 @@ def outlook_of(
     answers = np.column_stack([scored.labels, scored.closest])[scored.calibrates]
     rng = np.random.default_rng(seed)
     most = max(_MOST_ROWS, _ROWS_A_CLASS * learned.class_count)
-    backdrops = np.zeros(0, np.int64)
+    backdrops: Ints = np.zeros(0, np.int64)
     if encoder.modality.pixels:
         backdrops = classes_with_own_backdrop(learned[representatives(learned, rng, most)])
     if encoder.is_trained:

@@ -59,8 +59,8 @@ class Tuner:
             samples.digests, samples.labels, encoder.trunk.fingerprint, encoder.modality, settings
         )
         module = rebuild(encoder.trunk, rounding=False)
-        self._embedder = module.requires_grad_(False).to(executor.device)
-        self._backbone: Any = self._embedder.backbone
+        self._embedder: Any = module.requires_grad_(False).to(executor.device)
+        self._backbone = self._embedder.backbone
         blocks = len(self._backbone.blocks)
         self._depth = settings.depth or min(blocks // 2, _USUAL_DEPTH)
         if self._depth >= blocks:
