@@ -4,13 +4,14 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from made_up import picture, scene, summarised
 
-from openset import OneClassDetector, OpenSetClassifier, OpensetWarning, load
+from openset import OneClassDetector, OpenSetClassifier, OpensetError, OpensetWarning, load
 from openset.encoders.encoder import Encoder
 from openset.methods.plan import make_plan
 from openset.methods.tuning.tuner import Trained, Tuner
@@ -19,7 +20,7 @@ from openset.model.config import Config
 from openset.model.file import load_model
 from openset.samples.outputs import SUMMARIES, Output
 from openset.samples.table import Role
-from openset.workflows.tuning_check import check_tuning
+from openset.workflows.tuning_trial import try_tuning
 
 
 class MadeUpTuner:
@@ -45,7 +46,7 @@ def trial(sizes, clarities, *, frozen_clarity=0, examples=0):
     is_example = table.labels == len(sizes)
     table = table[~is_example].with_classes().joined(table[is_example].as_unknown())
     tuner, plan = MadeUpTuner(table, clarities), make_plan(Config(tune=True), len(sizes))
-    return check_tuning(table, lambda: tuner, Encoder(Images(size=8)), plan), tuner
+    return try_tuning(table, lambda: tuner, Encoder(Images(size=8)), plan), tuner
 
 
 def test_tuning_is_taken_where_it_rejects_hidden_classes_better():
@@ -62,7 +63,7 @@ def test_one_round_with_no_gain_does_not_outweigh_two_with_much():
 def test_the_trial_ends_once_tuning_has_clearly_lost():
     finding, tuner = trial([24] * 6, [0, 12, 12], frozen_clarity=2)
     assert (finding.mix, len(tuner.lessons)) == (0, 1)
-    assert "did not clearly help" in finding.reason
+    assert "no clear gain" in finding.reason
 
 
 @pytest.mark.parametrize(
@@ -130,6 +131,25 @@ def test_a_correction_keeps_the_tuned_blocks_and_the_calibration_samples(tuned):
     calibrating = [{*each.samples.having(Role.CALIBRATION).ids} for each in (before, after)]
     assert calibrating[0] < calibrating[1]
     assert not calibrating[1] & {*tuned.seen}
+
+
+@pytest.mark.filterwarnings("ignore:the threshold", "ignore:the rate does not cover")
+def test_pictures_that_were_trained_on_never_come_back_to_calibrate(tuned, photos, tmp_path):
+    load(tuned.path).remove("red").save(tmp_path / "model")
+    with pytest.raises(OpensetError, match="trained on all of these"):
+        load(tmp_path / "model").calibrate(
+            [each for each in tuned.seen if Path(each).parent.name == "red"]
+        )
+    model = load(tmp_path / "model").add(photos / "train/red", label="red")._model
+    assert len(model.samples) == 60
+    assert not {*model.samples.having(Role.CALIBRATION).ids} & {*tuned.seen}
+
+
+def test_figures_are_drawn_when_nothing_was_tuned(openset, photos, vit, tmp_path):
+    flags = ["--tune", "--backbone", vit, "--size", 48, "--figures", tmp_path / "figures"]
+    outcome = openset("fit", photos / "train/red", "-o", tmp_path / "model", *flags)
+    assert "The network was not tuned" in outcome.out
+    assert [path.name for path in (tmp_path / "figures").glob("*.png")] == ["maps.png"]
 
 
 def test_a_model_that_was_not_tuned_is_the_default_one(photos, vit):

@@ -97,7 +97,8 @@ def _held_out(samples: Samples, false_alarm: float, seed: int) -> Mask:
     held_out = np.zeros(len(samples), bool)
     held_out[~corrected] = held_out_share(drawn, share, np.random.default_rng(seed))
     held_out |= np.isin(samples.groups, samples.groups[calibrates])
-    learned = trains & (samples.roles == Role.CALIBRATION).any()
+    # What the encoder learned from never calibrates, even if it was removed and then added again.
+    learned = (trains & (samples.roles == Role.CALIBRATION).any()) | samples.encoder_saw(samples)
     held_out = keeping_every_class(
         samples, held_out & ~np.isin(samples.groups, samples.groups[learned])
     )

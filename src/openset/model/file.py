@@ -40,6 +40,7 @@ _THUMBNAILS = "thumbnails.safetensors"
 _PATCHES = "examples.patches"
 _REFERENCE = "examples.reference"
 _OUTLOOK = "outlook"
+_TRAINED_ON = "examples.trained_on"
 _CLOSEST = "calibration.closest"
 _CALIBRATION = ("scores", "labels", "groups")
 
@@ -100,6 +101,8 @@ def save_model(model: Model, path: Path) -> None:
     arrays |= to_arrays(model.outlook, _OUTLOOK)
     if examples.reference is not None:
         arrays[_REFERENCE] = examples.reference
+    if examples.trained_on is not None:
+        arrays[_TRAINED_ON] = examples.trained_on
     members = {
         _MANIFEST: json.dumps(manifest.model_dump(), indent=1).encode(),
         _ARRAYS: pack_arrays(arrays),
@@ -171,6 +174,7 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         thumbnails=_thumbnails(members[_THUMBNAILS]) if _THUMBNAILS in members else (),
         outputs=outputs,
         reference=arrays.get(_REFERENCE),
+        trained_on=arrays.get(_TRAINED_ON),
         **columns,
     )
     calibration = Calibration(

@@ -65,6 +65,7 @@ class Samples:
     origins: Sequence[str] = ()  # the folders, where the classes are clusters instead
     head: tuple[Floats, Floats] | None = None  # weights and biases from embeddings to logits
     reference: Floats | None = None  # embeddings of unrelated samples, for DOC to be solved on
+    trained_on: Ints | None = None  # the digests of all that the encoder has learned from
     feature_names: list[str] | None = None  # of the columns of ready features
     left_out: LeftOut = LeftOut()
 
@@ -126,7 +127,7 @@ class Samples:
             for name in self.outputs.keys() & other.outputs.keys()
         }
         columns |= {"feature_names": self.feature_names, "left_out": other.left_out}
-        columns |= {"reference": self.reference}
+        columns |= {"reference": self.reference, "trained_on": self.trained_on}
         return Samples(classes=classes, outputs=outputs, **columns)
 
     def as_unknown(self) -> Self:
@@ -153,6 +154,12 @@ class Samples:
         """Mark the rows of the classes with these names."""
         wanted = set(map(name_key, classes))
         return np.array([name_key(name) in wanted for name in self.classes], bool)[self.labels]
+
+    def encoder_saw(self, other: "Samples") -> Mask:
+        """Mark the other table's rows that this one's encoder has learned from, by content."""
+        digests = () if self.trained_on is None else self.trained_on
+        seen: Mask = np.isin(other.digests, digests) & (other.digests != 0)
+        return seen
 
     def with_embeddings(self, embeddings: Floats) -> Self:
         return replace(self, outputs={**self.outputs, EMBEDDING: Output.of(embeddings)})

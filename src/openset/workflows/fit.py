@@ -65,6 +65,9 @@ def prepare(
         known = steps.through_tail(known, encoder, executor)
         unknown = steps.through_tail(unknown, encoder, executor)
 
+    if encoder.is_trained and known.sources:
+        known = replace(known, trained_on=known.having(Role.TRAIN, Role.CORRECTION).digests)
+
     samples = steps.rejoined(bounded(known, plan.config.seed), unknown)
     if augment:
         samples = with_views(samples, encoder, executor)

@@ -99,7 +99,7 @@ def _fresh(model: Model, samples: Samples) -> Samples:
     """Leave out what the model has learned, and group the rest as a fit does."""
     learned = model.samples.having(Role.TRAIN, Role.CORRECTION, Role.SET_ASIDE, Role.UNKNOWN)
     in_learned_group = np.isin(samples.group_keys, learned.group_keys) & (samples.group_keys != 0)
-    seen = copies_among(samples, learned) | in_learned_group
+    seen = copies_among(samples, learned) | in_learned_group | model.samples.encoder_saw(samples)
     if seen.all():
         raise OpensetError(
             "the model was trained on all of these, or on their groups; give fresh samples"

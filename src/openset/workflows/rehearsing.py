@@ -29,7 +29,7 @@ def outlook_of(
     """Note which classes are confused or have their own backdrop, and rehearse if that can be done.
 
     Clusters lie apart by their making, and a part's defects are nothing like another class. An
-    encoder that was trained has seen every class, so only its own check can have hidden any.
+    encoder that was trained has seen every class, so only the trial of tuning can have hidden any.
     """
     if recipe.clusters or recipe.kind.faint_unknowns:
         return Outlook()
@@ -40,8 +40,8 @@ def outlook_of(
     if encoder.modality.pixels:
         backdrops = classes_with_own_backdrop(learned[representatives(learned, rng, most)])
     if encoder.is_trained:
-        checked = Rehearsal(*encoder.log.rehearsal) if encoder.log else Rehearsal()
-        return Outlook(checked, answers, backdrops)
+        in_trial = Rehearsal(*encoder.log.rehearsal) if encoder.log else Rehearsal()
+        return Outlook(in_trial, answers, backdrops)
     some = learned[subsample(learned.labels, rng, most)]
     rounds = progress.track(hiding_rounds(some, _ROUNDS, rng), "Hiding classes in turn")
     tried = (tried_on(some, each, fitted_in(some, each, recipe, rng)) for each in rounds)

@@ -1,10 +1,10 @@
-"""``fit --tune``: train the backbone's last blocks, if a check shows that this helps.
+"""``fit --tune``: train the backbone's last blocks, if a trial shows that this helps.
 
 Training finds differences that frozen features miss, such as the pose of a hand. It also forgets
 what the known classes do not need, and unknown kinds may differ in just that. So some classes are
-first hidden, to see whether blocks that are trained on the others reject them better. The check
+first hidden, to see whether blocks that are trained on the others reject them better. The trial
 also chooses how far the tuned features are mixed with the frozen ones. No calibration sample takes
-part in the check or the training.
+part in the trial or the training.
 """
 
 from dataclasses import replace
@@ -24,7 +24,7 @@ from openset.methods.tuning.settings import TuneSettings
 from openset.samples.splits import subsample
 from openset.samples.table import Role, Samples
 from openset.workflows.fit_steps import rejoined
-from openset.workflows.tuning_check import Finding, check_tuning
+from openset.workflows.tuning_trial import Finding, try_tuning
 
 if TYPE_CHECKING:
     from openset.methods.tuning.tuner import Tuner
@@ -58,7 +58,7 @@ def tuned(
     if settings.mix:
         finding = Finding(settings.mix, "The tuned features are used as asked, with no trial.")
     else:
-        finding = check_tuning(table, tuner, encoder, plan)
+        finding = try_tuning(table, tuner, encoder, plan)
     if not finding.mix:
         return known, unknown, encoder.with_log(TrainingLog({}, notes=[finding.reason]))
     if not can_weigh_summaries(table.parted()[0]):

@@ -17,7 +17,7 @@ class TuneSettings(Settings):
     depth: PositiveInt | None = None  # of the trained blocks; by default half of them, up to six
     learning_rate: PositiveFloat = Field(1e-4, alias="rate")
     losses: Annotated[tuple[Loss, ...], CommaSeparated] = ()  # by default by the number of classes
-    mix: float | None = Field(None, gt=0, le=1)  # the tuned features' share; by default checked
+    mix: float | None = Field(None, gt=0, le=1)  # the tuned features' share; by default by a trial
 
     def losses_for(self, classes: int) -> tuple[Loss, ...]:
         return self.losses or (_LOSSES_FOR_ONE if classes == 1 else _LOSSES_FOR_SEVERAL)

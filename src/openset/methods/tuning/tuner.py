@@ -58,8 +58,8 @@ class Tuner:
         self._identity = key_of(
             samples.digests, samples.labels, encoder.trunk.fingerprint, encoder.modality, settings
         )
-        module = rebuild(encoder.trunk, rounding=False)
-        self._embedder: Any = module.requires_grad_(False).to(executor.device)
+        module: Any = rebuild(encoder.trunk, rounding=False)
+        self._embedder = module.requires_grad_(False).to(executor.device)
         self._backbone = self._embedder.backbone
         blocks = len(self._backbone.blocks)
         self._depth = settings.depth or min(blocks // 2, _USUAL_DEPTH)

@@ -11,7 +11,7 @@ from openset.base.errors import check_full_install
 from openset.base.file_kinds import Kind, check_replaceable
 from openset.executors.executor import Executor
 from openset.model.model import Model
-from openset.samples.outputs import EMBEDDING
+from openset.samples.outputs import EMBEDDING, TUNED
 from openset.samples.table import Source
 
 _MOST_MAPPED = 1000
@@ -40,8 +40,10 @@ def draw_fit(
     from openset.workflows.figures import pictures
 
     encoders = {"frozen": model.encoder}
-    if log := model.encoder.log:
-        encoders = log.earlier | {"trained": model.encoder}
+    log = model.encoder.log
+    if log and log.losses:
+        if TUNED not in model.encoder.outputs:  # tuned blocks leave the embedding as it was
+            encoders = log.earlier | {"trained": model.encoder}
         pictures.draw_losses(Path(f"{stem}losses.png"), title, log.losses)
         if log.reconstructions is not None:
             path = Path(f"{stem}reconstructions.png")

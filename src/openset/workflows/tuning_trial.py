@@ -50,7 +50,7 @@ class Finding:
     rehearsal: Rehearsal = field(default_factory=Rehearsal)
 
 
-def check_tuning(
+def try_tuning(
     table: Samples, tuner: Callable[[], "Tuner"], encoder: Encoder, plan: Plan
 ) -> Finding:
     """Choose the tuned features' share. ``tuner`` gives one that was made for this table."""
@@ -60,8 +60,8 @@ def check_tuning(
     rounds = hiding_rounds(table, _ROUNDS, rng)
     if not (rounds and can_weigh_summaries(known)):
         return _not_tuned(
-            f"a trial of that takes {LEAST_CLASSES} classes of several pictures, or examples of "
-            "the unknown"
+            f"a trial of that takes {LEAST_CLASSES} classes or examples of the unknown, and about "
+            "a dozen independent pictures"
         )
     hides_classes = known.class_count >= LEAST_CLASSES
     strangers = "hidden classes" if hides_classes else "your examples of the unknown"
@@ -88,7 +88,7 @@ def check_tuning(
     best = max(gains, key=gains.__getitem__)
     mean_gain = gains[best] / len(rounds)
     if mean_gain < _CLEAR_CHANGE:
-        return _not_tuned(f"in a trial that did not clearly help to reject {strangers}")
+        return _not_tuned(f"a trial showed no clear gain in rejecting {strangers}")
     reason = (
         f"In a trial, tuning helped to reject {strangers} (AUROC {fmean(frozen):.2f} before, and "
         f"{fmean(frozen) + mean_gain:.2f} after), so the tuned features count for {best:.0%}."
