@@ -97,11 +97,11 @@ def test_an_export_answers_as_predict_does(flags, openset, photos, vit, resnet, 
 
 
 def test_a_mismatch_fails_and_saves_nothing(openset, model_file, tmp_path, monkeypatch):
-    def doubled(scorer, g, row, right=SCORERS["support"].to_onnx):
-        novelty, label = right(scorer, g, row)
-        return g.Add(novelty, novelty), label
+    def doubled(scorer, g, outputs, right=SCORERS["support"].outputs_to_onnx):
+        results = right(scorer, g, outputs)
+        return results._replace(novelty=g.Add(results.novelty, results.novelty))
 
-    monkeypatch.setattr(SCORERS["support"], "to_onnx", doubled)
+    monkeypatch.setattr(SCORERS["support"], "outputs_to_onnx", doubled)
     openset("export", model_file, "-o", tmp_path / "m.onnx").refused("disagrees with predict")
     assert not list(tmp_path.iterdir())
 
