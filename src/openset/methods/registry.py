@@ -103,8 +103,9 @@ def _check_can_tune(config: Config) -> None:
         "--set augment": MethodSettings.of(config.given).augment,
         "--set normalize=false": MethodSettings.of(config.given).normalize is False,
     }
-    for flag in filter(conflicts.get, conflicts):
-        raise OpensetError(f"--tune cannot be used with {flag}; leave out one of them")
+    for flag, given in conflicts.items():
+        if given:
+            raise OpensetError(f"--tune cannot be used with {flag}; leave out one of them")
 
 
 def _preset(config: Config) -> Preset:

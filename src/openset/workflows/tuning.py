@@ -76,6 +76,7 @@ def _anew(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:
     if not len(samples):
         return samples
     encoded = encode(replace(samples, outputs={}), encoder, executor)
-    for name, why in encoded.left_out.unreadable.items():
+    if unreadable := encoded.left_out.unreadable:
+        name, why = next(iter(unreadable.items()))
         raise OpensetError(f"{name} changed during the fit ({why}); fit again")
     return replace(samples, outputs=encoded.outputs)
