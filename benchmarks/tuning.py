@@ -50,7 +50,7 @@ def default(folders):
                 train = data.train[data.train.among(known)]
                 model = fitted(data, train)
                 found = judged(model, data.test)
-                # With a handful of pictures there are no summaries to leave out.
+                # Naming the scorer that was chosen leaves the summaries out, and nothing else.
                 plain = fitted(data, train, scorer=model.config.chosen_scorer)
                 expected = np.nan if kind == "one-class" else model.expected_catch()
                 runs.append([*found, *judged(plain, data.test), expected, abs(expected - found[1])])
@@ -67,7 +67,7 @@ def tune(folders, tasks=None):
             model = fitted(data, train, tune=True)
             seconds = time.perf_counter() - start
             before = judged(fitted(data, train), data.test)
-            notes = model.encoder.trunk.spec.mix, model.expected_catch(), f"{seconds:.0f}"
+            notes = model.encoder.tuned_share, model.expected_catch(), f"{seconds:.0f}"
             show(data.name, *before, *judged(model, data.test), *notes, *model.encoder.log.notes)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints
 from openset.conformal.ranks import Ranking
-from openset.samples.splits import rows_by_class
+from openset.samples.table import rows_by_class
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def load_backbone(
         if native := read_native(name, file, size, architecture):
             (spec, tensors), width = native, native.tensors["backbone.pos_embed"].shape[-1]
             layers = () if patches is None else middle_layers(depth_of(tensors), patches)
-            spec = chosen(spec, layers, by_token="backbone.cls_token" in tensors)
+            spec = chosen(spec, layers, summarisable="backbone.cls_token" in tensors)
             return transformer_network(spec, tensors, width // HEAD_WIDTH, EPSILON)
         check_full_install(f"the backbone {name}")
         from openset.encoders.export import can_summarise, export_backbone
@@ -70,13 +70,13 @@ def load_backbone(
             name, read_local(file, architecture) if file else download(name), size
         )
         layers = () if patches is None else checked_layers(backbone, patches)
-        by_token = can_summarise(backbone, spec)
-        return export_backbone(backbone, chosen(spec, layers, by_token=by_token))
+        spec = chosen(spec, layers, summarisable=can_summarise(backbone, spec))
+        return export_backbone(backbone, spec)
 
-    def chosen(spec: BackboneSpec, layers: tuple[int, ...], *, by_token: bool) -> BackboneSpec:
+    def chosen(spec: BackboneSpec, layers: tuple[int, ...], *, summarisable: bool) -> BackboneSpec:
         int8 = precision == "int8" or (precision == "auto" and spec.architecture in _FINE_IN_INT8)
         changes = {"layers": layers, "whole": bool(layers)}
-        changes["summaries"] = summaries and by_token and len(parts) == 1
+        changes["summaries"] = summaries and summarisable and len(parts) == 1
         return spec.model_copy(update=changes | {"precision": "int8" if int8 else "float32"})
 
     def make() -> Network[BackboneSpec]:

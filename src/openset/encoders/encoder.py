@@ -112,6 +112,11 @@ class Encoder:
         """Whether it has learned from samples, which then cannot calibrate a model."""
         return bool(self.tail or (self.trunk and self.trunk.spec.tuned))
 
+    @property
+    def tuned_share(self) -> float:
+        """The weight of its tuned features in a score, which is 0 if it has none."""
+        return self.trunk.spec.mix if self.trunk else 0.0
+
     def network_words(self) -> str | None:
         if not self.trunk:
             return "a small network" if self.tail else None

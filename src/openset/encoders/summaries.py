@@ -16,7 +16,7 @@ import numpy as np
 
 from openset.base.arrays import Floats
 
-LEAST_BLOCKS = 4
+LEAST_BLOCKS = 4  # so that the first summarised block, a quarter of the way in, exists
 SUMMARY_COUNT = 6
 TUNED_COUNT = 3  # a tuned branch gives its class token and the two means of its last patches
 

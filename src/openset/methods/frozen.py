@@ -72,7 +72,7 @@ class Auto(Frozen):
         at_hand = SUMMARIES in known.outputs and VIEWS not in known.outputs
         wanted = not config.scorer and config.normalizes(encoder.modality)
         if at_hand and wanted and can_weigh_summaries(known):
-            return WithSummaries(**vars(recipe), mix=encoder.trunk.spec.mix if encoder.trunk else 0)
+            return WithSummaries(**vars(recipe), mix=encoder.tuned_share)
         return recipe
 
     def advice(self, model: Model) -> list[str]:
@@ -97,7 +97,7 @@ class WithSummaries(Recipe):
 
 
 def can_weigh_summaries(known: Samples) -> bool:
-    """Tell whether there are more than a handful of independent pictures, as that takes."""
+    """Tell whether there are enough independent pictures to fit the distance of the summaries."""
     return len(np.unique(known.groups)) > _HANDFUL
 
 

@@ -61,7 +61,7 @@ class Method:
     # only then. It takes the training rows, the encoder so far, the config and the executor.
     trainer: ClassVar[str | None] = None
     outputs: ClassVar[tuple[str, ...]] = Encoder.outputs  # of its encoder
-    summaries: ClassVar[bool] = False  # whether it asks a backbone for those of its patches
+    summaries: ClassVar[bool] = False  # whether it asks for summaries of a backbone's patches
     least: ClassVar[int] = 2  # samples
 
     def takes(self, modality: type[Modality]) -> bool:

@@ -228,7 +228,7 @@ def _thumbnails(member: bytes) -> list[bytes]:
 def _check_parts_agree(model: Model) -> None:
     examples, calibration, names = model.samples, model.calibration, model.classes
     classes, rows, scores = len(names), len(examples.ids), len(calibration.scores)
-    novelty, probabilities, _ = _trial_scores(model)
+    novelty, probabilities, _ = _scores_of_a_few(model)
     closest = calibration.labels if calibration.closest is None else calibration.closest
     answers = model.outlook.answers
     backdrops = model.outlook.own_backdrops
@@ -262,7 +262,7 @@ def _check_parts_agree(model: Model) -> None:
         raise ValueError("its parts do not agree")
 
 
-def _trial_scores(model: Model) -> Scores:
+def _scores_of_a_few(model: Model) -> Scores:
     """Score a few of the examples. Their patches are left out, since they would take long."""
     trials = model.samples[np.arange(_TRIALS) * len(model.samples.ids) // _TRIALS]
     trials = trials.with_embeddings(model.modality.rescaled(trials.embeddings))

@@ -31,9 +31,9 @@ class Rehearsal:
         """Give the share of hidden samples that this rate catches, or None if none were hidden."""
         if not (len(self.known) and len(self.hidden)):
             return None
-        rows = np.arange(len(self.known))
-        threshold = Calibration(self.known, 0 * rows, rows).threshold(false_alarm)
-        return float(np.mean(self.hidden > threshold))
+        count = len(self.known)
+        pooled = Calibration(self.known, labels=np.zeros(count, int), groups=np.arange(count))
+        return float(np.mean(self.hidden > pooled.threshold(false_alarm)))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def summarise(model: Model) -> dict[str, Any]:
             for each in model.outlook.confusions()
         ],
         "own_backdrops": [classes[label] for label in model.outlook.own_backdrops],
-        "tuned_share": model.encoder.trunk.spec.mix if model.encoder.trunk else 0.0,
+        "tuned_share": model.encoder.tuned_share,
         "clusters": model.origins,
         "by_class": {
             name: {"examples": int(count), "calibration_samples": int(held), "flagged": int(hits)}

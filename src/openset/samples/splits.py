@@ -58,10 +58,6 @@ def subsample(labels: Ints, rng: np.random.Generator, most: int) -> Ints:
     return np.sort(shuffled[order[: max(most, len(np.unique(labels)))]])
 
 
-def rows_by_class(labels: Ints) -> list[Ints]:
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-
-
 def usual_class_size(labels: Ints) -> float:
     """Count the rows of the median class, among the classes that have any."""
     return float(np.median(np.unique(labels, return_counts=True)[1]))

@@ -187,11 +187,14 @@ class Samples:
 
     def centroids(self) -> Floats:
         """Give each class's mean embedding, in double precision."""
-        counts = np.bincount(self.labels)
-        members = np.split(np.argsort(self.labels, kind="stable"), np.cumsum(counts)[:-1])
+        members = rows_by_class(self.labels)
         sums = np.array([self.embeddings[rows].sum(axis=0, dtype=np.float64) for rows in members])
-        means: Floats = sums / counts[:, None]
+        means: Floats = sums / np.bincount(self.labels)[:, None]
         return means
+
+
+def rows_by_class(labels: Ints) -> list[Ints]:
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 def name_key(name: object) -> str:

@@ -19,6 +19,7 @@ _LEAST_MODULARITY = 0.46  # two equal clusters can reach 0.5
 # these together, so it takes a higher modularity.
 _CLOSE_NEIGHBOURS = 3
 _CLOSE_MODULARITY = 0.6
+_LEAST_SMALL_SIZE = 3  # samples that such a cluster must have on average
 
 
 def unlabelled(samples: Samples) -> Samples:
@@ -57,7 +58,7 @@ def choose_count(features: Floats, rng: np.random.Generator) -> int:
     from sklearn.metrics import silhouette_score
 
     some = features[rng.permutation(len(features))[:_MOST_ROWS_TRIED]]
-    counts = [count for count in _COUNTS if count <= len(some) // _CLOSE_NEIGHBOURS]
+    counts = [count for count in _COUNTS if count <= len(some) // _LEAST_SMALL_SIZE]
     splits = {count: found for count in counts if (found := cluster(some, count, rng)).any()}
     silhouettes = {count: silhouette_score(some, found) for count, found in splits.items()}
     neighbours = Neighbours(some).nearest(some, 1 + _NEIGHBOURS)[1][:, 1:]

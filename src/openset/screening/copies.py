@@ -7,8 +7,7 @@ import numpy as np
 
 from openset.base.arrays import Ints, Mask
 from openset.samples.outputs import EMBEDDING
-from openset.samples.splits import rows_by_class
-from openset.samples.table import Role, Samples, first_alike, short_digest
+from openset.samples.table import Role, Samples, first_alike, rows_by_class, short_digest
 
 _COMMON = 4  # times as often as the usual row
 

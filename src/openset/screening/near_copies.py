@@ -16,8 +16,7 @@ from openset.base import progress
 from openset.base.arrays import Ints, Mask
 from openset.modalities.modality import Modality
 from openset.samples.outputs import EMBEDDING
-from openset.samples.splits import rows_by_class
-from openset.samples.table import Samples, group_keys
+from openset.samples.table import Samples, group_keys, rows_by_class
 from openset.scorers.clusters import cluster
 from openset.scorers.neighbours import Neighbours
 from openset.screening.copies import components

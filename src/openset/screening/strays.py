@@ -12,8 +12,8 @@ from itertools import compress
 import numpy as np
 
 from openset.base.arrays import Floats, Mask
-from openset.samples.splits import representatives, rows_by_class
-from openset.samples.table import Role, Samples
+from openset.samples.splits import representatives
+from openset.samples.table import Role, Samples, rows_by_class
 from openset.scorers.geometry import unit_length
 from openset.screening.outliers import nearest_in_other_groups
 

@@ -1,7 +1,6 @@
 """Finding out what a model will catch, by hiding its known classes in turn."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -28,8 +27,9 @@ def outlook_of(
 ) -> Outlook:
     """Note which classes are confused or have their own backdrop, and rehearse if that can be done.
 
-    Clusters lie apart by their making, and a part's defects are nothing like another class. An
-    encoder that was trained has seen every class, so only the trial of tuning can have hidden any.
+    There is no outlook for clusters, which are well separated by construction, nor for defects,
+    which do not resemble another class. A trained encoder has seen every class, so none can be
+    hidden from it now. It has an estimate only if the trial before tuning made one.
     """
     if recipe.clusters or recipe.kind.faint_unknowns:
         return Outlook()
@@ -50,9 +50,7 @@ def outlook_of(
 
 def fitted_in(samples: Samples, turn: Round, recipe: Recipe, rng: np.random.Generator) -> Scorer:
     """Fit a scorer on the rows that are learned in a round, as if no other class were known."""
-    learned = samples[turn.learned]
-    labels = np.unique(learned.labels, return_inverse=True)[1]
-    return recipe.fit(replace(learned, labels=labels, classes=[]), rng).scorer
+    return recipe.fit(samples[turn.learned].with_classes(), rng).scorer
 
 
 def tried_on(samples: Samples, turn: Round, scorer: Scorer) -> Rehearsal:

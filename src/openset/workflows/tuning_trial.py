@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 _ROUNDS = 3
 _SHARE_OF_STEPS = 0.5  # in a round, which has under half of the pictures
 _MIXES = (0.5, 0.75, 0.9, 1.0)
-# The best mix is taken if it gains so much AUROC on average. The trial ends early once every mix
-# has lost as much in all.
+# The best mix is taken if its mean gain in AUROC reaches this. The trial ends early once every
+# mix's losses, summed over the rounds so far, exceed it.
 _CLEAR_CHANGE = 0.02
 
 

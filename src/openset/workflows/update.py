@@ -18,8 +18,15 @@ from openset.model.file import check_model_path, load_model, save_model
 from openset.model.model import Model, check_class_names
 from openset.model.notes import FEW_ADDED, threshold_move
 from openset.samples.names import warn_of_near_misses
-from openset.samples.splits import rows_by_class
-from openset.samples.table import Label, LeftOut, Role, Samples, name_key, short_digest
+from openset.samples.table import (
+    Label,
+    LeftOut,
+    Role,
+    Samples,
+    name_key,
+    rows_by_class,
+    short_digest,
+)
 from openset.screening.copies import copies_among, merge_copies
 from openset.workflows.augmenting import with_views
 from openset.workflows.fit import fit

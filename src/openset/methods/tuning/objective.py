@@ -69,7 +69,7 @@ class Objective(nn.Module):
         self._losses = losses
         some = subsample(lesson.labels, rng, _STARTING_PICTURES)
         self.class_head = self._head(
-            lesson.tokens, lesson.rows[some], 0 * some, lesson.labels[some]
+            lesson.tokens, lesson.rows[some], _unturned(some), lesson.labels[some]
         )
         if "pretext" in losses:
             turns = np.arange(_STARTING_PICTURES) % lesson.tokens.count
@@ -78,7 +78,7 @@ class Objective(nn.Module):
             )
         if lesson.reference:
             each = np.arange(lesson.reference.samples)
-            self.reference_head = self._head(lesson.reference, each, 0 * each, each)
+            self.reference_head = self._head(lesson.reference, each, _unturned(each), each)
             self.reference_head.requires_grad_(False)
 
     def forward(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
@@ -88,14 +88,14 @@ class Objective(nn.Module):
             yield {"pretext": self._pretext_loss(rng)}
         if reference := self._lesson.reference:
             rows = draw(rng, reference.samples, _REFERENCE_BATCH)
-            logits = self.reference_head(self.branch(reference.take(rows, 0 * rows), rng))
+            logits = self.reference_head(self.branch(reference.take(rows, _unturned(rows)), rng))
             loss = descriptiveness_loss(logits, on(logits.device, rows))
             yield {"descriptiveness": _DESCRIPTIVENESS_WEIGHT * loss}
 
     def _class_losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
         lesson = self._lesson
         drawn = draw(rng, len(lesson.rows), _BATCH)
-        features = self.branch(lesson.tokens.take(lesson.rows[drawn], 0 * drawn), rng)
+        features = self.branch(lesson.tokens.take(lesson.rows[drawn], _unturned(drawn)), rng)
         labels = on(features.device, lesson.labels[drawn])
         losses = {}
         if "cross-entropy" in self._losses:
@@ -121,3 +121,8 @@ class Objective(nn.Module):
         with torch.no_grad():
             parts = [self.branch(tokens.take(rows[each], views[each]), rng) for each in batches]
         return CosineHead(torch.cat(parts), on(parts[0].device, labels))
+
+
+def _unturned(rows: Ints) -> Ints:
+    """Ask for view 0 of each of these rows, which is the picture as it is."""
+    return np.zeros_like(rows)

@@ -26,8 +26,8 @@ from openset.samples.table import Samples
 from openset.training.batches import Stored
 from openset.training.loop import Schedule, train
 
-_GENERATED_PICTURES = 128
-_USUAL_DEPTH = 6
+_GENERATED_PICTURES = 128  # they are the reference set of the descriptiveness loss
+_USUAL_DEPTH = 6  # blocks; more would take too long on a CPU
 _WEIGHT_DECAY = 0.01
 
 
@@ -76,7 +76,7 @@ class Tuner:
 
     def train(self, learned: Mask, steps: int, name: str) -> Trained:
         """Train a fresh copy of the last blocks on these rows. The progress bar shows ``name``."""
-        labels = np.unique(self._samples.labels[learned], return_inverse=True)[1]
+        labels = self._samples[learned].with_classes().labels
         lesson = Lesson(self._tokens, np.flatnonzero(learned), labels, self._reference)
         branch = Branch(self._backbone, self._depth)
         objective = Objective(branch, lesson, self._losses, np.random.default_rng(self._seed))

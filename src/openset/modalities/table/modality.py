@@ -10,8 +10,8 @@ from openset.base.errors import counted
 from openset.base.settings import Settings
 from openset.modalities.modality import Modality
 from openset.samples.embeddings import Row
-from openset.samples.splits import rows_by_class, subsample
-from openset.samples.table import Samples, Source
+from openset.samples.splits import subsample
+from openset.samples.table import Samples, Source, rows_by_class
 
 _MOST_CELLS = 2**21  # that the spreads are measured on
 _LEAST_ROWS = 10
