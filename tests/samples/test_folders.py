@@ -1,15 +1,20 @@
 """Finding classes, and the table of groups."""
 
+import ntpath
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 from openset.base.errors import OpensetError, OpensetWarning
 from openset.modalities.registry import FileSelector
+from openset.samples import paths as path_steps
 from openset.samples.folders import find_classes, find_inputs
 from openset.samples.groups import read_groups
+from openset.samples.scanning import Scan
+from openset.samples.tree import Tree
 
 
 @pytest.fixture
@@ -103,3 +108,25 @@ def test_a_table_of_groups_that_cannot_be_used(content, cause, make):
     Path("groups.csv").write_bytes(content)
     with pytest.raises(OpensetError, match=cause):
         read_groups(Path("groups.csv"), "d", ["d/a/1.png"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [
+        (".\\photos", "photos"),
+        ("photos\\", "photos"),
+        ("C:/shop\\photos/", "photos"),
+        ("E:\\", "E"),
+        ("\\\\station\\photos", "photos"),
+        ("\\\\station\\photos\\", "photos"),
+    ],
+)
+def test_windows_paths_give_the_same_tree(folder, name, monkeypatch):
+    monkeypatch.setattr(path_steps, "SEPARATORS", "\\/")
+    monkeypatch.setattr(path_steps, "os", SimpleNamespace(path=ntpath))
+    cat, dog, notes, hidden = (
+        ntpath.join(folder, each) for each in ("cat\\1.png", "dog/2.png", "a.csv", ".git\\b.csv")
+    )
+    tree = Tree.of(folder, Scan([cat, dog], [notes, hidden], ["cat", "dog"]))
+    assert (tree.name, tree.others) == (name, [notes])
+    assert {each.name: each.files for each in tree.full()} == {"cat": [cat], "dog": [dog]}

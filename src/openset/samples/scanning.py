@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from openset.base.errors import OpensetError, cause_of
+from openset.base.errors import OpensetError, cause_of, warn
 from openset.samples import archives, remote
 from openset.samples.embeddings import Columns
+from openset.samples.paths import steps_to, with_slash
 
-_CLUTTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
+_CLUTTER = (
+    *("__macosx", "@eadir", "thumbs.db", "desktop.ini"),
+    *("$recycle.bin", "system volume information", "lost+found"),  # at the top of a drive
+)
 
 
 class Selector(Protocol):
@@ -64,13 +68,12 @@ def _listing(folder: str) -> list[str] | None:
         if archives.is_archive_name(folder):
             raise OpensetError(f"{folder} is an archive in a store; copy it here first")
         return remote.objects_under(folder)
-    inside = archives.locate(folder)
-    return inside and [f"{folder.rstrip('/')}/{name}" for name in inside[0].below(inside[1])]
-
-
-def steps_to(path: str, folder: str) -> list[str]:
-    """List the folders from ``folder`` to a path that ``scan`` found, and then its own name."""
-    return [step for step in path.removeprefix(folder).replace(os.sep, "/").split("/") if step]
+    if not (inside := archives.locate(folder)):
+        return None
+    archive, rest = inside
+    for note in archive.notes:
+        warn(note)
+    return [with_slash(folder, name) for name in archive.below(rest)]
 
 
 def is_hidden(path: str, folder: str) -> bool:

@@ -6,16 +6,21 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from openset.samples import archives
-from openset.samples.scanning import Scan, is_hidden, steps_to
+from openset.samples.paths import folder_name, parent_of, steps_to, with_slash
+from openset.samples.scanning import Scan, is_hidden
 from openset.samples.table import name_key
 
 IMAGES = ("images", "image", "imgs", "img", "jpegimages")
 ANNOTATIONS = ("labels", "annotations")
 NORMAL = ("good", "normal", "ok")
+# These words name a part too, but a folder with one of the usual names goes before them.
+RARER_PARTS = ("dev", "eval", "hold")
 
 _PART = re.compile(
     r"(?P<start>[a-z]+[-_ ])?"
-    r"(?:(?P<train>train(ing)?)|(?P<val>val(id|idation)?)|(?P<test>test(ing)?))"
+    r"(?:(?P<train>train(ing)?)"
+    r"|(?P<val>val(id|idation)?|dev(el|elopment)?)"
+    r"|(?P<test>test(ing)?|eval(uation)?|hold[-_ ]?out))"
     r"(?:[-_ ]?(?:set|data|images|imgs|public|\d+))?"
 )
 _TRUTH = ("ground_truth", "groundtruth", "ground truth", "ground-truth")
@@ -34,28 +39,28 @@ class Tree:
 
     @classmethod
     def of(cls, folder: str, found: Scan) -> "Tree":
-        own = os.path.basename(os.path.abspath(folder))  # noqa: PTH100, PTH119 - a link's own name
+        own = folder_name(folder)
         root = cls(folder, own if os.path.isdir(folder) else archives.stem_of(own))  # noqa: PTH112
         parents: dict[str, Tree] = {}
 
-        def parent_of(path: str) -> Tree:
-            if (parent := path.rpartition(os.sep)[0] or path) not in parents:
+        def holder_of(path: str) -> Tree:
+            if (parent := parent_of(path)) not in parents:
                 parents[parent] = root._at(steps_to(path, folder)[:-1])
             return parents[parent]
 
         for name in found.subfolders:
             root._at([name])
         for path in found.paths:
-            parent_of(path).files.append(path)
+            holder_of(path).files.append(path)
         for path in found.skipped:
             if not is_hidden(path, folder):
-                parent_of(path).others.append(path)
+                holder_of(path).others.append(path)
         return root
 
     def _at(self, steps: list[str]) -> "Tree":
         tree = self
         for step in steps:
-            tree = tree.folders.setdefault(step, Tree(f"{tree.path.rstrip('/')}/{step}", step))
+            tree = tree.folders.setdefault(step, Tree(with_slash(tree.path, step), step))
         return tree
 
     def walk(self) -> Iterator["Tree"]:
@@ -90,13 +95,19 @@ class Tree:
         beside_sorted = any(part_named(each.name) or each.named(*NORMAL) for each in full)
         for each in full:
             truth = each.named(*_TRUTH) and (beside_images or beside_sorted)
-            if (truth or (each.named(*_MASKS) and beside_images)) and name_key(
-                each.name
-            ) not in keep:
-                dropped.append(self.folders.pop(each.name))
+            masks = truth or (each.named(*_MASKS) and beside_images)
+            if masks and name_key(each.name) not in keep:
+                dropped.append(each)
+                del self.folders[each.name]
+                if each.named(*ANNOTATIONS) and any(tree.others for tree in each.walk()):
+                    self.folders[each.name] = each._without_samples()
             else:
                 dropped += each.drop_masks()
         return dropped
+
+    def _without_samples(self) -> "Tree":
+        folders = {name: each._without_samples() for name, each in self.folders.items()}
+        return Tree(self.path, self.name, [], self.others, folders)
 
 
 def part_named(name: str) -> str | None:

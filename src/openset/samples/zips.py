@@ -1,0 +1,100 @@
+"""What a zip's directory says: how many members it has, and what they are called."""
+
+import os
+import re
+import struct
+import sys
+import zipfile
+import zlib
+from collections.abc import Sequence
+from typing import IO, NamedTuple
+
+ENCODING_VARIABLE = "OPENSET_ZIP_ENCODING"
+
+# Windows writes names in its own code page, and the zip does not say which that was. Elsewhere
+# Western Europe's is assumed, which has all the accented letters of the American one too.
+_USUAL_CODE_PAGE = "oem" if sys.platform == "win32" else "cp850"
+_UTF8_FLAG = 0x800
+_UNICODE_PATH = 0x7075  # the tag of Info-ZIP's extra field, which repeats a name in UTF-8
+_ENTRY_MARK = b"PK\x01\x02"  # starts each entry of the directory
+_ZIP64_END_BYTES = 76  # may lie between the directory and the record that ends the zip
+_CHUNK_BYTES = 2**22
+# In the code pages of East Asia, a letter's second byte may be that of a backslash.
+_SPLIT_LETTER = re.compile(r"[^\0-\x7f]\\")
+_REMEDY = f"set {ENCODING_VARIABLE} to the code page that wrote it, such as cp932, gbk or cp866"
+
+
+class Names(NamedTuple):
+    names: list[str]
+    doubt: str | None = None  # for the user, where a code page had to be assumed
+
+
+class UnknownEncodingError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it does not say how its names are encoded; {_REMEDY}")
+
+
+def holds_more_than(file: IO[bytes], most: int) -> bool:
+    """Count the directory's entries without parsing them, which takes a hundred times as long.
+
+    The count that a zip states is of no use, since some programs let it wrap around at 65,536.
+    """
+    end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+    if not end:
+        return False
+    size = end[zipfile._ECD_SIZE] + _ZIP64_END_BYTES  # type: ignore[attr-defined]
+    stop = end[zipfile._ECD_LOCATION]  # type: ignore[attr-defined]
+    count = 0
+    for start in range(max(0, stop - size), stop, _CHUNK_BYTES):
+        file.seek(start)
+        count += file.read(min(_CHUNK_BYTES, stop - start)).count(_ENTRY_MARK)
+        if count > most:
+            return True
+    return False
+
+
+def names_of(members: Sequence[zipfile.ZipInfo]) -> Names:
+    """Give each member's name. All the names with no stated encoding are read in the same one."""
+    stated = [_stated_name(each) for each in members]
+
+    def read_as(encoding: str) -> list[str]:
+        pairs = zip(stated, members, strict=True)
+        return [name or _stored_name(each).decode(encoding) for name, each in pairs]
+
+    try:
+        return Names(read_as("utf-8"))  # as macOS and Linux write them
+    except UnicodeDecodeError:
+        chosen = os.environ.get(ENCODING_VARIABLE)
+    try:
+        names = read_as(chosen or _USUAL_CODE_PAGE)
+    except (UnicodeDecodeError, LookupError) as error:
+        raise UnknownEncodingError from error
+    if chosen:
+        return Names(names)
+    assumed = [name for name, sure in zip(names, stated, strict=True) if not sure]
+    if any(map(_SPLIT_LETTER.search, assumed)):
+        raise UnknownEncodingError
+    example = next(name for name in assumed if not name.isascii())
+    doubt = f"does not say how its names are encoded; if {example!r} is misspelled, {_REMEDY}"
+    return Names(names, doubt)
+
+
+def _stored_name(member: zipfile.ZipInfo) -> bytes:
+    """Get back the bytes of a name without the UTF-8 flag, which ``zipfile`` read as cp437."""
+    return member.orig_filename.encode("cp437")
+
+
+def _stated_name(member: zipfile.ZipInfo) -> str | None:
+    """Give the name if the zip says that it is UTF-8, by the flag or in an extra field."""
+    if member.flag_bits & _UTF8_FLAG:
+        return member.orig_filename
+    extra = member.extra
+    while len(extra) >= 4:
+        tag, size = struct.unpack_from("<HH", extra)
+        if tag == _UNICODE_PATH:
+            # A program that renamed the member may have left the field as it was.
+            start = struct.pack("<BI", 1, zlib.crc32(_stored_name(member)))
+            if extra[4:].startswith(start):
+                return extra[4 + len(start) : 4 + size].decode()
+        extra = extra[4 + size :]
+    return None
