@@ -4,6 +4,7 @@ import json
 import warnings
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from openset.base.errors import OpensetError, OpensetWarning
@@ -61,6 +62,10 @@ def coco(**shown):
             "3:a",
         ),
         ("train/1.png test/2.png", "1:d", "2:d"),
+        ("train/a/1.png dev/b/2.png", "1:a", "2:b"),
+        ("train/a/1.png dev/a/2.png eval/b/3.png", "1:a", "3:b"),
+        ("train/a/1.png eval/a/2.png test/b/3.png", "1:a", "3:b"),
+        ("train/a/1.png eval/a/2.png test/3.png", "1:a", "2:a"),
         ("train/a/x/1.png train/a/y/2.png test/b/x/3.png test/b/y/4.png", "1:a 2:a", "3:b 4:b"),
         (MVTEC, "1:good", "2:good 3:crack"),
         (TWO_SETS, "1:nut 1:pill", "2:nut 2:pill 3:nut/crack 3:pill/crack"),
@@ -130,6 +135,7 @@ def test_a_benchmark_keeps_a_sets_own_split():
         ("train/1.png test/2.png car/3.png", "train", "beside car, so its classes are unclear"),
         ("val/a/1.png test/a/2.png", "train", "no folder 'train'"),
         ("train1/a/1.png train2/a/2.png val/a/3.png", "train", "both train1 and train2"),
+        ("train/a/1.png query/a/2.png", "train", "rename query to test"),
         ("train/a/1.png test/2.png", "test", "no classes to measure against"),
         ("x/train/a/1.png x/train/b/2.png x/test/a/3.png y/4.png", "train", "such as d/x"),
     ],
@@ -177,7 +183,7 @@ BOX = " .5 .5 .1 .1\n"
                 "pets.yaml": "names:\n  0: cat\n  1: dog",
                 "labels/train/1.txt": f"0{BOX}0{BOX}",
                 "labels/train/2.txt": f"1{BOX}",
-                "labels/train/3.txt": "\n",
+                "labels/train/3.txt": f"0{BOX}1{BOX}",
                 "labels/val/1.txt": f"1{BOX}",
             },
         ),
@@ -213,21 +219,244 @@ def test_scenes_of_several_classes_are_refused_with_a_remedy_that_works():
     assert taken(pooled=True) == "1:d 2:dog"
 
 
-def test_metadata_without_a_label_column_is_pointed_out():
-    make("1.png 2.png", {"metadata.csv": "file_name,breed\n1.png,pug\n2.png,collie", "1.txt": "Hi"})
-    with pytest.warns(OpensetWarning, match="'breed'"):
-        assert taken() == "1:d 2:d"
-
-
-def test_metadata_that_cannot_be_used_is_pointed_out():
-    make("1.png 2.png", {"metadata.csv": "Bild,Sorte\n1.png,pug\n2.png,collie"})
-    with pytest.warns(OpensetWarning, match="ignored d/metadata.csv"):
-        assert taken() == "1:d 2:d"
-
-
 def test_the_sentence_names_what_was_taken_and_left(recwarn):
     make(MVTEC)
     taken()
     assert [str(each.message) for each in recwarn] == [
         "took d/train (classes: good), and left out test and the masks in ground_truth"
     ]
+
+
+VISA = "Data/Images/Normal/1.JPG Data/Images/Anomaly/2.JPG Data/Masks/Anomaly/2.png"
+VISA_TABLE = (
+    "image,label,mask\nd/Data/Images/Normal/1.JPG,normal,\nd/Data/Images/Anomaly/2.JPG,bent,"
+)
+
+
+def test_visa_learns_normal_and_tests_on_both():
+    make(VISA, {"image_anno.csv": VISA_TABLE})
+    with pytest.warns(OpensetWarning, match=r"1 faulty image \(Anomaly\).* Anomaly,Normal$"):
+        assert taken() == "1:Normal"
+    assert taken(pooled=True) == "1:Normal"
+    assert taken(part="test", known=["Normal"]) == "1:Normal 2:Anomaly"
+    assert taken("Anomaly", "Normal") == "1:Normal 2:Anomaly"
+
+
+def test_faults_inside_a_class_are_not_of_that_class():
+    make(" ".join(f"{kind}/{name}" for kind in ("nut", "pill") for name in VISA.split()))
+    assert taken() == taken(pooled=True) == "1:nut 1:pill"
+    assert taken(part="test") == "1:nut 1:pill 2:nut/Anomaly 2:pill/Anomaly"
+
+
+@pytest.mark.parametrize(
+    ("sound", "faulty"), [("good", "bad"), ("OK", "NG"), ("0_ok", "1_not_ok"), ("pass", "Defects")]
+)
+def test_faulty_folders_are_learned_only_on_request(sound, faulty):
+    make(f"{sound}/1.png {faulty}/2.png")
+    assert taken() == f"1:{sound}"
+    both = f"1:{sound} 2:{faulty}"
+    assert taken(sound, faulty) == taken(known=[faulty]) == taken(keep_faulty=True) == both
+    assert taken(folder=f"d/{faulty}") == f"2:{faulty}"
+
+
+def test_a_benchmark_keeps_the_faulty_test_images():
+    make("train/good/1.png test/good/2.png test/defect/3.png")
+    (protocol,) = read_protocols("d", "one-class", Choice(), [0])
+    assert protocol.test.label_names == ["defect", "good"]
+
+
+def voc(*classes):
+    objects = (f"<object><part><name>paw</name></part><name>{c}</name></object>" for c in classes)
+    return f"<annotation><filename>old.png</filename>{''.join(objects)}</annotation>"
+
+
+def coco_at(*paths):
+    whole = json.loads(coco(n1="cat", n2="dog"))
+    for image, path in zip(whole["images"], paths, strict=True):
+        image["file_name"] = path
+    return json.dumps(whole)
+
+
+def fiftyone(first, second, classes=None):
+    return {"labels.json": json.dumps({"classes": classes, "labels": {"1": first, "2": second}})}
+
+
+def task(image, *results, skipped=False):
+    results = [{"type": kind, "value": {kind: [name]}} for kind, name in results]
+    return {
+        "data": {"image": image},
+        "annotations": [{"result": results, "was_cancelled": skipped}],
+    }
+
+
+TASKS = [
+    task("/data/upload/1/0a1b2c3d-1.png", ("choices", "cat"), ("rectanglelabels", "paw")),
+    task("/data/local-files/?d=pets%5C2.png", ("polygonlabels", "dog")),
+    task("https://example.com/3.png?signed=1", skipped=True),
+]
+
+
+@pytest.mark.parametrize(
+    ("images", "texts"),
+    [
+        ("data/1.png data/2.png", {"labels.json": coco(n1="cat", n2="dog")}),
+        ("data/1.png data/2.png", fiftyone(0, 1, ["cat", "dog"])),
+        ("data/1.png data/2.png", fiftyone("cat", {"label": "dog", "confidence": 1})),
+        ("data/1.png data/2.png", fiftyone([{"label": 1}] * 2, [{"label": 0}], ["dog", "cat"])),
+        ("images/1.png images/2.png", {"result.json": coco_at("..\\up\\1.png", "images\\1/2.PNG")}),
+        ("x/1.png x/2.png", {"any name.json": coco_at("C:\\x\\1.png", "/home/x/2.png")}),
+        ("1.png 2.png", {"monday.json": coco(n1="cat"), "tuesday.json": coco(n2="dog")}),
+        ("1.png 2.png 3.png", {"project-1-at-2024.json": json.dumps(TASKS)}),
+        ("1.png 2.png", {"1.xml": voc("cat", "cat"), "2.xml": voc("dog")}),
+        ("data/1.png data/2.png", {"labels/1.xml": voc("cat"), "labels/2.xml": voc("dog")}),
+        ("pics/1.png pics/2.png", {"boxes/1.xml": voc("cat"), "boxes/2.xml": voc("dog")}),
+        (
+            "v/JPEGImages/1.jpg v/JPEGImages/2.jpg v/SegmentationClass/1.png v/Annotations/1.png",
+            {"v/Annotations/1.xml": voc("cat"), "v/Annotations/2.xml": voc("dog")},
+        ),
+        (
+            "images/cat/1.png images/dog/2.png",
+            {"annotations/1.xml": voc("cat", "dog"), "annotations/2.xml": voc("dog")},
+        ),
+        ("1.png 2.png", {"pet_labels.csv": "path,label\nC:\\pets\\1.png,cat\nC:\\pets\\2.png,dog"}),
+    ],
+)
+def test_other_tools_exports_give_the_classes(images, texts):
+    make(images, texts)
+    assert taken() == "1:cat 2:dog"
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {"classes.txt": "scratch", "labels/1.txt": "\n", "labels/2.txt": f"0{BOX}"},
+        {"Annotations/1.xml": voc(), "Annotations/2.xml": voc("scratch")},
+        {"result.json": coco(n1="", n2="cat").replace('"cat"', '"scratch"')},
+        fiftyone([], [{"label": "scratch"}]),
+        {"tasks.json": json.dumps([task("1.png"), task("2.png", ("brushlabels", "scratch"))])},
+    ],
+)
+def test_pictures_with_nothing_marked_are_the_background(texts):
+    make("images/1.png images/2.png", texts)
+    with pytest.warns(OpensetWarning, match="1 image with nothing marked.* --classes background"):
+        assert taken() == "1:background 2:scratch"
+    assert taken("background") == "1:background"
+
+
+def test_a_folder_of_good_parts_stays_one_class_whatever_is_marked():
+    make("good/1.png good/2.png", {"good/1.xml": voc("cap"), "good/2.xml": voc("neck")})
+    assert taken() == "1:good 2:good"
+
+
+def test_marks_that_are_called_defects_are_not_learned():
+    make("1.png 2.png", {"1.xml": voc(), "2.xml": voc("defect")})
+    assert taken() == "1:background"
+    assert taken(part="test") == "1:background 2:defect"
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {"train.json": coco(n1="cat"), "test.json": coco(n2="dog")},
+        {
+            "Annotations/1.xml": voc("cat"),
+            "ImageSets/Main/trainval.txt": "1\n2\n",
+            "Annotations/2.xml": voc("dog"),
+            "ImageSets/Main/val.txt": "2\r\n",
+        },
+    ],
+)
+def test_annotations_may_split_one_folder(texts):
+    make("images/1.png images/2.png", texts)
+    assert taken() == "1:cat"
+    assert taken(part="test") == "2:dog"
+
+
+def test_another_parts_labels_are_not_taken_for_images_of_the_same_name():
+    table = "path,label\n/old/train/1.png,cat\n/old/val/1.png,dog"
+    make("train/1.png val/1.png test/1.png", {"labels.csv": table})
+    assert taken() == "1:cat"
+    assert taken(part="test") == "1:dog"
+
+
+FOUR = "a1.png a2.png a3.png a4.png"
+PETS = dict(zip(FOUR.split(), ["cat", "dog", "cat", "dog"], strict=True))
+
+
+def rows(form, header=""):
+    return header + "".join(form.format(name, pet) + "\n" for name, pet in PETS.items())
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("metadata.csv", "file_name,breed\na1.png,pug\na2.png,collie"),
+        ("metadata.csv", "Bild;Sorte\na1.png;pug\na2.png;collie"),
+        ("metadata.jsonl", '{"file_name": "a1.png", "objects": {"bbox": [[1, 2, 3, 4]]}}'),
+        ("inspection.csv", rows("{},{}", "path,label\n")),
+        ("meta/list.txt", rows("{} {}")),
+        ("labels.csv", "path,label\nrenamed.png,cat"),
+        ("labels.txt", "cat\ndog\ncat\ndog\n"),
+        ("imagelabels.mat", "MATLAB"),
+        ("pets.json", json.dumps(PETS)),
+        ("pets.json", json.dumps({"cat": ["a1.png", "a3.png"], "dog": ["a2.png", "a4.png"]})),
+        ("pets.yaml", rows("{}: {}")),
+        ("short.json", json.dumps([{"image": "/data/upload/0a1b2c3d-a1.png", "choice": "cat"}])),
+        ("result.json", coco(n1="cat")[:-9]),
+        ("result.json", coco(n1="cat")),
+        ("labels.json", '{"classes": ["cat"], "labels": {"a1": 4}}'),
+        ("job.xml", '<annotations><image name="a1.png"><box label="cat"/></image></annotations>'),
+        ("a1.json", '{"imagePath": "a1.png", "shapes": [{"label": "cat"}]}'),
+        ("ann/a1.png.json", '{"objects": [{"classTitle": "cat"}]}'),
+        ("a1.txt", "Car 0.00 0 -1.58 587.01 173.33 614.12 200.12"),
+        ("a1.xml", voc("cat")[:-5]),
+        ("a1.xml", '<!DOCTYPE annotation [<!ENTITY e "cat">]>' + voc("&e;")),
+    ],
+)
+def test_labels_that_are_not_understood_stop_the_fit_and_the_remedy_works(file, text):
+    make(FOUR, {file: text})
+    with pytest.raises(OpensetError, match=rf"{Path(file).name}.* --classes d$"):
+        taken()
+    assert taken("d") == taken(pooled=True) == taken(known=["d"]) == "a1:d a2:d a3:d a4:d"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_labels_in_another_encoding_stop_the_fit(encoding):
+    make(FOUR)
+    Path("d/Prüfung.csv").write_bytes(rows("{};{}", "Bild;Güte\n").encode(encoding))
+    with pytest.raises(OpensetError, match=r"fung\.csv seems to hold labels"):
+        taken()
+
+
+def test_a_workbook_that_names_the_images_stops_the_fit():
+    make(FOUR)
+    book = openpyxl.Workbook()
+    for row in [("Bild", "Sorte"), *PETS.items()]:
+        book.active.append(row)
+    book.save("d/Mappe1.xlsx")
+    with pytest.raises(OpensetError, match=r"Mappe1\.xlsx seems to hold labels"):
+        taken()
+
+
+def test_harmless_files_beside_one_class_are_passed_over_without_a_word():
+    texts = {
+        "README.txt": "a1.png, blurred",
+        "splits.json": '{"train": ["a1.png", "a2.png"], "test": ["a3.png", "a4.png"]}',
+        "files.json": '{"train": ["a1.png", "a2.png"], "test": ["a3.png", "a4.png"]}',
+        "metadata.csv": rows("{},A {}", "file_name,text\n"),
+        "metadata.json": '{"title": "Holiday", "access": "protected"}',
+        "exif.csv": rows("./{},{},Red", "SourceFile,Flash,Label\n"),
+        "bursts.csv": rows("{},{}", "path,group\n"),
+        "log.csv": rows("{0},2024-01-01,0.5,sum{0}", "file,taken,gain,md5\n"),
+        "words.json": json.dumps({name: f"a {pet} on the mat" for name, pet in PETS.items()}),
+        "config.yaml": "labels: true",
+        "suspects.csv": rows("{},{},,", "path,label,reason,set_aside\n"),
+    }
+    for name, pet in PETS.items():
+        texts[name.replace("png", "txt")] = f"2 of the {pet}s on a mat"
+        texts[f"{name}.json"] = json.dumps({"title": name, "people": [{"name": pet}]})
+        texts[f"{name}.xmp"] = '<x:xmpmeta xmp:Label="Red"/>'
+        texts[name.replace("png", "xml")] = f"<camera><mode>{pet}</mode></camera>"
+    make(FOUR, texts)
+    with warnings.catch_warnings(action="error"):
+        assert taken() == "a1:d a2:d a3:d a4:d"

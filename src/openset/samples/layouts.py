@@ -7,16 +7,23 @@ annotations, or else its subfolders, give the classes. What was taken and left i
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from pathlib import PurePath
 from typing import NamedTuple
 
 from openset.base.errors import OpensetError, counted, listed
-from openset.samples.annotations import Annotations, find_annotations
+from openset.samples.annotations.finding import find_annotations
+from openset.samples.annotations.found import BACKGROUND, Annotations
+from openset.samples.annotations.surroundings import folded, stem_of
+from openset.samples.annotations.tables import METADATA
+from openset.samples.annotations.unread import check_nothing_unread
+from openset.samples.faults import faulty_among
 from openset.samples.packed import Part
+from openset.samples.paths import steps_to
 from openset.samples.table import Label, name_key
-from openset.samples.tree import ANNOTATIONS, IMAGES, NORMAL, Tree, part_named
+from openset.samples.tree import ANNOTATIONS, IMAGES, NORMAL, RARER_PARTS, Tree, part_named
 
 _COVERS = 10  # a wrapper has at least this many samples in subfolders for each loose one
+_MOST_NAMED = 12  # classes in a suggested --classes
+_SERVING = {"train": ["train"], "test": ["test", "val"]}  # the parts for a request, the best first
 
 
 class Request(NamedTuple):
@@ -26,6 +33,7 @@ class Request(NamedTuple):
     only: Sequence[str]
     known: Sequence[Label]
     pooled: bool
+    keep_faulty: bool = False
 
 
 @dataclass
@@ -37,39 +45,71 @@ class Layout:
     basis: str = ""  # what gave the classes, unless it was plain subfolders
     labelled: bool = True  # False where bare files were made one class
     groups: dict[str, str] = field(default_factory=dict)
+    faulty: set[str] = field(default_factory=set)  # classes such as 'bad' beside 'good'
     notes: list[str] = field(default_factory=list)
 
 
 def read_layout(root: Tree, request: Request, noun: str) -> Layout:
     masks = root.drop_masks(keep=set(map(name_key, request.only)))
     layout = _Reader(request, noun).read([root])
-    way, start = layout.way, len(root.path.rstrip("/")) + 1
-    left = [
-        name[start:]
-        for outer, inner in pairwise(way)
-        for name in (*(each.path for each in outer.full() if each is not inner), *outer.files)
-    ]
-    left = [listed(left, 5)] if left else []
-    if masks:
-        left.append(f"the masks in {listed((each.path[start:] for each in masks), 2)}")
-    if left or layout.basis or (len(way) > 1 and not request.pooled):
-        classes = listed(sorted(set(map(name_key, layout.labels.values()))), 5)
-        note = f"took {way[-1].path}{layout.basis}" + f" (classes: {classes})" * (
-            not request.pooled
-        )
-        if left:
-            note += f", and left out {' and '.join(left)}"
-        elif not layout.basis:
-            note += f"; if {way[1].name} is itself one class, give --classes {way[1].name}"
+    if request.part == "train" and not request.keep_faulty:
+        _leave_out_faulty(layout, request, noun)
+    if note := _what_was_taken(layout, masks, request.pooled):
         layout.notes.insert(0, note)
     return layout
 
 
+def _leave_out_faulty(layout: Layout, request: Request, noun: str) -> None:
+    """Keep faulty samples from being learned, unless their class is asked for or known already."""
+    classes = set(layout.labels.values())
+    wanted = set(map(name_key, (*request.only, *request.known)))
+    faulty = {
+        name for name in layout.faulty | faulty_among(classes) if name_key(name) not in wanted
+    }
+    kept = {path: label for path, label in layout.labels.items() if label not in faulty}
+    if count := len(layout.labels) - len(kept):
+        layout.labels = kept
+        layout.notes.append(
+            f"left out {counted(count, f'faulty {noun}')} ({listed(sorted(faulty), 3)}), so that "
+            "their like is called unknown; give them as --unknown to catch more, or learn them "
+            f"as known with --classes {_as_option(sorted(classes))}"
+        )
+
+
+def _what_was_taken(layout: Layout, masks: list[Tree], pooled: bool) -> str | None:
+    way = layout.way
+
+    def below_data(path: str) -> str:
+        return "/".join(steps_to(path, way[0].path))
+
+    passed = [
+        below_data(path)
+        for outer, inner in pairwise(way)
+        for path in (*(each.path for each in outer.full() if each is not inner), *outer.files)
+    ]
+    left = [listed(passed, 5)] if passed else []
+    if masks:
+        left.append(f"the masks in {listed((below_data(each.path) for each in masks), 2)}")
+    if not (left or layout.basis or (len(way) > 1 and not pooled)):
+        return None
+    note = f"took {way[-1].path}{layout.basis}"
+    if not pooled:
+        note += f" (classes: {listed(sorted(set(map(name_key, layout.labels.values()))), 5)})"
+    if left:
+        note += f", and left out {' and '.join(left)}"
+    elif not layout.basis:
+        note += f"; if {way[1].name} is itself one class, give --classes {way[1].name}"
+    return note
+
+
 class _Reader:
     def __init__(self, request: Request, noun: str) -> None:
-        self.part, self.pooled, self.noun = request.part, request.pooled, noun
+        self.part = request.part
+        self.pooled = request.pooled
+        self.noun = noun
         self.only = set(map(name_key, request.only))
         self.known = set(map(name_key, request.known))
+        self._read: dict[str, Annotations | OpensetError | None] = {}
 
     def read(self, way: list[Tree]) -> Layout:
         tree = way[-1]
@@ -80,7 +120,18 @@ class _Reader:
             return self._one_part(way)
         if inner := self._wrapped(way):
             return self.read([*way, inner])
+        if not self.pooled:
+            _check_no_unnamed_part(tree)
         return self._annotated(way)
+
+    def _annotations(self, way: list[Tree]) -> Annotations | OpensetError | None:
+        """Read a folder's annotations once. A refusal is kept until it is clear that it matters."""
+        if (folder := way[-1].path) not in self._read:
+            try:
+                self._read[folder] = find_annotations(way)
+            except OpensetError as error:
+                self._read[folder] = error
+        return self._read[folder]
 
     def _wrapped(self, way: list[Tree]) -> Tree | None:
         """Find the subfolder that holds everything, unless it is itself a class."""
@@ -98,7 +149,7 @@ class _Reader:
         if part_named(tree.name) and not part_named(inner.name) and len(way) > 1:
             return None  # what a part holds is its classes, even one
         if len(inner.files) * _COVERS > len(inner.paths()) or not below:
-            return inner if find_annotations([*way, inner], sole=False) else None
+            return inner if self._annotations([*way, inner]) else None
         sorted_inside = len(below) > 1 or part_named(inner.name) or below[0].named(*NORMAL)
         return inner if sorted_inside or self._wrapped([*way, inner]) else None
 
@@ -127,60 +178,105 @@ class _Reader:
 
     def _labelled(self, way: list[Tree]) -> bool:
         classed = any(not each.named(*IMAGES) for each in way[-1].full())
-        return classed or bool(find_annotations(way, sole=False))
+        return classed or bool(self._annotations(way))
 
     def _wanted(self, tree: Tree) -> Iterator[Tree]:
         """Give the parts of a split folder that serve the request, the best first."""
         parts = tree.parts()
         if self.part == "train" and "train" not in parts:
             raise OpensetError(f"{tree.path} has no folder 'train'; give the folder to learn from")
-        for some in filter(
-            None, map(parts.get, ["train"] if self.part == "train" else ["test", "val"])
-        ):
-            if len(some) > 1:
-                names = " and ".join(each.name for each in some)
-                raise OpensetError(f"{tree.path} holds both {names}; give one of them")
-            yield some[0]
+        for part in _SERVING[self.part]:
+            folders = parts.get(part, [])
+            rarer = [each for each in folders if each.name.lower().startswith(RARER_PARTS)]
+            usual = [each for each in folders if each not in rarer]
+            for some in (usual, rarer):
+                if len(some) > 1:
+                    names = " and ".join(each.name for each in some)
+                    raise OpensetError(f"{tree.path} holds both {names}; give one of them")
+                yield from some
 
     def _annotated(self, way: list[Tree]) -> Layout:
         """Prefer annotations to subfolders, but not boxes to class folders that lie beside them."""
         tree = way[-1]
-        if len(tree.full()) < 2 or any(each.named(*IMAGES) for each in way[1:]):
-            found = find_annotations(way, sole=len(tree.full()) < 2 and not self.pooled)
-            return self._by_annotations(way, found) if found else self._by_folders(way)
-        try:
-            found = find_annotations(way, sole=False)
-        except OpensetError as error:
-            layout = self._by_folders(way)
-            layout.notes.append(f"took the subfolders as classes, and {error}")
-            return layout
-        if not found or _agree(tree, found):
+        folders = [each.name for each in tree.full()]
+        if faulty_among(folders):  # annotations would only say which fault each one has
             return self._by_folders(way)
-        if PurePath(found.source).stem.lower() == "metadata":
+        found = self._annotations(way)
+        # No class folders label the samples. A single folder may be anything, unless it is 'good'.
+        sole = len(folders) < 2 and not any(each.named(*NORMAL) for each in tree.full())
+        batches = any(each.named(*IMAGES) for each in way[1:])  # its subfolders may be no classes
+        if isinstance(found, Annotations):
+            if sole or (batches and not _named_as_classes(folders, found)):
+                return self._by_annotations(way, found)
+            return self._beside_class_folders(way, found)
+        if sole and not self.pooled and not self._is_known_class(way):
+            try:
+                if found:
+                    raise found
+                check_nothing_unread(way)
+            except OpensetError as error:
+                raise OpensetError(f"{error}; {_how_to_ignore(way)}") from error
+        layout = self._by_folders(way)
+        if found:
+            layout.notes.append(f"went by the folders alone, and {found}")
+        return layout
+
+    def _is_known_class(self, way: list[Tree]) -> bool:
+        names = [each.name for each in way[-1].full()] or [_own_name(way)]
+        return name_key(names[0]) in self.known
+
+    def _beside_class_folders(self, way: list[Tree], found: Annotations) -> Layout:
+        if _agree(way[-1], found):
+            return self._by_folders(way)
+        if stem_of(found.sources[0]) == METADATA:
             return self._by_annotations(way, found)
         layout = self._by_folders(way)
         if not self.pooled:
-            layout.notes.append(f"took the subfolders as classes, though {found.source} has others")
+            source = listed(found.sources, 3)
+            layout.notes.append(f"took the subfolders as classes, though {source} has others")
         return layout
 
     def _by_annotations(self, way: list[Tree], found: Annotations) -> Layout:
-        paths = way[-1].paths()
-        labels = {p: min(s) for p, s in found.shown.items() if len({*map(name_key, s)}) == 1}
+        layout = Layout(way, {}, groups=found.groups)
+        paths = self._of_wanted_part(way[-1].paths(), found, layout)
+        for path in paths:
+            if path in found.shown and len(set(map(name_key, found.shown[path]))) < 2:
+                layout.labels[path] = min(found.shown[path], default=BACKGROUND)
+        unmarked = [path for path in layout.labels if not found.shown[path]]
+        if unmarked:  # they are the sound ones, where the marks are called faults
+            layout.faulty = faulty_among([*NORMAL, *layout.labels.values()])
         if self.pooled:
-            return Layout(way, dict.fromkeys(paths, _own_name(way)) | labels, groups=found.groups)
-        layout = Layout(way, labels, f", labelled by {found.source}", groups=found.groups)
-        if unclear := [path for path in paths if path not in labels]:
-            cause = f"{found.source} gives no class or several"
-            if len(unclear) >= len(labels):
-                whole = ",".join(each.name for each in way[-1].full()) or _own_name(way)
+            layout.labels = dict.fromkeys(paths, _own_name(way)) | layout.labels
+            return layout
+        source = listed(found.sources, 3)
+        layout.basis = f", labelled by {source}"
+        if unclear := [path for path in paths if path not in layout.labels]:
+            cause = f"{source} gives no class or several"
+            if len(unclear) >= len(layout.labels):
                 raise OpensetError(
                     f"{cause} to {len(unclear):,} of {counted(len(paths), self.noun)}, such as "
-                    f"{unclear[0]}; give a list of 'path' and 'label', crop the objects into "
-                    f"class folders, or ignore the annotations with --classes {whole}"
+                    f"{unclear[0]}; give a list of 'path' and 'label', or crop the objects into "
+                    f"class folders; {_how_to_ignore(way)}"
                 )
             count = counted(len(unclear), self.noun)
             layout.notes.append(f"left out {count} to which {cause}: {listed(unclear, 3)}")
+        if unmarked and not self.only:
+            note = f"took {counted(len(unmarked), self.noun)} with nothing marked as '{BACKGROUND}'"
+            if self.part == "train" and not layout.faulty:
+                note += f"; if the marks are faults, learn only these with --classes {BACKGROUND}"
+            layout.notes.append(note)
         return layout
+
+    def _of_wanted_part(self, paths: list[str], found: Annotations, layout: Layout) -> list[str]:
+        """Leave out the other parts, where the annotations split the samples of one folder."""
+        parts = set(found.parts.values())
+        if "train" not in parts or len(parts) < 2:
+            return paths
+        wanted = next(part for part in _SERVING[self.part] if part in parts)
+        kept = [path for path in paths if found.parts.get(path, "train") == wanted]
+        count = counted(len(paths) - len(kept), self.noun)
+        layout.notes.append(f"took the part listed as {wanted}, and left out {count} of the others")
+        return kept
 
     def _by_folders(self, way: list[Tree]) -> Layout:
         tree, full = way[-1], way[-1].full()
@@ -211,10 +307,18 @@ class _Reader:
         """Take a class folder whole, or the wanted part where it is split, as MVTec AD's are."""
         if not (parts := tree.parts()):
             layout.labels |= dict.fromkeys(tree.files, name)
+            faulty = faulty_among(each.name for each in tree.full())
             for inner in tree.full():
-                self._take_class(inner, name, layout)
+                if inner.name in faulty:
+                    layout.faulty.add(f"{name}/{inner.name}")
+                    layout.labels |= dict.fromkeys(inner.paths(), f"{name}/{inner.name}")
+                else:
+                    self._take_class(inner, name, layout)
             return
         taught = {each.name for train in parts.get("train", []) for each in train.full()}
+        faulty = faulty_among(taught)
+        layout.faulty |= {f"{name}/{each}" for each in faulty}
+        taught -= faulty
         if len(taught) > 1 and not (self.pooled or self.only):
             raise OpensetError(
                 f"{layout.way[-1].path} holds several sets, each with its own classes; "
@@ -232,6 +336,38 @@ def _own_name(way: list[Tree]) -> str:
     """Name a class of bare files after the set, so that its train and test parts agree."""
     names = (t.name for t in reversed(way[1:]) if not (part_named(t.name) or t.named(*IMAGES)))
     return next(names, way[0].name)
+
+
+def _how_to_ignore(way: list[Tree]) -> str:
+    names = [each.name for each in way[-1].full()] or [_own_name(way)]
+    return f"to do without these labels, move them away or give --classes {_as_option(names)}"
+
+
+def _as_option(names: Sequence[str]) -> str:
+    """Spell the value of --classes for any system's shell, or only its start if it is long."""
+    text = ",".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        text += ",..."
+    return f'"{text}"' if " " in text else text
+
+
+def _check_no_unnamed_part(tree: Tree) -> None:
+    """Refuse a 'train' beside a folder with the same classes, which may be a part by any name."""
+    full = tree.full()
+    for train in (each for each in full if part_named(each.name) == "train"):
+        classes = {each.name for each in train.full()}
+        for other in full:
+            if other is not train and classes & {each.name for each in other.full()}:
+                raise OpensetError(
+                    f"{train.path} and {other.name} hold folders of the same names, so the "
+                    f"classes are unclear; give one of them, rename {other.name} to test, or "
+                    f"make each a class with --classes {_as_option([e.name for e in full])}"
+                )
+
+
+def _named_as_classes(folders: list[str], found: Annotations) -> bool:
+    classes = {folded(name) for names in found.shown.values() for name in names}
+    return 2 * sum(folded(name) in classes for name in folders) > len(folders)
 
 
 def _agree(tree: Tree, found: Annotations) -> bool:
