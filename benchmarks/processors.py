@@ -28,7 +28,7 @@ parser.add_argument("--classes")
 parser.add_argument("--set", action="append")
 arguments = parser.parse_args()
 train = find_classes(f"{arguments.data}/train", FileSelector(), names_in(arguments.classes))
-test = find_classes(f"{arguments.data}/test", FileSelector())
+test = find_classes(f"{arguments.data}/test", FileSelector(), part="test")
 unknown = ~test.among(train.classes)
 encoder = encoder_for(train, settings=settings_in(arguments.set))
 read, device = encoder.modality, LocalExecutor.on("auto", cache=False).device

@@ -40,7 +40,7 @@ def audit(
     if output:
         check_table(output, COLUMNS)
     config = Config(backbone=backbone, size=size, settings=options.settings_in(settings))
-    samples = find_classes(data, FileSelector(), pooled=True)
+    samples = find_classes(data, FileSelector(), pooled=True, keep_faulty=True)
     check_outputs({Kind.TABLE: output, Kind.REPORT: report}, [data, backbone, *samples.ids])
     found = audit_samples(samples, config, LocalExecutor.on(device, cache=cache))
     if output:

@@ -34,7 +34,7 @@ def audit(
     if (folder := path_in(X)) is not None:
         if y is not None:
             raise OpensetError("a folder's subfolders are its labels; leave y out, or give paths")
-        samples = find_classes(folder, FileSelector(), pooled=True)
+        samples = find_classes(folder, FileSelector(), pooled=True, keep_faulty=True)
     else:
         found = sources_in(X)
         sources = check_array(X, dtype=[np.float64, np.float32]) if found is None else found

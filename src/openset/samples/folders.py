@@ -50,12 +50,14 @@ def find_classes(
     pooled: bool = False,
     part: Part = "train",
     known: Sequence[Label] = (),
+    keep_faulty: bool = False,
 ) -> Samples:
     """Take subfolders as classes. A folder of files alone is one class named after it.
 
     With ``pooled`` the labels only say where each sample lay, so loose files are welcome beside
     subfolders. ``part`` chooses within a set that comes split. A folder named as one of a model's
-    ``known`` classes is that class, and no wrapper around others.
+    ``known`` classes is that class, and no wrapper around others. The training part leaves out a
+    class such as 'bad' beside 'good', unless ``only``, ``known`` or ``keep_faulty`` asks for it.
     """
     if selector.columns or _is_table(folder, selector):
         found = _only(_embeddings([folder], selector, part), only, folder)
@@ -64,7 +66,8 @@ def find_classes(
     elif is_video(folder) and Path(folder).is_file():
         found = _frames_of(_only(Samples.of([folder], [PurePath(folder).stem]), only, folder))
     else:
-        found = _in_folder(folder, selector, only, Request(part, only or (), known, pooled))
+        request = Request(part, only or (), known, pooled, keep_faulty)
+        found = _in_folder(folder, selector, only, request)
     if not pooled:
         warn_of_clashes(found.classes)
     return found
@@ -113,7 +116,7 @@ def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples
     parts = [
         Samples.of([single.get(each, each)])
         if each in single or (is_file(each) and not _holds_many(each))
-        else find_classes(each, selector, pooled=True)
+        else find_classes(each, selector, pooled=True, keep_faulty=True)
         for each in arguments
     ]
     sources = [source for part in parts for source in part.sources]

@@ -53,7 +53,7 @@ class Ledger:
         return parts
 
     def _folder(self, folder: str, selector: FileSelector) -> bytes:
-        return self._content(find_classes(folder, selector, pooled=True))
+        return self._content(find_classes(folder, selector, pooled=True, keep_faulty=True))
 
     def _content(self, samples: Samples) -> bytes:
         new = [path for path in samples.sources if path not in self._contents]

@@ -79,7 +79,7 @@ class Protocol:
 
 def read_protocols(folder: str, kind: Kind, choice: Choice, seeds: Sequence[int]) -> list[Protocol]:
     """Make one protocol a seed, which draws whatever the data and the choice leave open."""
-    find = partial(find_classes, selector=FileSelector())
+    find = partial(find_classes, selector=FileSelector(), keep_faulty=True)
     if Path(folder, "train").is_dir() and Path(folder, "test").is_dir():
         train, test = (find(str(Path(folder, part))) for part in ("train", "test"))
         origin = "its train and test folders"
