@@ -1,8 +1,10 @@
 """An output replaces only an empty file, or an earlier output of its own kind."""
 
 import io
+import json
 import zipfile
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import get_type_hints
@@ -17,9 +19,11 @@ from openset.base.archive import read_archive, write_archive
 from openset.base.atomic import check_outputs, replacing
 from openset.base.errors import OpensetError
 from openset.base.file_kinds import Kind, kind_of
+from openset.base.forcing import forced, protect
 from openset.base.table_files import write_table
 from openset.model.verdict import COLUMNS
 from openset.screening.suspects import Suspect
+from openset.workflows import audit
 from openset.workflows.batch import Judged
 from openset.workflows.drawing import Drawings
 from openset.workflows.figures import pictures
@@ -60,7 +64,10 @@ OWN = {
     Kind.MODEL: (FORMATS / "v1/knn.openset").read_bytes(),
     Kind.EXPORT: exported("openset"),
     Kind.REPORT: (files("openset.web") / "page/frame.html").read_bytes(),
-    Kind.TABLE: VERDICTS + b"\r\n",
+    Kind.AUDIT_REPORT: "<!doctype html><title>Audit of photos · openset</title>".encode(),
+    Kind.VERDICTS: VERDICTS + b"\r\n",
+    Kind.FINDINGS: b"path,label,issue,score,related\r\n",
+    Kind.SUSPECTS: b"path,label,reason,set_aside\r\n",
     Kind.HEATMAP: marked("openset heatmap"),
     Kind.MASK: marked("openset mask"),
     Kind.FIGURE: marked("openset figure"),
@@ -118,13 +125,35 @@ def test_a_model_that_is_cut_short_or_zipped_again_is_still_a_model(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_tables_replace_each_other_until_a_user_adds_a_column(suffix, tmp_path):
+def test_a_table_replaces_only_one_with_its_own_columns(suffix, tmp_path):
     path = tmp_path / f"t.{suffix}"
-    for columns in (COLUMNS, get_type_hints(Suspect), COLUMNS | {"checked": str}):
-        write_table(path, columns, [dict.fromkeys(columns)])
-        assert kind_of(path) is Kind.TABLE
+    longer = COLUMNS | {"reason": str}
+    tables = [COLUMNS, longer, get_type_hints(Suspect), audit.COLUMNS]
+    for old, new in product(tables, repeat=2):
+        with forced(True):
+            write_table(path, old, [dict.fromkeys(old)])
+        before = path.read_bytes()
+        if old is new or (old, new) == (COLUMNS, longer):
+            write_table(path, new, [])
+            assert path.read_bytes() != before
+        else:
+            with pytest.raises(OpensetError, match=r"is not replaced.*--force"):
+                write_table(path, new, [])
+            assert path.read_bytes() == before
+
+
+def test_a_note_on_a_later_row_or_added_during_the_run_is_kept(tmp_path):
+    path = tmp_path / "t.jsonl"
+    row = dict.fromkeys(COLUMNS)
+    edited = f"{json.dumps(row)}\n{json.dumps(row | {'checked': True})}\n"
+
+    def rows():
+        yield row
+        path.write_text(edited)
+
     with pytest.raises(OpensetError, match=r"other columns \(checked\)"):
-        write_table(path, COLUMNS, [])
+        write_table(path, COLUMNS, rows())
+    assert path.read_text() == edited
 
 
 def test_figures_are_marked_and_a_users_picture_stops_them(tmp_path):
@@ -154,3 +183,13 @@ def test_heatmaps_are_marked_and_a_users_picture_stops_them(tmp_path):
     (tmp_path / "out/a.jpg.png").write_bytes(saved("PNG"))
     with pytest.raises(OpensetError, match=r"a\.jpg\.png exists"):
         Drawings(model, paths, heatmaps=tmp_path / "out")
+    with forced(True):
+        drawings = Drawings(model, paths, heatmaps=tmp_path / "out")
+        list(drawings.of(Judged(model, 0.05, [prediction])).predictions)
+    assert kind_of(tmp_path / "out/a.jpg.png") is Kind.HEATMAP
+
+    (tmp_path / "out/a.jpg.png").write_bytes(saved("PNG"))
+    with forced(True):
+        protect([tmp_path / "out/a.jpg.png"])
+        with pytest.raises(OpensetError, match="one of the inputs"):
+            Drawings(model, paths, heatmaps=tmp_path / "out")

@@ -13,7 +13,8 @@ from programs import OPENSET, running, until
 
 from openset import OpensetError, OpensetWarning, load
 from openset.model.verdict import Verdict
-from openset.workflows.sorting import Sorter, folder_names, unsort
+from openset.workflows.sorting import Sorter, unsort
+from openset.workflows.sorting.names import folder_names
 
 
 def contents(folder):
@@ -70,12 +71,12 @@ def test_no_class_name_leads_outside_or_shares_a_folder(tmp_path):
 
 
 def test_a_move_to_another_disk_keeps_the_content_and_the_date(tmp_path, monkeypatch):
-    def replace(path, target, real=Path.replace):
-        if path.parent != target.parent:
+    def rename(path, target, real=Path.rename):
+        if path.parent == tmp_path:
             raise OSError(errno.EXDEV, "another disk")
         return real(path, target)
 
-    monkeypatch.setattr(Path, "replace", replace)
+    monkeypatch.setattr(Path, "rename", rename)
     (source := tmp_path / "x.png").write_text("content")
     os.utime(source, (5, 5))
     target = Sorter(tmp_path / "out", ["a"], move=True).place(Verdict(path=str(source), label="a"))
@@ -89,7 +90,7 @@ def test_a_kill_loses_nothing_and_the_next_run_finishes(inbox, model_file, opens
     kill += "os.fsync = lambda _: next(n) > 6 and os.kill(os.getpid(), 9)"
     command = [sys.executable, "-c", f"{kill}; import openset.__main__", *arguments]
     assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
-    assert sorted(filter(None, contents(tmp_path).values())) == sorted(before.values())
+    assert sorted(contents(tmp_path).values()) == sorted(before.values())
     openset(*arguments)
     assert sorted(contents(tmp_path).values()) == sorted(before.values())
     unsort(tmp_path / "out")

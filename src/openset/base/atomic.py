@@ -8,12 +8,13 @@ import secrets
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from openset.base.errors import OpensetError, cause_of
 from openset.base.file_kinds import Kind, check_replaceable, kind_of
+from openset.base.forcing import identity_of, is_forced, protect
 
 
 def check_writable(path: Path) -> None:
@@ -45,36 +46,16 @@ def check_outputs(outputs: Mapping[Kind, Path | None], inputs: Iterable[str | Pa
         if output.resolve() in targets:
             raise OpensetError(f"{output} is named for two outputs; give each its own name")
         targets.add(output.resolve())
-    existing = {target.stat()[1:3] for target in targets if target.exists()}  # inode and device
-    for each in filter(None, inputs) if existing else ():
-        try:
-            taken = Path(each).stat()[1:3] in existing
-        except (OSError, ValueError):
-            continue
-        if taken:
-            raise OpensetError(f"{each} is one of the inputs; give the output another name")
+    existing = {identity_of(target) for target in targets if target.exists()}
+    if existing or is_forced():
+        inputs = list(inputs)
+        protect(inputs)
+    if existing:
+        for each in inputs:
+            if identity_of(each) in existing:
+                raise OpensetError(f"{each} is one of the inputs; give the output another name")
     for output, kind in named:
         check_replaceable(output, kind)
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Make the processes that change ``path`` take turns. A kill ends a turn."""
-    from filelock import FileLock
-
-    check_writable(path)
-    marker = beside(path, "lock")
-    while True:
-        with marker.open("a") as pinned, FileLock(marker):
-            # The one before deletes the marker, and a lock on a deleted file means nothing.
-            if not os.fstat(pinned.fileno()).st_nlink:
-                continue
-            try:
-                yield
-            finally:
-                with suppress(OSError):
-                    marker.unlink()
-            return
 
 
 def clear_partials(path: Path) -> None:
@@ -87,14 +68,16 @@ def clear_partials(path: Path) -> None:
 def beside(path: Path, suffix: str) -> Path:
     """Name a hidden file that belongs to ``path``, however long its name."""
     target = path.resolve()
-    return target.with_name(f".openset-{zlib.crc32(os.fsencode(target.name)):08x}.{suffix}")
+    name = os.fsencode(os.path.normcase(target.name))
+    return target.with_name(f".openset-{zlib.crc32(name):08x}.{suffix}")
 
 
 @contextmanager
 def replacing(path: Path, *, cached: bool = False) -> Iterator[BinaryIO]:
     """Open a file that takes the place of ``path`` only once it is whole and on disk.
 
-    It never takes the place of another kind of file, unless ``path`` is in openset's own cache.
+    It never takes the place of another kind of file, unless the run is forced or ``path`` is one
+    that openset keeps for itself, which ``cached`` says.
     """
     check_writable(path)
     target = path.resolve()
@@ -110,8 +93,11 @@ def replacing(path: Path, *, cached: bool = False) -> Iterator[BinaryIO]:
             check_replaceable(path, kind_of(partial))
         partial.replace(target)
     except OSError as error:
+        # Windows refuses to replace a file that a program, such as a spreadsheet, has open.
+        in_use = isinstance(error, PermissionError)
+        remedy = "close any program that has it open" if in_use else "free some space"
         raise OpensetError(
-            f"cannot write {path}: {cause_of(error)}; nothing was changed, so free some space "
+            f"cannot write {path}: {cause_of(error)}; nothing was changed, so {remedy} "
             "or choose another place"
         ) from error
     finally:

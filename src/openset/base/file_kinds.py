@@ -3,11 +3,13 @@
 import json
 import re
 import zipfile
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
-from openset.base.errors import OpensetError
+from openset.base.errors import OpensetError, listed
+from openset.base.forcing import is_forced, is_protected
 
 
 class Kind(Enum):
@@ -15,8 +17,11 @@ class Kind(Enum):
 
     MODEL = "an openset model"
     EXPORT = "an exported openset model"
-    REPORT = "an openset report"
-    TABLE = "a table that openset wrote"
+    REPORT = "a report of predict or evaluate"
+    AUDIT_REPORT = "a report of an audit"
+    VERDICTS = "a table of predict's verdicts"
+    FINDINGS = "a table of an audit's findings"
+    SUSPECTS = "a table of fit's suspects"
     HEATMAP = "a heatmap that openset drew"
     MASK = "a mask that openset drew"
     REGIONS = "a list of regions that openset wrote"
@@ -24,18 +29,16 @@ class Kind(Enum):
     OTHER = "not one of openset's outputs"
 
 
-# The columns that each of openset's tables starts with: the findings of ``audit``, the suspects of
-# ``fit``, and the verdicts of ``predict``.
-FIRST_COLUMNS = (
-    ("path", "label", "issue", "score", "related"),
-    ("path", "label", "reason", "set_aside"),
-    (
+# The columns that each kind of table starts with. A command may write more after them, and need
+# not list those here: it replaces a table only if it writes every column that the table has.
+FIRST_COLUMNS = {
+    Kind.VERDICTS: (
         *("path", "label", "is_unknown", "novelty", "p_value", "closest_class", "confidence"),
         *("closest_example", "error", "region_count", "largest_area"),
     ),
-)
-# Columns that openset itself writes after those. Any other column is one that a user added.
-ADDED_COLUMNS: tuple[str, ...] = ()
+    Kind.FINDINGS: ("path", "label", "issue", "score", "related"),
+    Kind.SUSPECTS: ("path", "label", "reason", "set_aside"),
+}
 MODEL_MEMBERS = {"manifest.json", "arrays.safetensors"}  # of the zip file, in every format
 # The text under "Software" in each kind of PNG.
 PNG_MARKS = {
@@ -46,30 +49,47 @@ REGIONS_MARK = "openset regions"
 _HEAD_BYTES = 2**14  # how much of a file is read to tell its kind
 # A PNG's signature and header chunk, then the start of a text chunk with the keyword "Software".
 _PNG_SOFTWARE = rb"\x89PNG.{29}.{4}tEXtSoftware\0"
-# A regular expression for the first bytes of each kind of file. Tables go by their columns instead.
+# A regular expression for the first bytes of each kind of file; the first that matches counts.
+# Tables go by their columns instead.
 _STARTS = {
     # A model that was cut short has no list of members, and may still be fitted again.
     Kind.MODEL: rb'PK\x03\x04.{26}manifest\.json\{[^{]*"written_by": "openset ',
     Kind.EXPORT: rb"\x08.\x12\x07openset\x1a",  # ONNX's ir_version and producer_name
+    Kind.AUDIT_REPORT: "<!doctype html>.*<title>Audit of [^<]* · openset</title>".encode(),
     Kind.REPORT: "<!doctype html>.*<title>[^<]* · openset</title>".encode(),
     Kind.REGIONS: rb'\{"info": \{"description": "%b"' % REGIONS_MARK.encode(),
     **{kind: _PNG_SOFTWARE + mark.encode() for kind, mark in PNG_MARKS.items()},
 }
 
 
-def check_replaceable(path: Path | None, kind: Kind | None = None) -> None:
-    """Refuse a file that holds anything but this ``kind``, or without one, any of openset's."""
-    found = kind_of(path) if path else None
+def check_replaceable(
+    path: Path, kind: Kind | None, columns: Collection[str] | None = None
+) -> None:
+    """Refuse to replace a file that is not an earlier output of this ``kind``, unless forced.
+
+    Without a ``kind``, any of openset's outputs may be replaced. A table is refused too if it has
+    a column that is not among ``columns``.
+    """
+    found = kind_of(path)
+    if found is None:
+        return
+    if not path.is_file():
+        raise OpensetError(f"cannot write {path}: it is a folder or a device; move that away")
     if found is Kind.OTHER:
-        raise not_replaced(path, f"is {found.value}")
-    if found and kind and found is not kind:
-        raise not_replaced(path, f"is {found.value}, not {kind.value}")
-
-
-def not_replaced(path: Path | None, why: str) -> OpensetError:
-    return OpensetError(
-        f"{path} exists and {why}, so it is not replaced; choose another name, or delete it first"
-    )
+        objection = f"is {found.value}"
+    elif kind and found is not kind:
+        objection = f"is {found.value}, not {kind.value}"
+    elif columns and (objection_to_table := _objection_to_table(path, columns)):
+        objection = objection_to_table
+    else:
+        return
+    if is_protected(path):
+        raise OpensetError(f"{path} is one of the inputs; give the output another name")
+    if not is_forced():
+        raise OpensetError(
+            f"{path} exists and {objection}, so it is not replaced; choose another name, "
+            "or add --force (force=True in Python)"
+        )
 
 
 def kind_of(path: Path) -> Kind | None:
@@ -85,13 +105,33 @@ def kind_of(path: Path) -> Kind | None:
         if head.startswith(b"PK"):
             with zipfile.ZipFile(path) as archive:
                 return Kind.MODEL if {*archive.namelist()} >= MODEL_MEMBERS else Kind.OTHER
-        columns = columns_of(path)
-        if any(columns[: len(first)] == first for first in FIRST_COLUMNS):
-            return Kind.TABLE
+        return kind_of_table(_header_of(path))
     return Kind.OTHER
 
 
-def columns_of(path: Path) -> tuple[str, ...]:
+def kind_of_table(columns: Iterable[str]) -> Kind:
+    names = tuple(columns)
+    for kind, first in FIRST_COLUMNS.items():
+        if names[: len(first)] == first:
+            return kind
+    return Kind.OTHER
+
+
+def _objection_to_table(path: Path, columns: Collection[str]) -> str | None:
+    """Say what a user has added to one of openset's tables, if anything."""
+    names = dict.fromkeys(_header_of(path))
+    if _head(path).startswith(b"{"):  # in JSON Lines, any row may have keys of its own
+        try:
+            with path.open("rb") as lines:
+                for line in filter(bytes.strip, lines):
+                    names.update(dict.fromkeys(json.loads(line)))
+        except (ValueError, TypeError):
+            return "has lines that openset did not write"
+    added = [name or "one with no name" for name in names if name not in columns]
+    return f"has other columns ({listed(added)})" if added else None
+
+
+def _header_of(path: Path) -> tuple[str, ...]:
     """Read the column names of a table in CSV, JSON Lines or Parquet."""
     head = _head(path)
     if head.startswith(b"PAR1"):

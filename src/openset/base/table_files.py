@@ -8,16 +8,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from openset.base.atomic import check_writable, replacing
-from openset.base.errors import OpensetError, lacking, listed
-from openset.base.file_kinds import (
-    ADDED_COLUMNS,
-    FIRST_COLUMNS,
-    Kind,
-    check_replaceable,
-    columns_of,
-    kind_of,
-    not_replaced,
-)
+from openset.base.errors import OpensetError, lacking
+from openset.base.file_kinds import check_replaceable, kind_of_table
 from openset.base.streams import batched
 
 Columns = Mapping[str, type]  # each str, bool, int or float; any cell may be None
@@ -74,17 +66,16 @@ _WRITERS: dict[str, Callable[[BinaryIO, Columns, Rows], None]] = {
 }
 
 
-def check_table(path: Path, columns: Columns | None = None) -> None:
-    """Refuse a bad destination, and one of openset's tables with more than these ``columns``."""
+def check_table_name(path: Path) -> None:
     check_writable(path)
     if path.suffix.lower() not in _WRITERS:
         raise OpensetError(f"cannot tell the format of {path}; end it in {', '.join(_WRITERS)}")
-    check_replaceable(path, Kind.TABLE)
-    if columns and kind_of(path):
-        old = columns_of(path)
-        own = tuple(name for name in old if name not in ADDED_COLUMNS) in FIRST_COLUMNS
-        if not own and (added := [name for name in old if name not in columns]):
-            raise not_replaced(path, f"has other columns ({listed(added)})")
+
+
+def check_table(path: Path, columns: Columns) -> None:
+    """Refuse a bad destination, and a file that a table of these ``columns`` may not replace."""
+    check_table_name(path)
+    check_replaceable(path, kind_of_table(columns), columns)
 
 
 def write_table(path: Path, columns: Columns, rows: Rows) -> None:
@@ -92,3 +83,4 @@ def write_table(path: Path, columns: Columns, rows: Rows) -> None:
     check_table(path, columns)
     with replacing(path) as file:
         _WRITERS[path.suffix.lower()](file, columns, rows)
+        check_table(path, columns)  # the user may have added a column during a long run

@@ -19,6 +19,7 @@ from openset import __version__
 from openset.base.errors import OpensetError
 from openset.base.streams import cpu_quota, usable_cores
 from openset.cli import terminal
+from openset.cli.force import with_force
 
 _REFUSED, _FAULT = 2, 3
 _COMMANDS = (
@@ -40,6 +41,7 @@ _COMMANDS = (
     "benchmark",
     "demo",
 )
+_WRITE_NO_FILE = ("app", "drift", "info", "serve")  # all the other commands take --force
 
 
 def _app(arguments: Sequence[str]) -> typer.Typer:
@@ -53,7 +55,8 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
     )
     app.callback()(_root)
     for name in [name for name in _COMMANDS if name in arguments[:1]] or _COMMANDS:
-        app.command()(getattr(import_module(f"openset.cli.{name}"), name))
+        command = getattr(import_module(f"openset.cli.{name}"), name)
+        app.command()(command if name in _WRITE_NO_FILE else with_force(command))
     return app
 
 

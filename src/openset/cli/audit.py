@@ -41,7 +41,8 @@ def audit(
         check_table(output, COLUMNS)
     config = Config(backbone=backbone, size=size, settings=options.settings_in(settings))
     samples = find_classes(data, FileSelector(), pooled=True, keep_faulty=True)
-    check_outputs({Kind.TABLE: output, Kind.REPORT: report}, [data, backbone, *samples.ids])
+    outputs = {Kind.FINDINGS: output, Kind.AUDIT_REPORT: report}
+    check_outputs(outputs, [data, backbone, *samples.ids])
     found = audit_samples(samples, config, LocalExecutor.on(device, cache=cache))
     if output:
         write_table(output, COLUMNS, map(vars, found.findings))

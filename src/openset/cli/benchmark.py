@@ -2,11 +2,13 @@
 
 from dataclasses import asdict
 from itertools import product
+from pathlib import Path
 from typing import Annotated, cast, get_args
 
 from typer import Argument, Option
 
 from openset.base.errors import OpensetError, counted
+from openset.base.forcing import protect
 from openset.cli import options, terminal
 from openset.cli.tables import say_results
 from openset.executors.executor import LocalExecutor
@@ -114,6 +116,9 @@ def benchmark(
         entries += ablation_entries(base, count) if ablations else []
     entries = crossed(entries, varied, count)
     if figures:
+        if reference:
+            protect(Path(reference).rglob("*"))
+        protect([*protocols[0].train.ids, *protocols[0].test.ids])
         make_figures_folder(figures, benchmark=True)
     results = run_benchmark(protocols, entries, LocalExecutor.on(device, cache=cache), figures)
     if as_json:

@@ -33,10 +33,11 @@ def calibrate(
         samples = find_classes(data, model.selector(), part="test", known=model.classes)
         executor = LocalExecutor.on(device, cache=cache)
         done.append(recalibrate.calibrate(model, samples, executor, miss_rate, false_alarm))
-        return done[0].model
+        return done[-1].model
 
     model = update.updated_file(model_file, change)
-    (result,), noun = done, model.modality.noun
+    result = done[-1]
+    noun = model.modality.noun
     terminal.say(f"Took {counted(result.known, noun)} as known and {result.unknown:,} as unknown.")
     if result.known:
         terminal.say(f"The old threshold called {percent(result.before)} of the known unknown.")

@@ -26,7 +26,7 @@ def demo(
     model = folder / "digits.openset"
     verdicts = folder / "verdicts.csv"
     report = folder / "report.html"
-    for path, kind in ((model, Kind.MODEL), (verdicts, Kind.TABLE), (report, Kind.REPORT)):
+    for path, kind in ((model, Kind.MODEL), (verdicts, Kind.VERDICTS), (report, Kind.REPORT)):
         check_replaceable(path, kind)
     train, test = write_digits(folder)
     terminal.say(f"Wrote the digits 0 to 5 to {train}, and others of 0 to 9 to {test}.")

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from openset.base.atomic import check_outputs
 from openset.base.errors import counted, listed, warn
 from openset.base.file_kinds import Kind
+from openset.base.forcing import protect
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.summary import percent
@@ -51,6 +52,8 @@ def evaluate(
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     samples = find_classes(data, model.selector(), part="test", known=model.classes)
     warn_of_near_misses(samples.classes, model.classes)
+    if ground_truth:
+        protect(ground_truth.rglob("*"))
     check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
     executor = LocalExecutor.on(device, cache=cache)
     judging = Judging(model, false_alarm, adapt)

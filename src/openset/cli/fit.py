@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 from openset.base.atomic import check_outputs
 from openset.base.file_kinds import Kind
+from openset.base.forcing import protect
 from openset.base.table_files import check_table, write_table
+from openset.base.turns import sole_writer, version_of
 from openset.cli import options, terminal
 from openset.cli.info import encoder_words
 from openset.cli.learned import learned_lines
@@ -90,6 +92,7 @@ def fit(
     ray: options.Ray = None,
 ) -> None:
     """Learn the known classes from a folder, and write a model."""
+    seen = version_of(output)
     config = Config(
         method=method,
         preset=preset,
@@ -110,7 +113,7 @@ def fit(
         settings=options.settings_in(settings),
         thumbnails=thumbnails,
     )
-    outputs = {Kind.MODEL: output, Kind.TABLE: suspects}
+    outputs = {Kind.MODEL: output, Kind.SUSPECTS: suspects}
     check_outputs(outputs, [data, groups, backbone, ignore, *(unknown or ())])
     if suspects:
         check_table(suspects, get_type_hints(Suspect))
@@ -120,9 +123,11 @@ def fit(
     if unknown:
         samples = with_unknown(samples, find_as(UNKNOWN, unknown, FileSelector.like(samples)))
     check_outputs(outputs, samples.ids)
+    if reference:
+        protect(Path(reference).rglob("*"))
     if figures:
         make_figures_folder(figures)
-    with options.executor_on(device, cache, ray) as executor:
+    with sole_writer(output, seen), options.executor_on(device, cache, ray) as executor:
         model = fit_model(samples, config, executor)
         save_model(model, output)
         if suspects:

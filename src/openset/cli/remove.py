@@ -34,7 +34,7 @@ def remove(
             return update.remove(model, label)
         if not suspects:
             return update.remove_files(model, paths)
-        paths.extend(each.path for each in model.suspects)
+        paths[:] = [each.path for each in model.suspects]
         return update.remove_suspects(model)
 
     model = update.updated_file(model_file, change)

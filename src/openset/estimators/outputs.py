@@ -14,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from openset.base.arrays import Floats
 from openset.base.atomic import check_outputs, replacing
 from openset.base.file_kinds import Kind
+from openset.base.forcing import forced
 from openset.estimators.correcting import Correctable
+from openset.estimators.inputs import path_in
 from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.samples.table import Samples, Sources
@@ -49,31 +51,43 @@ class Reporting(TransformerMixin, Correctable, auto_wrap_output_keys=None):  # t
         *,
         y: Any = None,
         adapt: bool = False,
+        force: bool = False,
     ) -> Report:
         """Make the page of ``predict --report``, or with labels ``y`` that of ``evaluate``.
 
-        It is written to ``path`` if one is given, and a notebook shows what is returned.
+        It is written to ``path`` if one is given, and a notebook shows what is returned. With
+        ``force`` it may replace a file that is not an earlier report.
         """
         check_is_fitted(self)
         sources = self._sources(X, reset=False)
         target = None if path is None else Path(path)
         judging = Judging(self._model, self._false_alarm(), adapt)
         executor = self._executor(sources, bool(self.cache))
-        if y is None:
-            inspection = Inspection(judging, Outputs(report=target), draw_report=_draw_report)
-            page = inspection.run(sources, nullcontext(executor)).page
-        else:
-            samples = Samples.of(sources, self._labels(y, len(sources)))
-            page = _evaluation_report(judging, samples, sources, executor, target)
+        argument = path_in(X)  # it may be a list of the samples
+        inputs = [] if argument is None else [argument]
+        with forced(force):
+            if y is None:
+                inspection = Inspection(judging, Outputs(report=target), draw_report=_draw_report)
+                page = inspection.run(sources, nullcontext(executor), inputs).page
+            else:
+                samples = Samples.of(sources, self._labels(y, len(sources)))
+                check_outputs({Kind.REPORT: target}, inputs)
+                page = _evaluation_report(judging, samples, sources, executor, target)
         return Report(page.decode())
 
-    def export(self, path: str | os.PathLike[str], *, maps: bool = False) -> None:
-        """Write the ONNX file of ``openset export``, with the present rate."""
+    def export(
+        self, path: str | os.PathLike[str], *, maps: bool = False, force: bool = False
+    ) -> None:
+        """Write the ONNX file of ``openset export``, with the present rate.
+
+        With ``force`` it may replace a file that is not an earlier export.
+        """
         from openset.workflows.export.whole import export
 
         check_is_fitted(self)
-        check_outputs({Kind.EXPORT: Path(path)}, [])
-        export(self._model, Path(path), self._false_alarm(), maps=maps)
+        with forced(force):
+            check_outputs({Kind.EXPORT: Path(path)}, [])
+            export(self._model, Path(path), self._false_alarm(), maps=maps)
 
 
 def _draw_report(model: Model, gathered: Gathered, false_alarm: float) -> bytes:

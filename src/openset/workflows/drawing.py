@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -72,7 +73,8 @@ class _Pictures:
         self._folder = folder
         self._kind = kind
         parents = {_absolute(path).parent for path in paths}
-        self._root = Path(os.path.commonpath([*parents]))
+        on_one_drive = len({parent.anchor for parent in parents}) == 1
+        self._root = Path(os.path.commonpath([*parents])) if on_one_drive else None
         resolved = folder.resolve()
         if any(parent.resolve().is_relative_to(resolved) for parent in parents):
             raise OpensetError(f"{folder} holds some of the inputs; give {flag} its own folder")
@@ -97,7 +99,11 @@ class _Pictures:
             yield each
 
     def _target(self, path: str) -> Path:
-        return self._folder / f"{_absolute(path).relative_to(self._root)}.png"
+        source = _absolute(path)
+        if self._root:
+            return self._folder / f"{source.relative_to(self._root)}.png"
+        drive = re.sub(r"\W+", "_", source.anchor).strip("_")  # each gets a folder, such as D
+        return self._folder / drive / f"{source.relative_to(source.anchor)}.png"
 
 
 def _listing(

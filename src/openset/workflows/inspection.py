@@ -17,11 +17,10 @@ from itertools import chain
 from pathlib import Path
 from typing import cast
 
-from openset.base import progress
 from openset.base.atomic import check_outputs, replacing
 from openset.base.errors import OpensetError
 from openset.base.file_kinds import Kind
-from openset.base.table_files import check_table, write_table
+from openset.base.table_files import check_table, check_table_name, write_table
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.verdict import COLUMNS, Verdict
@@ -63,12 +62,12 @@ class Outputs:
         if self.resume and not self.table:
             raise OpensetError("--resume goes on with a file; name it with -o")
         if self.table:
-            check_table(self.table, COLUMNS)
+            check_table_name(self.table)
 
     @property
     def files(self) -> dict[Kind, Path | None]:
         """The outputs that are single files, by their kind."""
-        return {Kind.TABLE: self.table, Kind.REPORT: self.report, Kind.REGIONS: self.regions}
+        return {Kind.VERDICTS: self.table, Kind.REPORT: self.report, Kind.REGIONS: self.regions}
 
 
 @dataclass
@@ -140,6 +139,11 @@ class Inspection:
                 "--resume; with --cache a second run skips the encoding"
             )
 
+    @property
+    def columns(self) -> dict[str, type]:
+        """The columns of the table of verdicts."""
+        return COLUMNS
+
     def run(
         self,
         sources: Sources,
@@ -158,6 +162,8 @@ class Inspection:
         model.check_takes(sources)
         source_files = (source for source in sources if isinstance(source, str))
         check_outputs(self.outputs.files, chain(other_inputs, source_files))
+        if self.outputs.table:
+            check_table(self.outputs.table, self.columns)
         sorter = sorter_for(self.outputs.sort_into, model.classes, self.outputs.move)
         if sorter:
             sources = _still_to_sort(sorter, sources)
@@ -185,8 +191,7 @@ class Inspection:
                 with replacing(self.outputs.report) as file:
                     file.write(outcome.page)
         if sorter:
-            for verdict in progress.track(to_sort, "Sorting"):
-                sorter.place(verdict)
+            sorter.place_all(to_sort)
         if batch:
             outcome.warnings = batch.warnings()
             outcome.adapting_would_help = not self.judging.adapt and batch.would_adapt()
@@ -230,7 +235,7 @@ class Inspection:
 
     def _deliver(self, verdicts: Iterator[Verdict]) -> None:
         if self.outputs.table:
-            write_table(self.outputs.table, COLUMNS, map(vars, verdicts))
+            write_table(self.outputs.table, self.columns, map(vars, verdicts))
         else:
             self.receive(verdicts)
 

@@ -1,0 +1,11 @@
+"""Copying or moving files into a folder for each verdict, and undoing that.
+
+Each step is recorded before it is taken, and a file gets its new name only once it is whole. So a
+kill leaves every file whole in one place or in both, and the next run can tell which.
+"""
+
+from openset.workflows.sorting.record import RECORD
+from openset.workflows.sorting.sorter import Sorter, sorter_for
+from openset.workflows.sorting.undoing import paths_after_sorting, unsort
+
+__all__ = ["RECORD", "Sorter", "paths_after_sorting", "sorter_for", "unsort"]
