@@ -15,6 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, warn
+from openset.base.forcing import forced
+from openset.base.turns import Version, locked, sole_writer, version_of
 from openset.conformal.calibration import checked_false_alarm
 from openset.estimators.backbone import own_encoder
 from openset.estimators.frames import frame_of
@@ -61,6 +63,8 @@ _PRESET_RATE = _PresetRate(0.05)
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
     _kind: ClassVar[EstimatorKind]
+    _loaded_from: Path | None = None
+    _loaded_version: Version | None = None  # of that file, when it was loaded or last saved
 
     def __init__(
         self,
@@ -170,9 +174,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             for each, _ in self._maps(X)
         ]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that ``load`` and the command line open, with the present rate."""
-        save_model(self._at_present_rate(), Path(path))
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write one file that ``load`` and the command line open, with the present rate.
+
+        It takes ``force`` to replace a file that is not a model, or the file that this was loaded
+        from if another program has changed it since.
+        """
+        model = self._at_present_rate()
+        target = Path(path)
+        in_place = target.resolve() == self._loaded_from
+        turn = sole_writer(target, self._loaded_version) if in_place else locked(target)
+        with forced(force), turn:
+            save_model(model, target)
+            if in_place:
+                self._loaded_version = version_of(target)
 
     @property
     def suspects_(self) -> list[dict[str, Any]]:

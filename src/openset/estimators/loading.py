@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from openset.base.errors import OpensetError
+from openset.base.turns import version_of
 from openset.estimators.base import PARAMETERS
 from openset.estimators.classifier import OpenSetClassifier
 from openset.estimators.detector import OneClassDetector
@@ -18,6 +19,7 @@ def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
 
     A model from the command line opens as the classifier.
     """
+    version = version_of(Path(path))
     config = (model := load_model(Path(path))).config
     kind = OneClassDetector if model.estimator == "detector" else OpenSetClassifier
     estimator = kind(
@@ -27,6 +29,8 @@ def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
         random_state=config.seed,
     )
     estimator._adopt(model)
+    estimator._loaded_from = Path(path).resolve()
+    estimator._loaded_version = version
     return estimator
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, Self, TypeVar, cast
 
 from openset.base.errors import UnreadableError, cause_of
+from openset.base.forcing import protect
 from openset.base.streams import threaded_map
 from openset.samples import archives, remote
 
@@ -90,6 +91,7 @@ def open_file(name: str) -> Iterator[BinaryIO]:
         name.file.seek(0)
         yield name.file
         return
+    protect([name])
     path = Path(name)
     try:
         if path.is_symlink() and not path.exists():

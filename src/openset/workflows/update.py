@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from openset.base.arrays import Mask
-from openset.base.atomic import locked
 from openset.base.errors import OpensetError, UnreadableError, listed, warn
+from openset.base.turns import corrected
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import check_model_path, load_model, save_model
@@ -150,11 +150,9 @@ def encoded_for(model: Model, samples: Samples, executor: Executor, *, thumbnail
 
 
 def updated_file(path: Path, change: Callable[[Model], Model]) -> Model:
-    """Change a saved model in place. Processes that change one file take turns."""
+    """Change a saved model in place. If another command saves it meanwhile, change that one."""
     check_model_path(path)
-    with locked(path):
-        save_model(model := change(load_model(path)), path)
-    return model
+    return corrected(path, load_model, change, save_model)
 
 
 def is_editable(model: Model) -> bool:

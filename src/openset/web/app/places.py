@@ -13,7 +13,7 @@ from openset.base.errors import OpensetError, cause_of, counted, warn
 from openset.modalities.registry import owner_of
 from openset.samples.scanning import is_hidden
 from openset.samples.table import Samples
-from openset.workflows.sorting import moves_into
+from openset.workflows.sorting import paths_after_sorting
 
 
 class Root:
@@ -58,8 +58,7 @@ class Root:
         """Find where the files lie now, after the moves into these folders."""
         paths = [os.path.normpath(os.path.join(self.path, name)) for name in names]  # noqa: PTH118
         for name in sorted_into:
-            moves = moves_into(self.path / name)
-            paths = [moves.get(path, path) for path in paths]
+            paths = paths_after_sorting(self.path / name, paths)
         return paths
 
     def new_folder(self, name: str) -> str:

@@ -86,8 +86,7 @@ class Session:
 
         def job() -> None:
             sorter = Sorter(self.root.path / name, classes, move=move)
-            for verdict in progress.track(verdicts, "Sorting"):
-                sorter.place(verdict)
+            sorter.place_all(verdicts)
             self.notes = [f"{'moved' if move else 'copied'} the files into {sorter.folder}"]
 
         with self.lock:
