@@ -10,6 +10,7 @@ import pytest
 
 from openset import load
 from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write_archive
+from openset.model.verdict import COLUMNS
 
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
 KILLED = "import os; os.fsync = lambda _: os.kill(os.getpid(), {})"
@@ -72,7 +73,7 @@ def test_a_newer_file_asks_for_an_upgrade(openset, model_file, tmp_path):
 )
 def test_a_mishap_leaves_the_old_file(command, mishap, status, model_file, photos, tiny, tmp_path):
     old = tmp_path / "old.csv"
-    before = model_file.read_bytes() if command == "fit" else b"path,label,reason,set_aside\r\n"
+    before = model_file.read_bytes() if command == "fit" else ",".join(COLUMNS).encode()
     old.write_bytes(before)
     arguments = [photos / "train", *tiny] if command == "fit" else [model_file, photos / "test"]
     program = [sys.executable, "-c", f"{mishap}; from openset.cli import main; main()"]
