@@ -91,6 +91,10 @@ class Modality(Record):
         """Digest a sample without decoding it. If this is empty, its row is digested instead."""
         return b""
 
+    def reads_whole(self, source: Source) -> bool:
+        """Tell whether all that a sample holds is looked at. If not, a look-alike is no copy."""
+        return True
+
     def thumbnail(self, loaded: Any) -> bytes:
         """Make the small JPEG that a model keeps of a training sample, if it keeps one."""
         return b""
