@@ -25,8 +25,17 @@ def radare2(graph):
 
 
 def rizin(graph):
-    ids = {name: number for number, name in enumerate(graph)}
-    nodes = [{"id": ids[f], "title": f, "out_nodes": [ids[g] for g in graph[f]]} for f in graph]
+    """As `agC json` writes it: a node for each function, followed by a new one for each call."""
+    offsets = {name: 0x401000 + 16 * number for number, name in enumerate(graph)}
+    nodes = []
+    for function in graph:
+        calls = [len(nodes) + 1 + place for place in range(len(graph[function]))]
+        own = {"title": f"dbg.{function}", "offset": offsets[function], "out_nodes": calls}
+        nodes.append({"id": len(nodes), **own})
+        for number, callee in zip(calls, graph[function], strict=True):
+            nodes.append(
+                {"id": number, "title": callee, "offset": offsets[callee], "out_nodes": []}
+            )
     return json.dumps({"nodes": nodes})
 
 

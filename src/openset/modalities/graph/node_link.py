@@ -21,17 +21,23 @@ def _as_node_link(data: Any) -> Any:
     """Rewrite the forms in which each function lists its callees."""
     if isinstance(data, list):  # radare2's agCj
         callees = [(each["name"], each["imports"]) for each in data]
-        names = {name: name for _, several in callees for name in several}
+        names = [(name, name) for _, several in callees for name in several]
     elif {"links", "edges"}.isdisjoint(data) and any(
         "out_nodes" in each for each in data.get("nodes", ())
     ):
-        callees = [(each["id"], each["out_nodes"]) for each in data["nodes"]]
-        names = {each["id"]: each.get("title", "") for each in data["nodes"]}
+        # rizin writes a node for each function, and another for each call of it. All of them have
+        # the function's address as their offset, though their titles may differ.
+        nodes = data["nodes"]
+        if not all(isinstance(each["out_nodes"], list) for each in nodes):
+            raise TypeError("the callees are no list")
+        keys = {each["id"]: each.get("offset", f"node {each['id']}") for each in nodes}
+        callees = [(keys[each["id"]], [keys[n] for n in each["out_nodes"]]) for each in nodes]
+        names = [(keys[each["id"]], each.get("title", "")) for each in nodes]
     else:
         return data
     if not all(isinstance(several, list) for _, several in callees):
         raise TypeError("the callees are no list")
-    imports = {key: found[1] for key, name in names.items() if (found := _IMPORT.match(name))}
+    imports = {key: found[1] for key, name in names if (found := _IMPORT.match(name))}
     return {
         "nodes": [{"id": key, "external": True, "name": name} for key, name in imports.items()],
         "edges": ([caller, callee] for caller, several in callees for callee in several),

@@ -3,7 +3,6 @@
 import io
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from openset.modalities.graph.gml import read_gml
 from openset.modalities.graph.graph import Builder, Graph, fault_on
 from openset.modalities.graph.markup import read_xml
 from openset.modalities.graph.node_link import read_node_link
-from openset.samples.files import open_file
+from openset.samples.files import open_file, suffix_of
 
 MAX_BYTES = 2**28
 
@@ -70,7 +69,7 @@ def is_network(source: object) -> bool:
 
 def _from_file(name: str) -> Graph:
     with open_file(name) as file:
-        if (reader := _READERS.get(Path(name).suffix.lower())) is None:
+        if (reader := _READERS.get(suffix_of(name))) is None:
             raise UnreadableError(f"not named like a graph; end it in {', '.join(_READERS)}")
         if file.seek(0, os.SEEK_END) > MAX_BYTES:
             raise UnreadableError(
