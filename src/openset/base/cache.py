@@ -19,7 +19,7 @@ from platformdirs import user_cache_path
 
 from openset.base.errors import OpensetError, cause_of, warn
 
-RESULTS_VERSION = 7  # raise it when the same data and settings would train or score differently
+RESULTS_VERSION = 8  # raise it when the same data and settings would train or score differently
 _DEFAULT_MEGABYTES = 1024
 _FLUSH_EVERY, _FLUSH_BYTES = 64, 2**25
 _LARGEST_VALUE = 10**9 - 1000  # SQLite's own limit

@@ -29,7 +29,7 @@ from openset.samples.files import fetched_ahead
 from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Samples, Source, short_digest
 
-_READER_VERSION = 1  # raise it when the same file would be read or resized differently
+_READER_VERSION = 2  # raise it when the same file would be read or resized differently
 _READ_FOR_A_GPU = 8  # images that a thread decodes in one go
 _LIGHT_BATCH = 32  # without a trunk, handing one sample to a thread would cost more than its work
 

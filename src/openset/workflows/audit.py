@@ -62,7 +62,7 @@ def audit(samples: Samples, config: Config, executor: Executor) -> Audit:
         with progress.task("Comparing the samples"):
             groups = _copy_groups(samples, encoder.modality, config.seed)
             scored = replace(as_scored(samples, encoder, plan.config), groups=groups)
-            found = [*_misfits(scored), *_duplicates(scored), *found]
+            found = [*_misfits(scored), *_duplicates(scored, encoder.modality), *found]
     findings = [replace(each, label=labels.get(each.path)) for each in found]
     return Audit(findings, samples, encoder.modality)
 
@@ -74,14 +74,19 @@ def _copy_groups(samples: Samples, modality: Modality, seed: int) -> Ints:
     return components(len(firsts), pairs)[exact]
 
 
-def _duplicates(samples: Samples) -> list[Finding]:
-    """Name all of each set but the one to keep: the largest file, and then the shortest name."""
+def _duplicates(samples: Samples, modality: Modality) -> list[Finding]:
+    """Name all of each set but the one to keep: the largest file, and then the shortest name.
+
+    A file that holds more than is looked at is a duplicate only of one with the very same content.
+    """
     rows = np.flatnonzero(np.bincount(samples.groups)[samples.groups] > 1).tolist()
     ids = samples.ids
-    keepers: dict[int, int] = {}
+    keepers: dict[tuple[int, int | None], int] = {}
     found = []
     for row in sorted(rows, key=lambda row: (-_bytes(ids[row]), len(ids[row]), row)):
-        if (kept := keepers.setdefault(samples.groups[row], row)) != row:
+        is_whole = not samples.sources or modality.reads_whole(samples.sources[row])
+        content = None if is_whole else samples.digests[row]
+        if (kept := keepers.setdefault((samples.groups[row], content), row)) != row:
             first, second = unit_length(samples.embeddings[[row, kept]])
             similarity = float(np.clip(first @ second, 0.5, 1))
             found.append(Finding(ids[row], None, "duplicate", similarity, ids[kept]))

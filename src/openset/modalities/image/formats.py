@@ -22,6 +22,11 @@ UNSUPPORTED_SUFFIXES = frozenset(
 )
 IMAGE_SUFFIXES = _SUFFIXES | UNSUPPORTED_SUFFIXES
 
+CAMERA_RAW = "camera raw is not supported; export it as PNG or TIFF"
+# How the raw files of Olympus, Panasonic and Fujifilm start. Most others are TIFF files.
+_RAW_STARTS = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILMCCD-RAW")
+_CR3_BRAND = b"ftypcrx "
+
 
 def open_image(file: BinaryIO) -> ImageFile.ImageFile:
     """Read the header only. The content decides the format, whatever the name says."""
@@ -47,6 +52,8 @@ def diagnose(start: bytes) -> str:
         return "empty file; copy it again"
     if start.startswith(b"version https://git-lfs"):
         return "Git LFS pointer, not the image; run 'git lfs pull'"
+    if start.startswith(_RAW_STARTS) or start[4:12] == _CR3_BRAND:
+        return CAMERA_RAW
     if start[4:8] == b"ftyp" or start.startswith(b"\x1aE\xdf\xa3") or start[8:12] == b"AVI ":
         return "a video, not an image; use 'openset watch'"
     if b"<!doctype html" in start.lower() or b"<html" in start.lower():

@@ -28,7 +28,14 @@ from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
 from openset.modalities.image.intensity import Intensity, Range
 from openset.modalities.image.masks import from_runs, grown, other_shape, read_mask, to_runs
 from openset.modalities.image.raster import Bands
-from openset.modalities.image.reading import FULL_SIZE, digest_of, extent_of, read_image, size_of
+from openset.modalities.image.reading import (
+    FULL_SIZE,
+    digest_of,
+    extent_of,
+    is_read_whole,
+    read_image,
+    size_of,
+)
 from openset.modalities.modality import Modality
 from openset.samples.limits import MAX_PIXELS
 from openset.samples.packed import Packed
@@ -154,6 +161,9 @@ class Images(Modality):
 
     def digest(self, source: Source) -> bytes:
         return digest_of(source, all_bands=not self.bands)
+
+    def reads_whole(self, source: Source) -> bool:
+        return is_read_whole(source, self.bands)
 
     def thumbnail(self, loaded: Image.Image) -> bytes:
         side = min(THUMBNAIL_SIZE, max(loaded.size))

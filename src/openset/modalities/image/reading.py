@@ -1,4 +1,4 @@
-"""Reading an image as a viewer shows it: upright, 8-bit sRGB or grey, on white."""
+"""Reading an image as a viewer shows it: upright, 8-bit sRGB or grey, on a plain ground."""
 
 import hashlib
 import io
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from importlib.util import find_spec
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -17,10 +16,19 @@ from openset.base.arrays import Array
 from openset.base.errors import OpensetError, UnreadableError, cause_of, warn
 from openset.modalities.image.bit_depth import high_bit_of, read_high_bit
 from openset.modalities.image.formats import UNSUPPORTED_SUFFIXES, diagnose, open_image
+from openset.modalities.image.frames import check_still, has_other_views
 from openset.modalities.image.gamma import corrected, display_exponent
 from openset.modalities.image.intensity import Extent, Intensity
 from openset.modalities.image.raster import Bands, Raster, is_loose, raster_of
-from openset.modalities.image.tiff import TIFF_SIGNATURES, check_opened, has_data_bands, read_tiff
+from openset.modalities.image.tiff import (
+    TIFF_SIGNATURES,
+    check_opened,
+    has_data_bands,
+    has_unread_parts,
+    picture_page,
+    read_tiff,
+)
+from openset.modalities.image.transparency import on_ground
 from openset.samples.files import Held, file_digest, is_remote, open_file, suffix_of
 from openset.samples.limits import TOO_MANY_PIXELS, check_size
 from openset.samples.packed import Packed
@@ -110,6 +118,19 @@ def digest_of(source: Source, *, all_bands: bool = False) -> bytes:
         return hashlib.sha256(repr(form).encode() + content).digest()
 
 
+def is_read_whole(source: Source, bands: Bands = ()) -> bool:
+    """Tell whether the picture that is read shows all that its source holds."""
+    source = _unwrapped(source)
+    if isinstance(source, np.ndarray):
+        return not bands
+    if not isinstance(source, str):
+        return True
+    with _explained(), open_file(source) as file:
+        if (start := file.read(4)) in TIFF_SIGNATURES:
+            return not has_unread_parts(file, bands)
+        return not has_other_views(_header(file, start))
+
+
 def _is_revised(file: BinaryIO, all_bands: bool) -> bool:
     """Tell from its header whether a file has data bands or an unusual gamma."""
     file.seek(0)
@@ -151,7 +172,7 @@ def _loaded(image: Image.Image) -> Image.Image:
 
 
 def _supported(name: str) -> str:
-    if (suffix := Path(name).suffix).lower() in UNSUPPORTED_SUFFIXES:
+    if (suffix := suffix_of(name)) in UNSUPPORTED_SUFFIXES:
         raise UnreadableError(f"{suffix} is not supported; export it as PNG or TIFF")
     return name
 
@@ -176,6 +197,9 @@ def _from_file(file: BinaryIO, bands: Bands, least_side: int | None) -> Image.Im
     if start.startswith(TIFF_SIGNATURES) and (raster := read_tiff(file, bands)):
         return raster
     image = _header(file, start)
+    check_still(image)
+    if start.startswith(TIFF_SIGNATURES):
+        image.seek(picture_page(file))
     if bands:
         warn("bands are chosen only from TIFF files and arrays; other images are read as they look")
     width, height = image.size
@@ -211,12 +235,10 @@ def _image_of(samples: Array, alpha: Array | None) -> Image.Image:
 
 
 def _flattened(image: Image.Image, profile: bytes | None, exponent: float = 1) -> Image.Image:
-    """Bring the colours to sRGB, with white wherever the image is transparent."""
+    """Bring the colours to sRGB, with a plain ground wherever the image is transparent."""
     grey = image.mode in ("1", "L", "LA", "La")
     if image.has_transparency_data:
-        layer = corrected(_converted(image, "LA" if grey else "RGBA"), exponent)
-        image = Image.new("L" if grey else "RGB", image.size, "white")
-        image.paste(layer, mask=layer)
+        image = on_ground(corrected(_converted(image, "LA" if grey else "RGBA"), exponent))
     elif image.mode != "CMYK":
         image = corrected(_converted(image, "L" if grey else "RGB"), exponent)
     if profile and (transform := _to_srgb(profile, image.mode)):

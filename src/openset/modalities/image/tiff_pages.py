@@ -1,0 +1,94 @@
+"""Which of a TIFF file's pages hold its picture.
+
+Beside the picture there may be previews, masks and a pyramid's levels, which add nothing to it.
+Grey pages of one size and type are the picture's bands, as a microscope's channels are. A file with
+any other pages, or with a camera's raw data, has no one picture to read and is refused.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, BinaryIO
+
+from openset.base.errors import UnreadableError
+from openset.modalities.image.formats import CAMERA_RAW
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile, TiffPage
+
+DNG_VERSION = 50706  # the tag that every DNG file has
+SPLIT_PAGES = "save each page as a file of its own"
+
+_SENSOR_DATA = (32803, 34892)  # the photometric interpretations "colour filter array", "linear raw"
+_GREY = (0, 1)  # those of grey pictures
+_CR2_MARK, _CR2_MARK_AT = b"CR\x02", 8  # in the header of Canon's raw files
+_MOST_PAGES = 1024  # more than a hyperspectral camera has bands
+
+
+@dataclass(frozen=True)
+class Pages:
+    picture: list["TiffPage"]  # one page, or one for each band
+    # Whether some other page is taken for a preview by its size alone, with no tag that says so.
+    has_doubtful: bool
+
+
+@contextmanager
+def pages_of(file: BinaryIO) -> Iterator[Pages]:
+    import tifffile
+
+    file.seek(_CR2_MARK_AT)
+    if file.read(len(_CR2_MARK)) == _CR2_MARK:
+        raise UnreadableError(CAMERA_RAW)
+    file.seek(0)
+    with tifffile.TiffFile(file, name="image") as tiff:
+        yield _sorted_out(tiff)
+
+
+def _sorted_out(tiff: "TiffFile") -> Pages:
+    if _is_raw(tiff.pages.first):
+        raise UnreadableError(CAMERA_RAW)
+    if len(tiff.pages) > _MOST_PAGES:
+        raise UnreadableError(f"{len(tiff.pages):,} pages in one file; {SPLIT_PAGES}")
+    pages = [page.aspage() for page in tiff.pages]
+    full = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
+    largest = max(full, key=_area)
+    picture = [page for page in full if not _may_be_preview(page, largest)]
+    if len(picture) > 1 and not all(_is_band(page, largest) for page in picture):
+        raise UnreadableError(f"{len(picture)} pages in one file; {SPLIT_PAGES}")
+    if largest.imagedepth > 1 or _is_stack_in_one_page(tiff):
+        raise UnreadableError("a stack of pictures in one file; save each as a file of its own")
+    return Pages(picture, has_doubtful=len(picture) < len(full))
+
+
+def _is_raw(first: "TiffPage") -> bool:
+    """Most cameras put a preview on the first page, and the sensor's data in a page below it."""
+    if DNG_VERSION in first.tags or first.photometric in _SENSOR_DATA:
+        return True
+    below = (page.aspage() for page in first.pages or ())
+    return any(page.photometric in _SENSOR_DATA or _area(page) > _area(first) for page in below)
+
+
+def _area(page: "TiffPage") -> int:
+    return page.imagewidth * page.imagelength
+
+
+def _may_be_preview(page: "TiffPage", largest: "TiffPage") -> bool:
+    """Tell whether a page has the shape of the largest one, shrunk and rounded to whole pixels."""
+    if page.is_multipage or _area(page) >= _area(largest):
+        return False
+    skew = abs(page.imagewidth * largest.imagelength - page.imagelength * largest.imagewidth)
+    return skew <= max(largest.imagewidth, largest.imagelength)
+
+
+def _is_band(page: "TiffPage", largest: "TiffPage") -> bool:
+    is_grey = page.photometric in _GREY and page.samplesperpixel == 1 and page.bitspersample >= 8
+    return is_grey and page.shape == largest.shape and page.dtype == largest.dtype
+
+
+def _is_stack_in_one_page(tiff: "TiffFile") -> bool:
+    """ImageJ, MetaMorph and tifffile may describe one page, and put further ones after its data."""
+    first = tiff.pages.first
+    if len(tiff.pages) > 1 or not (first.is_imagej or first.is_stk or first.is_shaped):
+        return False
+    has_room = first.dataoffsets[0] + 2 * first.nbytes <= tiff.filehandle.size
+    return has_room and tiff.series[0].size > first.size
