@@ -78,4 +78,4 @@ def test_results_do_not_change_under_one_version():
     """If this fails on purpose, raise RESULTS_VERSION, so that no cache serves the old results."""
     model = fitted_on(blobs(np.random.default_rng(0)), settings={"normalize": True})
     found = RESULTS_VERSION, model.calibration.threshold(0.05)
-    assert found == (7, pytest.approx(3.0794, rel=1e-4))
+    assert found == (8, pytest.approx(3.0794, rel=1e-4))

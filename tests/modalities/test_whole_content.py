@@ -81,11 +81,13 @@ def test_a_white_drawing_is_seen_beside_a_mark_of_another_colour(mark, ground):
 
 def test_white_parts_that_hide_nothing_stay_on_white():
     sticker, outlined, page = (Image.new("RGBA", (128, 128)) for _ in range(3))
-    ImageDraw.Draw(sticker).ellipse((30, 30, 90, 90), "red", outline="white", width=3)
+    ImageDraw.Draw(sticker).ellipse((30, 30, 90, 90), "red", outline="white", width=9)
     ImageDraw.Draw(outlined).ellipse((20, 20, 100, 100), "white", outline="black")
     ImageDraw.Draw(page).rounded_rectangle((2, 2, 125, 125), 12, "white")
     ImageDraw.Draw(page).text((40, 60), "Invoice", "black")
-    for image in (sticker, outlined, page, Image.new("RGBA", (9, 9))):
+    porcelain = Image.fromarray(drawing("#f6f6f6"))
+    porcelain.putpixel((5, 5), (150, 150, 150, 255))
+    for image in (sticker, outlined, page, porcelain, Image.new("RGBA", (9, 9))):
         np.testing.assert_array_equal(pixels(image), on("white", np.asarray(image)))
 
 

@@ -7,14 +7,17 @@ or a page with round corners, loses nothing there and stays on white.
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from openset.base.arrays import Mask
 
 _WHITE = 255
 _OTHER_GROUNDS = (0, 128)  # black, and grey for a drawing in both white and black
-_FAINT = 16  # a difference of up to so many levels is as good as invisible
-_CELLS = 32  # along the longer side; an outline counts as shown if a cell beside it shows anything
+_FAINT = 16  # a picture whose levels all lie this close together is as good as blank
+_NOISE = 4  # levels by which compression may move a pixel away from the ground
+_CELLS = 32  # along the longer side
+_REACH = 3  # cells; an outline this near to something visible is only that thing's border
 _MOST_LOST = 0.25  # the share of a drawing's outline that may vanish
 _MOST_COVERED = 0.5  # the share of the frame that a drawing covers; a page or a card covers more
 
@@ -63,10 +66,11 @@ def _lost_share(picture: Image.Image, alpha: Image.Image, ground: int) -> float:
         return 0
     edges = np.diff(drawn, axis=0, prepend=drawn[:1]) | np.diff(drawn, axis=1, prepend=drawn[:, :1])
     outline = _in_cells(edges)
-    stands_out = [abs(level - ground) > _FAINT for level in range(256)]
+    stands_out = [abs(level - ground) > _NOISE for level in range(256)]
     marks = picture.point([255 * each for each in stands_out] * len(picture.getbands()))
     shown = _in_cells(np.asarray(marks.convert("L")) > 0)
-    near_shown = np.lib.stride_tricks.sliding_window_view(np.pad(shown, 1), (3, 3)).any(axis=(2, 3))
+    window = (2 * _REACH + 1,) * 2
+    near_shown = sliding_window_view(np.pad(shown, _REACH), window).any(axis=(2, 3))
     return float((outline & ~near_shown).sum() / outline.sum())
 
 
