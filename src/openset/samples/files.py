@@ -13,6 +13,7 @@ from openset.base.errors import UnreadableError, cause_of
 from openset.base.forcing import protect
 from openset.base.streams import threaded_map
 from openset.samples import archives, remote
+from openset.samples.addresses import without_query
 
 T = TypeVar("T")
 
@@ -52,7 +53,7 @@ def _fetched(name: str) -> Held:
 
 
 def suffix_of(name: str) -> str:
-    return os.path.splitext(name)[1].lower()  # noqa: PTH122 - a tenth of Path's time
+    return os.path.splitext(without_query(name))[1].lower()  # noqa: PTH122 - far quicker than Path
 
 
 def file_digest(name: str) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import PurePath
 
 from openset.base.errors import OpensetError, listed, warn
+from openset.samples.addresses import own_name, without_query
 from openset.samples.files import exists, is_remote
 from openset.samples.headers import is_label_name
 from openset.samples.names import one_spelling
@@ -37,8 +38,9 @@ def listed_classes(table: str, *, pooled: bool) -> Samples:
         )
     if len(bare) == len(entries) and not pooled:
         check_unlabelled(table, bare)
-    paths, own_name = sorted(entries), PurePath(table).stem
-    labels = one_spelling([entries[path].label or own_name for path in paths])
+    paths = sorted(entries)
+    table_name = own_name(PurePath(without_query(table)).stem, table)
+    labels = one_spelling([entries[path].label or table_name for path in paths])
     return Samples.of(paths, labels, [entries[path].group or None for path in paths])
 
 
@@ -70,7 +72,7 @@ def _place_of(name: str, table: str) -> str:
     """
     if is_remote(name):
         return name
-    folder = os.path.dirname(table)  # noqa: PTH120 - Path would spoil "s3://"
+    folder = os.path.dirname(without_query(table))  # noqa: PTH120 - Path would spoil "s3://"
     if is_remote(table):
         return f"{folder}/" + name.replace("\\", "/").removeprefix("./")
     tries = possible_places(name, folder)

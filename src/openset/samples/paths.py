@@ -8,6 +8,7 @@ other code compares the steps below ``DATA`` and never the paths' text.
 import os
 
 from openset.samples import remote
+from openset.samples.addresses import own_name, without_query
 
 SEPARATORS = os.sep + (os.altsep or "")
 
@@ -17,8 +18,8 @@ _NAMELESS = "samples"  # stands for the name of "/", which has none
 def steps_to(path: str, folder: str) -> list[str]:
     """List the folders from ``folder`` to a path that lies in it, and then the path's own name."""
     separators = _separators_in(folder)
-    below = path.removeprefix(folder.rstrip(separators))
-    return [step for step in below.replace(separators[0], "/").split("/") if step]
+    below = without_query(path).removeprefix(without_query(folder).rstrip(separators))
+    return [own_name(step, folder) for step in below.replace(separators[0], "/").split("/") if step]
 
 
 def parent_of(path: str) -> str:
@@ -34,7 +35,8 @@ def folder_name(folder: str) -> str:
     """Give a folder's own name, however it was written. A drive's name is its letter."""
     if not remote.is_location(folder):
         folder = os.path.abspath(folder)  # noqa: PTH100 - a link keeps its own name
-    return name_of(folder.rstrip(_separators_in(folder))).removesuffix(":") or _NAMELESS
+    name = name_of(without_query(folder).rstrip(_separators_in(folder)))
+    return own_name(name, folder).removesuffix(":") or _NAMELESS
 
 
 def with_slash(folder: str, name: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from openset.base.errors import OpensetError, cause_of, warn
 from openset.samples import archives, remote
+from openset.samples.addresses import without_query
 from openset.samples.embeddings import Columns
 from openset.samples.paths import steps_to, with_slash
 
@@ -65,7 +66,7 @@ def scan(folder: str, selector: Selector) -> Scan:
 def _listing(folder: str) -> list[str] | None:
     """List all the files of a store or an archive, which need no walking."""
     if remote.is_location(folder):
-        if archives.is_archive_name(folder):
+        if archives.is_archive_name(without_query(folder)):
             raise OpensetError(f"{folder} is an archive in a store; copy it here first")
         return remote.objects_under(folder)
     if not (inside := archives.locate(folder)):
