@@ -65,6 +65,7 @@ class _Pass:
     view: str
     digests: bool
     thumbnails: bool
+    caches_pictures: bool
     device: str = "cpu"
     cache: Cache | None = None
     prefix: bytes = b""  # of this encoder's cache keys
@@ -139,7 +140,7 @@ class Encoder:
         """Give one result a source, in order, with only a few batches in memory."""
         if self.modality.ready:
             return (Encoded({EMBEDDING: self.modality.load(row)}) for row in sources)
-        job = partial(self._encode_here, _Pass(view, digests, thumbnails))
+        job = partial(self._encode_here, _Pass(view, digests, thumbnails, executor.caches_pictures))
         return executor.map(job, sources, [Encoded])
 
     def run_tail(self, rows: Iterable[Array], executor: Executor) -> Iterator[Floats]:
@@ -164,9 +165,10 @@ class Encoder:
         together = min(batch_size, _READ_FOR_A_GPU) if self.trunk else _LIGHT_BATCH
         job = replace(job, device=executor.device)
         with ExitStack() as stack:
-            if executor.cache and self.trunk:
-                large = self.trunk.spec.cut or self.trunk.spec.layers
-                name = "activations" if large else "features"
+            # Activations say what lies at each place, so a picture can be rebuilt from them.
+            spatial = self.trunk and (self.trunk.spec.cut or self.trunk.spec.layers)
+            if executor.cache and self.trunk and (job.caches_pictures or not spatial):
+                name = "activations" if spatial else "features"
                 cache = stack.enter_context(closing(Cache(executor.cache, name=name)))
                 settings = f"{_READER_VERSION} {job.device} {self.modality.model_dump_json()}"
                 settings += "" if job.view == PLAIN else job.view
@@ -207,7 +209,7 @@ class Encoder:
                     result.digest = hashlib.sha256(row.tobytes()).digest()
             if job.thumbnails:
                 result.thumbnail = modality.thumbnail(loaded)
-                if job.cache:
+                if job.cache and job.caches_pictures:
                     job.cache.put(key + b"thumbnail", result.thumbnail)
         except UnreadableError as error:
             return Encoded(error=str(error)), None

@@ -27,6 +27,7 @@ class Executor(Protocol):
 
     device: str  # of this machine
     cache: Path | None
+    caches_pictures: bool  # or else nothing is cached from which a picture could be rebuilt
     cores: int
     remote: ClassVar[bool]
 
@@ -40,6 +41,9 @@ class Executor(Protocol):
     def for_training(self) -> "Executor":
         """Give the executor that a network should be trained on."""
 
+    def caching(self, *, pictures: bool) -> "Executor":
+        """Give the executor for a model that keeps pictures of its samples, or that keeps none."""
+
 
 @dataclass
 class LocalExecutor:
@@ -47,6 +51,7 @@ class LocalExecutor:
     cache: Path | None = None
     cores: int = field(default_factory=usable_cores)
     free: bool = False  # to choose another device, since the user named none
+    caches_pictures: bool = True
     remote: ClassVar[bool] = False
 
     @classmethod
@@ -60,6 +65,11 @@ class LocalExecutor:
         apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
         if self.free and apple and not _why_not("mps"):
             other.device = "mps"
+        return other
+
+    def caching(self, *, pictures: bool) -> "LocalExecutor":
+        other = copy.copy(self)
+        other.caches_pictures = self.caches_pictures and pictures
         return other
 
     @property
