@@ -81,7 +81,8 @@ def train(
     history: History = {}
     with ExitStack() as stack:
         checkpoint, done = None, 0
-        if executor.cache:
+        # A checkpoint may hold a decoder, which turns a model's features back into pictures.
+        if executor.cache and executor.caches_pictures:
             key = key_of(identity, schedule, executor.device, torch.__version__)
             checkpoint = stack.enter_context(checkpoint_for(executor.cache, key, module, optimiser))
             done = checkpoint.restore(history)

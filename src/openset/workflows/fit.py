@@ -32,6 +32,7 @@ def fit(
     If the samples have been encoded already, ``encoder`` is the one that did it.
     """
     plan = make_plan(config, len(samples.classes))
+    executor = executor.caching(pictures=config.thumbnails)
     prepared, encoder = prepare(samples, plan, executor, encoder)
     model = calibrated_model(prepared, encoder, plan)
     return replace(model, feature_names=samples.feature_names)

@@ -43,5 +43,6 @@ def verdicts(
 def _predictions(
     model: Model, false_alarm: float, digests: bool, sources: Sources, executor: Executor
 ) -> Iterator[Prediction]:
+    executor = executor.caching(pictures=model.config.thumbnails)
     encoded = model.encoder.encode(sources, executor, digests=digests)
     return model.predict(progress.track(encoded, "Scoring", len(sources)), false_alarm)

@@ -142,6 +142,7 @@ def rename(model: Model, old: Label, new: Label) -> Model:
 
 def encoded_for(model: Model, samples: Samples, executor: Executor, *, thumbnails: bool) -> Samples:
     model.check_takes(samples.embeddings if samples.outputs else samples.sources)
+    executor = executor.caching(pictures=model.config.thumbnails)
     new = encode(samples, model.encoder, executor, thumbnails=thumbnails)
     if not len(new):
         path, why = next(iter(new.left_out.unreadable.items()))
