@@ -24,6 +24,7 @@ from openset.executors.executor import LocalExecutor
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.files import Held
+from openset.web.origins import is_own_request
 from openset.web.serve.batching import Batcher
 
 KEY = {"X-API-Key": "sésame".encode()}
@@ -92,6 +93,34 @@ def test_a_bad_file_spoils_only_its_row_and_no_name_is_opened(plain, photos):
     )
     assert [bool(row["error"]) for row in rows.json()] == [True, True, True, False]
     assert "empty file" in rows.json()[0]["error"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "example.test"},
+        {"Host": "127.0.0.1.example.test:8000", "Origin": "http://127.0.0.1.example.test:8000"},
+        {"Origin": "http://example.test"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_another_name_or_site_needs_a_key(headers, plain, strict, photos):
+    files = uploads(photos / "test/red/00.png")
+    refusal = plain.post("/predict?pictures=true", files=files, headers=headers)
+    assert refusal.status_code == 403
+    assert "OPENSET_API_KEY" in refusal.json()["detail"]
+    for route, status in {"/": 403, "/drift": 403, "/metrics": 403, "/healthz": 200}.items():
+        assert plain.get(route, headers=headers).status_code == status
+    assert strict.get("/", headers=headers).status_code == 200
+    assert strict.get("/drift", headers=headers | KEY).status_code == 200
+
+
+def test_any_name_of_this_machine_needs_no_key(plain):
+    for host in ("localhost:9000", "LocalHost", "[::1]:8000", "127.0.1.1:8000"):
+        assert plain.get("/", headers={"Host": host, "Origin": f"http://{host}"}).status_code == 200
+    assert is_own_request("station-4:8000", None, "Station-4")
+    assert not is_own_request("station-4:8000", None)
 
 
 def test_a_malformed_request_is_the_clients_fault(plain):

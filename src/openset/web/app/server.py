@@ -19,6 +19,7 @@ from openset.web.app import views
 from openset.web.app.project import Action
 from openset.web.app.saving import NAMES, saved
 from openset.web.app.session import Session
+from openset.web.origins import is_own_request
 from openset.web.pages import render
 from openset.web.pictures import sample_jpeg
 
@@ -46,7 +47,6 @@ class AppServer(ThreadingHTTPServer):
                 f"cannot listen on port {port}: {cause_of(error)}; change --port"
             ) from error
         self.session, self.executor, self.token = session, executor, secrets.token_urlsafe(24)
-        self.hosts = {f"{name}:{self.server_port}" for name in ("127.0.0.1", "localhost")}
         self.url = f"http://127.0.0.1:{self.server_port}/{self.token}/"
         self.page = render(__package__, title=session.root.path.name)
         self._decoding = threading.Semaphore(usable_cores())
@@ -132,8 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
         _, token, *route = (self.path.partition("?")[0] + "/" * (self.path.count("/") < 2)).split(
             "/"
         )
-        host, origin = self.headers.get("Host"), self.headers.get("Origin")
-        ours = host in self.server.hosts and origin in (None, f"http://{host}")
+        ours = is_own_request(self.headers.get("Host"), self.headers.get("Origin"))
         if not (ours and compare_digest(token.encode("latin-1"), self.server.token.encode())):
             words = b"Open the whole address that 'openset app' printed."
             self._send(HTTPStatus.FORBIDDEN, words, "text/plain")

@@ -31,6 +31,7 @@ _FORM = {"type": "object", "required": ["files"], "properties": {"files": _FILES
 _BODY = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
 _REFUSALS = {
     401: "No key, or a wrong one",
+    403: "The server has no key, and was called by another name or from another site",
     408: "Too slow",
     413: "Too large, or too many files",
     429: "Queue full",
@@ -38,13 +39,20 @@ _REFUSALS = {
 
 
 def make_app(
-    model: Model, name: str, executor: Executor, false_alarm: float, key: str | None, limits: Limits
+    model: Model,
+    name: str,
+    executor: Executor,
+    false_alarm: float,
+    key: str | None,
+    limits: Limits,
+    host: str = "localhost",
 ) -> FastAPI:
+    """Without a ``key``, the routes answer only under the name ``host`` and those of loopback."""
     app = FastAPI(title="openset", version=__version__, redoc_url=None)
     stream = Stream(model, false_alarm)
     batcher = Batcher(model, executor, false_alarm, stream)
     metrics = Metrics(model.calibration.expected_rate(false_alarm), stream)
-    app.add_middleware(Gate, key=key, limits=limits, metrics=metrics)
+    app.add_middleware(Gate, key=key, host=host, limits=limits, metrics=metrics)
     shown = {"title": name, "noun": model.modality.noun, "columns": json.dumps([*COLUMNS])}
     page = render(__package__, keyed=bool(key), **shown)
     keyed = [Depends(HTTPBearer(auto_error=False))] * bool(key)  # for OpenAPI; the gate checks it

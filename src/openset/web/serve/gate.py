@@ -1,4 +1,4 @@
-"""The key and the limits, checked before a request's body is read and while it comes."""
+"""The caller and the limits, checked before a request's body is read and while it comes."""
 
 import asyncio
 import time
@@ -13,9 +13,15 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from openset.web.origins import is_own_request
 from openset.web.serve.metrics import Metrics
 
-_OPEN = ("/", "/healthz", "/docs", "/openapi.json")
+_HEALTH = "/healthz"  # which tells nothing, and which a load balancer asks for under any name
+_OPEN = ("/", _HEALTH, "/docs", "/openapi.json")
+_ONLY_LOCAL = (
+    "without an API key this server answers only at localhost, and no other site's page; "
+    "to reach it by another name or through a proxy, start it with OPENSET_API_KEY set"
+)
 # An upload holds a place in the queue, so it gets some seconds, and more only as its bytes come.
 GRACE, _BYTES_A_SECOND, _MOST_SECONDS = 10, 2**15, 300
 
@@ -28,7 +34,10 @@ class Limits:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, key: str | None, limits: Limits, metrics: Metrics) -> None:
+    def __init__(
+        self, app: ASGIApp, key: str | None, host: str, limits: Limits, metrics: Metrics
+    ) -> None:
+        self._host = host
         self._app, self._limits, self._metrics = app, limits, metrics
         self._keys, self._inside = _spellings(key) if key else set(), 0
         metrics.queue.set_function(lambda: self._inside)
@@ -56,6 +65,9 @@ class Gate:
 
     def _refusal(self, scope: Scope) -> HTTPException | None:
         headers = Headers(scope=scope)
+        is_own = is_own_request(headers.get("host"), headers.get("origin"), self._host)
+        if not (self._keys or is_own or scope["path"] == _HEALTH):
+            return HTTPException(403, _ONLY_LOCAL)
         if self._keys and scope["path"] not in _OPEN:
             given = headers.get("x-api-key") or headers.get("authorization", "").partition(" ")[2]
             if not any(compare_digest(given.encode("latin-1"), key) for key in self._keys):
