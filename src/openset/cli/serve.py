@@ -48,7 +48,7 @@ def serve(
         if not model.modality.ready:
             verdicts(model, [np.eye(8, dtype=np.uint8)], executor)  # starts the network
         DECODED.megapixels = max_megapixels
-        app = make_app(model, model_file.name, executor, false_alarm, api_key, limits)
+        app = make_app(model, model_file.name, executor, false_alarm, api_key, limits, host)
         place = f"[{host}]" if ":" in host else host
         terminal.note(f"Serving {model_file} at http://{place}:{bound.getsockname()[1]}")
         run(app, bound)
