@@ -46,6 +46,7 @@ ELSEWHERE = {
         *("method", "preset", "backbone", "size", "architecture", "inputs", "ignore"),
         *("reference", "pretext", "loss", "steps", "tune"),
     },
+    "they say which columns of a table there are": {"label_column", "drop_columns", "keep_columns"},
     "it needs pictures, and only raises calibration scores": {"augment"},
     "they change no verdict": {"thumbnails", "least_area"},
     "they hold or follow from the others": {

@@ -61,8 +61,12 @@ def test_the_rate_changes_without_fitting_again(known):
 def test_column_names_are_saved_and_checked(known, tmp_path):
     frame = pd.DataFrame(known.embeddings, columns=list("abcdefgh"))
     OneClassDetector().fit(frame).save(tmp_path / "m")
-    with pytest.raises(ValueError, match="feature names should match"):
-        load(tmp_path / "m").predict(frame.iloc[:, ::-1])
+    detector = load(tmp_path / "m")
+    assert detector.feature_names_in_.tolist() == list("abcdefgh")
+    reordered = frame.iloc[:, ::-1].rename(columns=str.upper)
+    np.testing.assert_array_equal(detector.score_samples(reordered), detector.score_samples(frame))
+    with pytest.raises(OpensetError, match="lacks the model's columns h"):
+        detector.predict(frame.rename(columns={"h": "i"}))
 
 
 def test_a_folder_paths_images_and_arrays_give_one_model(photos, resnet, model_file):
@@ -92,7 +96,7 @@ def test_an_unreadable_image_stops_predict_but_not_inspect(photos, model_file):
 def test_the_wrong_kind_of_input_is_refused(known, model_file, photos):
     with pytest.raises(OpensetError, match="fitted on images"):
         load(model_file).predict(known.embeddings)
-    with pytest.raises(OpensetError, match="fitted on ready features"):
+    with pytest.raises(OpensetError, match="fitted on a table"):
         OneClassDetector().fit(known.embeddings).predict(photos / "test")
 
 

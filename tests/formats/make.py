@@ -47,6 +47,10 @@ def cases(weights):
     for name in SCORERS.split():
         kind = "OneClassDetector" if name in ("ocsvm", "svdd") else "OpenSetClassifier"
         yield name, kind, {"scorer": name, **special.get(name, {})}, rows, labels
+    yield "units", "OpenSetClassifier", {}, rows * [1, 1, 1, 1000], labels
+    table = np.column_stack([rows, np.array(["east", "west"])[labels % 2]]).astype(object)
+    table[::4, 0] = None
+    yield "table", "OpenSetClassifier", {}, table, labels
     names = np.array(["red", "green", "blue"])[labels]
     images = list(
         (rng.integers(0, 60, (18, 8, 8, 3)) + 180 * np.eye(3)[labels, None, None]).astype("u1")

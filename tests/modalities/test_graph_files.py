@@ -182,7 +182,7 @@ BROKEN = {
     "adjacency.txt": ("0 1 0 0\n0 0 1 1\n1 0 0 0\n0 0 0 0\n", "over two names on line 1"),
     "blank.csv": ("caller,callee\na,b\nc,\n", "one column on line 3"),
     "unquoted.csv": ("caller,callee\nf(a,b),g\n", "more cells than the header has on line 2"),
-    "open.csv": ('caller,callee\na,b\n"c,d\n', "bad CSV .* on line 3"),
+    "open.csv": ('caller,callee\na,b\n"c,d\n', "not closed on line 3"),
     "header.csv": ("func,called\nmain,func1\nmain,func2\n", "unknown header on line 1"),
     "latin.csv": (b"a,b\nb,caf\xe9\n", "not UTF-8 on line 2"),
     "cut.graphml": ("<graphml>\n<graph><edge sou", "truncated XML on line 2"),

@@ -1,10 +1,16 @@
 """Feature tables as they come: repeated rows, columns in other units, and wild cells."""
 
+import json
+
 import numpy as np
+import onnxruntime
+import pandas as pd
 import pytest
 from made_up import rows_of
 
-from openset import OneClassDetector, OpenSetClassifier, load
+from openset import OneClassDetector, OpenSetClassifier, OpensetError, OpensetWarning, load
+from openset.samples.table import Samples
+from openset.scorers.standardized import fit_standardizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 
@@ -45,3 +51,136 @@ def test_embeddings_are_left_as_they_are():
     rows = rng.normal(size=(200, 64)) * rng.uniform(0.5, 3, 64)
     auto, plain = (OneClassDetector(settings={"rescale": v}).fit(rows) for v in ("auto", False))
     np.testing.assert_array_equal(auto.score_samples(rows + 1), plain.score_samples(rows + 1))
+
+
+def readings(rng, count, **fixed):
+    table = pd.DataFrame(rng.normal(50, 10, (count, 4)), columns=["speed", "heat", "load", "flow"])
+    table["gap"] = rng.normal(5, 0.2, count)
+    table["oil"] = np.where(rng.random(count) < 0.2, np.nan, rng.normal(3, 1, count))
+    table["alarm"] = 0
+    table["site"] = rng.choice(["east", "west", "south"], count)
+    return table.assign(**fixed)
+
+
+FAULTS = {
+    "gap is 6.2 (similar rows: ": {"gap": 6.2},
+    "alarm is 1 (similar rows: 0)": {"alarm": 1},
+    "site is a new or rare category": {"site": "north"},
+}
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+def test_a_fault_in_any_one_column_is_caught_and_named(classes, tmp_path):
+    rng = np.random.default_rng(0)
+    training = readings(rng, 500)
+    labels = (training.speed > 50) * (classes - 1)
+    OpenSetClassifier().fit(training, labels).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    fine = model.inspect(readings(rng, 400), as_frame=True)
+    assert fine.is_unknown.mean() < 0.08
+    assert (fine.reason.notna() == fine.is_unknown).all()
+    for words, fault in FAULTS.items():
+        found = model.inspect(readings(rng, 100, **fault), as_frame=True)
+        assert found.reason.fillna("").str.startswith(words).mean() > 0.85, words
+
+
+def test_the_rate_holds_among_rare_categories_flags_and_gaps():
+    def draw(rng, count):
+        table = readings(rng, count, alarm=rng.random(count) < 0.01)
+        return table.assign(site=[f"s{n}" for n in rng.zipf(1.7, count)])
+
+    rates = []
+    for rng in map(np.random.default_rng, range(40)):
+        detector = OneClassDetector().fit(draw(rng, 120))
+        rates.append(np.mean(detector.predict(draw(rng, 100)) == -1))
+    assert 0.02 < np.mean(rates) < 0.06
+
+
+def test_no_unit_changes_a_score():
+    rng = np.random.default_rng(0)
+    training = readings(rng, 200, alarm=7)
+    new = readings(rng, 20, alarm=[7, 8] * 10)
+
+    def scores(factor):
+        first, second = (
+            t.assign(gap=t.gap * factor, alarm=t.alarm * factor) for t in (training, new)
+        )
+        return OneClassDetector().fit(first).score_samples(second)
+
+    np.testing.assert_allclose(scores(1e-9), scores(1e6), rtol=1e-5)
+
+
+def test_the_weights_follow_their_formula():
+    numbers = [[1.0], [3], [11], [15], [13]]
+    flags = np.eye(4)[[0, 0, 0, 1, 2]]
+    samples = Samples.of(np.hstack([numbers, flags]), [0, 0, 1, 1, 1])
+    spreads = fit_standardizer(samples, np.array([-1, 1, 1, 1, 1])).scale.spreads
+    variance = (2 + 8 + np.var(numbers)) / (5 - 2 + 1)
+    np.testing.assert_allclose(spreads**2, [variance, 6 / 6, 3 / 6, 3 / 6, 3 / 6])
+
+
+def test_a_bad_row_gets_an_error_row_and_is_left_out_of_a_fit():
+    table = readings(np.random.default_rng(0), 60)
+    detector = OneClassDetector().fit(table)
+    table = table.astype({"heat": object}).set_index(table.index + 100)
+    table.loc[103, "heat"] = "hot"
+    table.loc[105, "load"] = np.nan
+    errors = detector.inspect(table, as_frame=True).error.dropna()
+    assert errors.index.tolist() == [103, 105]
+    assert "'load' is empty" in errors[105]
+    with pytest.raises(OpensetError, match="sample 3: 'heat' holds 'hot'"):
+        detector.predict(table)
+    with pytest.warns(OpensetWarning, match="left out #3: 'heat' holds 'hot'"):
+        detector.fit(table, groups=range(60))
+    assert detector.inspect(table[5:6])[0].reason == "load is empty"
+
+
+def test_a_new_category_can_be_taught_whatever_came_between(tmp_path):
+    rng = np.random.default_rng(0)
+    model = OneClassDetector().fit(readings(rng, 200))
+    model.calibrate(pd.concat([readings(rng, 200), readings(rng, 1, site="north")]))
+    model.save(tmp_path / "m")
+    model = load(tmp_path / "m").add(readings(rng, 60, site="pole"))
+    assert (model.predict(readings(rng, 50, site="Pole")) == -1).mean() < 0.2
+    assert (model.predict(readings(rng, 50, site="moon")) == -1).mean() > 0.8
+    assert model._model.schema.categories["site"][3:] == ("north", "pole")
+
+
+@pytest.mark.parametrize("kind", ["one class", "classes", "embeddings"])
+def test_an_export_answers_as_the_model_does(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    training = readings(rng, 120)
+    new = pd.concat([readings(rng, 30), readings(rng, 3, site="north"), readings(rng, 3, gap=9)])
+    labels = (training.speed > 50) * (kind == "classes")
+    if kind == "embeddings":
+        training, new = (pd.DataFrame(rng.normal(size=(n, 40)).astype("f4")) for n in (120, 36))
+    model = OpenSetClassifier().fit(training, labels)
+    model.export(tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    notes = session.get_modelmeta().custom_metadata_map
+    coded = new.copy()
+    for name, values in json.loads(notes["categories"]).items():
+        coded[name] = pd.Index(values).get_indexer(new[name])
+    rows = coded.to_numpy(float, copy=True)
+    assert rows.shape[1] == len(json.loads(notes["columns"]))
+    classes, novelty, _ = session.run(None, {"rows": rows})
+    assert classes.tolist() == model.predict(new).tolist()
+    np.testing.assert_allclose(novelty, -model.score_samples(new), rtol=1e-4, atol=1e-4)
+    rows[:, 0] = np.nan
+    assert set(session.run(None, {"rows": rows})[0]) == {-1}
+
+
+def test_the_commands_say_which_columns_they_use_and_keep_to_them(openset, tmp_path):
+    table = readings(np.random.default_rng(0), 90, sample_id=range(90), kind=["a", "b"] * 45)
+    table.to_csv(data := tmp_path / "t.csv", index=False)
+    flags = ["--label-column", "Kind", "--drop-columns", "flow"]
+    said = openset("fit", data, "-o", model := tmp_path / "m", *flags).out
+    assert "gap, oil (may be empty), alarm, site (3 categories)." in said
+    assert "flow (as asked), sample_id (an identifier), kind (the classes)" in said
+    figures = json.loads(openset("evaluate", model, data, "--json").out)
+    assert figures["closed_set_accuracy"] is not None
+    new = table.drop(columns=["flow", "kind", "sample_id"]).assign(alarm=1)
+    new.rename(columns=str.title).to_excel(tmp_path / "new.xlsx", index=False)
+    rows = openset("predict", model, tmp_path / "new.xlsx", "--false-discovery", 0.1).rows
+    assert {row["reason"] for row in rows} == {"alarm is 1 (similar rows: 0)"}
+    assert openset("audit", data, *flags).status == 0

@@ -62,9 +62,9 @@ def test_columns_go_by_name_or_else_by_place(model, openset, tmp_path):
     [
         ("a,b,c\n1,2,3", "lacks the model's columns d"),
         ("1,2,3\n4,5,6", "3 columns"),
-        ("a,b,c,d\n1,2,,4", "row 0"),
-        ("a,b,c,d\n1,2,n/a,4", "column 'c' holds 'n/a'"),
-        ("a,b,c,d\n1,2,3", "line 2"),
+        ("a,b,c,d\n1,2,3,4,5", "line 2 has more cells"),
+        ('a,b,c,d\n1,2,3,"4\n5,6,7,8', "line 2 has a quote"),
+        ("a;b;c;d\n1.200;2;3;4", "thousands"),
         ('a,b,c,d\n"1,200",2,3,4', "thousands"),
         ("a,a,b,c,d\n1,2,3,4,5", "one name"),
         ("", "empty"),

@@ -1,19 +1,25 @@
 """Tables of paths as DATA and INPUT."""
 
+import io
+import json
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from openpyxl import Workbook
 
 from openset.base.errors import OpensetError, OpensetWarning
+from openset.base.table_files import write_csv
 from openset.modalities.graph.modality import Graphs
 from openset.modalities.image.modality import Images
 from openset.modalities.registry import FileSelector
 from openset.model.file import load_model
-from openset.samples import sheets
 from openset.samples.folders import find_classes, find_inputs
 from openset.samples.table import group_keys
+from openset.samples.tabular import workbooks
+from openset.samples.tabular.schema import ColumnChoices
 
 
 @pytest.fixture
@@ -66,7 +72,7 @@ def test_a_list_reads_alike_however_it_was_saved(table, text):
         ("path,label\n,x\n", "line 2 has no path"),
         ("path,label\na,x\na,y\n", "line 3: a is in both 'x' and 'y'"),
         ("path,label\na, 1.png,x\n", "line 2 has more cells"),
-        ("path,target,category\na,x,y\n", "'target' and 'category', so its classes are unclear"),
+        ("path,target,category\na,x,y\n", "could be in 'target' or 'category'"),
         ('path,label\n"a,x\nb,y\n', "quote"),
         ("path,label,Label\na,x,y\n", "two columns named 'label'"),
         ("path\né/b.png\n".encode("cp1252"), "not in UTF-8"),
@@ -84,7 +90,7 @@ def test_a_label_like_a_column_name_is_no_header(table):
 
 
 def test_a_column_that_may_hold_the_labels_is_pointed_out(table):
-    with pytest.warns(OpensetWarning, match=r"classes \('Sorte'\), name it 'label'"):
+    with pytest.warns(OpensetWarning, match="if one of 'Sorte' holds their classes"):
         found = find_classes(table(",path,Sorte,year\n0,a,x,1\n1,b,y,1\n"), FileSelector())
     assert found.classes == ["list"]
 
@@ -103,7 +109,7 @@ def test_a_workbook_is_a_list(table, monkeypatch):
     book.save("set/a.xlsx")
     with pytest.raises(OpensetError, match="several sheets"):
         find_classes("set/a.xlsx", FileSelector())
-    monkeypatch.setattr(sheets, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(OpensetError, match="unpacks to over"):
         find_classes("set/a.xlsx", FileSelector())
 
@@ -131,3 +137,73 @@ def test_a_list_does_what_its_folder_does(suffix, openset, model_file, photos, t
     openset("fit", table, "-o", model, *tiny)
     assert len(set(load_model(model).examples.groups)) == 15
     openset("predict", model, table, "-o", table).refused(table.name, "another name")
+
+
+def test_labels_under_another_name_stop_the_fit_until_the_user_decides(table):
+    rows = [f"{n}.png;{kind};{640 + n % 2}" for n, kind in enumerate(["dent", "crack"] * 3)]
+    path = table("\n".join(["Image Path;Defect Type;Width", *rows]))
+    with pytest.raises(OpensetError, match="could be in 'Defect Type'; name the column"):
+        find_classes(path, FileSelector())
+    named = FileSelector(choices=ColumnChoices(label="defect type"))
+    assert find_classes(path, named).classes == ["crack", "dent"]
+    dropped = FileSelector(choices=ColumnChoices(drop=["Defect Type", "Width"]))
+    assert find_classes(path, dropped).classes == ["list"]
+    with pytest.raises(OpensetError, match="no column 'kind'; choose among Image Path"):
+        find_classes(path, FileSelector(choices=ColumnChoices(label="kind")))
+
+
+def test_a_split_column_chooses_the_rows_and_faults_are_not_learned(table):
+    rows = ["a.png,normal,train", "b.png,anomaly,train", "c.png,normal,test", "d.png,anomaly,test"]
+    path = table("\n".join(["image,label,split", *rows]))
+    with pytest.warns(OpensetWarning) as said:
+        assert find_classes(path, FileSelector()).ids == ["set/a.png"]
+    assert "1 faulty sample" in str(said[1].message)
+    with pytest.warns(OpensetWarning, match="split is test, and left out 2"):
+        assert find_classes(path, FileSelector(), part="test").ids == ["set/c.png", "set/d.png"]
+    assert len(find_inputs([path], FileSelector())) == 4
+
+
+def test_a_table_that_openset_wrote_reads_back_as_it_was_meant(table):
+    names = ["-a.png", "'=b.png", "'c.png", "+d.png"]
+    content = io.BytesIO()
+    write_csv(content, {"path": str, "label": str}, [{"path": n, "label": "@x"} for n in names])
+    assert b"\n-" not in content.getvalue()
+    found = find_classes(table(content.getvalue()), FileSelector())
+    assert (found.ids, found.classes) == (sorted(f"set/{name}" for name in names), ["@x"])
+
+
+def test_a_workbooks_merged_labels_are_read_and_uncalculated_ones_refused(table):
+    book = Workbook()
+    for row in [["path", "label", "link"], ["a", "cat", "=A2"], ["b"], ["c", "dog"], ["d"]]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.active.merge_cells("B4:B5")
+    book.save("set/a.xlsx")
+    assert find_classes("set/a.xlsx", FileSelector()).label_names == ["cat", "cat", "dog", "dog"]
+    book.active["B4"] = '=IF(1,"dog")'
+    book.save("set/a.xlsx")
+    with pytest.raises(OpensetError, match="label on line 4 is a formula that was never calc"):
+        find_classes("set/a.xlsx", FileSelector())
+
+
+def test_pictures_in_parquet_do_what_their_folder_does(openset, model_file, photos, tiny, tmp_path):
+    (tmp_path / "hub/data").mkdir(parents=True)
+    for part in ("train", "test"):
+        paths = sorted(photos.glob(f"{part}/*/*"))
+        names = sorted({path.parent.name for path in paths}, reverse=True)
+        columns = {
+            "image": [{"bytes": path.read_bytes(), "path": path.name} for path in paths],
+            "kind": [names.index(path.parent.name) for path in paths],
+        }
+        features = {"image": {"_type": "Image"}, "kind": {"names": names, "_type": "ClassLabel"}}
+        notes = {"huggingface": json.dumps({"info": {"features": features}})}
+        file = tmp_path / f"hub/data/{part}-00000-of-00001.parquet"
+        pq.write_table(pa.table(columns, metadata=notes), file)
+    model = tmp_path / "m"
+    assert openset("fit", tmp_path / "hub", "-o", model, *tiny).status == 0
+    expected = openset("evaluate", model_file, photos / "test", "--json").out
+    assert openset("evaluate", model, tmp_path / "hub", "--json").out == expected
+    rows = openset("predict", model, file).rows
+    alike = openset("predict", model, photos / "test").rows
+    assert [row["novelty"] for row in rows] == [row["novelty"] for row in alike]
+    assert openset("add", model, rows[0]["path"], "--label", "other").status == 0

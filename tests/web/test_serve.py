@@ -74,6 +74,8 @@ def begun(client, path):
 def test_many_clients_each_get_their_own_rows(plain, model_file, photos):
     paths = sorted(photos.glob("test/*/*"))
     expected = [vars(verdict) for verdict in load(model_file).inspect(paths)]
+    for row in expected:  # clients are not told where the training files lie
+        row["closest_example"] = row["closest_example"].removeprefix(f"{photos}/train/")
     spans = [slice(start % 38, start % 38 + 1 + start % 3) for start in range(96)]
     before = metric(plain, 'openset_inputs_total{verdict="unknown"}')
     with ThreadPoolExecutor(16) as pool:
@@ -201,6 +203,10 @@ def test_a_model_of_embeddings_takes_files_of_them(tmp_path):
         answer = client.post("/predict?pictures=true", files=uploads(tmp_path / "a.npy")).json()
         assert [row["label"] for row in answer] == estimator.predict(rows).tolist()
         assert "2 columns" in client.post("/predict", files={"files": ("a.csv", b"1,2")}).text
+        table = b"0,0,0,0,0,0,0,99\n1,2,3,4,5,6,7,\n"
+        far, bad = client.post("/predict", files={"files": ("a.csv", table)}).json()
+        assert far["reason"].startswith("column 8 is 99")
+        assert "'column 8' is empty" in bad["error"]
 
 
 def test_a_cut_form_and_a_vast_picture_are_refused_and_counted(strict, photos):

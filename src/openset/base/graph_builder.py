@@ -35,13 +35,14 @@ class GraphBuilder:
     def each(
         self,
         stack: str,
+        kind: type,
         kinds: Sequence[type],
         body: Callable[["GraphBuilder", str], Sequence[str]],
     ) -> list[str]:
-        """Stack what ``body`` gives, in these types, for each uint8 image of ``stack``."""
+        """Stack what ``body`` gives, in these types, for each sample of ``stack``."""
         inner = GraphBuilder(self._numbers)  # its names must differ from those around it
-        results = dict(zip(body(inner, image := inner.name()), kinds, strict=True))
-        graph = inner.graph({image: (np.uint8, None)}, {k: (v, None) for k, v in results.items()})
+        results = dict(zip(body(inner, sample := inner.name()), kinds, strict=True))
+        graph = inner.graph({sample: (kind, None)}, {k: (v, None) for k, v in results.items()})
         return self.several(len(kinds), "Scan", stack, body=graph, num_scan_inputs=1)
 
     def double(self, array: Array) -> str:

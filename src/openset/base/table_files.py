@@ -29,8 +29,8 @@ def write_csv(file: BinaryIO, columns: Columns, rows: Rows) -> None:
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return "'" + value  # or a spreadsheet would run it
+    if isinstance(value, str) and value.lstrip("'").lstrip().startswith(_FORMULA_STARTS):
+        return "'" + value  # or a spreadsheet would run it; the table reader takes one off again
     return value
 
 

@@ -30,6 +30,9 @@ def audit(
     data: Annotated[str, Argument(metavar="DATA", help="Class folders, loose files, or a list.")],
     output: options.Table = None,
     report: options.Report = None,
+    label_column: options.LabelColumn = None,
+    drop_columns: options.DropColumns = None,
+    keep_columns: options.KeepColumns = None,
     backbone: options.Backbone = None,
     size: options.Size = None,
     settings: options.Settings = None,
@@ -39,8 +42,16 @@ def audit(
     """Name the outliers, wrong labels, duplicates and unreadable files of a data set."""
     if output:
         check_table(output, COLUMNS)
-    config = Config(backbone=backbone, size=size, settings=options.settings_in(settings))
-    samples = find_classes(data, FileSelector(), pooled=True, keep_faulty=True)
+    config = Config(
+        backbone=backbone,
+        size=size,
+        label_column=label_column,
+        drop_columns=options.names_in(drop_columns, "--drop-columns"),
+        keep_columns=options.names_in(keep_columns, "--keep-columns"),
+        settings=options.settings_in(settings),
+    )
+    selector = FileSelector(choices=config.column_choices)
+    samples = find_classes(data, selector, pooled=True, keep_faulty=True)
     outputs = {Kind.FINDINGS: output, Kind.AUDIT_REPORT: report}
     check_outputs(outputs, [data, backbone, *samples.ids])
     found = audit_samples(samples, config, LocalExecutor.on(device, cache=cache))

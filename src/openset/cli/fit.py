@@ -33,7 +33,7 @@ from openset.workflows.fit import fit as fit_model
 def fit(
     data: Annotated[
         str,
-        Argument(metavar="DATA", help="Class folders, files, a list, a video, or embeddings."),
+        Argument(metavar="DATA", help="Class folders, files, a list, a video, or a table."),
     ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     method: Annotated[str, Option(metavar="NAME", help=f"{', '.join(METHODS)}.")] = "auto",
@@ -44,6 +44,9 @@ def fit(
         list[str] | None,
         Option(metavar="DATA", help="Examples of what should be called unknown; repeatable."),
     ] = None,
+    label_column: options.LabelColumn = None,
+    drop_columns: options.DropColumns = None,
+    keep_columns: options.KeepColumns = None,
     clusters: options.Clusters = None,
     false_alarm: options.Rate = None,
     tune: options.Tune = False,
@@ -80,7 +83,8 @@ def fit(
         Option(metavar="FILE", help="A CSV of 'path' and 'group': a burst, a video, a patient."),
     ] = None,
     thumbnails: Annotated[
-        bool, Option(help="Keep a small picture of each training image in the model.")
+        bool,
+        Option(help="Keep a small picture of each training image, in the model and the cache."),
     ] = True,
     suspects: Annotated[
         Path | None,
@@ -105,6 +109,9 @@ def fit(
         per_class=per_class,
         keep_suspects=keep_suspects,
         ignore=ignore,
+        label_column=label_column,
+        drop_columns=options.names_in(drop_columns, "--drop-columns"),
+        keep_columns=options.names_in(keep_columns, "--keep-columns"),
         seed=seed,
         reference=reference,
         pretext=pretext,
@@ -117,11 +124,12 @@ def fit(
     check_outputs(outputs, [data, groups, backbone, ignore, *(unknown or ())])
     if suspects:
         check_table(suspects, get_type_hints(Suspect))
-    samples = find_classes(data, FileSelector(), options.names_in(classes), pooled=bool(clusters))
+    selector = FileSelector(choices=config.column_choices)
+    samples = find_classes(data, selector, options.names_in(classes), pooled=bool(clusters))
     if groups:
         samples = samples.in_groups(group_keys(read_groups(groups, data, samples.ids)))
     if unknown:
-        samples = with_unknown(samples, find_as(UNKNOWN, unknown, FileSelector.like(samples)))
+        samples = with_unknown(samples, find_as(UNKNOWN, unknown, selector.like(samples)))
     check_outputs(outputs, samples.ids)
     if reference:
         protect(Path(reference).rglob("*"))

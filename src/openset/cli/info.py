@@ -7,7 +7,7 @@ from openset.cli import options, terminal
 from openset.methods.registry import METHODS
 from openset.model.file import load_model
 from openset.model.model import Model
-from openset.model.notes import outlook, screening, shortfall
+from openset.model.notes import columns_left_out, outlook, screening, shortfall
 from openset.model.summary import percent, summarise
 from openset.samples.outputs import SUMMARIES
 
@@ -36,6 +36,7 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
         f"Encoder: {encoder_words(model)}.",
         *([f"Licence of its weights: {summary['licence']}."] if summary["licence"] else []),
         *model.modality.notes(),
+        *left_out_lines(model),
         *(METHODS[model.config.method].advice(model) if model.config.method in METHODS else ()),
         f"Settings: {', '.join(settings)}.",
         *[f"Examples of the unknown: {len(model.unknown):,}."] * bool(len(model.unknown)),
@@ -60,6 +61,11 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
 
 def encoder_words(model: Model) -> str:
     return model.modality.describe(model.encoder.network_words(), model.width)
+
+
+def left_out_lines(model: Model) -> list[str]:
+    message = columns_left_out(model)
+    return [sentence(message)] if message else []
 
 
 def outlook_lines(model: Model) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from openset.base.errors import counted, listed
-from openset.cli.info import outlook_lines, rate_lines
+from openset.cli.info import left_out_lines, outlook_lines, rate_lines
 from openset.methods.registry import METHODS
 from openset.model.model import Model
 from openset.model.summary import percent, summarise
@@ -24,6 +24,8 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
         f"Learned {counted(len(by_class), 'class', 'classes')} from "
         f"{counted(summary['examples'], noun)}: {sizes}."
     ]
+    if model.schema:
+        lines += _column_lines(model)
     if model.config.clusters == "auto" and len(by_class) == 1:
         lines.append(
             "No clear groups were found, so all count as one class. If there are several kinds, "
@@ -45,7 +47,8 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
     if left_out.surplus:
         lines.append(f"Kept a draw of them as examples, and not the other {left_out.surplus:,}.")
     if left_out.unreadable:
-        lines.append(f"Left out {counted(len(left_out.unreadable), 'unreadable file')}.")
+        kind = "row" if model.schema else "file"
+        lines.append(f"Left out {counted(len(left_out.unreadable), f'unreadable {kind}')}.")
     if model.is_augmented:
         lines.append(
             "It allows for mirror images and for some change of light, tilt and framing "
@@ -67,6 +70,15 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
         lines.append(f"Flagged far more often, so add examples or check: {listed(often, 4)}.")
     lines += _suspect_lines(model.suspects, model_file)
     return [*lines, *METHODS[model.config.method].advice(model)]
+
+
+def _column_lines(model: Model) -> list[str]:
+    """Say which of a table's columns are used, and point to any that may hold its classes."""
+    lines = [*model.modality.notes(), *left_out_lines(model)]
+    schema = model.schema
+    if schema and schema.categories and not schema.label and len(model.classes) == 1:
+        lines.append("If one of the columns holds the classes, name it with --label-column.")
+    return lines
 
 
 def _suspect_lines(suspects: Sequence[Suspect], model_file: Path) -> list[str]:

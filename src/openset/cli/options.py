@@ -81,6 +81,15 @@ SortInto = Annotated[
 Move = Annotated[
     bool, Option("--move", help="With --sort-into: move the files. 'openset unsort' undoes it.")
 ]
+LabelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of a table or list that holds the classes.")
+]
+DropColumns = Annotated[
+    str | None, Option(metavar="A,B", help="Leave out these columns of a table too.")
+]
+KeepColumns = Annotated[
+    str | None, Option(metavar="A,B", help="Use these columns, though they look like counters.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -109,7 +118,7 @@ def names_in(text: str | None, flag: str = "--classes") -> list[str] | None:
         return None
     names = [name for row in csv.reader([text], skipinitialspace=True) for name in row if name]
     if not names:
-        raise OpensetError(f"{flag} names no class; write it as {flag} A,B")
+        raise OpensetError(f"{flag} names nothing; write it as {flag} A,B")
     return names
 
 

@@ -28,6 +28,7 @@ from openset.modalities.views import PLAIN, VIEWS
 from openset.samples.files import fetched_ahead
 from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Samples, Source, short_digest
+from openset.samples.tabular.rows import without_bad_rows
 
 _READER_VERSION = 2  # raise it when the same file would be read or resized differently
 _READ_FOR_A_GPU = 8  # images that a thread decodes in one go
@@ -139,9 +140,15 @@ class Encoder:
     ) -> Iterator[Encoded]:
         """Give one result a source, in order, with only a few batches in memory."""
         if self.modality.ready:
-            return (Encoded({EMBEDDING: self.modality.load(row)}) for row in sources)
+            return map(self._as_it_is, sources)
         job = partial(self._encode_here, _Pass(view, digests, thumbnails, executor.caches_pictures))
         return executor.map(job, sources, [Encoded])
+
+    def _as_it_is(self, source: Source) -> Encoded:
+        try:
+            return Encoded({EMBEDDING: self.modality.load(source)})
+        except UnreadableError as error:
+            return Encoded(error=str(error))
 
     def run_tail(self, rows: Iterable[Array], executor: Executor) -> Iterator[Floats]:
         """Finish encoding rows that have been through all that comes before the tail."""
@@ -151,7 +158,9 @@ class Encoder:
             yield from batch
 
     def to_onnx(self, g: GraphBuilder, image: str) -> dict[str, str]:
-        """Write the way from one picture to its outputs, in an ONNX graph."""
+        """Write the way from one sample to its outputs, in an ONNX graph."""
+        if self.modality.ready:
+            return {EMBEDDING: self.modality.to_onnx(g, image)}
         side = self.modality.side  # stated, or the runtime infers a wrong shape after padding
         rows = g.Reshape(self.modality.to_onnx(g, image), [1, side, side, 3])
         rows = self.trunk.to_onnx(g, rows) if self.trunk else rows
@@ -269,7 +278,7 @@ def encode(
 ) -> Samples:
     """Add the encoder's outputs to a table that has none, and drop the unreadable rows."""
     if samples.outputs:
-        return samples
+        return without_bad_rows(samples)
     stores = {name: RowStore() for name in encoder.outputs if name != EMBEDDING}
     rows, digests, pictures, unreadable = [], [], [], {}
 

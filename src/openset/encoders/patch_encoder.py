@@ -37,7 +37,7 @@ class PatchEncoder(Encoder):
             tiles = g.Concat(tiles, g.cast(frame, np.uint8), axis=0)
         same = [0] * 4  # a reshape that changes nothing tells the runtime the rank
         (results,) = g.each(
-            tiles, [np.float32], lambda g, tile: [g.Reshape(trunk.to_onnx(g, tile), same)]
+            tiles, np.uint8, [np.float32], lambda g, tile: [g.Reshape(trunk.to_onnx(g, tile), same)]
         )
         first = [across * down, 1, 2**31]
         grids = g.Slice(results, [0, 0, int(trunk.spec.whole)], first)

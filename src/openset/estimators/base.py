@@ -1,7 +1,7 @@
 """What the two estimators share: parameters, fitting, verdicts and saving."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from numbers import Integral
@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, warn
@@ -21,16 +21,19 @@ from openset.conformal.calibration import checked_false_alarm
 from openset.estimators.backbone import own_encoder
 from openset.estimators.frames import frame_of
 from openset.estimators.inputs import path_in, sources_in
+from openset.estimators.tables import column_names, frame_in, is_data_frame
 from openset.executors.executor import Executor, LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import FLAGS, Config
 from openset.model.file import save_model
 from openset.model.model import EstimatorKind, Model, Prediction
-from openset.model.notes import cautions, own_backdrops, screening, shortfall
+from openset.model.notes import cautions, columns_left_out, own_backdrops, screening, shortfall
 from openset.model.regions import spread_over
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.samples.folders import find_as, find_inputs, with_unknown
 from openset.samples.table import Samples, Sources, group_keys
+from openset.samples.tabular.rows import Row, TableRequest, samples_in_memory
+from openset.samples.tabular.schema import ColumnChoices
 from openset.workflows.batch import Judging
 from openset.workflows.drift import drift
 from openset.workflows.fit import fit
@@ -47,6 +50,9 @@ PARAMETERS = (
     "clusters",
     "tune",
     "thumbnails",
+    "label_column",
+    "drop_columns",
+    "keep_columns",
     *FLAGS,
 )
 
@@ -80,6 +86,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         per_class: bool = False,
         keep_suspects: bool = False,
         ignore: str | os.PathLike[str] | None = None,
+        label_column: str | None = None,
+        drop_columns: Sequence[str] | None = None,
+        keep_columns: Sequence[str] | None = None,
         reference: str | os.PathLike[str] | None = None,
         pretext: str | None = None,
         loss: str | None = None,
@@ -109,6 +118,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.per_class = per_class
         self.keep_suspects = keep_suspects
         self.ignore = ignore
+        self.label_column = label_column
+        self.drop_columns = drop_columns
+        self.keep_columns = keep_columns
         self.reference = reference
         self.pretext = pretext
         self.loss = loss
@@ -136,7 +148,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         are a list of ``Verdict``, or ``as_frame`` a pandas DataFrame with the index of ``X``.
         """
         check_is_fitted(self)
-        sources = self._sources(X, reset=False)
+        sources = self._sources(X)
         false_alarm = self._false_alarm()
         if false_alarm != self._model.config.false_alarm:
             for message in cautions(self._model, false_alarm):
@@ -159,7 +171,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def drift(self, X: Any) -> dict[str, Any]:
         """Test a batch against the training set, and give the dictionary of ``drift --json``."""
         check_is_fitted(self)
-        sources = self._sources(X, reset=False)
+        sources = self._sources(X)
         executor = self._executor(sources, bool(self.cache))
         return drift(self._model, sources, executor, self._false_alarm())
 
@@ -205,6 +217,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self._model.expected_catch(self._false_alarm())
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -216,7 +234,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _readable(self, X: Any) -> Iterator[Prediction]:
         """Predict, and raise on an unreadable input, since an array has no place for its error."""
         check_is_fitted(self)
-        sources = self._sources(X, reset=False)
+        sources = self._sources(X)
         executor = self._executor(sources, bool(self.cache))
         for row, each in enumerate(predict(self._model, sources, executor, self._false_alarm())):
             if each.verdict.error:
@@ -234,13 +252,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 )
             samples = samples.in_groups(group_keys(groups))
         if unknown is not None:
-            others = self._unlabelled(unknown, FileSelector())
-            if bool(others.outputs) != bool(samples.outputs):
-                raise OpensetError("give unknown as X is given: both ready features, or neither")
-            samples = with_unknown(samples, others)
+            alike = self._new_selector().like(samples)
+            samples = with_unknown(samples, self._unlabelled(unknown, alike))
         seed, encoder = self.random_state, None
         own = self.backbone is not None and path_in(self.backbone) is None
         given = {name: getattr(self, name) for name in PARAMETERS if not own or name != "backbone"}
+        for name in ("drop_columns", "keep_columns"):
+            given[name] = list(column_names(given[name])) or None
         config = Config(
             **given,
             false_alarm=self._asked_false_alarm(),
@@ -255,10 +273,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         executor = LocalExecutor() if samples.outputs else self._executor((), cache)
         model = fit(samples, config, executor, encoder)
         self._announce(model)
+        if message := columns_left_out(model, only_guessed=True):
+            warn(message)
         model.encoder.log = None  # it holds earlier encoders and the reference set
-        names = getattr(self, "feature_names_in_", None) if samples.outputs else None
-        columns = model.feature_names if names is None else names.tolist()
-        self._adopt(replace(model, estimator=self._kind, feature_names=columns))
+        self._adopt(replace(model, estimator=self._kind))
 
     def _announce(self, model: Model) -> None:
         for name, why in model.examples.left_out.unreadable.items():
@@ -277,17 +295,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _unlabelled(self, X: Any, selector: FileSelector | None = None) -> Samples:
         if (path := path_in(X)) is not None:
             return find_as(UNKNOWN, [path], selector or self._model.selector())
-        sources = sources_in(X, None if selector else self._model)
-        return Samples.of(self._features(X, reset=False) if sources is None else sources)
+        samples = self._in_memory(X, selector)
+        return replace(samples, classes=[], labels=0 * samples.labels)
 
     def _adopt(self, model: Model) -> None:
         self._model = model
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        if model.modality.ready:
-            self.n_features_in_ = model.width
-        if model.feature_names:
-            self.feature_names_in_ = np.array(model.feature_names, dtype=object)
+        if model.schema:
+            self.n_features_in_ = model.schema.width
+            if model.schema.names:
+                self.feature_names_in_ = np.array(model.schema.names, dtype=object)
 
     def _asked_false_alarm(self) -> float | None:
         asked = self.false_alarm
@@ -296,19 +314,44 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _false_alarm(self) -> float:
         return self._model.false_alarm(self._asked_false_alarm())
 
-    def _sources(self, X: Any, *, reset: bool) -> Sources:
+    def _new_selector(self) -> FileSelector:
+        """Give the selector of the samples to fit on, which may be of any kind."""
+        drop = column_names(self.drop_columns)
+        keep = column_names(self.keep_columns)
+        return FileSelector(choices=ColumnChoices(self.label_column, drop, keep))
+
+    def _sources(self, X: Any) -> Sources:
+        """Find the samples that the fitted model is to judge."""
         if (path := path_in(X)) is not None:
             return find_inputs([path], self._model.selector()).sources
-        if (sources := sources_in(X, None if reset else self._model)) is not None:
-            return sources
-        return self._features(X, reset=reset)
+        return self._in_memory(X).inputs
 
-    def _features(self, X: Any, *, reset: bool) -> Floats:
-        features: Floats = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
-        return features
+    def _in_memory(
+        self, X: Any, selector: FileSelector | None = None, *, labelled: bool = False
+    ) -> Samples:
+        """Make a sample of each item or row of ``X``, for the fitted model or for a ``selector``.
+
+        With ``labelled``, the classes are to come from one of a table's own columns.
+        """
+        model = None if selector else self._model
+        selector = selector or self._model.selector()
+        # A column of paths makes a list of files, unless the user has said that this is a table.
+        said_so = selector.schema or (selector.takes_tables and selector.choices.drop)
+        sources = None if said_so and is_data_frame(X) else sources_in(X, model)
+        if sources is not None:
+            return Samples.of(sources)
+        frame = frame_in(X)
+        schema = selector.schema
+        if schema and not frame.named and not schema.takes_width(width := frame.width):
+            raise OpensetError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{len(schema.used)} features as input"
+            )
+        request = TableRequest(schema=schema, choices=selector.choices, needs_labels=labelled)
+        return samples_in_memory(frame, request)
 
     def _executor(self, sources: Sources, cache: bool) -> Executor:
-        ready = isinstance(sources, np.ndarray)
+        ready = isinstance(sources, np.ndarray) or any(isinstance(s, Row) for s in sources[:1])
         return LocalExecutor() if ready else LocalExecutor.on(self.device, cache=cache)
 
     def _verdicts(self, X: Any, adapt: bool, false_discovery: float | None = None) -> list[Verdict]:

@@ -9,10 +9,9 @@ from openset.base.arrays import Array, Floats
 from openset.base.errors import OpensetError
 from openset.estimators.inputs import labels_in, path_in
 from openset.estimators.outputs import Reporting
-from openset.modalities.registry import FileSelector
 from openset.model.model import Model
 from openset.samples.folders import find_classes
-from openset.samples.table import Samples, name_key
+from openset.samples.table import name_key
 
 _UNLABELLED = "unlabelled"
 
@@ -21,7 +20,7 @@ class OpenSetClassifier(ClassifierMixin, Reporting):  # type: ignore[misc]
     """It answers one of ``classes_``, or else ``"unknown"`` among strings and -1 among numbers.
 
     ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
-    adjacency matrices; or a 2-D array of ready features.
+    adjacency matrices; or a table, as a file, a DataFrame or a 2-D array.
     """
 
     _kind = "classifier"
@@ -37,17 +36,19 @@ class OpenSetClassifier(ClassifierMixin, Reporting):  # type: ignore[misc]
                 raise OpensetError(
                     "a folder's subfolders are its labels; leave y out, or give paths"
                 )
-            samples = find_classes(folder, FileSelector(), pooled=self.clusters is not None)
+            samples = find_classes(folder, self._new_selector(), pooled=self.clusters is not None)
         else:
-            count = len(sources := self._sources(X, reset=True))
-            if y is None and self.clusters is None:
+            own_labels = y is None and self.clusters is None
+            samples = self._in_memory(X, self._new_selector(), labelled=own_labels)
+            if y is not None:
+                samples = samples.labelled(labels_in(y, len(samples)))
+            elif self.clusters is not None:
+                samples = samples.labelled([_UNLABELLED] * len(samples))
+            elif not samples.classes:
                 raise OpensetError(
                     "OpenSetClassifier requires y to be passed, but the target y is None; "
-                    "give labels, set clusters, or use OneClassDetector"
+                    "give labels or label_column, set clusters, or use OneClassDetector"
                 )
-            samples = Samples.of(
-                sources, [_UNLABELLED] * count if y is None else labels_in(y, count)
-            )
         self._fit(samples, groups, unknown)
         return self
 

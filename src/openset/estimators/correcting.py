@@ -13,7 +13,7 @@ from openset.estimators.base import Estimator
 from openset.estimators.inputs import labels_in, path_in
 from openset.executors.executor import Executor
 from openset.model.model import Model
-from openset.samples.folders import find_classes
+from openset.samples.folders import find_classes, find_inputs
 from openset.samples.packed import Part
 from openset.samples.table import Label, Samples
 from openset.workflows import recalibrate, update
@@ -105,16 +105,21 @@ class Correctable(Estimator):
 
     def _labelled(self, X: Any, y: Any, part: Part) -> Samples:
         check_is_fitted(self)
-        if y is None and (folder := path_in(X)) is not None:
+        folder = path_in(X)
+        if y is None and folder is not None:
             return find_classes(
                 folder, self._model.selector(), part=part, known=self._model.classes
             )
-        sources = self._sources(X, reset=False)
-        return Samples.of(sources, None if y is None else self._labels(y, len(sources)))
+        if folder is not None:
+            samples = find_inputs([folder], self._model.selector())
+        else:
+            samples = self._in_memory(X, labelled=y is None)
+        if y is None and samples.classes:  # a table's own column gave them
+            y = samples.label_names
+        return samples if y is None else samples.labelled(self._labels(y, len(samples)))
 
     def _executor_for(self, samples: Samples) -> Executor:
-        sources = samples.embeddings if samples.outputs else samples.sources
-        return self._executor(sources, self.cache is None or self.cache)
+        return self._executor(samples.inputs, self.cache is None or self.cache)
 
     def _changed(self, model: Model) -> Self:
         self._announce(model)

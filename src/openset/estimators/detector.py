@@ -11,10 +11,9 @@ from openset.base.arrays import Floats, Ints
 from openset.base.errors import OpensetError
 from openset.estimators.inputs import path_in
 from openset.estimators.outputs import Reporting
-from openset.modalities.registry import FileSelector
 from openset.model.verdict import UNKNOWN
 from openset.samples.folders import find_classes
-from openset.samples.table import Label, Samples
+from openset.samples.table import Label
 
 _NORMAL = "normal"
 
@@ -23,7 +22,7 @@ class OneClassDetector(OutlierMixin, Reporting):  # type: ignore[misc]
     """It answers +1 for a sample like those that it was fitted on, and -1 for any other.
 
     ``X`` is a folder; a sequence of paths, Pillow images, arrays of pixels, NetworkX graphs or
-    adjacency matrices; or a 2-D array of ready features.
+    adjacency matrices; or a table, as a file, a DataFrame or a 2-D array.
     """
 
     _kind = "detector"
@@ -35,9 +34,9 @@ class OneClassDetector(OutlierMixin, Reporting):  # type: ignore[misc]
         ``unknown`` holds examples of what is not normal, in any form that ``X`` takes.
         """
         if (folder := path_in(X)) is not None:
-            samples = find_classes(folder, FileSelector(), pooled=True)
+            samples = find_classes(folder, self._new_selector(), pooled=True)
         else:
-            samples = Samples.of(self._sources(X, reset=True))
+            samples = replace(self._in_memory(X, self._new_selector()), classes=[])
         classes = samples.classes if len(samples.classes) == 1 else [_NORMAL]
         self._fit(replace(samples, classes=classes, labels=0 * samples.labels), groups, unknown)
         return self

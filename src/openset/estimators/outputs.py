@@ -59,7 +59,7 @@ class Reporting(TransformerMixin, Correctable, auto_wrap_output_keys=None):  # t
         ``force`` it may replace a file that is not an earlier report.
         """
         check_is_fitted(self)
-        sources = self._sources(X, reset=False)
+        sources = self._sources(X)
         target = None if path is None else Path(path)
         judging = Judging(self._model, self._false_alarm(), adapt)
         executor = self._executor(sources, bool(self.cache))
@@ -70,7 +70,7 @@ class Reporting(TransformerMixin, Correctable, auto_wrap_output_keys=None):  # t
                 inspection = Inspection(judging, Outputs(report=target), draw_report=_draw_report)
                 page = inspection.run(sources, nullcontext(executor), inputs).page
             else:
-                samples = Samples.of(sources, self._labels(y, len(sources)))
+                samples = self._labelled(X, y, "test")
                 check_outputs({Kind.REPORT: target}, inputs)
                 page = _evaluation_report(judging, samples, sources, executor, target)
         return Report(page.decode())

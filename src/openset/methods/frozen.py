@@ -18,6 +18,7 @@ from openset.scorers.geometry import unit_length
 from openset.scorers.kernel import MOST_ROWS
 from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import Scorer
+from openset.scorers.standardized import WithStandardizing
 from openset.scorers.summary_distance import SummaryDistance
 from openset.scorers.tuned_support import TunedSupport
 
@@ -48,7 +49,7 @@ class Auto(Frozen):
 
         It rests on a bounded draw, so among several large classes ``blend`` gains more from data.
         Several classes of sparse counts take ``rarity``, and a handful of pictures of one class
-        take ``cosine``.
+        take ``cosine``. One class of a table's rows takes ``knn``, which follows any shape.
         """
         independent, classes = len(np.unique(samples.groups)), samples.class_count
         outgrown = classes > 1 and independent > max(MOST_ROWS, _LARGE_CLASS * classes)
@@ -56,6 +57,8 @@ class Auto(Frozen):
         if suits and independent > _HANDFUL and not outgrown:
             return config.chosen_scorer
         if classes == 1 and not config.clusters:
+            if modality.flag_sets() is not None:
+                return "knn"
             # Mirror images, or a video's many frames, show which changes to whiten away.
             handful = len(samples) <= _HANDFUL and VIEWS not in samples.outputs
             return "cosine" if handful and suits and modality.pixels else "mahalanobis"
@@ -64,11 +67,16 @@ class Auto(Frozen):
     def make_scorer(
         self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
     ) -> Recipe:
-        """Use the summaries and any tuned blocks too, unless the user named a scorer.
+        """Use the summaries and any tuned blocks, or weigh a table's columns.
 
+        A scorer that the user named gets neither.
         Views are there to forgive changes of light and framing, which the summaries would notice.
         """
         recipe = super().make_scorer(known, unknown, encoder, config)
+        flag_sets = encoder.modality.flag_sets()
+        if flag_sets is not None and not config.scorer:
+            whiten = config.chosen_scorer == "knn"
+            return WithStandardizing(**vars(recipe), flag_sets=flag_sets, whiten=whiten)
         at_hand = SUMMARIES in known.outputs and VIEWS not in known.outputs
         wanted = not config.scorer and config.normalizes(encoder.modality)
         if at_hand and wanted and can_weigh_summaries(known):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from PIL import Image
@@ -20,6 +20,14 @@ class Comparer(Protocol):
 
     def best_match(self, rows: Ints, candidates: Ints) -> tuple[Ints, Floats]:
         """Choose one of each row's candidates, and give their mismatch from 0 to about 1."""
+
+
+class Port(NamedTuple):
+    """The input of an exported model: its name, its type, and the shape of one sample."""
+
+    name: str
+    kind: type
+    shape: Sequence[int | str]
 
 
 class Modality(Record):
@@ -66,6 +74,24 @@ class Modality(Record):
 
     def rescaled(self, embeddings: Floats) -> Floats:
         return embeddings
+
+    def flag_sets(self) -> Ints | None:
+        """Say which ``rescaled`` coordinates are flags of one column, for a scorer to weigh.
+
+        A number has -1. None means that the coordinates are an embedding's, and stay as they are.
+        """
+        return None
+
+    @property
+    def gives_reasons(self) -> bool:
+        return False
+
+    def reasons(self, rows: Floats, similar: Floats, differences: Floats) -> list[str]:
+        """Say in words how each row differs from the training rows that are ``similar`` to it.
+
+        ``differences`` are those of the ``rescaled`` coordinates, as the scorer weighs them.
+        """
+        raise NotImplementedError
 
     def comparer(self, thumbnails: Sequence[bytes]) -> Comparer | None:
         """Give the means to find near-copies, where it is better than their embeddings alone."""
@@ -124,9 +150,17 @@ class Modality(Record):
         """Give any further lines for ``openset info``."""
         return []
 
-    def to_onnx(self, g: GraphBuilder, image: str) -> str:
-        """Write ``row`` in an ONNX graph, for one picture."""
+    def port(self, width: int) -> Port:
+        """Describe the input of an export, for a model whose embeddings have this ``width``."""
         raise OpensetError(
-            f"only image models can be exported, and this one is for {self.noun}s; "
+            f"only models of images and tables can be exported, and this one is for {self.name}; "
             "use 'openset serve' or the Python interface"
         )
+
+    def to_onnx(self, g: GraphBuilder, sample: str, /) -> str:
+        """Write ``row``, and any ``rescaled``, in an ONNX graph for one sample."""
+        raise NotImplementedError
+
+    def novelty_in_onnx(self, g: GraphBuilder, sample: str, novelty: str) -> str:
+        """Make a sample unknown if ``load`` would refuse it, since a graph cannot give errors."""
+        return novelty

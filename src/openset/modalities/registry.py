@@ -1,7 +1,7 @@
 """The modalities by name, and telling which one some samples belong to before any is read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from openset.base.errors import OpensetError
@@ -9,9 +9,9 @@ from openset.modalities.graph.modality import Graphs
 from openset.modalities.image.modality import Images
 from openset.modalities.modality import Modality
 from openset.modalities.table.modality import Table
-from openset.samples.embeddings import Columns
 from openset.samples.files import suffix_of
 from openset.samples.table import Samples, Source
+from openset.samples.tabular.schema import NO_CHOICES, ColumnChoices, Schema
 from openset.samples.video import is_video
 
 MODALITIES: dict[str, type[Modality]] = {
@@ -67,18 +67,19 @@ class FileSelector:
     """It picks the samples among a folder's files: those of one modality, or else of any."""
 
     modality: type[Modality] | None = None
-    columns: Columns | None = None
+    schema: Schema | None = None
+    choices: ColumnChoices = NO_CHOICES
+    files_only: bool = False  # of any kind, but not the rows of a table
 
-    @classmethod
-    def like(cls, samples: Samples) -> "FileSelector":
-        """Give the selector of more samples: with the same columns, if these are ready features."""
-        if not samples.outputs:
-            return cls()
-        return cls(Table, Columns(samples.embeddings.shape[1], samples.feature_names))
+    def like(self, samples: Samples) -> "FileSelector":
+        """Give the selector of more such samples, with the same columns if they have any."""
+        if samples.schema:
+            return replace(self, modality=Table, schema=samples.schema)
+        return replace(self, files_only=True)
 
     @property
-    def takes_any(self) -> bool:
-        return self.modality is None
+    def takes_tables(self) -> bool:
+        return self.modality in (None, Table) and not self.files_only
 
     @property
     def wanted(self) -> str:
@@ -86,6 +87,9 @@ class FileSelector:
 
     def takes(self, suffix: str) -> bool:
         return bool(self.modality and suffix in self.modality.shared_suffixes)
+
+    def owns(self, path: str) -> bool:
+        return owner_of(path) is not None
 
     def select(self, paths: list[str]) -> tuple[list[str], list[str]]:
         """Take text files and tables for samples only where they describe nothing else."""

@@ -14,6 +14,7 @@ from openset.base.errors import OpensetError
 from openset.conformal.calibration import checked_false_alarm
 from openset.modalities.image.modality import MAX_SIZE
 from openset.modalities.modality import Modality
+from openset.samples.tabular.schema import ColumnChoices
 from openset.scorers.geometry import unit_length
 
 # Each of these is short for the setting of its name.
@@ -39,6 +40,9 @@ class Config:
     per_class: bool = False
     keep_suspects: bool = False
     ignore: str | None = None
+    label_column: str | None = None
+    drop_columns: list[str] | None = None
+    keep_columns: list[str] | None = None
     seed: int = 0
     settings: Mapping[str, Any] = field(default_factory=dict)
     thumbnails: bool = True
@@ -66,6 +70,12 @@ class Config:
             **self.settings,
             **{k: v for k, v in flags.items() if v is not None and v is not False},
         }
+
+    @property
+    def column_choices(self) -> ColumnChoices:
+        return ColumnChoices(
+            self.label_column, tuple(self.drop_columns or ()), tuple(self.keep_columns or ())
+        )
 
     def normalizes(self, modality: Modality) -> bool:
         """Tell whether embeddings are brought to unit length before the scorer."""

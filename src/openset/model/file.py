@@ -25,7 +25,9 @@ from openset.model.model import EstimatorKind, Model
 from openset.model.outlook import Outlook
 from openset.samples.outputs import KEPT_WHOLE, PATCHES, VIEWS, Output
 from openset.samples.patch_store import PatchStore
+from openset.samples.remote import without_secrets
 from openset.samples.table import NUMBERS, Label, Samples
+from openset.samples.tabular.schema import Schema
 from openset.scorers.patch_bank import mean_patches
 from openset.scorers.registry import STORED_SCORERS, WRAPPERS
 from openset.scorers.scorer import Scorer, Scores, from_arrays, to_arrays
@@ -39,6 +41,7 @@ _NAMES = "examples.json"
 _THUMBNAILS = "thumbnails.safetensors"
 _PATCHES = "examples.patches"
 _REFERENCE = "examples.reference"
+_EMBEDDINGS = "examples.embeddings"
 _OUTLOOK = "outlook"
 _TRAINED_ON = "examples.trained_on"
 _CLOSEST = "calibration.closest"
@@ -61,7 +64,7 @@ class _Manifest(Record):
     config: Config
     classes: list[Label] = Field(min_length=1)
     origins: list[dict[str, int]] | None
-    feature_names: list[str] | None
+    columns: Schema | None
     calibration: _CalibrationNotes
     modality: str
     preprocessing: dict[str, Any]
@@ -79,7 +82,7 @@ def save_model(model: Model, path: Path) -> None:
         config=model.config,
         classes=[*model.classes],
         origins=model.origins,
-        feature_names=model.feature_names,
+        columns=examples.schema,
         calibration=_CalibrationNotes(
             **{name: getattr(model.calibration, name) for name in _CalibrationNotes.model_fields}
         ),
@@ -104,9 +107,9 @@ def save_model(model: Model, path: Path) -> None:
     if examples.trained_on is not None:
         arrays[_TRAINED_ON] = examples.trained_on
     members = {
-        _MANIFEST: json.dumps(manifest.model_dump(), indent=1).encode(),
+        _MANIFEST: json.dumps(_public(manifest.model_dump()), indent=1).encode(),
         _ARRAYS: pack_arrays(arrays),
-        _NAMES: json.dumps(examples.ids).encode(),
+        _NAMES: json.dumps([without_secrets(name) for name in examples.ids]).encode(),
     }
     if examples.thumbnails:
         jpegs = np.frombuffer(b"".join(examples.thumbnails), np.uint8)
@@ -115,6 +118,13 @@ def save_model(model: Model, path: Path) -> None:
     for network in filter(None, (trunk, tail)):
         members |= network.members()
     write_archive(path, members)
+
+
+def _public(value: Any) -> Any:
+    """Take the password and the signature out of every address, such as a setting's."""
+    if isinstance(value, dict):
+        return {key: _public(each) for key, each in value.items()}
+    return without_secrets(value) if isinstance(value, str) else value
 
 
 def check_model_path(path: Path) -> None:
@@ -148,7 +158,9 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
             f"{__version__} reads; upgrade openset"
         )
     arrays = unpack_arrays(members[_ARRAYS])
-    if not all(np.isfinite(array).all() for array in arrays.values()):
+    # NaN stands for an empty cell among a table's examples, which are checked once they are filled.
+    others = (array for name, array in arrays.items() if name != _EMBEDDINGS)
+    if not all(np.isfinite(array).all() for array in others):
         raise ValueError("it holds numbers that are not finite")
     for migrate in MIGRATIONS[version - 1 :]:
         migrate(entries, arrays, members)
@@ -175,6 +187,7 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         outputs=outputs,
         reference=arrays.get(_REFERENCE),
         trained_on=arrays.get(_TRAINED_ON),
+        schema=manifest.columns,
         **columns,
     )
     calibration = Calibration(
@@ -189,10 +202,9 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         encoder_from(MODALITIES[modality](**manifest.preprocessing), trunk, tail),
         _scorer_in(arrays, STORED_SCORERS[scorer]),
         calibration,
-        examples.with_embeddings(arrays["examples.embeddings"]),
+        examples.with_embeddings(arrays[_EMBEDDINGS]),
         manifest.origins,
         manifest.estimator,
-        manifest.feature_names,
         from_arrays(Outlook, arrays, _OUTLOOK),
     )
     _check_parts_agree(model)
@@ -238,6 +250,8 @@ def _check_parts_agree(model: Model) -> None:
         model.origins is None or (len(model.origins) == classes and all(model.origins)),
         examples.embeddings.shape == (rows, model.width),
         examples.embeddings.dtype in (np.float32, np.float64),
+        np.isfinite(model.modality.rescaled(examples.embeddings)).all(),
+        model.schema is None or len(model.schema.used) == model.width,
         {*model.known.labels.tolist()} == {*model.examples.labels.tolist()} == {*range(classes)},
         (model.unknown.labels == -1).all(),
         all(len(output) == rows for output in examples.outputs.values()),

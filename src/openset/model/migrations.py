@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from openset.base.arrays import Array
+from openset.samples.tabular.frame import numbered_name
 
 Manifest = dict[str, Any]
 
@@ -55,11 +56,27 @@ def _from_2(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
     arrays |= {f"outlook.rehearsal.{name}": np.zeros(0) for name in ("known", "hidden")}
     arrays["outlook.answers"] = np.zeros((0, 2), np.int64)
     arrays["outlook.own_backdrops"] = np.zeros(0, np.int64)
+    _columns_from_2(manifest, arrays)
     config = manifest["config"]
     if config["scorer"] == "memory":
         config["scorer"] = None
         if config["method"] != "patch":
             config.get("settings", {}).pop("memory", None)
+
+
+def _columns_from_2(manifest: Manifest, arrays: Mapping[str, Array]) -> None:
+    """Name a table's columns, all of which were numbers, and give each its own scale."""
+    names = manifest.pop("feature_names")
+    manifest["columns"] = {"width": len(names), "names": names} if names else None
+    if manifest["modality"] != "ready features":
+        return
+    names = names or map(numbered_name, range(arrays["examples.embeddings"].shape[1]))
+    manifest["preprocessing"]["columns"] = [
+        {"name": name, "low": low, "high": high, "spread": spread, "usual": (low + high) / 2}
+        for name, (low, high, spread) in zip(
+            names, manifest["preprocessing"].get("columns", ()), strict=False
+        )
+    ]
 
 
 MIGRATIONS = [_from_1, _from_2]  # each changes the manifest and the arrays in place

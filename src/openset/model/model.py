@@ -17,12 +17,14 @@ from openset.encoders.encoder import Encoded, Encoder
 from openset.modalities.modality import Modality
 from openset.modalities.registry import FileSelector, modality_of
 from openset.model.config import Config
+from openset.model.names import short_names
 from openset.model.outlook import Outlook
 from openset.model.regions import Region, find_regions
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
-from openset.samples.embeddings import Columns, Row, only_embeddings
 from openset.samples.outputs import EMBEDDING, VIEWS, Output
 from openset.samples.table import Label, Role, Samples, Sources, short_digest
+from openset.samples.tabular.rows import Row, only_tables
+from openset.samples.tabular.schema import Schema
 from openset.scorers.neighbours import Neighbours
 from openset.scorers.registry import STORED_SCORERS
 from openset.scorers.scorer import Scorer, Scores
@@ -33,6 +35,7 @@ EstimatorKind = Literal["classifier", "detector"]
 _SCORED_AT_ONCE, _BYTES_AT_ONCE = 64, 2**20
 _ROWS_AT_ONCE = 1024  # of a table that is encoded already
 _FEW_CORES = 8
+_SIMILAR_ROWS = 5  # that a row is compared with, to say which of its columns are strange
 _ROUNDING = 1e-5  # embeddings this near, as a share of their length, are of the same sample
 
 
@@ -45,6 +48,7 @@ class Prediction:
     alone: Verdict | None = None  # where the verdict depends on the batch: the model's own
     size: tuple[int, ...] = ()  # the picture's width and height, beside an anomaly map
     probabilities: Floats | None = None  # of each class
+    reason: str | None = None  # what the verdict gives as its reason, if it is unknown
 
 
 @dataclass(frozen=True)
@@ -57,13 +61,17 @@ class Model:
     # Where the classes are clusters: how many of each one's samples came from each folder.
     origins: list[dict[str, int]] | None = None
     estimator: EstimatorKind = "classifier"  # what ``load`` returns
-    feature_names: list[str] | None = None  # the columns of a data frame of ready features
     outlook: Outlook = field(default_factory=Outlook)
 
     @cached_property
     def examples(self) -> Samples:
         """The samples of the known classes that were not set aside."""
         return self.samples.having(Role.TRAIN, Role.CALIBRATION, Role.CORRECTION)
+
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        """The name that a server or a report shows for each example, by its path."""
+        return dict(zip(self.examples.ids, short_names(self.examples), strict=True))
 
     @cached_property
     def suspects(self) -> list[Suspect]:
@@ -105,6 +113,11 @@ class Model:
     @property
     def width(self) -> int:
         return int(self.examples.embeddings.shape[1])
+
+    @cached_property
+    def schema(self) -> Schema | None:
+        """The columns of the table that it was fitted on, if it was."""
+        return (self.samples.schema or Schema(width=self.width)) if self.modality.ready else None
 
     @property
     def unknown_label(self) -> Label:
@@ -168,19 +181,18 @@ class Model:
 
     def selector(self) -> FileSelector:
         """Give the selector of the files that this model reads."""
-        columns = Columns(self.width, self.feature_names) if self.modality.ready else None
-        return FileSelector(type(self.modality), columns)
+        return FileSelector(type(self.modality), self.schema, self.config.column_choices)
 
     def check_takes(self, sources: Sources) -> None:
         if not isinstance(sources, np.ndarray):
-            if not self.modality.ready:
+            if not self.schema:
                 modality_of(sources, type(self.modality))
             elif not all(isinstance(source, Row) for source in sources):
-                raise only_embeddings(self.width)
+                raise only_tables(self.schema)
         elif not self.modality.ready:
             raise OpensetError(
-                f"this model was fitted on {self.modality.name}, and a 2-D array counts as ready "
-                "features; put a single grey image or adjacency matrix in a list"
+                f"this model was fitted on {self.modality.name}, and a 2-D array counts as a "
+                "table; put a single grey image or adjacency matrix in a list"
             )
 
     def predict(self, stream: Iterable[Encoded], false_alarm: float) -> Iterator[Prediction]:
@@ -194,6 +206,7 @@ class Model:
         rows = {name: np.stack([each.outputs[name] for each in batch]) for name in batch[0].outputs}
         if rows[EMBEDDING].shape[1:] != (self.width,):
             raise OpensetError("the model's network does not suit its scorer; fit the model again")
+        cells = rows[EMBEDDING]
         embeddings = rows[EMBEDDING] = self.normalized(rows[EMBEDDING])
         outputs = {name: Output.of(each) for name, each in rows.items()}
         crowded = self.has_maps and usable_cores() <= _FEW_CORES  # the network keeps them all busy
@@ -203,7 +216,9 @@ class Model:
             raise OpensetError(
                 "the scores are not finite; check the inputs, or fit the model again"
             )
-        distances, closest = self.neighbours.nearest(embeddings)
+        explains = self.modality.gives_reasons
+        distances, closest = self.neighbours.nearest(embeddings, _SIMILAR_ROWS if explains else 1)
+        reasons = self._reasons(cells, embeddings, closest) if explains else [None] * len(batch)
         copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(embeddings, axis=1)
         if any(digests := [short_digest(each.digest) for each in batch]):
             copies |= np.isin(digests, self.examples.digests)
@@ -215,11 +230,21 @@ class Model:
                 closest_class=self.classes[best],
                 confidence=float(probabilities[row, best]),
                 closest_example=self.examples.ids[closest[row, 0]],
+                reason=reasons[row] if answer["is_unknown"] else None,
             )
             anomaly_map = maps[row] if maps and self.has_maps else None
             found = verdict, embeddings[row], bool(copies[row]), anomaly_map
-            whole = Prediction(*found, size=batch[row].size, probabilities=probabilities[row])
+            whole = Prediction(
+                *found, size=batch[row].size, probabilities=probabilities[row], reason=reasons[row]
+            )
             yield self.located(whole, false_alarm, 0)
+
+    def _reasons(self, cells: Floats, embeddings: Floats, closest: Ints) -> Sequence[str | None]:
+        """Say where each row differs from the mean of its ``closest`` examples."""
+        similar = self.examples.embeddings[closest]
+        as_scored = self.scorer.features(self.normalized(np.concatenate(similar)))
+        means = as_scored.reshape(*closest.shape, -1).mean(axis=1)
+        return self.modality.reasons(cells, similar, self.scorer.features(embeddings) - means)
 
     def answers(
         self, novelty: Floats, closest: Sequence[Label], false_alarm: float

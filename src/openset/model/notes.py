@@ -76,6 +76,19 @@ def own_backdrops(model: Model) -> str | None:
     )
 
 
+def columns_left_out(model: Model, *, only_guessed: bool = False) -> str | None:
+    """Name the columns of a table that are no features, and why."""
+    left_out = model.schema.left_out if model.schema else {}
+    shown = {name: why for name, why in left_out.items() if why.is_guessed or not only_guessed}
+    if not shown:
+        return None
+    names = listed((f"{name or 'the index'} ({why})" for name, why in shown.items()), 12)
+    message = f"it leaves out {names}"
+    if any(why.is_guessed for why in shown.values()):
+        message += "; to use one of them, name it in --keep-columns"
+    return message
+
+
 def near_copies(model: Model) -> str | None:
     left_out = model.samples.left_out
     if not left_out.near_copies:

@@ -25,6 +25,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "licence": _licence(model),
         "preprocessing": None if modality.ready else modality.model_dump() or None,
         "features": model.width,
+        "columns": _columns(model),
         "settings": config.resolved,
         "seed": config.seed,
         "classes": classes,
@@ -52,6 +53,17 @@ def summarise(model: Model) -> dict[str, Any]:
             name: {"examples": int(count), "calibration_samples": int(held), "flagged": int(hits)}
             for name, count, held, hits in zip(classes, examples, held_out, flagged, strict=True)
         },
+    }
+
+
+def _columns(model: Model) -> dict[str, Any] | None:
+    """List a table's columns: those that are used, their categories, and why others are not."""
+    if not (schema := model.schema):
+        return None
+    return {
+        "used": schema.used if schema.names or schema.left_out or schema.categories else None,
+        "categories": {name: list(values) for name, values in schema.categories.items()},
+        "left_out": {name: str(why) for name, why in schema.left_out.items()},
     }
 
 

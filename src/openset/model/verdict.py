@@ -32,6 +32,8 @@ class Verdict:
     """For method ``patch``: the defects found. A picture that is strange only as a whole has 0."""
     largest_area: int | None = None
     """The largest one's area, in the picture's own pixels."""
+    reason: str | None = None
+    """For a table's row that is unknown: the columns that make it strange."""
 
 
 COLUMNS: dict[str, type] = {
@@ -46,4 +48,5 @@ COLUMNS: dict[str, type] = {
     "error": str,
     "region_count": int,
     "largest_area": int,
+    "reason": str,
 }

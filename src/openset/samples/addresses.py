@@ -1,6 +1,7 @@
 """The parts of a location's text, and how a web address spells the names in it."""
 
 import re
+from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -35,6 +36,11 @@ def without_query(name: str) -> str:
 def own_name(step: str, location: str) -> str:
     """Give the name of the file or folder that one step of a location's path stands for."""
     return unquote(step, errors="surrogateescape") if is_web(location) else step
+
+
+def stem_of(location: str) -> str:
+    """Give a file's name without its suffix, wherever the file lies."""
+    return own_name(PurePath(without_query(location)).stem, location)
 
 
 def escaped(address: str) -> str:

@@ -3,28 +3,26 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from itertools import groupby
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from openset.base.errors import OpensetError, listed, warn
-from openset.samples import archives, embeddings, sheets
-from openset.samples.embeddings import (
-    Columns,
-    has_numbers,
-    holds_embeddings,
-    only_embeddings,
-    read_embeddings,
-)
+from openset.base.errors import OpensetError, counted, listed, warn
+from openset.samples import archives, sheets
+from openset.samples.faults import faulty_among, faulty_note
 from openset.samples.files import exists, is_file, is_folder, is_remote, suffix_of
+from openset.samples.image_parquet import image_files, read_images
 from openset.samples.layouts import Request, read_layout
-from openset.samples.lists import listed_classes, listed_paths
+from openset.samples.lists import check_choices, listed_classes, listed_paths
 from openset.samples.names import one_spelling, warn_of_clashes
 from openset.samples.packed import Part, members, packed_files, read_packed
 from openset.samples.scanning import Scan, Selector, is_hidden, scan
 from openset.samples.table import Label, Samples, name_key
+from openset.samples.tabular import reader
+from openset.samples.tabular.finding import holds_features, rows_in
+from openset.samples.tabular.rows import TableRequest, without_bad_rows
+from openset.samples.tabular.schema import NO_CHOICES
 from openset.samples.tree import Tree
 from openset.samples.video import enrolment, is_video
 
@@ -33,8 +31,8 @@ def find_inputs(arguments: Sequence[str], selector: Selector) -> Samples:
     """Find the samples under each folder or in each list. Other arguments are taken as given."""
     if not any(is_remote(each) or exists(each) or is_folder(each) for each in arguments):
         raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
-    if selector.columns:
-        return _embeddings(arguments, selector, "test")
+    if selector.schema:
+        return rows_in(arguments, TableRequest(schema=selector.schema, choices=selector.choices))
     scans = [_inputs_in(each, selector, alone=len(arguments) == 1) for each in arguments]
     skipped = [path for each in scans for path in each.skipped]
     if not (paths := sorted(path for each in scans for path in each.paths)):
@@ -59,14 +57,14 @@ def find_classes(
     ``known`` classes is that class, and no wrapper around others. The training part leaves out a
     class such as 'bad' beside 'good', unless ``only``, ``known`` or ``keep_faulty`` asks for it.
     """
-    if selector.columns or _is_table(folder, selector):
-        found = _only(_embeddings([folder], selector, part), only, folder)
-    elif _may_be_list(folder):
-        found = _only(listed_classes(folder, pooled=pooled), only, folder)
+    request = Request(part, only or (), known, pooled, keep_faulty)
+    if listed_samples := _from_table(folder, selector, request):
+        found = _only(_without_faulty(listed_samples, request), only, folder)
+    elif selector.takes_tables and selector.choices != NO_CHOICES:
+        raise OpensetError(f"{folder} is no table, so it has no columns to name; leave them out")
     elif is_video(folder) and Path(folder).is_file():
         found = _frames_of(_only(Samples.of([folder], [PurePath(folder).stem]), only, folder))
     else:
-        request = Request(part, only or (), known, pooled, keep_faulty)
         found = _in_folder(folder, selector, only, request)
     if not pooled:
         warn_of_clashes(found.classes)
@@ -75,11 +73,58 @@ def find_classes(
 
 def comes_split(folder: str, selector: Selector) -> bool:
     """Tell whether ``find_classes`` may give other samples for testing than for training."""
-    if packed_files(Path(folder), "test"):
+    if packed_files(Path(folder), "test") or _may_be_list(folder):
         return True
-    if _may_be_list(folder) or not _is_folder(folder):
+    if not _is_folder(folder):
         return False
-    return any(tree.parts() for tree in Tree.of(folder, scan(folder, selector)).walk())
+    found = scan(folder, selector)
+    if not found.paths and image_files(Path(folder), "test"):
+        return True
+    return any(tree.parts() for tree in Tree.of(folder, found).walk())
+
+
+def _from_table(place: str, selector: Selector, request: Request) -> Samples | None:
+    """Read the samples that a table lists or holds, or give None if ``place`` is no table."""
+    choices = selector.choices
+    if selector.schema or holds_features(place, selector):
+        wanted = TableRequest(
+            schema=selector.schema,
+            choices=choices,
+            part=request.part,
+            needs_labels=not request.pooled,
+        )
+        return rows_in([place], wanted)
+    if files := _parquet_pictures(place, selector, request.part):
+        return read_images(files, choices, labelled=not request.pooled)
+    if not _may_be_list(place):
+        return None
+    if selector.takes_tables:  # a fitted model's choices need not suit every later list
+        check_choices(place, choices)
+    return listed_classes(place, choices, request.part, pooled=request.pooled)
+
+
+def _parquet_pictures(place: str, selector: Selector, part: Part) -> list[Path]:
+    """Find Parquet files of pictures: the file itself, or those in a folder of no other samples."""
+    if Path(place).is_dir():
+        has_parquet = any(Path(place).glob("*.parquet")) or any(Path(place).glob("*/*.parquet"))
+        if not has_parquet or scan(place, selector).paths:
+            return []
+    return image_files(Path(place), part)
+
+
+def _without_faulty(found: Samples, request: Request) -> Samples:
+    """Keep a table's class such as 'bad' beside 'good' from being learned, as a folder's is."""
+    if request.part != "train" or request.keep_faulty:
+        return found
+    classes = set(map(str, found.classes))
+    wanted = set(map(name_key, (*request.only, *request.known)))
+    faulty = {name for name in faulty_among(classes) if name_key(name) not in wanted}
+    if not faulty:
+        return found
+    left_out = found.among(faulty)
+    if not request.only:
+        warn(faulty_note(counted(int(left_out.sum()), "faulty sample"), faulty, classes))
+    return found[~left_out].with_classes()
 
 
 def _in_folder(
@@ -109,10 +154,11 @@ def _in_folder(
 
 def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples:
     """Take single files, and all that ``find_classes`` takes, as one class."""
-    if selector.columns or all(_is_table(each, selector) for each in arguments):
-        found = _embeddings(arguments, selector, "train")
+    if selector.schema or all(holds_features(each, selector) for each in arguments):
+        wanted = TableRequest(schema=selector.schema, choices=selector.choices, part="train")
+        found = rows_in(arguments, wanted)
         return replace(found, classes=[label], labels=0 * found.labels)
-    single = members(arguments)
+    single = members(arguments) | _parquet_members(arguments)
     parts = [
         Samples.of([single.get(each, each)])
         if each in single or (is_file(each) and not _holds_many(each))
@@ -127,9 +173,11 @@ def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples
 def with_unknown(samples: Samples, unknown: Samples) -> Samples:
     """Add examples of the unknown. Their files may lie among the known ones, and leave those."""
     if bool(samples.outputs) != bool(unknown.outputs):
-        raise OpensetError(
-            "give the unknown as the known is given: both ready features, or neither"
-        )
+        raise OpensetError("give the unknown as the known is given: both as tables, or neither")
+    samples = without_bad_rows(samples)
+    unknown = without_bad_rows(unknown)
+    unreadable = {**samples.left_out.unreadable, **unknown.left_out.unreadable}
+    samples = samples.leaving_out(unreadable=unreadable)
     theirs = {os.path.abspath(path) for path in unknown.ids if path[:1] != "#"}  # noqa: PTH100
     if theirs:
         inside = np.array([os.path.abspath(path) in theirs for path in samples.ids])  # noqa: PTH100
@@ -139,36 +187,18 @@ def with_unknown(samples: Samples, unknown: Samples) -> Samples:
     return replace(samples.joined(unknown.as_unknown()), left_out=samples.left_out)
 
 
-def _is_table(place: str, selector: Selector) -> bool:
-    """Tell whether a file holds embeddings, and is neither a list of paths nor packed images."""
-    if not (selector.takes_any and (is_file(place) or is_remote(place))):
-        return False
-    if _may_be_list(place):
-        return holds_embeddings(place) and not sheets.is_list(place) and has_numbers(place)
-    return holds_embeddings(place)
-
-
-def _embeddings(arguments: Sequence[str], selector: Selector, part: Part) -> Samples:
-    """Read files of embeddings, which may be named one row at a time, as ``FILE#ID``."""
-    files: dict[str, set[str]] = {}
-    for each in arguments:
-        whole = is_file(each) or is_remote(each) or "#" not in each
-        files.setdefault(each if whole else each.rpartition("#")[0], set()).add(each)
-    parts: list[Samples] = []
-    for file, names in files.items():
-        if selector.columns and suffix_of(file) not in embeddings.SUFFIXES:
-            raise only_embeddings(selector.columns.width)
-        like = parts and Columns(parts[0].embeddings.shape[1], parts[0].feature_names)
-        found = read_embeddings(file, part, selector.columns or like or None)
-        if file not in names and (lacking := names - {*found.ids}):
-            raise OpensetError(f"there is no row {listed(lacking, 3)}; check the name")
-        parts.append(found if file in names else found[np.isin(found.ids, [*names])])
-    return reduce(Samples.joined, parts)
-
-
 def _holds_many(file: str) -> bool:
     listing = _may_be_list(file) and sheets.is_list(file)
-    return listing or is_video(file) or bool(packed_files(Path(file), "train"))
+    packed = packed_files(Path(file), "train") or image_files(Path(file), "train")
+    return listing or is_video(file) or bool(packed)
+
+
+def _parquet_members(names: Sequence[str]) -> dict[str, str]:
+    """Read those of the names that stand for one picture of a Parquet file, as ``FILE#NUMBER``."""
+    files = {Path(name.rpartition("#")[0]) for name in names if "#" in name and not exists(name)}
+    holding = [file for file in sorted(files) if file.is_file() and image_files(file, "train")]
+    found = {each: each for each in read_images(holding, NO_CHOICES, labelled=False).sources}
+    return {name: found[str(Path(name))] for name in names if str(Path(name)) in found}
 
 
 def _is_folder(place: str) -> bool:
@@ -176,10 +206,12 @@ def _is_folder(place: str) -> bool:
 
 
 def _may_be_list(place: str) -> bool:
-    return suffix_of(place) in sheets.SUFFIXES and (is_remote(place) or is_file(place))
+    return suffix_of(place) in reader.SUFFIXES and (is_remote(place) or is_file(place))
 
 
 def _inputs_in(argument: str, selector: Selector, *, alone: bool) -> Scan:
+    if files := _parquet_pictures(argument, selector, "test"):
+        return Scan([*read_images(files, selector.choices, labelled=False).sources], [], [])
     if _may_be_list(argument):
         # A shell's * may bring a text file along, which then spoils only its own row.
         single = (selector.takes(suffix_of(argument)) or not alone) and not sheets.is_list(argument)

@@ -20,7 +20,7 @@ def read_groups(table: Path, folder: str, paths: Sequence[str]) -> list[str | No
     known = {_place(path): index for index, path in enumerate(paths)}
     groups: list[str | None] = [None] * len(paths)
     strangers = []
-    for line, name, _, group, _ in filter(lambda entry: entry.group, read_sheet(str(table))):
+    for line, name, _, group, *_ in filter(lambda entry: entry.group, read_sheet(str(table))):
         tries = possible_places(name, folder, str(table.parent))
         index = next((known[key] for key in map(_place, tries) if key in known), None)
         if index is None:

@@ -15,15 +15,14 @@ from openset.samples.annotations.found import BACKGROUND, Annotations
 from openset.samples.annotations.surroundings import folded, stem_of
 from openset.samples.annotations.tables import METADATA
 from openset.samples.annotations.unread import check_nothing_unread
-from openset.samples.faults import faulty_among
+from openset.samples.faults import as_option, faulty_among, faulty_note
 from openset.samples.packed import Part
+from openset.samples.parts import SERVING, part_to_take
 from openset.samples.paths import steps_to
 from openset.samples.table import Label, name_key
 from openset.samples.tree import ANNOTATIONS, IMAGES, NORMAL, RARER_PARTS, Tree, part_named
 
 _COVERS = 10  # a wrapper has at least this many samples in subfolders for each loose one
-_MOST_NAMED = 12  # classes in a suggested --classes
-_SERVING = {"train": ["train"], "test": ["test", "val"]}  # the parts for a request, the best first
 
 
 class Request(NamedTuple):
@@ -69,11 +68,7 @@ def _leave_out_faulty(layout: Layout, request: Request, noun: str) -> None:
     kept = {path: label for path, label in layout.labels.items() if label not in faulty}
     if count := len(layout.labels) - len(kept):
         layout.labels = kept
-        layout.notes.append(
-            f"left out {counted(count, f'faulty {noun}')} ({listed(sorted(faulty), 3)}), so that "
-            "their like is called unknown; give them as --unknown to catch more, or learn them "
-            f"as known with --classes {_as_option(sorted(classes))}"
-        )
+        layout.notes.append(faulty_note(counted(count, f"faulty {noun}"), faulty, classes))
 
 
 def _what_was_taken(layout: Layout, masks: list[Tree], pooled: bool) -> str | None:
@@ -185,7 +180,7 @@ class _Reader:
         parts = tree.parts()
         if self.part == "train" and "train" not in parts:
             raise OpensetError(f"{tree.path} has no folder 'train'; give the folder to learn from")
-        for part in _SERVING[self.part]:
+        for part in SERVING[self.part]:
             folders = parts.get(part, [])
             rarer = [each for each in folders if each.name.lower().startswith(RARER_PARTS)]
             usual = [each for each in folders if each not in rarer]
@@ -269,10 +264,8 @@ class _Reader:
 
     def _of_wanted_part(self, paths: list[str], found: Annotations, layout: Layout) -> list[str]:
         """Leave out the other parts, where the annotations split the samples of one folder."""
-        parts = set(found.parts.values())
-        if "train" not in parts or len(parts) < 2:
+        if (wanted := part_to_take(set(found.parts.values()), self.part)) is None:
             return paths
-        wanted = next(part for part in _SERVING[self.part] if part in parts)
         kept = [path for path in paths if found.parts.get(path, "train") == wanted]
         count = counted(len(paths) - len(kept), self.noun)
         layout.notes.append(f"took the part listed as {wanted}, and left out {count} of the others")
@@ -340,15 +333,7 @@ def _own_name(way: list[Tree]) -> str:
 
 def _how_to_ignore(way: list[Tree]) -> str:
     names = [each.name for each in way[-1].full()] or [_own_name(way)]
-    return f"to do without these labels, move them away or give --classes {_as_option(names)}"
-
-
-def _as_option(names: Sequence[str]) -> str:
-    """Spell the value of --classes for any system's shell, or only its start if it is long."""
-    text = ",".join(names[:_MOST_NAMED])
-    if len(names) > _MOST_NAMED:
-        text += ",..."
-    return f'"{text}"' if " " in text else text
+    return f"to do without these labels, move them away or give --classes {as_option(names)}"
 
 
 def _check_no_unnamed_part(tree: Tree) -> None:
@@ -361,7 +346,7 @@ def _check_no_unnamed_part(tree: Tree) -> None:
                 raise OpensetError(
                     f"{train.path} and {other.name} hold folders of the same names, so the "
                     f"classes are unclear; give one of them, rename {other.name} to test, or "
-                    f"make each a class with --classes {_as_option([e.name for e in full])}"
+                    f"make each a class with --classes {as_option([e.name for e in full])}"
                 )
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 from openset.base.errors import OpensetError, cause_of, warn
 from openset.samples import archives, remote
 from openset.samples.addresses import without_query
-from openset.samples.embeddings import Columns
 from openset.samples.paths import steps_to, with_slash
+from openset.samples.tabular.schema import ColumnChoices, Schema
 
 _CLUTTER = (
     *("__macosx", "@eadir", "thumbs.db", "desktop.ini"),
@@ -25,15 +25,22 @@ class Selector(Protocol):
         """Say what is looked for, such as "images or graphs"."""
 
     @property
-    def columns(self) -> Columns | None:
-        """The ready features that are wanted, where nothing else is."""
+    def schema(self) -> Schema | None:
+        """The columns of the table whose rows are wanted, where nothing else is."""
 
     @property
-    def takes_any(self) -> bool:
-        """Whether any kind of sample will do."""
+    def choices(self) -> ColumnChoices:
+        """What the user said of the columns of a table or a list."""
+
+    @property
+    def takes_tables(self) -> bool:
+        """Whether the rows of a table will do as samples."""
 
     def takes(self, suffix: str) -> bool:
         """Tell whether a sample of the one wanted kind may have this suffix."""
+
+    def owns(self, path: str) -> bool:
+        """Tell whether a file of this name is surely a sample of some kind."""
 
     def select(self, paths: list[str]) -> tuple[list[str], list[str]]:
         """Part a folder's files into samples and others."""

@@ -1,27 +1,19 @@
-"""Reading a table of paths, as a spreadsheet or a data frame saved it."""
+"""Reading a list of files, as a spreadsheet or a data frame saved it."""
 
-import csv
-import io
-import json
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
-from itertools import chain, islice
-from typing import Any, BinaryIO, NamedTuple
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
-from openset.base.errors import OpensetError, cause_of, lacking, listed
-from openset.samples.files import open_file, suffix_of
-from openset.samples.headers import HEADER_WITHIN, Row, check_unique, header_in, places_in
+from openset.base.errors import OpensetError
+from openset.samples.headers import check_unique, header_in, places_in
+from openset.samples.tabular.lines import Reading
+from openset.samples.tabular.reader import sheets_in, the_one_sheet
+from openset.samples.tabular.schema import NO_CHOICES, ColumnChoices, column_key
+from openset.samples.tabular.workbooks import CALCULATE_IT, NOT_CALCULATED
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl")
-MAX_WORKBOOK_BYTES = 2**28  # unpacked
-
-_SEPARATORS = ",;\t|"
-_AHEAD = 2 * HEADER_WITHIN  # rows that are looked at to find the header
-_EXCEL_ROWS = 2**20
-
-# The header and then each row below it, with their line numbers.
-_Rows = Iterator[tuple[int, Row]]
+_FAILED_FORMULA = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!)")
 
 
 class Entry(NamedTuple):
@@ -29,137 +21,84 @@ class Entry(NamedTuple):
     path: str
     label: str = ""
     group: str = ""
+    split: str = ""
     others: Mapping[str, str] = {}  # the other named columns, where none holds the label
 
 
-class _NoHeaderError(Exception):
-    pass
+class _Header(NamedTuple):
+    reading: Reading
+    place: int  # among the reading's lines
 
 
-def is_list(table: str) -> bool:
+def is_list(table: str, choices: ColumnChoices = NO_CHOICES) -> bool:
     """Tell whether the file has the header of a list of paths, which a table of calls has not."""
     try:
-        next(read_sheet(table), None)
-    except OpensetError as error:
-        return not isinstance(error.__cause__, _NoHeaderError | UnicodeError)
-    return True
+        with sheets_in(table) as sheets:
+            return any(_header(readings, choices) for readings in sheets.values())
+    except OpensetError as error:  # whichever reader it goes to then names the damage
+        return not isinstance(error.__cause__, UnicodeError)
 
 
-def read_sheet(table: str) -> Iterator[Entry]:
+def first_cells(table: str) -> list[list[str]]:
+    """Give the cells of a table's first lines, in every way that they may be split."""
+    with sheets_in(table) as sheets:
+        readings = [reading for each in sheets.values() for reading in each]
+        return [[cell for row in reading.start for cell in row] for reading in readings]
+
+
+def no_header(table: str) -> OpensetError:
+    return OpensetError(f"{table} has no header with the column 'path'; add one")
+
+
+def read_sheet(table: str, choices: ColumnChoices = NO_CHOICES) -> Iterator[Entry]:
     """Read the entries, passing over rows that are wholly empty."""
-    reader, kind = _READERS.get(suffix_of(table), (_text_rows, "CSV UTF-8"))
-    try:
-        with open_file(table) as file:
-            yield from _entries(reader(file))
-    except _NoHeaderError as error:
-        raise OpensetError(f"{table} has no header with the column 'path'; add one") from error
-    except ImportError as error:
-        raise lacking("Parquet", "parquet") from error
-    except Exception as error:  # a damaged workbook raises anything
-        cause = "it is not in UTF-8" if isinstance(error, UnicodeError) else cause_of(error)
-        raise OpensetError(f"cannot read {table}: {cause}; give a table saved as {kind}") from error
+    with sheets_in(table) as sheets:
+        if header := the_one_sheet(sheets, partial(_header, choices=choices)):
+            yield from _entries(header, choices)
+            return
+    raise no_header(table)
 
 
-def _entries(rows: _Rows) -> Iterator[Entry]:
-    header = [name.strip() for name in next(rows, (0, ()))[1]]
-    ahead = list(islice(rows, _AHEAD))
-    if "path" not in (places := places_in(header, [row for _, row in ahead])):
-        raise _NoHeaderError
-    check_unique(header, places)
-    spare = [at for at, name in enumerate(header) if name and at not in places.values()]
-    for line, row in chain(ahead, rows):
-        cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
-        if any(cells[len(header) :]):
+def header_of(table: str, choices: ColumnChoices) -> list[str]:
+    """Name the columns of a list."""
+    with sheets_in(table) as sheets:
+        header = the_one_sheet(sheets, partial(_header, choices=choices))
+        return header.reading.start[header.place] if header else []
+
+
+def _header(readings: list[Reading], choices: ColumnChoices) -> _Header | None:
+    found = header_in([each.start for each in readings], choices)
+    return _Header(readings[found[0]], found[1]) if found else None
+
+
+def _entries(header: _Header, choices: ColumnChoices) -> Iterator[Entry]:
+    names, *below = header.reading.start[header.place :]
+    places = places_in(names, below, choices)
+    check_unique(names, places)
+    dropped = set(map(column_key, choices.drop))
+    spare = [
+        at
+        for at, name in enumerate(names)
+        if name and at not in places.values() and column_key(name) not in dropped
+    ]
+    for line, row in islice(header.reading.lines(), header.place + 1, None):
+        cells = row + [""] * (len(names) - len(row))
+        if any(cells[len(names) :]):
             raise ValueError(f"line {line} has more cells than the header")
         kept = {name: cells[at] for name, at in places.items()}
-        if any("\n" in cell or "\r" in cell for cell in kept.values()):
-            raise ValueError(f"a cell runs over several lines up to line {line}; close its quote")
-        if kept["path"] and cells != header:  # tables that were joined repeat their header
-            others = {} if "label" in places else {header[at]: cells[at] for at in spare}
+        for name, cell in kept.items():
+            _check_cell(cell, f"the {name} on line {line}")
+        if kept["path"] and cells != names:  # tables that were joined repeat their header
+            others = {} if "label" in places else {names[at]: cells[at] for at in spare}
             yield Entry(line, **kept, others=others)
         elif any(kept.values()) and not kept["path"]:
             raise ValueError(f"line {line} has no path")
 
 
-def _text_rows(file: BinaryIO) -> _Rows:
-    text = io.TextIOWrapper(file, "utf-8-sig", newline="")
-    lines = [text.readline(csv.field_size_limit()) for _ in range(_AHEAD)]
-    forms = [csv.reader([], delimiter=s, skipinitialspace=s != "\t").dialect for s in _SEPARATORS]
-    if found := header_in([[next(csv.reader([x], form), []) for x in lines] for form in forms]):
-        way, above = found
-        text.seek(0)
-        reader = csv.reader(islice(text, above, None), forms[way])
-        yield from ((above + reader.line_num, row) for row in reader)
-
-
-def _workbook_rows(file: BinaryIO) -> _Rows:
-    from openpyxl import load_workbook
-
-    with zipfile.ZipFile(file) as archive:
-        if sum(each.file_size for each in archive.infolist()) > MAX_WORKBOOK_BYTES:
-            raise ValueError(f"it unpacks to over {MAX_WORKBOOK_BYTES // 2**20} MiB")
-    with closing(load_workbook(file, read_only=True, data_only=True)) as book:
-        lists = {}
-        for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
-            sheet.reset_dimensions()  # some programs state them wrongly
-            rows = map(_texts, islice(sheet.values, _EXCEL_ROWS))
-            if found := header_in([ahead := list(islice(rows, _AHEAD))]):
-                lists[sheet.title] = islice(enumerate(chain(ahead, rows), 1), found[1], None)
-        if len(lists) > 1:
-            raise ValueError(f"several sheets list files ({listed(lists)})")
-        yield from chain(*lists.values())
-
-
-def _parquet_rows(file: BinaryIO) -> _Rows:
-    from pyarrow import types
-    from pyarrow.parquet import ParquetFile
-
-    table, line = ParquetFile(file), 0
-    header = [each.name for each in table.schema_arrow if not types.is_struct(each.type)]
-    yield line, header
-    for batch in table.iter_batches(1024, columns=header):
-        columns = (
-            each.to_pylist() if types.is_nested(each.type) else _cast(each)
-            for each in batch.columns
-        )
-        for row in zip(*columns, strict=True):
-            yield (line := line + 1), _texts(row)
-
-
-def _cast(column: Any) -> list[object]:
-    """Word a Parquet column as Arrow does. Bytes that are no text, such as pictures, stay empty."""
-    try:
-        return list(column.cast("string").to_pylist())
-    except (ValueError, NotImplementedError):
-        return [None] * len(column)
-
-
-def _json_rows(file: BinaryIO) -> _Rows:
-    lines = enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1)
-    records = [(line, _record(line, text)) for line, text in lines if text.strip()]
-    header = list(dict.fromkeys(name for _, record in records for name in record))
-    yield 0, header
-    yield from ((line, _texts(map(record.get, header))) for line, record in records)
-
-
-def _record(line: int, text: str) -> dict[str, object]:
-    with suppress(ValueError):
-        if isinstance(record := json.loads(text), dict):
-            return record
-    raise ValueError(f"line {line} is not a JSON object")
-
-
-def _texts(values: Iterable[object]) -> list[str]:
-    """Word typed cells as a CSV file would hold them. A list of one value is that value."""
-    cells = (each[0] if isinstance(each, list) and len(each) == 1 else each for each in values)
-    return [
-        "" if cell in (None, []) else str(cell).removesuffix(".0" * isinstance(cell, float))
-        for cell in cells
-    ]
-
-
-_READERS = {
-    ".parquet": (_parquet_rows, "Parquet"),
-    ".xlsx": (_workbook_rows, "one Excel sheet, or CSV UTF-8"),
-    ".jsonl": (_json_rows, "JSON Lines in UTF-8"),
-}
+def _check_cell(cell: str, place: str) -> None:
+    if "\n" in cell or "\r" in cell:
+        raise ValueError(f"{place} runs over several lines; close its quote")
+    if cell == NOT_CALCULATED:
+        raise ValueError(f"{place} is a formula that was never calculated; {CALCULATE_IT}")
+    if _FAILED_FORMULA.fullmatch(cell):
+        raise ValueError(f"{place} is {cell}; mend its formula, or remove the row")

@@ -11,6 +11,7 @@ import numpy as np
 
 from openset.base.arrays import Array, Floats, Ints, Mask
 from openset.samples.outputs import EMBEDDING, Output
+from openset.samples.tabular.schema import Schema
 
 # A path or a sample in memory, such as a Pillow image: whatever its modality can read.
 Source = Any
@@ -66,7 +67,7 @@ class Samples:
     head: tuple[Floats, Floats] | None = None  # weights and biases from embeddings to logits
     reference: Floats | None = None  # embeddings of unrelated samples, for DOC to be solved on
     trained_on: Ints | None = None  # the digests of all that the encoder has learned from
-    feature_names: list[str] | None = None  # of the columns of ready features
+    schema: Schema | None = None  # of the columns, where the samples are the rows of a table
     left_out: LeftOut = LeftOut()
 
     @classmethod
@@ -79,14 +80,12 @@ class Samples:
     ) -> Self:
         """Make a table of new rows. A 2-D array holds embeddings, and needs no encoder."""
         count, ready = len(sources), isinstance(sources, np.ndarray)
-        classes = sorted(set(labels)) if labels else []
-        numbers = {name: number for number, name in enumerate(classes)}
         keys = group_keys(groups) if groups else _zeros(count)
-        return cls(
+        table = cls(
             ids=[str(s) if isinstance(s, str) else f"#{row}" for row, s in enumerate(sources)],
             sources=() if ready else cast(Sequence[Source], sources),
-            classes=classes,
-            labels=np.fromiter(map(numbers.get, labels), np.int64) if labels else _zeros(count),
+            classes=[],
+            labels=_zeros(count),
             groups=first_alike(keys),
             group_keys=keys,
             digests=_zeros(count),
@@ -96,6 +95,7 @@ class Samples:
             outputs={EMBEDDING: Output.of(cast(Array, sources))} if ready else {},
             left_out=LeftOut(skipped),
         )
+        return table.labelled(labels) if labels else table
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -126,9 +126,17 @@ class Samples:
             name: self.outputs[name].joined(other.outputs[name])
             for name in self.outputs.keys() & other.outputs.keys()
         }
-        columns |= {"feature_names": self.feature_names, "left_out": other.left_out}
+        columns |= {"schema": other.schema or self.schema, "left_out": other.left_out}
         columns |= {"reference": self.reference, "trained_on": self.trained_on}
         return Samples(classes=classes, outputs=outputs, **columns)
+
+    def labelled(self, labels: Sequence[Label]) -> Self:
+        """Give each row this label."""
+        classes = sorted(set(labels))
+        numbers = {name: number for number, name in enumerate(classes)}
+        return replace(
+            self, classes=classes, labels=np.fromiter(map(numbers.get, labels), np.int64)
+        )
 
     def as_unknown(self) -> Self:
         """Make every row an example of the unknown."""
@@ -176,6 +184,11 @@ class Samples:
     @property
     def embeddings(self) -> Floats:
         return self.outputs[EMBEDDING].array
+
+    @property
+    def inputs(self) -> Sources:
+        """The sources, or the array itself where rows of numbers were given as one."""
+        return self.sources or (self.embeddings if self.outputs else ())
 
     @property
     def label_names(self) -> list[Label]:

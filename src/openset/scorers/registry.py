@@ -22,6 +22,7 @@ from openset.scorers.prototype import Prototype
 from openset.scorers.rarity import Rarity
 from openset.scorers.residual import Residual
 from openset.scorers.scorer import Scorer
+from openset.scorers.standardized import Standardized
 from openset.scorers.summary_distance import SummaryDistance
 from openset.scorers.support import Support
 from openset.scorers.svdd import Svdd
@@ -55,6 +56,7 @@ WRAPPERS: dict[str, type[Wrapper]] = {
     "discriminant": Discriminant,
     "by_class": ByClass,
     "mapped": Mapped,
+    "standardized": Standardized,
     "summary_distance": SummaryDistance,
     "tuned_support": TunedSupport,
 }

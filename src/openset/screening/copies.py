@@ -63,7 +63,7 @@ def _shuffled_order(samples: Samples) -> Ints:
     """
     column = samples.outputs[EMBEDDING]
     direction = np.random.default_rng(0).standard_normal(len(column.store[0]))
-    positions = np.array([(row * direction).sum() for row in column])
+    positions = np.array([np.nansum(row * direction) for row in column])
     order = np.lexsort((samples.labels, positions))
     is_correction = samples.roles[order] == Role.CORRECTION
     drawn = order[~is_correction]

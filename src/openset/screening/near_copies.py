@@ -40,6 +40,8 @@ _STRETCHES = 5
 
 def near_copy_pairs(samples: Samples, modality: Modality, rng: np.random.Generator) -> Ints:
     """Find the near-copies among these rows, whatever their classes. Each column is a pair."""
+    if modality.ready:
+        samples = samples.with_embeddings(modality.rescaled(samples.embeddings))
     rows = np.arange(len(samples))
     pairs = [NO_PAIRS]
     for _ in range(_CUTS if len(rows) > _CELL else 1):
@@ -63,7 +65,7 @@ def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Sample
     groups = components(samples.groups.max() + 1, samples.groups[pairs])[samples.groups]
     near = np.isin(groups, groups[pairs[0]])
     samples = samples.leaving_out(near_copies=int(near.sum()), originals=len({*groups[near]}))
-    return _in_stretches(replace(samples, groups=groups.astype(np.int64)), near, rng)
+    return _in_stretches(replace(samples, groups=groups.astype(np.int64)), near, modality, rng)
 
 
 def _cells(samples: Samples, rows: Ints, rng: np.random.Generator) -> Iterator[Ints]:
@@ -85,7 +87,7 @@ def _cells(samples: Samples, rows: Ints, rng: np.random.Generator) -> Iterator[I
 
 def _pairs_in_cell(cell: Samples, modality: Modality) -> Ints:
     """Give the clear pairs among a few rows, and the likely ones too if they are widespread."""
-    embeddings = modality.rescaled(cell.embeddings)
+    embeddings = cell.embeddings
     blocks = Neighbours(embeddings, np.float32).squared_distances(embeddings, relative=True)
     distances = np.sqrt(np.concatenate([part for _, part in blocks]))
     np.fill_diagonal(distances, np.inf)
@@ -98,7 +100,9 @@ def _pairs_in_cell(cell: Samples, modality: Modality) -> Ints:
     return pairs.likely if widespread and len(cell) >= _LEAST_ROWS else pairs.clear
 
 
-def _in_stretches(samples: Samples, near: Mask, rng: np.random.Generator) -> Samples:
+def _in_stretches(
+    samples: Samples, near: Mask, modality: Modality, rng: np.random.Generator
+) -> Samples:
     """Cut a chain that holds most of its class, as a video's frames do, so it can calibrate."""
     groups = samples.groups.copy()
     keys = samples.group_keys.copy()
@@ -107,7 +111,7 @@ def _in_stretches(samples: Samples, near: Mask, rng: np.random.Generator) -> Sam
     chains = near & (2 * group_sizes > class_sizes) & (group_sizes > MOST_COPIES)
     for group in np.unique(groups[chains]):
         rows = np.flatnonzero(groups == group)
-        parts = cluster(samples.embeddings[rows], _STRETCHES, rng)
+        parts = cluster(modality.rescaled(samples.embeddings[rows]), _STRETCHES, rng)
         groups[rows] = groups.max() + 1 + parts
         chain = samples.embeddings[rows[0]].tobytes().hex()  # a name that no other chain has
         keys[rows] = group_keys([(chain, part) for part in parts.tolist()])

@@ -14,7 +14,6 @@ from openset.base.rows import stacked
 from openset.conformal.calibration import checked_false_alarm
 from openset.conformal.discoveries import discovery_rate
 from openset.model.model import Model, Prediction
-from openset.model.verdict import Verdict
 from openset.monitoring.drift import MOST_EXAMPLES, Baseline
 from openset.scorers.adapting import Unlabelled, adapted
 
@@ -119,7 +118,8 @@ def _anew(
             yield each
             continue
         answer, embedding = next(answers)
-        verdict = Verdict(**vars(each.verdict) | answer)
+        reason = each.reason if answer["is_unknown"] else None
+        verdict = replace(each.verdict, **answer, reason=reason)
         yield replace(each, verdict=verdict, embedding=embedding, alone=each.verdict)
 
 

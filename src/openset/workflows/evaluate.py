@@ -85,8 +85,7 @@ def evaluate(
     if masks:
         judging.model.check_has_maps()
         truth = GroundTruth(masks, samples, truth_of(judging.model, samples) == UNKNOWN_NUMBER)
-    sources = samples.embeddings if samples.outputs else samples.sources
-    alone = predict(judging.model, sources, executor, judging.false_alarm, digests=True)
+    alone = predict(judging.model, samples.inputs, executor, judging.false_alarm, digests=True)
     model, false_alarm, predictions = judging.of(alone)
     predictions = watching(truth.watching(predictions) if truth else predictions)
     result = measure(model, samples, predictions, false_alarm)

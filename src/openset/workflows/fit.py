@@ -34,8 +34,7 @@ def fit(
     plan = make_plan(config, len(samples.classes))
     executor = executor.caching(pictures=config.thumbnails)
     prepared, encoder = prepare(samples, plan, executor, encoder)
-    model = calibrated_model(prepared, encoder, plan)
-    return replace(model, feature_names=samples.feature_names)
+    return calibrated_model(prepared, encoder, plan)
 
 
 def prepare(

@@ -23,6 +23,7 @@ from openset.modalities.table.modality import Table
 from openset.model.config import Config
 from openset.model.model import check_class_names
 from openset.samples.outputs import EMBEDDING, KEPT_WHOLE, SUMMARIES, VIEWS, Output
+from openset.samples.remote import without_secrets
 from openset.samples.table import Role, Samples
 from openset.scorers.clusters import unlabelled
 from openset.scorers.recipe import Recipe
@@ -191,7 +192,10 @@ def clusters_of(known: Samples, scored: Scored) -> Ints:
 
 
 def kept(samples: Samples, config: Config, scorer: Scorer) -> Samples:
-    """Keep what a model file keeps, in order of label, and nothing of the caller's arrays."""
+    """Keep what a model file keeps, in order of label.
+
+    That is nothing of the caller's arrays, and no password or signature in an address.
+    """
     samples = samples[np.argsort(samples.labels, kind="stable")]
     column = samples.outputs[EMBEDDING]
     embeddings = np.take(np.asarray(column.store), column.places, axis=0)
@@ -199,5 +203,6 @@ def kept(samples: Samples, config: Config, scorer: Scorer) -> Samples:
     for name in samples.outputs.keys() & KEPT_WHOLE:
         outputs[name] = Output.of(samples.outputs[name].array)
     thumbnails = samples.thumbnails if config.thumbnails else ()
-    bare = replace(samples, sources=(), origins=(), outputs=outputs, thumbnails=thumbnails)
+    ids = [without_secrets(name) for name in samples.ids]
+    bare = replace(samples, ids=ids, sources=(), origins=(), outputs=outputs, thumbnails=thumbnails)
     return bare.with_embeddings(embeddings)

@@ -18,6 +18,7 @@ from openset.model.file import check_model_path, load_model, save_model
 from openset.model.model import Model, check_class_names
 from openset.model.notes import FEW_ADDED, threshold_move
 from openset.samples.names import warn_of_near_misses
+from openset.samples.remote import without_secrets
 from openset.samples.table import (
     Label,
     LeftOut,
@@ -141,7 +142,7 @@ def rename(model: Model, old: Label, new: Label) -> Model:
 
 
 def encoded_for(model: Model, samples: Samples, executor: Executor, *, thumbnails: bool) -> Samples:
-    model.check_takes(samples.embeddings if samples.outputs else samples.sources)
+    model.check_takes(samples.inputs)
     executor = executor.caching(pictures=model.config.thumbnails)
     new = encode(samples, model.encoder, executor, thumbnails=thumbnails)
     if not len(new):
@@ -170,7 +171,7 @@ def check_editable(model: Model) -> None:
 
 
 def _place(path: str) -> Path:
-    return Path(name_key(os.path.normpath(Path(path).absolute())))
+    return Path(name_key(os.path.normpath(Path(without_secrets(path)).absolute())))
 
 
 def _without(model: Model, gone: Mask) -> Model:
@@ -199,9 +200,7 @@ def _refitted(model: Model, samples: Samples, executor: Executor) -> Model:
         old = dict(zip(model.classes, model.origins, strict=True))
         counts = Counter(new.known.label_names)
         origins = [old.get(name, {str(name): counts[name]}) for name in new.classes]
-    return replace(
-        new, origins=origins, estimator=model.estimator, feature_names=model.feature_names
-    )
+    return replace(new, origins=origins, estimator=model.estimator)
 
 
 def _class_named(model: Model, name: Label, *, new: bool) -> Label:

@@ -1,6 +1,5 @@
 """One call a line, as caller then callee: edge lists and CSV. Also Ghidra's adjacency CSV."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator
@@ -12,8 +11,8 @@ import numpy as np
 from openset.base.arrays import Ints
 from openset.base.errors import UnreadableError
 from openset.modalities.graph.graph import MAX_CALLS, Builder, Graph, fault_on
+from openset.samples.tabular.lines import HEADER_WITHIN, SEPARATORS, BadQuoteError, split_lines
 
-_SEPARATORS = "\t,;|"
 _COLUMNS = [
     ("caller", "callee"),
     ("source", "target"),
@@ -24,7 +23,6 @@ _COLUMNS = [
     ("fromnodeid", "tonodeid"),
     ("parent", "child"),
 ]
-_HEADER_WITHIN = 20  # lines; a title may stand above it
 _COMMENT = ("#", "%")
 _LEADING_COMMENTS = re.compile(r"(?:#.*\n)*")
 _EXTRA = re.compile(r"[-+]?[\d.][\d.,eE+-]*|\{.*|")  # a weight, or NetworkX's attributes
@@ -38,7 +36,7 @@ def read_edge_list(text: str, *, table: bool) -> Graph:
     if (pairs := _only_numbers(text)) is not None:
         return Graph.of(pairs)
     builder = Builder()
-    if table and (lists := next(filter(None, (_adjacency(text, s) for s in _SEPARATORS)), None)):
+    if table and (lists := next(filter(None, (_adjacency(text, s) for s in SEPARATORS)), None)):
         for caller, callees in lists.items():
             for callee in callees:
                 builder.call(caller, callee)
@@ -76,7 +74,7 @@ def _adjacency(text: str, separator: str) -> dict[str, list[str]]:
     lists: dict[str, list[str]] = {}
     with suppress(UnreadableError):  # a quote left open may be right for another separator
         for _, (caller, *callees) in _rows(text, separator):
-            parted = not callees and any(each in caller for each in _SEPARATORS)
+            parted = not callees and any(each in caller for each in SEPARATORS)
             if parted or caller in lists or len(lists) > MAX_CALLS:
                 return {}
             lists[caller] = [*filter(None, callees)]
@@ -89,10 +87,10 @@ def _adjacency(text: str, separator: str) -> dict[str, list[str]]:
 def _layout(text: str, *, table: bool) -> tuple[Rows, tuple[int, int, int] | None]:
     """Find the rows of calls, and from a header the places of caller and callee and the width."""
     calls = {}
-    for separator in [*_SEPARATORS, None] if table else ["\t", None, *_SEPARATORS[1:]]:
+    for separator in [*SEPARATORS, None] if table else ["\t", None, *SEPARATORS[1:]]:
         rows, start = _rows(text, separator), []
         with suppress(ValueError):  # the wrong separator may leave a quote open
-            start = list(islice(rows, _HEADER_WITHIN))
+            start = list(islice(rows, HEADER_WITHIN))
         for place, (_, cells) in enumerate(start):
             names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
             for pair in _COLUMNS:
@@ -102,10 +100,10 @@ def _layout(text: str, *, table: bool) -> tuple[Rows, tuple[int, int, int] | Non
                     return chain(start[place + 1 :], rows), header
         several = [cells for _, cells in start if len(cells) > 1]
         if separator is None:  # "main, helper" is not parted by its space
-            several = [cells for cells in several if not cells[0].endswith(tuple(_SEPARATORS))]
+            several = [cells for cells in several if not cells[0].endswith(tuple(SEPARATORS))]
         calls[separator] = sum(map(_only_two, several)), len(several)
     rows = _rows(text, max(calls, key=lambda separator: calls[separator]))
-    start = list(islice(rows, _HEADER_WITHIN))
+    start = list(islice(rows, HEADER_WITHIN))
     numbered = [all(cell.isdecimal() for cell in cells[:2]) for _, cells in start]
     if table and start and start[0][1][1:] and any(map(_ADDRESS.search, start[0][1][:2])):
         return chain(start, rows), None
@@ -130,12 +128,7 @@ def _rows(text: str, separator: str | None) -> Rows:
     lines = ("" if line.lstrip().startswith(_COMMENT) else line for line in io.StringIO(text))
     if separator is None:
         lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(
-        lines, delimiter=separator or " ", skipinitialspace=separator != "\t", strict=True
-    )
     try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise fault_on(reader.line_num, f"bad CSV ({error})") from error
+        yield from (line for line in split_lines(lines, separator or " ") if any(line.cells))
+    except BadQuoteError as error:
+        raise fault_on(error.line, "a quote that is not closed") from error

@@ -36,7 +36,7 @@ from openset.modalities.image.reading import (
     read_image,
     size_of,
 )
-from openset.modalities.modality import Modality
+from openset.modalities.modality import Modality, Port
 from openset.samples.limits import MAX_PIXELS
 from openset.samples.packed import Packed
 from openset.samples.table import Source
@@ -196,6 +196,9 @@ class Images(Modality):
             for kind, ends in self.intensity
             if ends
         ]
+
+    def port(self, width: int) -> Port:
+        return Port("image", np.uint8, ["height", "width", 3])
 
     def to_onnx(self, g: GraphBuilder, image: str) -> str:
         from openset.modalities.image.onnx_resizing import resized

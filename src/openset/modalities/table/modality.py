@@ -1,33 +1,43 @@
-"""The modality of embeddings and feature tables that the user has made."""
+"""The modality of tables: measurements and categories, or embeddings that the user has made."""
 
+import re
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import PositiveFloat
 
-from openset.base.arrays import Floats
-from openset.base.errors import counted
+from openset.base.arrays import Floats, Ints, Mask
+from openset.base.errors import UnreadableError, counted, listed
+from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Settings
-from openset.modalities.modality import Modality
-from openset.samples.embeddings import Row
+from openset.modalities.modality import Modality, Port
+from openset.modalities.table.columns import Coordinates, FittedColumn
+from openset.modalities.table.reasons import reason_for
+from openset.modalities.table.scales import DampedScale, Measured, measure
 from openset.samples.splits import subsample
-from openset.samples.table import Samples, Source, rows_by_class
+from openset.samples.table import Samples, Source
+from openset.samples.tabular.frame import numbered_name
+from openset.samples.tabular.rows import Row
+from openset.samples.tabular.schema import Schema
+
+MOST_CATEGORIES = 100  # that one column tells apart; rarer ones count as one
 
 _MOST_CELLS = 2**21  # that the spreads are measured on
-_LEAST_ROWS = 10
-_WIDEST, _NARROWEST = 15, 1 / 50  # of a column's spread, against the usual column's
-_REACH, _WILD = 20, 200  # spreads from the middle
+_LEAST_ROWS = 10  # that show whether columns without names are alike
+_LEAST_EMBEDDING_WIDTH = 32
+_UNBOUNDED = 1e300
 
 
 class TableSettings(Settings):
     rescale: Literal["auto"] | bool = "auto"  # bring the columns to one spread
+    normalize: bool | None = None  # every method's setting, which says that these are embeddings
 
 
 class Table(Modality):
-    """Columns of like spread, as an embedding's are, are left as they are.
+    """A wide table of columns that are alike is an embedding, and is left as it is.
 
-    Otherwise each is divided by its spread, and a cell far beyond the others counts only by the
-    logarithm of its excess, so that no one column or cell decides every distance.
+    In any other, each column of numbers is divided by its spread, and each category has a flag.
     """
 
     name = "ready features"
@@ -36,49 +46,133 @@ class Table(Modality):
     ready = True
     repeats = True
 
-    columns: tuple[tuple[float, float, PositiveFloat], ...] = ()  # low end, high end and spread
+    columns: tuple[FittedColumn, ...] = ()  # none for an embedding
+    standardize: bool = False  # whether a scorer may weigh the columns anew
 
     def load(self, source: Source) -> Floats:
-        return source.values if isinstance(source, Row) else source
+        if isinstance(source, Row) and source.error:
+            raise UnreadableError(source.error)
+        row: Floats = source.values if isinstance(source, Row) else source
+        if not np.isfinite(row).all():
+            for place in np.flatnonzero(~np.isfinite(row) & ~self._may_be_empty).tolist():
+                name = self.columns[place].name if self.columns else numbered_name(place)
+                raise UnreadableError(f"{name!r} is empty, as it never was in training; fill it in")
+        return row
 
     def fitted_to(self, samples: Samples, settings: TableSettings) -> Self:
-        if not settings.rescale or (settings.rescale == "auto" and len(samples) < _LEAST_ROWS):
-            return type(self)()
         rows = samples.embeddings
-        most = max(_MOST_CELLS // rows.shape[1], 4 * samples.class_count)
-        some = samples[subsample(samples.labels, np.random.default_rng(0), most)]
-        cells = some.embeddings.astype(float)
-        middles = np.array([np.median(cells[each], axis=0) for each in rows_by_class(some.labels)])
-        gaps = np.abs(cells - middles[some.labels])
-        # Cells at the middle do not count, so a column of mostly zeros has its others' size.
-        spreads = np.array([np.median(g[g > 0]) if g.any() else 0 for g in gaps.T])
-        if not (varied := spreads > 0).any():
+        schema = samples.schema or Schema(width=rows.shape[1])
+        has_gaps = np.asarray(np.isnan(rows).any(axis=0))
+        only_numbers = not (schema.categories or has_gaps.any())
+        if only_numbers and not settings.rescale:
             return type(self)()
-        usual, dense = (
-            np.quantile(spreads[varied], 0.5, method="lower"),
-            np.median(gaps, axis=0) > 0,
+        measured = _measured(samples)
+        if only_numbers and _is_embedding(schema, len(rows), measured.are_alike, settings):
+            return type(self)()
+
+        scale = measured.scale if settings.rescale else _no_scale(rows.shape[1])
+        columns = tuple(
+            FittedColumn(
+                name=name,
+                low=scale.low[place],
+                high=scale.high[place],
+                spread=scale.spreads[place],
+                usual=measured.medians[place],
+                has_gaps=bool(has_gaps[place]),
+                categories=schema.categories.get(name, ())[:MOST_CATEGORIES] or None,
+            )
+            for place, name in enumerate(schema.used)
         )
-        # A handful of cells cannot show a column's spread, and may all be wild.
-        spreads = np.where((gaps > 0).sum(axis=0) > 2, spreads, usual)
-        low, high = middles.min(axis=0), middles.max(axis=0)
-        wild = np.maximum(low - rows.min(axis=0), rows.max(axis=0) - high) > _WILD * spreads
-        uneven = (spreads > _WIDEST * usual) | (dense & (spreads < _NARROWEST * usual))
-        if settings.rescale == "auto" and not (uneven | wild).any():
-            return type(self)()
-        ends = low - _REACH * spreads, high + _REACH * spreads
-        return type(self)(columns=np.column_stack([*ends, spreads]).tolist())
+        standardize = bool(settings.rescale) and not settings.normalize
+        return type(self)(columns=columns, standardize=standardize)
 
     def rescaled(self, embeddings: Floats) -> Floats:
-        if not self.columns:
-            return embeddings
-        low, high, spreads = np.array(self.columns).T
-        within = embeddings.clip(low, high)
-        excess = (embeddings - within) / spreads
-        cells: Floats = within / spreads + np.sign(excess) * np.log1p(np.abs(excess))
-        return cells
+        return self._coordinates(embeddings) if self.columns else embeddings
+
+    def flag_sets(self) -> Ints | None:
+        return self._coordinates.flag_sets if self.standardize else None
+
+    @property
+    def gives_reasons(self) -> bool:
+        return bool(self.columns)
+
+    def reasons(self, rows: Floats, similar: Floats, differences: Floats) -> list[str]:
+        by_column = np.zeros((len(self.columns), len(rows)))
+        np.add.at(by_column, self._coordinates.sources, differences.T**2)
+        triples = zip(rows, similar, by_column.T, strict=True)
+        return [reason_for(self.columns, *each) for each in triples]
 
     def describe(self, network: str | None, width: int) -> str:
-        return f"none; it takes {counted(width, 'ready feature')}"
+        if not self.columns:
+            return f"embeddings of {counted(width, 'number')}"
+        return f"a table of {counted(width, 'column')}"
 
     def notes(self) -> list[str]:
-        return ["Its columns differ much in size, so each is rescaled."] * bool(self.columns)
+        if _are_only_numbered([each.name for each in self.columns]) and all(
+            each.categories is None and not each.has_gaps for each in self.columns
+        ):
+            return []
+        return [f"It uses the columns {listed(map(_column_words, self.columns), 12)}."]
+
+    def port(self, width: int) -> Port:
+        return Port("rows", np.float64, [width])
+
+    def to_onnx(self, g: GraphBuilder, sample: str) -> str:
+        cells = g.Where(self._unreadable_in_onnx(g, sample), np.float64(0), sample)
+        return self._coordinates.to_onnx(g, cells) if self.columns else cells
+
+    def novelty_in_onnx(self, g: GraphBuilder, sample: str, novelty: str) -> str:
+        faults = g.sum(g.cast(self._unreadable_in_onnx(g, sample), np.float64))
+        largest = np.float64(np.finfo(np.float32).max)
+        return g.Where(g.Greater(faults, np.float64(0)), largest, novelty)
+
+    def _unreadable_in_onnx(self, g: GraphBuilder, row: str) -> str:
+        return g.Or(g.IsInf(row), g.And(g.IsNaN(row), ~self._may_be_empty))
+
+    @cached_property
+    def _coordinates(self) -> Coordinates:
+        return Coordinates(self.columns)
+
+    @property
+    def _may_be_empty(self) -> Mask:
+        return np.array([each.has_gaps for each in self.columns] or [False])
+
+
+def _measured(samples: Samples) -> Measured:
+    rows = samples.embeddings
+    most = max(_MOST_CELLS // rows.shape[1], 4 * samples.class_count)
+    some = samples[subsample(samples.labels, np.random.default_rng(0), most)]
+    labels = np.unique(some.labels, return_inverse=True)[1]
+    extremes = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+    return measure(some.embeddings.astype(float), labels, extremes)
+
+
+def _is_embedding(schema: Schema, rows: int, are_alike: bool, settings: TableSettings) -> bool:
+    """Tell whether a table of numbers is to be left as it is."""
+    if settings.rescale != "auto":
+        return False
+    too_few = rows < _LEAST_ROWS
+    if settings.normalize:
+        return are_alike or too_few
+    is_wide = len(schema.used) >= _LEAST_EMBEDDING_WIDTH
+    return _are_only_numbered(schema.used) and ((are_alike and is_wide) or too_few)
+
+
+def _no_scale(width: int) -> DampedScale:
+    return DampedScale(np.full(width, -_UNBOUNDED), np.full(width, _UNBOUNDED), np.ones(width))
+
+
+def _are_only_numbered(names: Sequence[str]) -> bool:
+    """Tell names such as f0, f1 and f2, which say nothing, from those of measurements."""
+    return len({re.sub(r"\d+", "", name) for name in names}) < 2 and all(
+        re.search(r"\d", name) for name in names
+    )
+
+
+def _column_words(column: FittedColumn) -> str:
+    notes = []
+    if column.categories is not None:
+        notes.append(counted(len(column.categories), "category", "categories"))
+    if column.has_gaps:
+        notes.append("may be empty")
+    return f"{column.name} ({', '.join(notes)})" if notes else column.name

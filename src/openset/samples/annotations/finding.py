@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from openset.base.errors import OpensetError
-from openset.samples import sheets
 from openset.samples.annotations import coco, fiftyone, label_studio
 from openset.samples.annotations.found import Annotations
 from openset.samples.annotations.matching import match_names
@@ -18,6 +17,7 @@ from openset.samples.annotations.surroundings import (
 from openset.samples.annotations.tables import METADATA, is_label_table, read_table
 from openset.samples.annotations.voc import read_voc
 from openset.samples.annotations.yolo import read_yolo
+from openset.samples.tabular import reader
 from openset.samples.tree import Tree
 
 _JSON_FORMATS = (coco, fiftyone, label_studio)
@@ -26,7 +26,7 @@ _JSON_FORMATS = (coco, fiftyone, label_studio)
 def find_annotations(way: Sequence[Tree]) -> Annotations | None:
     """Read what labels the images in the last folder of ``way``, which leads from DATA to them."""
     around = Surroundings(way)
-    tables = list(filter(is_label_table, around.nearby(*sheets.SUFFIXES)))
+    tables = list(filter(is_label_table, around.nearby(*reader.SUFFIXES)))
     metadata = [file for file in tables if stem_of(file) == METADATA]
     strays: list[Annotations] = []
     readers: list[Callable[[], Annotations | None]] = [
@@ -87,7 +87,8 @@ def _joined(
             whole.add(image, each.shown[name])
             if group := each.groups.get(name):
                 whole.groups[image] = group
+            part = each.parts.get(name) or (min(parts) if len(parts) == 1 else None)
             # An image that is listed for training is never tested on.
-            if len(parts) == 1 and whole.parts.get(image) != "train":
-                whole.parts[image] = min(parts)
+            if part and whole.parts.get(image) != "train":
+                whole.parts[image] = part
     return whole

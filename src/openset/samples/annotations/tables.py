@@ -5,6 +5,7 @@ import re
 from openset.samples import sheets
 from openset.samples.annotations.found import Annotations
 from openset.samples.annotations.surroundings import is_named_as_labels, stem_of
+from openset.samples.tree import part_named
 
 METADATA = "metadata"
 
@@ -27,4 +28,6 @@ def read_table(file: str) -> Annotations:
         if labels:
             found.add(entry.path, labels)
             found.groups[entry.path] = entry.group
+            if part := part_named(entry.split):
+                found.parts[entry.path] = part
     return found

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from openset.base import progress
 from openset.base.atomic import replacing
 from openset.base.streams import threaded_map, usable_cores
 from openset.model.model import Model
+from openset.samples.remote import without_secrets
 from openset.samples.splits import subsample
 from openset.samples.table import Samples
 from openset.web.pages import embedded, render
@@ -50,6 +52,9 @@ def report_of(
 ) -> bytes:
     """Make the page. ``figures`` are those of an evaluation that no threshold changes."""
     with progress.task("Drawing the report"):
+        # A page is passed on, so it holds no address's password or signature.
+        failed = {without_secrets(name): why for name, why in run.errors.items()}
+        run = replace(run, paths=[*map(without_secrets, run.paths)], errors=failed)
         folder = _common_folder([*run.paths, *run.errors])
         names = _within_budget([path.removeprefix(folder) for path in run.paths])
         errors = [[name.removeprefix(folder), why] for name, why in run.errors.items()]
@@ -93,11 +98,13 @@ def _details(model: Model, run: Gathered, false_alarm: float) -> dict[str, Any]:
         for row, near, (small, large) in zip(rows.tolist(), nearest, drawn, strict=True):
             anomaly_map = packed_map(run.detailed[row].anomaly_map)
             details[row] = {"small": small, "map": anomaly_map, "near": near}
+            if reason := run.detailed[row].reason:
+                details[row]["reason"] = reason
             if len(large) > 1.5 * len(small) and on_large < _LARGE_BYTES:
                 details[row]["large"], on_large = large, on_large + len(large)
             for example in set(near) - examples.keys():
                 examples[example] = [
-                    model.examples.ids[example][-200:],
+                    model.short_names[model.examples.ids[example]][-200:],
                     int(model.examples.labels[example]),
                     picture := as_text(example_jpeg(model, example)),
                 ]

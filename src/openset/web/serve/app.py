@@ -71,14 +71,15 @@ def make_app(
     ) -> Response:
         """Answer one row a file, in the order sent. An unreadable file gets an error row.
 
-        A model of embeddings takes files of them, and answers one row a sample.
+        A model of a table takes files of tables, and answers one row a sample.
         With `maps`, a model of method patch adds `anomaly_map`, `threshold` and `regions`.
         """
 
         def row(prediction: Prediction, file: Held) -> dict[str, Any]:
             more = with_map(model, false_alarm, prediction) if maps else {}
             more |= with_view(model, false_alarm, prediction, file) if pictures else {}
-            return vars(prediction.verdict) | more
+            example = model.short_names.get(prediction.verdict.closest_example or "")
+            return vars(prediction.verdict) | {"closest_example": example} | more
 
         if maps and not model.has_maps:
             raise HTTPException(422, "this model has no maps; fit one with --method patch")
@@ -88,8 +89,8 @@ def make_app(
             if not uploads or len(uploads) < len(form.getlist("files")):
                 raise HTTPException(422, "send each file as a multipart file named 'files'")
             files: list[Any] = [Held.of(each.filename or "", each.file) for each in uploads]
-            if columns := model.selector().columns:
-                files = await asyncio.to_thread(rows_in, files, columns)
+            if model.schema:
+                files = await asyncio.to_thread(rows_in, files, model.schema)
             lazy = map(row, predictions := await batcher.predict(files), files)
             rows = await asyncio.to_thread(list, lazy) if maps or pictures else list(lazy)
         finally:

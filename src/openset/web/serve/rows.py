@@ -7,17 +7,18 @@ from starlette.exceptions import HTTPException
 
 from openset.base.errors import OpensetError
 from openset.model.model import Model, Prediction
-from openset.samples.embeddings import Columns, Row, read_embeddings
 from openset.samples.files import Held
+from openset.samples.tabular.rows import Row, TableRequest, read_table
+from openset.samples.tabular.schema import Schema
 from openset.web.pictures import LARGE, as_text, example_jpeg, packed_map, sample_jpeg
 
 _MOST_ROWS = 100_000
 
 
-def rows_in(files: Sequence[Held], columns: Columns) -> list[Row]:
-    """Read the uploads' embeddings. Their rows could not be told apart from a bad file's error."""
+def rows_in(files: Sequence[Held], schema: Schema) -> list[Row]:
+    """Read the uploads' tables. A bad file is refused, since it would look like one bad row."""
     try:
-        tables = [read_embeddings(file, "test", columns) for file in files]
+        tables = [read_table(file, TableRequest(schema=schema)) for file in files]
     except OpensetError as error:
         raise HTTPException(422, str(error)) from error
     if sum(map(len, tables)) > _MOST_ROWS:

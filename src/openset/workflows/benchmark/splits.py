@@ -85,7 +85,12 @@ def read_protocols(folder: str, kind: Kind, choice: Choice, seeds: Sequence[int]
         origin = "its train and test folders"
     else:
         train = find(folder)
-        test = find(folder, part="test") if comes_split(folder, FileSelector()) else train
+        alike = FileSelector().like(train)
+        test = (
+            find_classes(folder, alike, part="test", keep_faulty=True)
+            if comes_split(folder, alike)
+            else train
+        )
         origin = "its training and test images"
     whole = train if train.ids == test.ids else None
     contents, protocols = [*map(content_of, whole.sources)] if whole else [], []

@@ -1,4 +1,4 @@
-"""Resizing, encoder, scorer and threshold as one ONNX graph, which takes each image in turn."""
+"""Resizing, encoder, scorer and threshold as one ONNX graph, which takes each sample in turn."""
 
 import json
 from functools import partial
@@ -21,27 +21,32 @@ _MOST_BYTES = 2**31 - 2**26  # a protocol buffer holds 2 GiB
 
 
 def export(model: Model, path: Path, false_alarm: float, *, maps: bool = False) -> int:
-    """Write the graph once it has answered as ``predict`` does, and count the trial images."""
+    """Write the graph once it has answered as ``predict`` does, and count the trial samples."""
     model.encoder.check_storable()
     if maps:
         model.check_has_maps()
-    graph, images = _whole_graph(model, false_alarm, maps), probes(model)
-    check(graph, model, false_alarm, images)
+    graph = _whole_graph(model, false_alarm, maps)
+    trials = probes(model)
+    check(graph, model, false_alarm, trials)
     with replacing(path) as file:
         file.write(graph)
-    return len(images)
+    return len(trials)
 
 
 def _whole_graph(model: Model, false_alarm: float, maps: bool) -> bytes:
     g, ports = GraphBuilder(), {name: (kind, ["batch"]) for name, kind in OUTPUTS.items()}
     ports |= {MAP: (np.float32, ["batch", "rows", "columns"])} if maps else {}
     kinds = [kind for kind, _ in ports.values()]
-    results = g.each("image", kinds, partial(_verdict, model, false_alarm, maps))
+    port = model.modality.port(model.width)
+    results = g.each(port.name, port.kind, kinds, partial(_verdict, model, false_alarm, maps))
     for result, output in zip(results, ports, strict=True):
         g.call(result, output)
-    whole = g.model({"image": (np.uint8, ["batch", "height", "width", 3])}, ports)
+    whole = g.model({port.name: (port.kind, ["batch", *port.shape])}, ports)
     whole.producer_name, whole.producer_version = "openset", __version__
     notes = {"classes": json.dumps(model.classes), "false_alarm": str(false_alarm)}
+    if model.schema:
+        notes["columns"] = json.dumps(model.schema.used)
+        notes["categories"] = json.dumps(model.schema.categories)
     if maps:
         thresholds = [model.map_threshold(false_alarm, name) for name in model.classes]
         pooled = model.calibration.threshold(false_alarm or model.calibration.lowest_rate)
@@ -52,9 +57,9 @@ def _whole_graph(model: Model, false_alarm: float, maps: bool) -> bytes:
 
 
 def _verdict(
-    model: Model, false_alarm: float, maps: bool, g: GraphBuilder, image: str
+    model: Model, false_alarm: float, maps: bool, g: GraphBuilder, sample: str
 ) -> list[str]:
-    outputs = model.encoder.to_onnx(g, image)
+    outputs = model.encoder.to_onnx(g, sample)
     features = g.cast(outputs[EMBEDDING], np.float64)
     if not STORED_SCORERS[model.config.chosen_scorer].exports():
         others = ", ".join(
@@ -65,10 +70,13 @@ def _verdict(
             f"fit with --scorer {others}"
         )
     if model.config.normalizes(model.modality):
-        features = g.cast(g.cast(g.unit_length(features), np.float32), np.float64)
+        features = g.unit_length(features)
+        if model.normalized(model.examples.embeddings[:1]).dtype == np.float32:
+            features = g.cast(g.cast(features, np.float32), np.float64)
     novelty, label, anomaly_map, _ = model.scorer.outputs_to_onnx(
         g, {**outputs, EMBEDDING: features}
     )
+    novelty = model.modality.novelty_in_onnx(g, sample, novelty)
     thresholds = model.calibration.thresholds(false_alarm, len(model.classes))
     p_value = p_value_in_onnx(g, model.calibration, len(model.classes), novelty, label)
     if sum(len(tensor.raw_data) for tensor in g.constants) > _MOST_BYTES:

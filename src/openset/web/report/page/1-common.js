@@ -13,7 +13,7 @@ function example(number) {
 }
 
 function card(row) {
-  const { small, large, map, near = [] } = data.details[row] ?? {};
+  const { small, large, map, reason, near = [] } = data.details[row] ?? {};
   const name = classes[closest[row]];
   const picture = { src: jpeg(small), name: names[row], map, threshold: thresholdAt(rate, scale, closest[row]) };
   const examples = near.map(example).filter((each) => each.src);
@@ -29,6 +29,7 @@ function card(row) {
     html("div", { class: "row head" },
       html("span", { class: "verdict" }, about.verdict),
       html("span", { class: "faint", title: about.figures }, about.words)),
+    reason && isUnknown(row) && html("div", {}, reason),
     html("div", { class: "row" },
       small && map && enlarging({ ...picture, map: null }, open),
       small && enlarging(picture, open),

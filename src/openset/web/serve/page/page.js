@@ -48,7 +48,7 @@ function wordsFor(row) {
   const { noun } = $("model").dataset;
   const defects = row.region_count && `${counted(row.region_count, "place")} marked, the largest of ${count(row.largest_area)} pixels`;
   const differs = row.view.classes > 1 ? `like none of the known classes; nearest to ${row.closest_class}` : `differs from the ${row.closest_class} ${noun}s`;
-  return [row.is_unknown && differs, defects, strangeness(row.p_value, row.view.leastP)].filter(Boolean);
+  return [row.is_unknown && differs, row.reason, defects, strangeness(row.p_value, row.view.leastP)].filter(Boolean);
 }
 
 function draw(entry) {
@@ -90,7 +90,7 @@ async function work() {
   working = false;
 }
 
-// A file of embeddings has a row for each of its samples.
+// A table has a row for each of its samples.
 function spread(entry, row) {
   entry.file = { name: row.path };
   const added = row.more.map((each) => ({ file: { name: each.path }, card: html("article", {}), row: each }));
@@ -121,7 +121,7 @@ async function filesUnder(entry) {
 
 function cell(value) {
   if (typeof value !== "string") return value ?? "";
-  return `"${/^\s*[=+\-@]/.test(value) ? "'" : ""}${value.replaceAll('"', '""')}"`; // or a spreadsheet would run it
+  return `"${/^'*\s*[=+\-@]/.test(value) ? "'" : ""}${value.replaceAll('"', '""')}"`; // or a spreadsheet would run it
 }
 
 $("save").onclick = () => {

@@ -1,0 +1,61 @@
+"""From the arguments ``DATA`` and ``INPUT`` to the rows of tables of features."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from openset.base.errors import OpensetError, listed
+from openset.samples import sheets
+from openset.samples.files import is_file, is_remote, suffix_of
+from openset.samples.image_parquet import image_files
+from openset.samples.scanning import Selector
+from openset.samples.table import Samples
+from openset.samples.tabular import reader
+from openset.samples.tabular.feature_files import SUFFIXES, holds_rows
+from openset.samples.tabular.rows import TableRequest, only_tables, read_table
+
+_MOST_NAME_LENGTH = 1024  # of a cell that may be a path
+
+
+def holds_features(place: str, selector: Selector) -> bool:
+    """Tell whether a file's rows are samples, and it is neither a list of files nor pictures."""
+    if not (selector.takes_tables and (is_file(place) or is_remote(place)) and holds_rows(place)):
+        return False
+    if suffix_of(place) not in reader.SUFFIXES:
+        return True
+    if sheets.is_list(place, selector.choices) or image_files(Path(place), "train"):
+        return False
+    return bool(selector.choices.drop) or not _names_samples(place, selector)
+
+
+def _names_samples(table: str, selector: Selector) -> bool:
+    """Tell a list that lacks its header by the names of images or graphs in its first lines."""
+    cells = {cell for way in sheets.first_cells(table) for cell in way}
+    names = [cell for cell in cells if suffix_of(cell)[1:2].isalpha()]
+    return any(selector.owns(name) for name in names if len(name) < _MOST_NAME_LENGTH)
+
+
+def rows_in(arguments: Sequence[str], request: TableRequest) -> Samples:
+    """Read files of rows, which may be named one row at a time, as ``FILE#ID``."""
+    files: dict[str, set[str]] = {}
+    for each in arguments:
+        whole = is_file(each) or is_remote(each) or "#" not in each
+        files.setdefault(each if whole else each.rpartition("#")[0], set()).add(each)
+    parts: list[Samples] = []
+    for file, names in files.items():
+        if request.schema and suffix_of(file) not in SUFFIXES:
+            raise only_tables(request.schema)
+        if file in names:
+            found = read_table(file, request)
+        else:
+            found = read_table(file, replace(request, part=None))
+            if lacking := names - {*found.ids}:
+                raise OpensetError(f"there is no row {listed(lacking, 3)}; check the name")
+            found = found[np.isin(found.ids, [*names])]
+        parts.append(found)
+        # The later files have the first one's columns, and go on numbering its categories.
+        request = replace(request, schema=found.schema)
+    return reduce(Samples.joined, parts)

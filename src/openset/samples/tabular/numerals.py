@@ -1,0 +1,160 @@
+"""Reading numbers as people write them, with either decimal mark and with groups of thousands.
+
+A text such as ``1,200`` can be read in two ways. The other cells of its column decide which, or
+else those of the whole table. Where nothing decides, the text is reported and not guessed at.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from openset.base.arrays import Floats
+
+POINT = "."
+COMMA = ","
+
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_CURRENCY = re.compile(r"\s*(?:R?\$|[€£¥₹])\s*")
+_SPACED_GROUPS = re.compile(r"[-+]?\d{1,3}(?:[\s'\u2019]\d{3})+(?:[.,]\d+)?")
+_SPACES = re.compile(r"[\s'\u2019]")
+
+
+def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
+    mark, grouping = re.escape(mark), re.escape(grouping)
+    # The groups before the last have two digits in India.
+    whole = rf"[1-9]\d{{0,2}}(?:{grouping}\d{{2,3}})*{grouping}\d{{3}}|\d+"
+    return re.compile(rf"[-+]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+
+
+_WITH_POINT = _pattern(POINT, COMMA)
+_WITH_COMMA = _pattern(COMMA, POINT)
+
+
+class Values(NamedTuple):
+    """A text's value under each decimal mark, or None where it is no number under that mark."""
+
+    with_point: float | None
+    with_comma: float | None
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return None not in self and self.with_point != self.with_comma
+
+
+def values_of(text: str) -> Values:
+    """Read a number, which may have a currency's sign, a percent sign or accounting's brackets."""
+    if text.lower() in _TRUTH_VALUES:
+        return Values(_TRUTH_VALUES[text.lower()], _TRUTH_VALUES[text.lower()])
+    text = _CURRENCY.sub("", text.replace("\N{MINUS SIGN}", "-"), count=1)
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    divisor = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").strip()
+    if _SPACED_GROUPS.fullmatch(text):
+        text = _SPACES.sub("", text)
+    with_point = with_comma = None
+    if _WITH_POINT.fullmatch(text):
+        with_point = float(text.replace(COMMA, "")) / divisor
+    if _WITH_COMMA.fullmatch(text):
+        with_comma = float(text.replace(POINT, "").replace(COMMA, POINT)) / divisor
+    elif text.lower().lstrip("+-") in ("inf", "infinity"):
+        with_point = with_comma = float(text)
+    return Values(with_point, with_comma)
+
+
+def is_number(text: str) -> bool:
+    return values_of(text) != (None, None)
+
+
+class Numbers(NamedTuple):
+    """A column's numbers, with NaN for other cells, and any text that can be read in two ways."""
+
+    values: Floats
+    ambiguous: str | None = None
+
+
+class NumberReader:
+    """It reads the columns of one table of text.
+
+    Parameters
+    ----------
+    columns
+        All of the table's columns, which together may show its decimal mark.
+    separator
+        The character between its cells. Nothing stands for a format whose numbers had a type, and
+        were written as text with a point. Semicolons hint at a country of decimal commas.
+    """
+
+    def __init__(self, columns: Sequence[Sequence[str]], separator: str) -> None:
+        self._columns = columns
+        self._separator = separator
+
+    def numbers(self, texts: Sequence[str]) -> Numbers:
+        plain = _plain_numbers(texts)
+        if plain is not None and self._point_is_decimal:
+            return Numbers(plain)
+        values = {text: values_of(text) for text in set(texts)}
+        marks = _marks_shown(values.values())
+        chosen = {}
+        ambiguous = []
+        for text, both in values.items():
+            if not both.is_ambiguous:
+                chosen[text] = both.with_comma if both.with_point is None else both.with_point
+            elif (mark := self._mark_for(text, marks)) is None:
+                ambiguous.append(text)
+                chosen[text] = both.with_point
+            else:
+                chosen[text] = both.with_point if mark == POINT else both.with_comma
+        column = np.array([math.nan if chosen[text] is None else chosen[text] for text in texts])
+        return Numbers(column, min(ambiguous, default=None))
+
+    def _mark_for(self, text: str, column_marks: set[str]) -> str | None:
+        """Decide the decimal mark of a text that can be read in two ways, if anything does."""
+        if not column_marks and POINT in text and self._point_is_decimal:
+            return POINT
+        marks = column_marks or self._table_marks
+        return next(iter(marks)) if len(marks) == 1 else None
+
+    @cached_property
+    def _point_is_decimal(self) -> bool:
+        """Tell whether 1.234 is a little over one, where its own column does not show that."""
+        if not self._separator:
+            return True
+        with_commas = (each for each in self._columns if COMMA in "".join(each))
+        if COMMA in _marks_in(with_commas):
+            return False
+        return self._separator != ";" or any(POINT in _marks_in([each]) for each in self._columns)
+
+    @cached_property
+    def _table_marks(self) -> set[str]:
+        return _marks_in(self._columns)
+
+
+def _plain_numbers(texts: Sequence[str]) -> Floats | None:
+    """Read the usual column, in which every cell is a number as Python writes it."""
+    if "_" not in "".join(texts):  # Python would read 2024_01 as a number
+        with suppress(ValueError):
+            return np.fromiter(map(float, texts), np.float64, len(texts))
+    return None
+
+
+def _marks_in(columns: Iterable[Sequence[str]]) -> set[str]:
+    return _marks_shown(values_of(text) for column in columns for text in set(column))
+
+
+def _marks_shown(values: Iterable[Values]) -> set[str]:
+    """Find the decimal marks of the texts that are numbers under one mark only."""
+    marks = set()
+    for each in values:
+        if each.with_comma is None and each.with_point is not None:
+            marks.add(POINT)
+        elif each.with_point is None and each.with_comma is not None:
+            marks.add(COMMA)
+    return marks
