@@ -132,7 +132,8 @@ def test_a_bad_row_gets_an_error_row_and_is_left_out_of_a_fit():
         detector.predict(table)
     with pytest.warns(OpensetWarning, match="left out #3: 'heat' holds 'hot'"):
         detector.fit(table, groups=range(60))
-    assert detector.inspect(table[5:6])[0].reason == "load is empty"
+    usual = table[5:6].assign(load=table.load.drop(103).median())
+    assert detector.score_samples(table[5:6]) == pytest.approx(detector.score_samples(usual))
 
 
 def test_a_new_category_can_be_taught_whatever_came_between(tmp_path):
@@ -151,6 +152,7 @@ def test_an_export_answers_as_the_model_does(kind, tmp_path):
     rng = np.random.default_rng(0)
     training = readings(rng, 120)
     new = pd.concat([readings(rng, 30), readings(rng, 3, site="north"), readings(rng, 3, gap=9)])
+    training.loc[::9, "site"] = new.loc[4, "site"] = None
     labels = (training.speed > 50) * (kind == "classes")
     if kind == "embeddings":
         training, new = (pd.DataFrame(rng.normal(size=(n, 40)).astype("f4")) for n in (120, 36))
@@ -160,7 +162,7 @@ def test_an_export_answers_as_the_model_does(kind, tmp_path):
     notes = session.get_modelmeta().custom_metadata_map
     coded = new.copy()
     for name, values in json.loads(notes["categories"]).items():
-        coded[name] = pd.Index(values).get_indexer(new[name])
+        coded[name] = np.where(new[name].isna(), np.nan, pd.Index(values).get_indexer(new[name]))
     rows = coded.to_numpy(float, copy=True)
     assert rows.shape[1] == len(json.loads(notes["columns"]))
     classes, novelty, _ = session.run(None, {"rows": rows})

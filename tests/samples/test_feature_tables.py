@@ -148,8 +148,8 @@ def test_numbers_in_every_style_read_as_they_were_written():
         texts = [style.format(value).translate(marks) for value in values]
         numbers = NumberReader([texts], ";").numbers(texts)
         assert (numbers.values.tolist(), numbers.ambiguous) == (values.tolist(), None)
-    odd = ["12.5%", "(3)", "\N{MINUS SIGN}4", "TRUE", "2024_01", "1.2.3"]
-    expected = [0.125, -3, -4, 1, np.nan, np.nan]
+    odd = ["12.5%", "(3)", "\N{MINUS SIGN}4", "TRUE", "\uff11\uff0e\uff15", "2024_01", "1.2.3"]
+    expected = [0.125, -3, -4, 1, 1.5, np.nan, np.nan]
     np.testing.assert_array_equal(NumberReader([odd], ",").numbers(odd).values, expected)
 
 

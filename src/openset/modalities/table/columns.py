@@ -13,7 +13,6 @@ from openset.modalities.table.scales import DampedScale
 
 # Another category counts about as much as the difference between two random cells of a column.
 _FLAG_SIZE = 2.0
-_GAP = -1.0  # stands for a missing value where it is compared with a category's number
 
 
 class FittedColumn(Record):
@@ -51,8 +50,9 @@ class FittedColumn(Record):
 class Coordinates:
     """It turns a row of cells into coordinates: first the scaled numbers, and then flags.
 
-    A column of categories has a flag for each one, and one for all others. Any column that may be
-    empty has a flag for that.
+    A column of categories has a flag for each one, and one for all others. A gap is no evidence:
+    a missing number counts as the usual one, and a missing category raises no flag. With a flag
+    for each gap, the gaps of ordinary rows would outweigh the values of strange ones.
 
     Attributes
     ----------
@@ -77,11 +77,9 @@ class Coordinates:
         for place, column in enumerate(columns):
             if column.categories is not None:
                 flags += [(place, number) for number in range(len(column.categories) + 1)]
-            if column.has_gaps:
-                flags.append((place, _GAP))
         self._flagged: Ints = np.array([place for place, _ in flags], np.int64)
         self._raising = np.array([value for _, value in flags], float)
-        # Every other category has the number after the last. A number raises no flag but the gap's.
+        # Every other category has the number after the last.
         self._last = np.array([len(columns[place].categories or ()) for place, _ in flags], float)
 
         self.sources: Ints = np.concatenate([self._numbers, self._flagged])
@@ -90,8 +88,7 @@ class Coordinates:
     def __call__(self, rows: Floats) -> Floats:
         numbers = rows[:, self._numbers]
         scaled = self._scale(np.where(np.isnan(numbers), self._usual, numbers))
-        cells = rows[:, self._flagged]
-        values = np.where(np.isnan(cells), _GAP, cells.clip(0, self._last))
+        values = rows[:, self._flagged].clip(0, self._last)
         return np.hstack([scaled, _FLAG_SIZE * (values == self._raising)])
 
     def to_onnx(self, g: GraphBuilder, row: str) -> str:
@@ -102,8 +99,8 @@ class Coordinates:
         if self._flagged.size:
             cells = g.Gather(row, self._flagged)
             # A caller of the export may give -1 for a category that the model does not list.
-            listed = g.Where(g.Less(cells, np.float64(0)), self._last, g.Min(cells, self._last))
-            values = g.Where(g.IsNaN(cells), np.float64(_GAP), listed)
+            is_other = g.Or(g.Less(cells, np.float64(0)), g.Greater(cells, self._last))
+            values = g.Where(is_other, self._last, cells)
             raised = g.cast(g.Equal(values, self._raising), np.float64)
             parts.append(g.Mul(raised, np.float64(_FLAG_SIZE)))
         return g.Concat(*parts, axis=0)

@@ -19,6 +19,8 @@ POINT = "."
 COMMA = ","
 
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+# The full-width forms of East Asian keyboards, and the typographer's minus sign.
+_PLAIN_CHARACTERS = {code + 0xFEE0: code for code in range(ord("!"), ord("~"))} | {0x2212: ord("-")}
 _CURRENCY = re.compile(r"\s*(?:R?\$|[€£¥₹])\s*")
 _SPACED_GROUPS = re.compile(r"[-+]?\d{1,3}(?:[\s'\u2019]\d{3})+(?:[.,]\d+)?")
 _SPACES = re.compile(r"[\s'\u2019]")
@@ -50,7 +52,8 @@ def values_of(text: str) -> Values:
     """Read a number, which may have a currency's sign, a percent sign or accounting's brackets."""
     if text.lower() in _TRUTH_VALUES:
         return Values(_TRUTH_VALUES[text.lower()], _TRUTH_VALUES[text.lower()])
-    text = _CURRENCY.sub("", text.replace("\N{MINUS SIGN}", "-"), count=1)
+    text = text.translate(_PLAIN_CHARACTERS)
+    text = _CURRENCY.sub("", text, count=1)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     elif text.endswith("-"):
