@@ -5,6 +5,7 @@ from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
 
+from openset.web.scripts import linked_script
 from openset.workflows.drawing import COLOURS, LEVELS
 
 
@@ -24,6 +25,8 @@ def render(package: str, **values: object) -> bytes:
     parts = sorted((each for each in own.iterdir() if each.name.endswith(".js")), key=str)
     shared = files(__package__) / "page" / "common.js"
     script = "\n".join(each.read_text("utf-8") for each in (shared, *parts))
+    if (own / "main.js").is_file():
+        script = linked_script(f"{package.rpartition('.')[2]}/page/main.js")
     loader = ChoiceLoader([PackageLoader(name, "page") for name in (package, __package__)])
     pages = Environment(loader=loader, autoescape=True)
     digest = b64encode(sha256(script.encode()).digest()).decode()
