@@ -26,6 +26,7 @@ from PIL import Image
 
 from openset.base.archive import pack_arrays, read_archive, unpack_arrays
 from openset.base.errors import OpensetError
+from openset.estimators.tables import frame_in
 from openset.executors.executor import LocalExecutor
 from openset.modalities.graph.modality import Graphs
 from openset.modalities.graph.reading import read_graph
@@ -34,6 +35,7 @@ from openset.modalities.registry import FileSelector
 from openset.model.file import load_model
 from openset.model.summary import summarise
 from openset.samples.folders import find_classes
+from openset.samples.tabular.rows import TableRequest, samples_in_memory
 from openset.workflows.predict import verdicts
 
 SECONDS, BYTES = 20, 6 * 2**30
@@ -137,6 +139,8 @@ def model_cases(folder):
         model = load_model(path)
         json.dumps(summarise(model))
         samples = inputs if inputs.ndim == 2 else list(inputs.astype(np.uint8))
+        if model.schema and inputs.dtype.kind in "OU":  # a table with categories
+            samples = samples_in_memory(frame_in(inputs), TableRequest(schema=model.schema)).inputs
         for verdict in verdicts(model, samples, LocalExecutor()):
             json.dumps(vars(verdict), allow_nan=False)
 

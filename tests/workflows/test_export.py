@@ -110,6 +110,6 @@ def test_what_cannot_be_exported_is_refused_by_name(openset, photos, tiny, tmp_p
     openset("fit", photos / "train", "-o", model := tmp_path / "m", "--scorer", "gmm", *tiny)
     openset("export", model, "-o", out := tmp_path / "m.onnx").refused("scorer gmm")
     openset("export", model, "-o", model).refused("one of the inputs")
-    openset("export", FORMATS / "v1/knn.openset", "-o", out, "--false-alarm", 0).refused(
-        "only image"
+    openset("export", FORMATS / "v1/graphs.openset", "-o", out, "--false-alarm", 0).refused(
+        "only models of images and tables"
     )

@@ -68,8 +68,8 @@ class Modality(Record):
         """Choose the preprocessing. ``size`` is the side that a network asks for, if any."""
         return cls()
 
-    def fitted_to(self, samples: Samples, settings: Any) -> Self:
-        """Choose any ``rescaled`` that the samples' embeddings call for."""
+    def fitted_to(self, samples: Samples, settings: Any, *, normalized: bool) -> Self:
+        """Choose any ``rescaled`` that the embeddings call for, before they are ``normalized``."""
         return self
 
     def rescaled(self, embeddings: Floats) -> Floats:

@@ -25,7 +25,7 @@ from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import Scorer, Scores, Written
 
 _REACH = 8  # standard deviations from the classes' means, beyond which a cell is damped
-_LEAST_SPREAD = 1e-6  # of a column's size: well above the rounding of single precision
+_LEAST_SPREAD = 1e-6  # of a constant's size: well above the rounding of single precision
 _SHRINKAGE = 0.2  # of the covariance that the whitening undoes
 
 
@@ -84,7 +84,7 @@ class WithStandardizing(Recipe):
 
 
 def fit_standardizer(samples: Samples, flag_sets: Ints) -> Standardizer:
-    rows = samples.embeddings
+    rows = samples.embeddings.astype(np.float64)
     centre = rows.mean(axis=0)
     means = samples.centroids()
     # The spread among all rows counts as one more row, so that a few rows a class are enough.
@@ -95,7 +95,10 @@ def fit_standardizer(samples: Samples, flag_sets: Ints) -> Standardizer:
         spreads[flags] = np.sqrt(
             _shares_as_rare(np.count_nonzero(rows[:, flags], axis=0), len(rows))
         )
-    spreads = np.maximum(spreads, _LEAST_SPREAD)
+    varies = np.ptp(rows, axis=0) > 0
+    usual = np.median(spreads[varies]) if varies.any() else 1
+    least = _LEAST_SPREAD * np.where(varies, usual, np.maximum(usual, np.abs(centre)))
+    spreads = np.maximum(spreads, least)
     low = means.min(axis=0) - centre - _REACH * spreads
     high = means.max(axis=0) - centre + _REACH * spreads
     return Standardizer(DampedScale(low, high, spreads), centre)

@@ -91,7 +91,8 @@ def without_copies(known: Samples, unknown: Samples, encoder: Encoder, plan: Pla
 def with_column_scales(encoder: Encoder, known: Samples, plan: Plan) -> Encoder:
     """Let the modality choose any rescaling that the embeddings call for, as a table's may."""
     settings = encoder.modality.settings.of(plan.config.resolved)
-    return encoder.with_modality(encoder.modality.fitted_to(known, settings))
+    normalized = plan.config.normalizes(encoder.modality)
+    return encoder.with_modality(encoder.modality.fitted_to(known, settings, normalized=normalized))
 
 
 def with_roles(known: Samples, encoder: Encoder, plan: Plan) -> Samples:

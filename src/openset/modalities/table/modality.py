@@ -31,7 +31,6 @@ _UNBOUNDED = 1e300
 
 class TableSettings(Settings):
     rescale: Literal["auto"] | bool = "auto"  # bring the columns to one spread
-    normalize: bool | None = None  # every method's setting, which says that these are embeddings
 
 
 class Table(Modality):
@@ -59,7 +58,7 @@ class Table(Modality):
                 raise UnreadableError(f"{name!r} is empty, as it never was in training; fill it in")
         return row
 
-    def fitted_to(self, samples: Samples, settings: TableSettings) -> Self:
+    def fitted_to(self, samples: Samples, settings: TableSettings, *, normalized: bool) -> Self:
         rows = samples.embeddings
         schema = samples.schema or Schema(width=rows.shape[1])
         has_gaps = np.asarray(np.isnan(rows).any(axis=0))
@@ -67,10 +66,14 @@ class Table(Modality):
         if only_numbers and not settings.rescale:
             return type(self)()
         measured = _measured(samples)
-        if only_numbers and _is_embedding(schema, len(rows), measured.are_alike, settings):
+        too_few = len(rows) < _LEAST_ROWS
+        may_be_embedding = only_numbers and (normalized or _are_only_numbered(schema.used))
+        in_one_unit = settings.rescale == "auto" and may_be_embedding
+        in_one_unit = in_one_unit and (measured.are_alike or too_few)
+        if in_one_unit and (normalized or too_few or rows.shape[1] >= _LEAST_EMBEDDING_WIDTH):
             return type(self)()
 
-        scale = measured.scale if settings.rescale else _no_scale(rows.shape[1])
+        scale = measured.scale if settings.rescale and not in_one_unit else _no_scale(rows.shape[1])
         columns = tuple(
             FittedColumn(
                 name=name,
@@ -83,7 +86,7 @@ class Table(Modality):
             )
             for place, name in enumerate(schema.used)
         )
-        standardize = bool(settings.rescale) and not settings.normalize
+        standardize = bool(settings.rescale) and not normalized
         return type(self)(columns=columns, standardize=standardize)
 
     def rescaled(self, embeddings: Floats) -> Floats:
@@ -145,17 +148,6 @@ def _measured(samples: Samples) -> Measured:
     labels = np.unique(some.labels, return_inverse=True)[1]
     extremes = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])
     return measure(some.embeddings.astype(float), labels, extremes)
-
-
-def _is_embedding(schema: Schema, rows: int, are_alike: bool, settings: TableSettings) -> bool:
-    """Tell whether a table of numbers is to be left as it is."""
-    if settings.rescale != "auto":
-        return False
-    too_few = rows < _LEAST_ROWS
-    if settings.normalize:
-        return are_alike or too_few
-    is_wide = len(schema.used) >= _LEAST_EMBEDDING_WIDTH
-    return _are_only_numbered(schema.used) and ((are_alike and is_wide) or too_few)
 
 
 def _no_scale(width: int) -> DampedScale:
