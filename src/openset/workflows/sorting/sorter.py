@@ -26,6 +26,7 @@ class Sorter:
 
     def __init__(self, folder: Path, classes: Sequence[Label], *, move: bool) -> None:
         self.folder = folder
+        self.moved: dict[str, str] = {}  # the new path of each file that ``place_all`` has moved
         self._move = move
         self._folders = folder_names(classes)
         self._names = FreeNames()
@@ -53,7 +54,9 @@ class Sorter:
         """Sort a batch. Links come last, so that one to a file of the batch is seen to be that."""
         links_last = sorted(verdicts, key=lambda each: os.path.islink(each.path or ""))  # noqa: PTH114
         for verdict in progress.track(links_last, "Sorting"):
-            self.place(verdict)
+            target = self.place(verdict)
+            if self._move and verdict.path and target:
+                self.moved[verdict.path] = str(self.folder / target.relative_to(self._root))
 
     def place(self, verdict: Verdict) -> Path | None:
         """Sort one file. One that could not be judged stays where it is."""
