@@ -39,7 +39,7 @@ def test_a_short_name_starts_at_its_class(paths, labels, names):
 def test_a_report_does_not_say_where_the_training_files_lie(openset, model_file, photos, tmp_path):
     openset("predict", model_file, photos / "test", "--report", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert '["red/' in page
+    assert '"name":"red/' in page
     assert f"{photos.name}/train" not in page
 
 

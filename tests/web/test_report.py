@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,6 +17,8 @@ from openset.model.verdict import Verdict
 from openset.web.report.likeness import groups_in
 from openset.web.report.page import write_report
 from openset.workflows import gathering
+from openset.workflows.predict import predict
+from openset.workflows.sorting import files as sorted_files
 
 MARKUP = "<img src=x onerror=alert(1)>'\"$(touch x) <!--<script>"
 OPACITY = """all => all
@@ -43,7 +46,9 @@ def test_the_page_shows_what_predict_said_at_any_rate(openset, page, model_file,
             r["label"] for r in rows[:12]
         ]
     assert rows[0]["path"].endswith(page.inner_text("#samples .card b"))
-    assert page.get_attribute("#samples figure img", "title") == rows[0]["closest_example"]
+    assert page.get_attribute("#samples figure img", "title").startswith(rows[0]["closest_class"])
+    assert "threshold" in page.text_content("#histogram")
+    assert page.locator("#histogram-legend span").all_inner_texts()[:2] == ["known", "unknown"]
     assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
     page.fill("#search", "GREEN/")
     assert page.inner_text("#matches") == "10 of 10"
@@ -136,7 +141,9 @@ def test_search_takes_paths_as_they_are_pasted_and_back_resets(
     page.go_back()
     page.wait_for_timeout(200)
     assert f"{page.input_value('#rate')}%" == page.inner_text("#asked")
-    assert f"--label {page.input_value('.group input')} " in page.text_content(".group code")
+    assert f"--label {page.input_value('.group input') or 'new-1'} " in page.text_content(
+        ".group code"
+    )
     assert page.input_value("#search") == ""
 
 
@@ -162,6 +169,114 @@ def test_the_matrix_of_many_long_names_drops_no_sample(openset, page, photos, ti
     page.goto((tmp_path / "r.html").as_uri())
     assert sum(int(each or 0) for each in page.locator("#confusion td").all_inner_texts()) == 90
     assert "2. a rather long name for class 1" in page.inner_text("#confusion")
+
+
+def test_a_long_class_name_hides_no_number(openset, page, photos, tiny, tmp_path):
+    shutil.copytree(photos / "test/red", tmp_path / "data" / ("long_" * 40))
+    shutil.copytree(photos / "test/blue", tmp_path / "data/blue")
+    openset("fit", tmp_path / "data", "-o", tmp_path / "m", *tiny)
+    openset("evaluate", tmp_path / "m", tmp_path / "data", "--report", tmp_path / "r.html")
+    page.goto((tmp_path / "r.html").as_uri())
+    for width in (1280, 768):
+        page.set_viewport_size({"width": width, "height": 1024})
+        for element in ("#confusion", "html"):
+            assert page.eval_on_selector(element, "box => box.scrollWidth <= box.clientWidth")
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_groups_command_finds_the_files_after_a_move(
+    stops, openset, page, model_file, photos, tmp_path, monkeypatch
+):
+    def move_five(source, *others):
+        if len([*tmp_path.glob("sorted/unknown/*.png")]) == 5:
+            raise OSError("the disk is full")
+        move(source, *others)
+
+    move = sorted_files.move
+    if stops:
+        monkeypatch.setattr(sorted_files, "move", move_five)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(photos / "test/stripes", "new")
+    shutil.copy(model_file, "m")
+    result = openset("predict", "m", "new", "--sort-into", "sorted", "--move", "--report", "r.html")
+    assert result.status == (2 if stops else 0)
+    page.goto((tmp_path / "r.html").as_uri())
+    assert page.locator("#samples .enlarge").count() == 10
+    command = shlex.split(page.text_content(".group code"))
+    assert any(word.startswith("sorted/unknown/") for word in command)
+    assert f"new-1 {len(command) - 5}" in openset(*command[1:]).out
+
+
+def test_the_examples_are_of_the_class_that_is_named(page, model_file, photos, tmp_path):
+    model = load_model(model_file)
+    paths = [str(photos / "test/red/00.png")]
+    (red,) = predict(model, paths, LocalExecutor())
+    assert "/red/" in red.verdict.closest_example
+    verdict = replace(red.verdict, closest_class="blue", p_value=0.001)
+    gatherer = gathering.Gatherer(model, paths)
+    list(gatherer.watching([replace(red, verdict=verdict)]))
+    write_report(tmp_path / "r.html", model, model_file, gatherer.finish(LocalExecutor()), 0.05)
+    page.goto((tmp_path / "r.html").as_uri())
+    assert "nearest to blue" in page.inner_text("#samples")
+    assert page.locator("#samples figcaption").all_inner_texts() == ["blue"] * 3
+
+
+def test_an_inspector_on_a_tablet(openset, browser, photos, tiny, tmp_path):
+    shutil.copytree(photos / "test/red", tmp_path / "new/red")
+    (tmp_path / "new/broken").mkdir()
+    for number in range(4):
+        shutil.copy(photos / "test/stripes/00.png", tmp_path / f"new/broken/{number}.png")
+    (tmp_path / "new/red/empty.png").touch()
+    model = tmp_path / "m"
+    openset("fit", photos / "train/red", "-o", model, "--method", "patch", *tiny)
+    openset("evaluate", model, tmp_path / "new", "--report", tmp_path / "r.html")
+    with browser.new_context(has_touch=True, viewport={"width": 768, "height": 1024}) as tablet:
+        page = tablet.new_page()
+        page.goto((tmp_path / "r.html").as_uri())
+        assert set(page.locator("#samples .verdict").all_inner_texts()) == {"Faulty", "OK"}
+        assert page.locator("#confusion th div").all_inner_texts() == ["OK", "Faulty"] * 2
+        assert "could not be read" in page.inner_text("#counts")
+        assert "unknown" not in page.inner_text("main").replace("--unknown", "").lower()
+
+        command = shlex.split(page.text_content(".group code"))
+        assert command[3] == "--unknown"
+        assert "--label" not in command
+        assert openset(*command[1:]).status == 0
+        assert list(load_model(model).classes) == ["red"]
+        assert len(load_model(model).unknown) > 0
+        page.fill(".group input", "deep crack")
+        assert " --unknown --label 'deep crack' " in page.text_content(".group code")
+
+        names = page.locator("#samples .card b").all_inner_texts()
+        page.locator("#samples .enlarge").first.tap()
+        assert page.is_disabled("#viewer button:has-text('Previous')")
+        page.tap("#viewer button:has-text('Next')")
+        page.keyboard.press("ArrowRight")
+        assert page.get_attribute(".stage img", "alt") == names[2]
+        page.tap("#viewer button:has-text('Previous')")
+        assert page.get_attribute(".stage img", "alt") == names[1]
+        page.tap("#viewer button:has-text('Close')")
+        page.tap("#map [data-row='11']", force=True)
+        assert page.get_attribute("#viewer[open] .stage img", "alt") == names[11]
+
+
+def test_every_flagged_row_of_a_table_has_its_reason(openset, page, tmp_path, monkeypatch):
+    for name in ("_STRANGEST", "_DRAWN"):
+        monkeypatch.setattr(gathering, name, 3)
+    cells = np.random.default_rng(0).normal(size=(80, 2))
+    cells[60:, 1] += 30
+    for name, some in {"old.csv": cells[:60], "new.csv": cells[60:]}.items():
+        np.savetxt(tmp_path / name, some, delimiter=",", header="speed,heat", comments="")
+    openset("fit", tmp_path / "old.csv", "-o", tmp_path / "m")
+    report = tmp_path / "r.html"
+    rows = openset("predict", tmp_path / "m", tmp_path / "new.csv", "--report", report).rows
+    rows.sort(key=lambda row: -float(row["novelty"]))
+    page.goto(report.as_uri())
+    assert page.locator("#samples .reason").all_inner_texts() == [r["reason"] for r in rows[:12]]
+    assert page.locator("img").count() == 0
+    assert " --unknown " in page.text_content(".group code")
+    page.select_option(".group select", "class")
+    assert shlex.split(page.text_content(".group code"))[3:5] == ["--label", "new-1"]
 
 
 def test_a_report_of_nothing_readable_opens(openset, page, model_file, tmp_path):

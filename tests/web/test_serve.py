@@ -5,11 +5,13 @@ import csv
 import io
 import json
 import re
+import shutil
 import signal
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import httpx
@@ -21,11 +23,15 @@ from programs import OPENSET, running, until
 
 from openset import OpenSetClassifier, load
 from openset.executors.executor import LocalExecutor
+from openset.model.file import load_model
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.files import Held
 from openset.web.origins import is_own_request
+from openset.web.pictures import ClosestExamples
 from openset.web.serve.batching import Batcher
+from openset.web.serve.rows import with_view
+from openset.workflows.predict import predict
 
 KEY = {"X-API-Key": "sésame".encode()}
 
@@ -173,7 +179,7 @@ def test_the_page_answers_for_a_chosen_file(strict, page, photos):
     page.fill("#key", "wrong")
     Image.open(photos / "test/stripes/00.png").save(tiff := io.BytesIO(), "TIFF")
     page.set_input_files("#files", {"name": "=<b>", "mimeType": "", "buffer": tiff.getvalue()})
-    page.wait_for_selector(".failed:has-text('key is wrong')")
+    page.wait_for_selector(".unjudged:has-text('key is wrong')")
     page.fill("#key", "sésame")
     for answer, words in (
         (lambda route: route.abort(), "cannot be reached"),
@@ -182,12 +188,13 @@ def test_the_page_answers_for_a_chosen_file(strict, page, photos):
     ):
         page.route("**/predict*", answer, times=1)
         page.click("#retry")
-        page.wait_for_selector(f".failed:has-text('{words}')")
-    page.evaluate("$('model').textContent = 'an earlier model'")
-    page.click(".failed button")
+        page.wait_for_selector(f".unjudged:has-text('{words}')")
+    page.eval_on_selector("#model", "title => title.textContent = 'an earlier model'")
+    page.press("#key", "Enter")
+    page.wait_for_selector("#key-words:has-text('The key is right')")
     assert "=<b>" in page.inner_text(".answer.unknown:has-text('like none of the known')")
     assert page.locator(".answer img").count() == 2
-    assert page.inner_text("#total") == "1 file: 1 unknown"
+    assert page.inner_text("#total") == "1 in all: 1 unknown"
     assert page.inner_text("h1") == "colours.openset"
     with page.expect_download() as download:
         page.click("#save")
@@ -195,7 +202,73 @@ def test_the_page_answers_for_a_chosen_file(strict, page, photos):
     assert (row["path"], row["label"]) == ("'=<b>", "unknown")
 
 
-def test_a_model_of_embeddings_takes_files_of_them(tmp_path):
+def verdicts_on(page, total):
+    """Wait for so many results with none waiting, and give each one's verdict by its name."""
+    page.wait_for_selector(f"#total:has-text('{total} in all'):not(:has-text('waiting'))")
+    names = page.locator(".answer b").all_inner_texts()
+    return dict(zip(names, page.locator(".answer .verdict").all_inner_texts(), strict=True))
+
+
+def test_a_folders_results_come_flagged_first_and_stay_until_cleared(plain, page, photos, tmp_path):
+    for folder, kind in {"a": "red", "b": "stripes"}.items():
+        (tmp_path / "day" / folder).mkdir(parents=True)
+        shutil.copy(photos / "test" / kind / "00.png", tmp_path / "day" / folder)
+    (tmp_path / "day/b/empty.png").touch()
+    (tmp_path / "day/.DS_Store").touch()
+    expected = [
+        ("day/b/00.png", "unknown"),
+        ("day/b/empty.png", "could not be read"),
+        ("day/a/00.png", "red"),
+    ]
+    page.goto(str(plain.base_url))
+    page.set_input_files("#folder", tmp_path / "day")
+    assert [*verdicts_on(page, 3).items()] == expected
+    page.click("#clear")
+    assert page.locator(".answer").count() == 0
+    page.click("#undo")
+    page.reload()
+    assert [*verdicts_on(page, 3).items()] == expected
+    page.locator(".enlarge").first.click()
+    page.keyboard.press("ArrowRight")
+    assert page.get_attribute(".stage img", "alt") == "day/a/00.png"
+    page.keyboard.press("Escape")
+    with page.expect_download() as download:
+        page.click("#save")
+    rows = csv.DictReader(download.value.path().read_text().splitlines())
+    assert [row["path"] for row in rows] == sorted(dict(expected))
+
+    page.click("#clear")
+    page.route("**/predict*", lambda route: route.abort(), times=1)
+    page.set_input_files("#files", tmp_path / "day/a/00.png")
+    assert verdicts_on(page, 1) == {"00.png": "not checked"}
+    page.reload()
+    assert verdicts_on(page, 1) == {"00.png": "not checked"}
+    page.set_input_files("#files", tmp_path / "day/a/00.png")
+    page.wait_for_selector(".enlarge")
+    assert verdicts_on(page, 1) == {"00.png": "red"}
+
+
+def test_a_dropped_folder_keeps_its_subfolders_names(plain, page, photos):
+    page.goto(str(plain.base_url))
+    devtools = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(photos / "test/red")], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 99, "y": 99, "data": data})
+    assert sorted(verdicts_on(page, 10)) == [f"red/{number:02}.png" for number in range(10)]
+
+
+def test_the_pages_example_is_of_the_class_that_is_named(model_file, photos):
+    model = load_model(model_file)
+    path = str(photos / "test/red/00.png")
+    (red,) = predict(model, [path], LocalExecutor())
+    called_blue = replace(red, verdict=replace(red.verdict, closest_class="blue"))
+    (example,) = with_view(model, 0.05, called_blue, path, ClosestExamples(model))["view"][
+        "examples"
+    ]
+    assert example["name"].startswith("blue/")
+
+
+def test_a_model_of_embeddings_takes_files_of_them(page, tmp_path):
     known = blobs(np.random.default_rng(0))
     (estimator := OpenSetClassifier().fit(known.embeddings, known.labels)).save(tmp_path / "m")
     np.save(tmp_path / "a.npy", rows := np.vstack([known.centroids(), np.full(8, -9)]))
@@ -207,6 +280,16 @@ def test_a_model_of_embeddings_takes_files_of_them(tmp_path):
         far, bad = client.post("/predict", files={"files": ("a.csv", table)}).json()
         assert far["reason"].startswith("column 8 is 99")
         assert "'column 8' is empty" in bad["error"]
+        page.goto(str(client.base_url))
+        files = {'"a".csv': table, "narrow.csv": b"1,2"}
+        chosen = [{"name": name, "mimeType": "", "buffer": each} for name, each in files.items()]
+        page.set_input_files("#files", chosen)
+        assert verdicts_on(page, 3) == {
+            '"a".csv#0': "unknown",
+            '"a".csv#1': "could not be read",
+            "narrow.csv": "could not be read",
+        }
+        assert page.inner_text(".answer.unknown .reason") == far["reason"]
 
 
 def test_a_cut_form_and_a_vast_picture_are_refused_and_counted(strict, photos):
@@ -234,8 +317,11 @@ def test_a_patch_model_gives_its_map_and_regions(tiny, photos, openset, page, tm
         assert row["regions"] == load(tmp_path / "m").regions([path])[0] != []
         assert np.max(row["anomaly_map"]) > row["threshold"]
         page.goto(str(client.base_url))
-        page.set_input_files("#files", path)
-        assert "iffers from the red images" in page.inner_text(".answer:has(canvas):has(polygon)")
+        page.set_input_files("#files", [photos / "train/red/01.png", path])
+        assert [*verdicts_on(page, 2).values()] == ["Faulty", "OK"]
+        assert page.inner_text("#total") == "2 in all: 1 Faulty, 1 OK"
+        assert "marked" in page.inner_text(".answer:has(canvas):has(polygon)")
+        assert row["label"] == "unknown"
 
 
 def test_drift_is_told_in_the_log_a_header_a_metric_and_the_page(strict, page, tmp_path):

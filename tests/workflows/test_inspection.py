@@ -34,7 +34,7 @@ def test_the_tally_counts_the_verdicts_that_were_received(judging, paths):
     assert outcome.tally == Tally(known=len(paths) - unknown - 1, unknown=unknown, unreadable=1)
 
 
-def test_the_executor_is_left_before_the_report_and_files_move_after_it(judging, paths, tmp_path):
+def test_the_report_comes_after_the_executor_is_left_and_the_files_move(judging, paths, tmp_path):
     events = []
 
     @contextmanager
@@ -43,7 +43,8 @@ def test_the_executor_is_left_before_the_report_and_files_move_after_it(judging,
         events.append("left the executor")
 
     def draw_report(model, gathered, false_alarm):
-        assert all(Path(path).exists() for path in paths)
+        assert sorted(gathered.paths) == paths
+        assert all(Path(source).exists() for source in gathered.sources)
         events.append("drew the report")
         return b"page"
 

@@ -10,11 +10,38 @@ from openset.base.arrays import Floats
 from openset.base.errors import UnreadableError
 from openset.modalities.image.modality import jpeg_of, within
 from openset.modalities.modality import Modality
-from openset.model.model import Model
+from openset.model.model import Model, Prediction
 from openset.samples.table import Source
+from openset.scorers.neighbours import Neighbours
 
 SMALL, LARGE = 176, 800  # pixels along the longer side
+_LONGEST_NAME = 200  # characters of an example's name, counted from its end
 _TINY = 64  # a picture up to this size is shown enlarged, and so are the flaws of a JPEG
+
+
+class ClosestExamples:
+    """Finds the examples to show beside a sample.
+
+    They are of the class that its verdict names. The nearest of all may be of another class.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._indexes: dict[int, Neighbours] = {}  # by class number, each made on first use
+
+    def of(self, prediction: Prediction, count: int) -> list[int]:
+        """Give the rows of up to ``count`` of the model's examples, the closest first."""
+        assert prediction.embedding is not None
+        examples = self._model.examples
+        label = int(self._model.class_numbers([prediction.verdict.closest_class])[0])
+        rows = np.flatnonzero(examples.labels == label)
+        if not rows.size:
+            return []
+        if label not in self._indexes:
+            embeddings = self._model.normalized(examples.embeddings[rows])
+            self._indexes[label] = Neighbours(embeddings, np.float32)
+        _, nearest = self._indexes[label].nearest(prediction.embedding[None], count)
+        return [int(row) for row in rows[nearest[0]]]
 
 
 def sample_jpeg(modality: Modality, source: Source, side: int) -> bytes:
@@ -33,6 +60,15 @@ def example_jpeg(model: Model, row: int) -> bytes:
     if model.encoder.trunk or model.encoder.tail:
         return b""
     return _jpeg(model.modality.picture_of_row(model.examples.embeddings[row]), SMALL)
+
+
+def shown_example(model: Model, row: int) -> dict[str, str]:
+    """Give an example's name, class and picture, as the pages take them."""
+    return {
+        "name": model.short_names[model.examples.ids[row]][-_LONGEST_NAME:],
+        "label": str(model.classes[model.examples.labels[row]]),
+        "picture": as_text(example_jpeg(model, row)),
+    }
 
 
 def as_text(content: bytes) -> str:

@@ -2,8 +2,9 @@
 
 import heapq
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -17,14 +18,15 @@ from openset.workflows.predict import predict
 
 _STRANGEST, _DRAWN, _MISTAKES = 500, 500, 24
 _MOST_KEPT = 2000
+_MOST_REASONS = 20_000  # of flagged rows, the strangest first
 
 
 @dataclass(frozen=True)
 class Gathered:
     """These are the readable inputs, strangest first."""
 
-    paths: list[str]
-    sources: list[Source]
+    paths: list[str]  # as they were given
+    sources: list[Source]  # where they can be read now
     novelty: Floats
     p_values: Floats
     closest: Ints  # a class number
@@ -34,6 +36,12 @@ class Gathered:
     mistakes: dict[str, list[int]]  # the worst rows of each kind
     detailed: dict[int, Prediction]  # by row, the most telling first
     warnings: list[str]  # of drift, and of training files among the inputs
+    reasons: dict[int, str]  # by row: why it is unknown, at any rate that makes it so
+
+    def after_moving(self, new_paths: Mapping[str, str]) -> Self:
+        """Follow the files that were moved. ``new_paths`` is by their old paths."""
+        pairs = zip(self.paths, self.sources, strict=True)
+        return replace(self, sources=[new_paths.get(path, source) for path, source in pairs])
 
 
 class Gatherer:
@@ -45,6 +53,7 @@ class Gatherer:
         self._cells = array("d")
         self._errors: dict[str, str] = {}
         self._kept: list[tuple[float, int, Prediction]] = []
+        self._reasons: list[tuple[float, int, str]] = []
         count = len(paths) if len(paths) <= _STRANGEST + _DRAWN else _DRAWN
         self._drawn = set(np.random.default_rng(0).choice(len(paths), count, False).tolist())
 
@@ -61,6 +70,9 @@ class Gatherer:
             return
         self._cells.extend([place, verdict.novelty, self._numbers[verdict.closest_class]])
         self._cells.extend([verdict.p_value or 0, verdict.confidence or 0])
+        if verdict.reason:
+            note = heapq.heappush if len(self._reasons) < _MOST_REASONS else heapq.heappushpop
+            note(self._reasons, (verdict.novelty, place, verdict.reason))
         if prediction.embedding is not None:
             worth = np.inf if place in self._drawn else verdict.novelty
             own = replace(
@@ -82,6 +94,8 @@ class Gatherer:
         rows += range(min(_STRANGEST, len(places)))
         rows += np.flatnonzero(np.isin(places, [*self._drawn])).tolist()
         details = self._details(places[rows].tolist(), executor)
+        reasons = {place: each.reason for place, each in details.items() if each.reason}
+        reasons |= {place: reason for _, place, reason in self._reasons}
         return Gathered(
             [self._paths[place] for place in places],
             [self._sources[place] for place in places],
@@ -94,6 +108,7 @@ class Gatherer:
             mistakes,
             {row: details[places[row]] for row in rows if places[row] in details},
             warnings,
+            {row: reasons[place] for row, place in enumerate(places.tolist()) if place in reasons},
         )
 
     def _mistakes(self, truth: Ints, closest: Ints, confidence: Floats) -> dict[str, list[int]]:

@@ -5,8 +5,8 @@ predictions pass one at a time through these stages, and no stage keeps more tha
 
     score -> judge -> draw -> journal -> test for drift, gather for a report -> count -> table
 
-The report is drawn after that. The files are sorted last of all, because heatmaps and the report
-read the pictures from where they were before a move.
+The files are sorted after that, since heatmaps read them where they were. The report is drawn last
+of all, because its commands must name the files where they are after a move.
 """
 
 from collections import deque
@@ -185,13 +185,13 @@ class Inspection:
             self._deliver(_verdicts(predictions, outcome.tally, to_sort if sorter else None))
             gathered = gatherer.finish(workers) if gatherer else None
 
-        if self.draw_report and gathered:
-            outcome.page = self.draw_report(judged.model, gathered, judged.false_alarm)
-            if self.outputs.report:
-                with replacing(self.outputs.report) as file:
-                    file.write(outcome.page)
-        if sorter:
-            sorter.place_all(to_sort)
+        try:
+            if sorter:
+                sorter.place_all(to_sort)
+        finally:  # a sort that stops half-way does not cost the report
+            if gathered:
+                moved = sorter.moved if sorter else {}
+                outcome.page = self._report(judged, gathered.after_moving(moved))
         if batch:
             outcome.warnings = batch.warnings()
             outcome.adapting_would_help = not self.judging.adapt and batch.would_adapt()
@@ -232,6 +232,15 @@ class Inspection:
             self.on_resume(len(paths) - len(waiting), len(paths))
         fresh = judge(waiting)
         return Judged(fresh.model, fresh.false_alarm, journal.merged(fresh.predictions))
+
+    def _report(self, judged: Judged, gathered: Gathered) -> bytes:
+        """Draw the report, and write it if it has a path."""
+        assert self.draw_report
+        page = self.draw_report(judged.model, gathered, judged.false_alarm)
+        if self.outputs.report:
+            with replacing(self.outputs.report) as file:
+                file.write(page)
+        return page
 
     def _deliver(self, verdicts: Iterator[Verdict]) -> None:
         if self.outputs.table:

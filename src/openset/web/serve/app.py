@@ -19,7 +19,8 @@ from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.verdict import COLUMNS, Verdict
 from openset.samples.files import Held
-from openset.web.pages import render
+from openset.web.pages import embedded, render
+from openset.web.pictures import ClosestExamples
 from openset.web.serve.batching import Batcher
 from openset.web.serve.gate import Gate, Limits
 from openset.web.serve.metrics import Metrics
@@ -53,8 +54,15 @@ def make_app(
     batcher = Batcher(model, executor, false_alarm, stream)
     metrics = Metrics(model.calibration.expected_rate(false_alarm), stream)
     app.add_middleware(Gate, key=key, host=host, limits=limits, metrics=metrics)
-    shown = {"title": name, "noun": model.modality.noun, "columns": json.dumps([*COLUMNS])}
-    page = render(__package__, keyed=bool(key), **shown)
+    closest = ClosestExamples(model)
+    page = render(
+        __package__,
+        title=name,
+        keyed=bool(key),
+        noun="table" if model.schema else model.modality.noun,
+        flagged="Faulty" if model.has_maps else "Unknown",
+        columns=embedded([*COLUMNS]),
+    )
     keyed = [Depends(HTTPBearer(auto_error=False))] * bool(key)  # for OpenAPI; the gate checks it
 
     @app.post(
@@ -77,7 +85,7 @@ def make_app(
 
         def row(prediction: Prediction, file: Held) -> dict[str, Any]:
             more = with_map(model, false_alarm, prediction) if maps else {}
-            more |= with_view(model, false_alarm, prediction, file) if pictures else {}
+            more |= with_view(model, false_alarm, prediction, file, closest) if pictures else {}
             example = model.short_names.get(prediction.verdict.closest_example or "")
             return vars(prediction.verdict) | {"closest_example": example} | more
 

@@ -10,7 +10,14 @@ from openset.model.model import Model, Prediction
 from openset.samples.files import Held
 from openset.samples.tabular.rows import Row, TableRequest, read_table
 from openset.samples.tabular.schema import Schema
-from openset.web.pictures import LARGE, as_text, example_jpeg, packed_map, sample_jpeg
+from openset.web.pictures import (
+    LARGE,
+    ClosestExamples,
+    as_text,
+    packed_map,
+    sample_jpeg,
+    shown_example,
+)
 
 _MOST_ROWS = 100_000
 
@@ -39,22 +46,21 @@ def with_map(model: Model, false_alarm: float, prediction: Prediction) -> dict[s
 
 
 def with_view(
-    model: Model, false_alarm: float, prediction: Prediction, file: Held
+    model: Model, false_alarm: float, prediction: Prediction, file: Held, closest: ClosestExamples
 ) -> dict[str, Any]:
-    """Give what the server's own page draws. Its form may change with that page."""
+    """Give what the server's own page draws: the ``View`` of page/uploads.js."""
     if prediction.embedding is None:
         return {}
-    closest = model.neighbours.nearest(prediction.embedding[None])[1][0, 0]
-    threshold = model.map_threshold(false_alarm, prediction.verdict.closest_class)
     regions = model.regions(prediction, false_alarm, 0)
     view = {
         "picture": as_text(sample_jpeg(model.modality, file, LARGE)),
-        "example": as_text(example_jpeg(model, closest)),
+        "examples": [shown_example(model, row) for row in closest.of(prediction, 1)],
         "map": packed_map(prediction.anomaly_map),
-        "threshold": threshold,
+        "threshold": model.map_threshold(false_alarm, prediction.verdict.closest_class),
         "outlines": [line for region in regions for line in region.outline()],
         "size": prediction.size,
         "leastP": model.calibration.least_p_value,
-        "classes": len(model.classes),
+        "classCount": len(model.classes),
+        "inspecting": model.has_maps,
     }
     return {"view": view}
