@@ -52,10 +52,10 @@ export function showLarge(view) {
       html("span", { class: "verdict" }, view.verdict),
       html("button", { onclick: () => viewer.close() }, "Close"),
     ),
+    steps && stepButtons(steps), // above the text, whose length would move them under a finger
     html("p", { class: "faint" }, picture.name),
     view.words && html("p", { class: "sentence" }, view.words),
     picture.map && html("p", {}, html("label", {}, marks, " Mark where it differs"), heatKey()),
-    steps && stepButtons(steps),
     view.controls,
     examples.length > 0 && html("h3", {}, view.examplesTitle ?? "Most like these known ones"),
     html("div", { class: "examples" }, ...examples.map(exampleFigure)),

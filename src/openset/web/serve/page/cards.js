@@ -18,32 +18,24 @@ const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle
 export function card(result, { open, retry }) {
   const { kind, upload, verdict } = result;
   const lines = verdict ? linesOf(verdict) : [result.error];
-  const text = html(
-    "div",
-    {},
-    html("div", { class: "verdict" }, headline(result)),
-    html("div", { class: "faint" }, html("b", {}, result.path)),
+  const article = html(
+    "article",
+    { class: "box answer" },
+    html(
+      "div",
+      { class: "row head" },
+      html("span", { class: "verdict" }, headline(result)),
+      html("span", { class: "faint" }, originOf(upload)),
+    ),
     verdict?.reason && html("div", { class: "reason" }, verdict.reason),
+    verdict?.view.picture && pictures(verdict, open),
+    html("div", { class: "faint" }, html("b", {}, result.path)),
     ...lines.map((line) => line && html("div", { class: "faint sentence" }, line)),
-    html("div", { class: "faint" }, originOf(upload)),
     kind === "unchecked" && upload.file && html("button", { onclick: retry }, "Try again"),
   );
-  if (!verdict) return html("article", { class: "box row answer unjudged" }, text);
-  const figures = picturedExamples(verdict).map((example) =>
-    html(
-      "figure",
-      {},
-      pictureElement(example),
-      html("figcaption", { class: "faint clipped" }, example.label),
-    ),
-  );
-  return html(
-    "article",
-    { class: verdict.is_unknown ? "box row answer unknown" : "box row answer" },
-    verdict.view.picture && enlargingButton(pictureOf(verdict), open),
-    text,
-    ...figures,
-  );
+  article.classList.toggle("unknown", kind === "flagged");
+  article.classList.toggle("unjudged", !verdict);
+  return article;
 }
 
 /**
@@ -69,6 +61,23 @@ export function enlarge(result, list) {
       goTo: (place) => enlarge(pictured[place], pictured),
     },
   });
+}
+
+/**
+ * @param {Verdict} verdict
+ * @param {() => void} open
+ */
+function pictures(verdict, open) {
+  const figures = picturedExamples(verdict).map((example) =>
+    html(
+      "figure",
+      {},
+      pictureElement(example),
+      html("figcaption", { class: "faint clipped" }, `known example: ${example.label}`),
+    ),
+  );
+  const picture = enlargingButton(pictureOf(verdict), open);
+  return html("div", { class: "row pictures" }, picture, ...figures);
 }
 
 /** @param {Verdict} verdict */
