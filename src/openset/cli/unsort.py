@@ -11,9 +11,13 @@ from openset.workflows import sorting
 
 
 def unsort(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What was given to --sort-into.")],
+    folder: Annotated[
+        Path,
+        typer.Argument(metavar="DIR", help="What was given to --sort-into, or to audit --apply."),
+    ],
 ) -> None:
-    """Undo --sort-into: move the files back, and delete the copies."""
-    terminal.say(f"Undid the sorting of {counted(sorting.unsort(folder), 'file')}.")
-    if (folder / sorting.RECORD).exists():
+    """Undo --sort-into or audit --apply: move the files back, and delete the copies."""
+    undone = sorting.undo_latest(folder)
+    terminal.say(f"Undid the sorting of {counted(undone.done, 'file')}.")
+    if undone.left:
         raise typer.Exit(1)

@@ -6,6 +6,6 @@ kill leaves every file whole in one place or in both, and the next run can tell 
 
 from openset.workflows.sorting.record import RECORD
 from openset.workflows.sorting.sorter import Sorter, sorter_for
-from openset.workflows.sorting.undoing import paths_after_sorting, unsort
+from openset.workflows.sorting.undoing import paths_after_sorting, undo_latest, unsort
 
-__all__ = ["RECORD", "Sorter", "paths_after_sorting", "sorter_for", "unsort"]
+__all__ = ["RECORD", "Sorter", "paths_after_sorting", "sorter_for", "undo_latest", "unsort"]

@@ -45,9 +45,10 @@ def whereabouts(root: Path, steps: Sequence[Step], *, trust_names: bool) -> list
             file.is_back = _has_content(Path(file.origin), file.step)
 
     missing = [file for file in files if not file.path and not file.is_back]
-    if missing:
+    # After an audit, another file with the same content is the copy that was to be kept.
+    if sought := [file for file in missing if not file.step.review]:
         others = _OtherFiles(_files_to_search(root, files, claimed))
-        for file in missing:
+        for file in sought:
             if refiled := others.take(file.step):
                 claim(file, refiled)
     for file in missing:

@@ -34,8 +34,8 @@ def safe_name(name: str) -> str:
 
 
 def inside(folder: Path, name: str) -> Path:
-    """Give a subfolder, and refuse one that is a link to somewhere else."""
-    if (folder / name).resolve().parent != folder.resolve():
+    """Give a subfolder at any depth, and refuse one that is a link to somewhere else."""
+    if folder.resolve() not in (folder / name).resolve().parents:
         raise OpensetError(f"{folder / name} leads outside {folder}; move that link away")
     return folder / name
 

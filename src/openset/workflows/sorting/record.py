@@ -21,7 +21,7 @@ class Step:
     """
 
     source: str  # an absolute path, or an address
-    folder: str
+    folder: str  # from the folder that holds the record, with slashes
     name: str
     moved: bool
     # By these the file is found again if the user refiles it.
@@ -33,6 +33,8 @@ class Step:
     root_inode: int | None = None
     route: str | None = None  # from there to the source, unless that was on another drive
     source_folder_inode: int | None = None
+    # A digest of the audit's reviewed findings, if they asked for this step and no verdict did.
+    review: str | None = None
 
     def target(self, root: Path) -> Path:
         return root / self.folder / Path(self.name).name
@@ -49,6 +51,11 @@ def read_steps(root: Path) -> list[Step]:
     return steps
 
 
+def steps_of(root: Path, review: str | None) -> list[Step]:
+    """Read the steps of one review, or else those of sorting by verdicts."""
+    return [step for step in read_steps(root) if step.review == review]
+
+
 def append_step(root: Path, step: Step) -> None:
     with (root / RECORD).open("ab") as record:
         record.write(_line(step))
@@ -63,4 +70,5 @@ def replace_steps(root: Path, steps: Iterable[Step]) -> None:
 
 def _line(step: Step) -> bytes:
     # The line break comes first, to end a line that was cut short.
-    return b"\n" + json.dumps(vars(step)).encode()
+    fields = {name: value for name, value in vars(step).items() if value is not None}
+    return b"\n" + json.dumps(fields).encode()

@@ -18,15 +18,21 @@ from openset.workflows.sorting import files
 from openset.workflows.sorting.finding import whereabouts
 from openset.workflows.sorting.names import FreeNames, folder_names, inside, safe_name
 from openset.workflows.sorting.origins import inode_of, origin_of, route_to
-from openset.workflows.sorting.record import RECORD, Step, append_step, read_steps
+from openset.workflows.sorting.record import RECORD, Step, append_step, steps_of
 
 
 class Sorter:
-    """It puts files into ``folder``/LABEL, under their own names unless those are taken."""
+    """It puts files into ``folder``/LABEL, under their own names unless those are taken.
 
-    def __init__(self, folder: Path, classes: Sequence[Label], *, move: bool) -> None:
+    The steps of an audit's ``review`` are kept apart from all others, and are undone apart.
+    """
+
+    def __init__(
+        self, folder: Path, classes: Sequence[Label], *, move: bool, review: str | None = None
+    ) -> None:
         self.folder = folder
         self.moved: dict[str, str] = {}  # the new path of each file that ``place_all`` has moved
+        self._review = review
         self._move = move
         self._folders = folder_names(classes)
         self._names = FreeNames()
@@ -35,7 +41,7 @@ class Sorter:
         self._partial = beside(self._root / RECORD, "copy.partial")
         self._latest: dict[str | None, Step] = {}  # by the file's origin
         self._targets: dict[Path, Step] = {}  # the latest step that took each name
-        for step in read_steps(self._root):
+        for step in steps_of(self._root, review):
             self._latest[origin_of(step, self._root)] = step
             self._targets[step.target(self._root)] = step
         for name in self._folders.values():
@@ -63,12 +69,16 @@ class Sorter:
         if verdict.path is None or verdict.label is None:
             return None
         folder = self._folders[UNKNOWN if verdict.is_unknown else verdict.label]
+        return self.put(verdict.path, folder)
+
+    def put(self, path: str, subfolder: str) -> Path:
+        """Put one file into a subfolder at any depth, and give its new path."""
         try:
             with locked(self._root / RECORD):
-                return self._place(files.real_name(verdict.path), inside(self._root, folder))
+                return self._place(files.real_name(path), inside(self._root, subfolder))
         except (OSError, UnreadableError) as error:
             raise OpensetError(
-                f"cannot sort {verdict.path}: {cause_of(error)}; nothing is lost, so run this "
+                f"cannot sort {path}: {cause_of(error)}; nothing is lost, so run this "
                 "again once that is mended"
             ) from error
 
@@ -88,7 +98,7 @@ class Sorter:
         return self._place_anew(source, folder)
 
     def _place_anew(self, source: str, folder: Path) -> Path:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         name = Path(source).name
         target = self._names.take(folder, name if _is_local(source) else safe_name(name))
         if self._move:
@@ -138,7 +148,7 @@ class Sorter:
     @cached_property
     def _refiled(self) -> dict[str | None, Path]:
         """The sorted files that the user has put elsewhere in the folder, by their origins."""
-        found = whereabouts(self._root, read_steps(self._root), trust_names=True)
+        found = whereabouts(self._root, steps_of(self._root, self._review), trust_names=True)
         return {
             file.origin: file.path
             for file in reversed(found)
@@ -152,7 +162,7 @@ class Sorter:
     def _step(self, source: str, target: Path, content: Path) -> Step:
         return Step(
             source=source,
-            folder=target.parent.name,
+            folder=target.parent.relative_to(self._root).as_posix(),
             name=target.name,
             moved=self._move,
             size=content.stat().st_size,
@@ -161,6 +171,7 @@ class Sorter:
             root_inode=inode_of(self._root),
             route=route_to(source, self._root),
             source_folder_inode=inode_of(Path(source).parent),
+            review=self._review,
         )
 
     def _record(self, step: Step) -> None:

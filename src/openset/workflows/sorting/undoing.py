@@ -4,7 +4,9 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from openset.base import progress
@@ -16,49 +18,88 @@ from openset.workflows.sorting import files
 from openset.workflows.sorting.finding import Whereabouts, whereabouts
 from openset.workflows.sorting.names import inside
 from openset.workflows.sorting.origins import new_name_of, origin_of
-from openset.workflows.sorting.record import RECORD, Step, read_steps, replace_steps
+from openset.workflows.sorting.record import RECORD, Step, read_steps, replace_steps, steps_of
 
 _MOST_NAMED = 3  # files in one warning
 
 
+@dataclass(frozen=True)
+class Undone:
+    """How many files were put back or had their copies deleted, and how many could not be."""
+
+    done: int
+    left: int
+
+
 def unsort(folder: Path) -> int:
     """Move the files back, delete the copies whose originals remain, and count both."""
+    return _undo_steps(folder, only_reviews=False).done
+
+
+def undo_latest(folder: Path) -> Undone:
+    """Undo what audits did to a folder. If they did nothing, undo the sort that filled it."""
+    was_audited = any(step.review for step in read_steps(folder))
+    return _undo_steps(folder, only_reviews=was_audited)
+
+
+def _undo_steps(folder: Path, *, only_reviews: bool) -> Undone:
     root = folder.resolve()
     if not (root / RECORD).is_file():
-        raise OpensetError(f"nothing was sorted into {folder}; give the folder of --sort-into")
+        raise OpensetError(
+            f"nothing was sorted into {folder}; give the folder of --sort-into, or of audit --apply"
+        )
     done = 0
     left: list[Step] = []
     names_by_cause: dict[str, list[Path]] = defaultdict(list)
     find_renamed = cache(new_name_of)
     with locked(root / RECORD):
         steps = read_steps(root)
-        subfolders = [inside(root, name) for name in {step.folder for step in steps}]
+        sorted_in = [step for step in steps if not step.review]
+        # One review may move a file on from where another put it, so each is undone in its turn.
+        reviewed = (step for step in steps if step.review)
+        rounds = [list(some) for _, some in groupby(reviewed, lambda step: step.review)]
+        if not only_reviews:
+            rounds.insert(0, sorted_in)
+        subfolders = [
+            inside(root, name) for name in {step.folder for some in rounds for step in some}
+        ]
         clear_partials(root / RECORD)
-        for file in progress.track(whereabouts(root, steps, trust_names=False), "Unsorting"):
-            try:
-                if _undo(file, find_renamed):
-                    done += 1
-            except (OSError, UnreadableError) as error:
-                left.append(file.step)
-                name = (file.path or file.step.target(root)).relative_to(root)
-                cause = cause_of(error) if isinstance(error, OSError) else str(error)
-                names_by_cause[cause].append(folder / name)
+        for some in reversed(rounds):
+            for file in progress.track(whereabouts(root, some, trust_names=False), "Unsorting"):
+                try:
+                    if _undo(file, find_renamed):
+                        done += 1
+                except (OSError, UnreadableError) as error:
+                    left.append(file.step)
+                    name = (file.path or file.step.target(root)).relative_to(root)
+                    cause = cause_of(error) if isinstance(error, OSError) else str(error)
+                    names_by_cause[cause].append(folder / name)
+            # The record of a finished round would send its files back a second time after a kill.
+            undone = set(some).difference(left)
+            steps = [step for step in steps if step not in undone]
+            replace_steps(root, steps)
         for subfolder in subfolders:
-            with suppress(OSError):
-                subfolder.rmdir()
-        if left:
-            replace_steps(root, reversed(left))
-        else:
+            _remove_if_empty(subfolder, root)
+        if not steps:
             (root / RECORD).unlink(missing_ok=True)
     for cause, names in names_by_cause.items():
         warn(f"could not undo {listed(names, _MOST_NAMED)}: {cause}")
-    return done
+    return Undone(done, len(left))
+
+
+def _remove_if_empty(subfolder: Path, root: Path) -> None:
+    """Remove an empty folder, and then those above it that it leaves empty."""
+    with suppress(OSError):
+        while subfolder != root:
+            subfolder.rmdir()
+            subfolder = subfolder.parent
 
 
 def paths_after_sorting(folder: Path, paths: Sequence[str]) -> list[str]:
     """Give each path as it is, or its new path if the file was moved into ``folder``."""
     root = folder.resolve()
-    targets = {origin_of(step, root): step.target(root) for step in read_steps(root) if step.moved}
+    moved = [step for step in steps_of(root, None) if step.moved]
+    targets = {origin_of(step, root): step.target(root) for step in moved}
     if not targets:
         return list(paths)
     return [
