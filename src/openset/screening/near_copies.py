@@ -45,7 +45,7 @@ def near_copy_pairs(samples: Samples, modality: Modality, rng: np.random.Generat
     rows = np.arange(len(samples))
     pairs = [NO_PAIRS]
     for _ in range(_CUTS if len(rows) > _CELL else 1):
-        cells = [cell for cell in _cells(samples, rows, rng) if len(cell) > 2]
+        cells = [cell for cell in cells_of(samples, rows, rng) if len(cell) > 2]
         found = [cell[_pairs_in_cell(samples[cell], modality)] for cell in cells]
         pairs += found
         if sum(each.shape[1] for each in found) < _WORTH_CUTTING_AGAIN * len(rows):
@@ -68,7 +68,7 @@ def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Sample
     return _in_stretches(replace(samples, groups=groups.astype(np.int64)), near, modality, rng)
 
 
-def _cells(samples: Samples, rows: Ints, rng: np.random.Generator) -> Iterator[Ints]:
+def cells_of(samples: Samples, rows: Ints, rng: np.random.Generator) -> Iterator[Ints]:
     """Part the rows by their nearest of some drawn rows, again and again."""
     if len(rows) <= _CELL:
         yield rows
@@ -82,7 +82,7 @@ def _cells(samples: Samples, rows: Ints, rng: np.random.Generator) -> Iterator[I
     if np.bincount(sides).max() > _LOPSIDED * len(rows):
         sides = rng.permutation(len(rows)) % 2
     for side in np.unique(sides):
-        yield from _cells(samples, rows[sides == side], rng)
+        yield from cells_of(samples, rows[sides == side], rng)
 
 
 def _pairs_in_cell(cell: Samples, modality: Modality) -> Ints:

@@ -13,7 +13,7 @@ NO_PAIRS: Ints = np.zeros((2, 0), np.int64)
 MOST_COPIES = 8
 
 # Without pictures, the next neighbour must be this many times as far away as the copies.
-_GAP = 3
+GAP = 3
 # So many neighbours of each row are looked at. Those past the copies show the usual leap.
 _NEIGHBOURS = 3 * MOST_COPIES
 # A leap of this many times the usual one is likely to be no chance.
@@ -33,8 +33,8 @@ _MOST_RANKS_AWAY = 48
 # Mismatches, from 0 for a copy to 1: for a clear pair, a likely one, and one in which the subject
 # has moved. The last counts only if the embeddings are nearer than this share of the usual ones.
 _CLEAR_MISMATCH = 0.05
-_LIKELY_MISMATCH = 0.1
-_MOVED_MISMATCH = 0.35
+LIKELY_MISMATCH = 0.1
+MOVED_MISMATCH = 0.35
 _MOVED_NEARNESS = 0.4
 # The usual mismatch must be this many times as large, once the noise of JPEG is allowed for.
 _CLEAR_CONTRAST = 5
@@ -67,12 +67,12 @@ def pairs_by_gaps(distances: Floats, embeddings: Floats) -> Pairs:
     weighed = leaps * np.arange(1, ranks + 1)
     usual = weighed[:, MOST_COPIES:].mean()
     early = slice(MOST_COPIES - 1)
-    wide = leaps[:, early] > np.log(_GAP)
+    wide = leaps[:, early] > np.log(GAP)
 
     def pairs_before(least_leap: float) -> Ints:
         found = wide & (weighed[:, early] > least_leap * usual)
         reach = np.where(found, nearest[:, early], -1).max(axis=1)
-        pairs = np.array(np.nonzero(distances <= np.minimum.outer(reach, reach) * _GAP / 2))
+        pairs = np.array(np.nonzero(distances <= np.minimum.outer(reach, reach) * GAP / 2))
         # Equal rows of a table are different events.
         return pairs[:, (embeddings[pairs[0]] != embeddings[pairs[1]]).any(axis=1)]
 
@@ -120,8 +120,8 @@ def _contrast(
 
     It is 0 for a row that does not match its partner well at all.
     """
-    has_moved = (mismatch < _MOVED_MISMATCH) & (nearness < _MOVED_NEARNESS)
-    close = (mismatch < _LIKELY_MISMATCH) | has_moved
+    has_moved = (mismatch < MOVED_MISMATCH) & (nearness < _MOVED_NEARNESS)
+    close = (mismatch < LIKELY_MISMATCH) | has_moved
     usual = np.zeros(len(rows))
     if close.any():
         halves = (farther[close, start::2] for start in (0, 1))

@@ -20,6 +20,7 @@ _WINDOW = 0.66  # the half-width of the middle, which a turn keeps clear of the 
 _COARSE, _FINE = 10, 42  # points across the window, in the search and in the comparison
 _STEPS = ((4.0, 14, 3), (2.0, 14, 3), (0.8, 24, 3))  # blur in pixels, points, and iterations
 _SEARCH_BLUR, _DETAIL_BLUR = 2.5, 2.0
+_FREQUENCIES = 12  # the lowest ones, along each side, make a thumbnail's signature
 
 
 class Thumbnails:
@@ -41,6 +42,24 @@ class Thumbnails:
             chosen[place], maps[place] = some[other], (views[view] @ flips[flip].T)[:2]
         ours, theirs = (np.array([*map(self._pixels, each)]) for each in (chosen, rows))
         return chosen, _mismatch(ours, theirs, maps)
+
+
+def signatures(jpegs: Sequence[bytes]) -> Floats:
+    """Describe each thumbnail by a row that quarter turns and mirroring leave as it is.
+
+    Mirroring only changes signs in a cosine transform, and a quarter turn also transposes it. So
+    each size is paired with that across the diagonal, and the larger of the two goes first.
+    """
+    frequencies = np.arange(_FREQUENCIES)
+    cosines = np.cos(np.outer(frequencies, np.arange(_SIDE) + 0.5) * np.pi / _SIDE)
+    # A picture's amplitudes fall with their frequency. This evens them out, and drops the mean.
+    weights = np.hypot.outer(frequencies, frequencies)
+    upper = np.triu_indices(_FREQUENCIES)
+    rows = np.empty((len(jpegs), 2, len(upper[0])), np.float32)
+    for row, jpeg in zip(rows, jpegs, strict=True):
+        sizes = np.abs(cosines @ _square(jpeg) @ cosines.T) * weights
+        row[:] = np.sort([sizes[upper], sizes.T[upper]], axis=0)[::-1]
+    return _standardised(rows.reshape(len(jpegs), -1))
 
 
 def _square(jpeg: bytes) -> Floats:
