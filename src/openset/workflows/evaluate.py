@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -14,6 +14,7 @@ from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.verdict import UNKNOWN_NUMBER, Verdict
 from openset.samples.table import Samples, name_key
+from openset.screening.duplicates import is_copy_of_one
 from openset.workflows.batch import Judging
 from openset.workflows.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
 from openset.workflows.pixel_figures import GroundTruth
@@ -51,7 +52,7 @@ class Evaluation:
     false_alarm: float
     known_samples: int
     unknown_samples: int
-    copies_of_training: int = 0  # samples that the encoder cannot tell from a training sample
+    copies_of_training: int = 0  # the very same as a training sample, or resized or saved again
     auroc: float | None = None
     auroc_to_10_fpr: float | None = None
     fpr_at_95_recall: float | None = None
@@ -88,10 +89,22 @@ def evaluate(
     alone = predict(judging.model, samples.inputs, executor, judging.false_alarm, digests=True)
     model, false_alarm, predictions = judging.of(alone)
     predictions = watching(truth.watching(predictions) if truth else predictions)
-    result = measure(model, samples, predictions, false_alarm)
+    result = measure(model, samples, _marking_copies(model, samples, predictions), false_alarm)
     if truth:
         result.pixel_auroc, result.aupro = truth.figures()
     return result, model
+
+
+def _marking_copies(
+    model: Model, samples: Samples, predictions: Iterable[Prediction]
+) -> Iterator[Prediction]:
+    """Mark the pictures that were resized or saved again as copies too."""
+    known = model.examples, model.neighbours, model.modality
+    for each, source in zip(predictions, samples.inputs, strict=True):
+        if each.embedding is None or each.is_copy:
+            yield each
+        else:
+            yield replace(each, is_copy=is_copy_of_one(source, each.embedding, *known))
 
 
 def at_any_threshold(result: Evaluation) -> dict[str, float | None]:
