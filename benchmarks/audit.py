@@ -24,8 +24,7 @@ from tasks import show
 from openset.executors.executor import LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import Config
-from openset.samples.folders import find_classes
-from openset.workflows.audit import audit
+from openset.workflows.audit import audit, find_parts
 
 SEEDS, MOST = 3, 600
 THEIRS = {"outlier": "outlier", "label": "label", "duplicate": "near_duplicate"}
@@ -91,8 +90,8 @@ def main(others, *sets):
         for seed in range(SEEDS):
             with TemporaryDirectory() as folder:
                 faults = planted(data / "train", others, Path(folder), np.random.default_rng(seed))
-                samples = find_classes(folder, FileSelector())
-                found = audit(samples, Config(), LocalExecutor.on("cpu", cache=True))
+                parts = find_parts([folder], FileSelector())
+                found = audit(parts, Config(), LocalExecutor.on("cpu", cache=True))
             ours = {key: {f.path for f in found.findings if f.issue == key} for key in THEIRS}
             ours["duplicate"] |= {f.related for f in found.findings if f.issue == "duplicate"}
             tools = ours, of_datalab(found.samples)

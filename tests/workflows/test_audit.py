@@ -1,10 +1,13 @@
+import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
-from made_up import rows_of, scene
+from made_up import picture, rows_of, scene, write_classes
+from PIL import Image
 
-from openset import OpensetWarning, audit
+from openset import OpensetError, OpensetWarning, audit
 
 
 def named(rows, issue):
@@ -41,7 +44,10 @@ def test_a_folders_copies_and_broken_files_are_named_and_shown(openset, tiny, pa
     (data / "broken.png").write_text("<html>")
     for _ in range(2):
         flags = ["-o", tmp_path / "a.jsonl", "--report", tmp_path / "a.html", *tiny]
-        assert "2 duplicates, 1 unreadable" in openset("audit", data, *flags).err
+        assert (
+            "2 duplicates, 0 poor pictures, 1 unreadable file. Not checked: doubtful labels"
+            in openset("audit", data, *flags).err
+        )
     rows = openset("audit", data, *tiny).rows
     pairs = {"<b>small.jpg": "29.png", "0 copy.png": "0.png"}
     assert named(rows, "duplicate") == {str(data / k): str(data / v) for k, v in pairs.items()}
@@ -49,6 +55,86 @@ def test_a_folders_copies_and_broken_files_are_named_and_shown(openset, tiny, pa
     assert "<b>small.jpg" in page.inner_text("#duplicate")
     assert "HTML page" in page.inner_text("#unreadable")
     page.click("#duplicate .enlarge")
-    assert page.locator("#viewer img").count() == 2
+    assert page.locator("#review img").count() == 2
     assert "0 copy.png" not in (learned := openset("fit", data, "-o", tmp_path / "m", *tiny).out)
     assert f"1 copy of other images: {data / '0.png'}" in learned
+
+
+def test_the_copy_to_keep_is_rightly_filed_and_has_the_most_pixels(resnet, tmp_path):
+    write_classes(tmp_path, ["red", "green"], 10, seed=0)
+    shutil.copy(tmp_path / "red/00.png", tmp_path / "green/0.png")
+    photo = scene(np.random.default_rng(0))
+    photo.save(tmp_path / "red/whole.jpg", quality=90)
+    photo.resize((70, 70)).save(tmp_path / "red/half.png")
+    assert (tmp_path / "red/half.png").stat().st_size > (tmp_path / "red/whole.jpg").stat().st_size
+    rows = audit(tmp_path, backbone=resnet, size=32)
+    pairs = {"green/0.png": "red/00.png", "red/half.png": "red/whole.jpg"}
+    assert named(rows, "duplicate") == {
+        str(tmp_path / spare): str(tmp_path / kept) for spare, kept in pairs.items()
+    }
+    sizes = {(row["size"], row["related_size"]) for row in rows if row["issue"] == "duplicate"}
+    assert sizes == {("48 x 40", "48 x 40"), ("70 x 70", "96 x 96")}
+
+
+@pytest.mark.parametrize("given", ["set", "train test val", "test val train", "list.csv"])
+@pytest.mark.parametrize("classes", [["red", "green"], [""]])
+def test_leaks_are_named_in_the_later_part(given, classes, resnet, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    top = tmp_path / "set" if given == "set" else tmp_path
+    for part, count in {"train": 6, "val": 1, "test": 6}.items():
+        for name in classes:
+            (top / part / name).mkdir(parents=True)
+            for number in range(count):
+                pixels = picture(name or "red", rng)
+                Image.fromarray(pixels).save(top / part / name / f"{number}.png")
+    photo = scene(rng)
+    for part, side in {"train": 70, "val": 80, "test": 96}.items():
+        photo.resize((side, side)).save(top / part / classes[0] / "photo.png")
+    lines = (
+        f"{path},{name},{part}"
+        for part in ("train", "test")
+        for name in classes
+        for path in (top / part / name).iterdir()
+    )
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,split", *lines]))
+    rows = audit(given.split() if " " in given else given, backbone=resnet, size=32)
+    leaks = {
+        Path(path).resolve(): Path(kept).resolve() for path, kept in named(rows, "leak").items()
+    }
+    later = ["test"] if given == "list.csv" else ["test", "val"]
+    assert leaks == {
+        top / part / classes[0] / "photo.png": top / "train" / classes[0] / "photo.png"
+        for part in later
+    }
+    assert not named(rows, "duplicate")
+    assert not named(rows, "label")
+
+
+def test_evaluate_counts_resized_copies_of_training(openset, tiny, tmp_path):
+    rng = np.random.default_rng(0)
+    for part, count in {"train": 20, "test": 3}.items():
+        (tmp_path / part / "good").mkdir(parents=True)
+        for number in range(count):
+            scene(rng).save(tmp_path / part / f"good/{number}.png")
+    shutil.copy(tmp_path / "train/good/0.png", tmp_path / "test/good/same.png")
+    Image.open(tmp_path / "train/good/1.png").resize((80, 80)).save(tmp_path / "test/good/less.png")
+    openset("fit", tmp_path / "train", "-o", tmp_path / "m", *tiny)
+    result = openset("evaluate", tmp_path / "m", tmp_path / "test", "--json")
+    assert json.loads(result.out)["copies_of_training"] == 2
+
+
+def test_a_folder_is_not_compared_with_itself(photos):
+    with pytest.raises(OpensetError, match="already includes"):
+        audit([photos, photos / "train"])
+
+
+def test_a_row_in_two_tables_is_a_leak(openset, tmp_path):
+    rows, labels = rows_of(np.random.default_rng(0), [30, 30], 3)
+    lines = [f"{a},{b},{c},kind{label}" for (a, b, c), label in zip(rows, labels, strict=True)]
+    for name, some in {"train": lines[::2], "test": [lines[0], *lines[1::2]]}.items():
+        (tmp_path / f"{name}.csv").write_text("\n".join(["a,b,c,label", *some]))
+    found = openset("audit", tmp_path / "test.csv", tmp_path / "train.csv").rows
+    ((path, kept),) = named(found, "leak").items()
+    assert "test.csv" in path
+    assert "train.csv" in kept

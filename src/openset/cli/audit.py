@@ -1,35 +1,54 @@
 """``openset audit``."""
 
-from collections import Counter
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Exit, Option
 
 from openset.base.atomic import check_outputs
-from openset.base.errors import counted
+from openset.base.errors import OpensetError, counted, listed, warn
 from openset.base.file_kinds import Kind
 from openset.base.table_files import check_table, write_csv, write_table
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import Config
-from openset.samples.folders import find_classes
 from openset.web.audit.page import write_audit
-from openset.workflows.audit import COLUMNS
+from openset.workflows.audit import ASIDE, COLUMNS, Audit, Issue, apply_review, find_parts
 from openset.workflows.audit import audit as audit_samples
+from openset.workflows.audit.reviews import read_review
 
-_NOUNS = {
+_MOST_NAMED = 3  # files in one warning
+_NOUNS: dict[Issue, str] = {
     "outlier": "outlier",
     "label": "doubtful label",
     "duplicate": "duplicate",
+    "leak": "leak",
+    "quality": "poor picture",
     "unreadable": "unreadable file",
 }
 
 
 def audit(
-    data: Annotated[str, Argument(metavar="DATA", help="Class folders, loose files, or a list.")],
+    data: Annotated[
+        list[str],
+        Argument(
+            metavar="DATA...",
+            help="Class folders, loose files, or a list. Several are parts, as train and test are.",
+        ),
+    ],
     output: options.Table = None,
     report: options.Report = None,
+    apply: Annotated[
+        Path | None,
+        Option(
+            metavar="REVIEWED.csv",
+            help="Refile or move aside the files in this table. 'openset unsort' undoes it.",
+        ),
+    ] = None,
     label_column: options.LabelColumn = None,
     drop_columns: options.DropColumns = None,
     keep_columns: options.KeepColumns = None,
@@ -39,7 +58,14 @@ def audit(
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
-    """Name the outliers, wrong labels, duplicates and unreadable files of a data set."""
+    """Name a data set's outliers, wrong labels, copies, leaks and poor or unreadable files."""
+    if apply:
+        if output or report:
+            raise OpensetError(
+                "--apply only moves files; audit again afterwards for -o or --report"
+            )
+        _apply(data, apply)
+        return
     if output:
         check_table(output, COLUMNS)
     config = Config(
@@ -51,10 +77,12 @@ def audit(
         settings=options.settings_in(settings),
     )
     selector = FileSelector(choices=config.column_choices)
-    samples = find_classes(data, selector, pooled=True, keep_faulty=True)
+    parts = find_parts(data, selector)
     outputs = {Kind.FINDINGS: output, Kind.AUDIT_REPORT: report}
-    check_outputs(outputs, [data, backbone, *samples.ids])
-    found = audit_samples(samples, config, LocalExecutor.on(device, cache=cache))
+    check_outputs(
+        outputs, [*data, backbone, *(each for part in parts for each in part.samples.ids)]
+    )
+    found = audit_samples(parts, config, LocalExecutor.on(device, cache=cache))
     if output:
         write_table(output, COLUMNS, map(vars, found.findings))
     else:
@@ -62,8 +90,43 @@ def audit(
             write_csv(out.buffer, COLUMNS, map(vars, found.findings))
     if report:
         write_audit(report, data, found)
-    tally: Counter[str] = Counter(each.issue for each in found.findings)
-    parts = ", ".join(counted(tally[issue], noun) for issue, noun in _NOUNS.items())
-    written = " and ".join(str(each) for each in (output, report) if each)
-    line = f"{counted(len(samples), found.modality.noun)}: {parts}."
-    terminal.note(line + f" Wrote {written}." * bool(written))
+    terminal.note(_summary(found))
+    if written := [str(each) for each in (output, report) if each]:
+        terminal.note(f"Wrote {' and '.join(written)}.")
+
+
+def _summary(found: Audit) -> str:
+    """Count the findings of the checks that ran, and name those that did not."""
+    tally = Counter(each.issue for each in found.findings)
+    checked = [issue for issue in _NOUNS if issue not in found.not_checked]
+    counts = ", ".join(counted(tally[issue], _NOUNS[issue]) for issue in checked)
+    subject = counted(len(found.samples) + tally["unreadable"], found.modality.noun)
+    if len(found.parts) > 1:
+        subject += f" in {listed(found.parts)}"
+    if not found.not_checked:
+        return f"{subject}: {counts}."
+    unchecked = listed(f"{_NOUNS[issue]}s" for issue in found.not_checked)
+    return f"{subject}: {counts}. Not checked: {unchecked}."
+
+
+def _apply(folders: Sequence[str], table: Path) -> None:
+    outcomes = apply_review(folders, read_review(str(table)), str(table.parent))
+    tally = Counter(each.action for each in outcomes)
+    terminal.say(
+        f"Refiled {counted(tally['refiled'], 'file')}, moved {tally['moved aside']:,} aside, "
+        f"and skipped {tally['skipped']:,}."
+    )
+    for folder in folders:
+        actions = {each.action for each in outcomes if each.folder == folder}
+        if "moved aside" in actions:
+            terminal.say(f"What was moved aside is in the hidden folder {Path(folder, ASIDE)}.")
+        if actions:
+            terminal.say(f"To undo it, run: {shlex.join(['openset', 'unsort', folder])}")
+    skipped = defaultdict(list)
+    for each in outcomes:
+        if each.reason:
+            skipped[each.reason].append(each.path)
+    for reason, paths in skipped.items():
+        warn(f"skipped {listed(paths, _MOST_NAMED)}: {reason}")
+    if skipped:
+        raise Exit(1)

@@ -1,0 +1,88 @@
+"""From the arguments ``DATA...`` to the parts of a set, such as train and test."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from pathlib import Path
+
+from openset.base.errors import OpensetError, OpensetWarning, listed, warn
+from openset.modalities.registry import FileSelector
+from openset.samples.files import is_folder, is_remote
+from openset.samples.folders import comes_split, find_classes
+from openset.samples.packed import Part as Wanted
+from openset.samples.paths import folder_name
+from openset.samples.scanning import scan
+from openset.samples.table import Samples
+from openset.samples.tabular.finding import holds_features
+from openset.samples.tree import Tree, part_named
+
+_ORDER = ("train", None, "val", "test")  # a sample leaks from an earlier part into a later one
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some samples that should have no copy in another part."""
+
+    name: str
+    samples: Samples
+    role: str | None = None  # train, val or test, where that is known
+
+
+def find_parts(places: Sequence[str], selector: FileSelector) -> list[Part]:
+    """Take each place as a part, or as several if it comes split. Training parts go first."""
+    _check_apart(places)
+    parts: list[Part] = []
+    for place in places:
+        parts += _parts_in(place, selector.like(parts[0].samples) if parts else selector)
+    if len({bool(part.samples.outputs) for part in parts}) > 1:
+        raise OpensetError(f"only some of {listed(places)} are tables; audit those by themselves")
+    return sorted(parts, key=lambda part: _ORDER.index(part.role))
+
+
+def _check_apart(places: Sequence[str]) -> None:
+    """Refuse to find a file twice, since it would be taken for a copy of itself."""
+    for inner, outer in permutations(places, 2):
+        is_inside = Path(os.path.realpath(inner)).is_relative_to(os.path.realpath(outer))
+        if is_inside and (is_folder(inner) or inner == outer):
+            raise OpensetError(f"{outer} already includes {inner}; give only one of them")
+
+
+def _parts_in(place: str, selector: FileSelector) -> list[Part]:
+    def find(where: str, *, test: bool = False) -> Samples:
+        part: Wanted = "test" if test else "train"
+        return find_classes(where, selector, pooled=True, keep_faulty=True, part=part)
+
+    if folders := _split_folders(place, selector):
+        return [Part(tree.path, find(tree.path), role) for role, tree in folders]
+    name = Path(folder_name(place)).stem
+    if holds_features(place, selector) or selector.schema or not comes_split(place, selector):
+        return [Part(place, find(place), part_named(name))]
+    # It is a list, a packed set, or class folders that are each split.
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "took ", OpensetWarning
+        )  # what one leaves, the other takes
+        train = find(place)
+        warnings.simplefilter("ignore", OpensetWarning)  # they have been given once
+        test = find(place, test=True)
+    if test.ids == train.ids:
+        return [Part(place, train, part_named(name))]
+    return [Part(f"{place} (train)", train, "train"), Part(f"{place} (test)", test, "test")]
+
+
+def _split_folders(place: str, selector: FileSelector) -> list[tuple[str, Tree]]:
+    """Find the folders for train, val and test, below any folders that only wrap them."""
+    if not (is_remote(place) or is_folder(place)) or holds_features(place, selector):
+        return []
+    tree = Tree.of(place, scan(place, selector))
+    tree.drop_masks()
+    while not tree.parts() and not tree.files and len(tree.full()) == 1:
+        tree = tree.full()[0]
+    folders = [(role, each) for role, some in tree.parts().items() for each in some]
+    taken = {each.path for _, each in folders}
+    others = [each.path for each in tree.full() if each.path not in taken] + tree.files
+    if folders and others:
+        warn(f"left out what is in no part of {tree.path}: {listed(others, 3)}")
+    return folders
