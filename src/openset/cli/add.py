@@ -9,8 +9,7 @@ from openset.cli import options, terminal
 from openset.cli.learned import learned_lines
 from openset.executors.executor import LocalExecutor
 from openset.model.model import Model
-from openset.model.verdict import UNKNOWN
-from openset.samples.folders import find_as, find_classes
+from openset.samples.folders import find_as, find_classes, find_unknown
 from openset.workflows import update
 
 
@@ -21,7 +20,8 @@ def add(
         Argument(metavar="DATA", help="As for fit; with --label or --unknown, single files too."),
     ],
     label: Annotated[
-        str | None, Option(metavar="NAME", help="One class for all of it, new or known.")
+        str | None,
+        Option(metavar="NAME", help="One class for all of it, or with --unknown the fault's name."),
     ] = None,
     unknown: Annotated[
         bool, Option("--unknown", help="These are examples of what should be called unknown.")
@@ -32,14 +32,12 @@ def add(
     """Teach a model a new class, more examples, or examples of the unknown, in place."""
     if label is not None and not label.strip():
         raise OpensetError("--label is empty; give the class a name")
-    if label and unknown:
-        raise OpensetError("--label makes them known, and --unknown does not; give one")
     if label is None and not unknown and len(data) > 1:
         raise OpensetError("several arguments make one class; name it with --label")
 
     def change(model: Model) -> Model:
         if unknown:
-            samples = find_as(UNKNOWN, data, model.selector()).as_unknown()
+            samples = find_unknown(data, model.selector(), label)
         elif label:
             samples = find_as(label, data, model.selector())
         else:

@@ -49,6 +49,9 @@ def audit(
             help="Refile or move aside the files in this table. 'openset unsort' undoes it.",
         ),
     ] = None,
+    method: Annotated[
+        str, Option(metavar="auto|patch", help="patch ranks pictures of parts by their defects.")
+    ] = "auto",
     label_column: options.LabelColumn = None,
     drop_columns: options.DropColumns = None,
     keep_columns: options.KeepColumns = None,
@@ -69,6 +72,7 @@ def audit(
     if output:
         check_table(output, COLUMNS)
     config = Config(
+        method=method,
         backbone=backbone,
         size=size,
         label_column=label_column,
@@ -84,10 +88,10 @@ def audit(
     )
     found = audit_samples(parts, config, LocalExecutor.on(device, cache=cache))
     if output:
-        write_table(output, COLUMNS, map(vars, found.findings))
+        write_table(output, COLUMNS, map(vars, found.rows))
     else:
         with terminal.results() as out:
-            write_csv(out.buffer, COLUMNS, map(vars, found.findings))
+            write_csv(out.buffer, COLUMNS, map(vars, found.rows))
     if report:
         write_audit(report, data, found)
     terminal.note(_summary(found))

@@ -20,8 +20,7 @@ from openset.modalities.registry import FileSelector
 from openset.model.config import Config
 from openset.model.file import save_model
 from openset.model.model import Model
-from openset.model.verdict import UNKNOWN
-from openset.samples.folders import find_as, find_classes, with_unknown
+from openset.samples.folders import find_classes, find_unknown, with_unknown
 from openset.samples.groups import read_groups
 from openset.samples.table import Samples, group_keys
 from openset.scorers.registry import SCORERS
@@ -129,7 +128,7 @@ def fit(
     if groups:
         samples = samples.in_groups(group_keys(read_groups(groups, data, samples.ids)))
     if unknown:
-        samples = with_unknown(samples, find_as(UNKNOWN, unknown, selector.like(samples)))
+        samples = with_unknown(samples, find_unknown(unknown, selector.like(samples)))
     check_outputs(outputs, samples.ids)
     if reference:
         protect(Path(reference).rglob("*"))

@@ -25,6 +25,7 @@ def audit(
     y: Any = None,
     *,
     apply: str | os.PathLike[str] | Iterable[Mapping[str, Any]] | None = None,
+    method: str = "auto",
     label_column: str | None = None,
     drop_columns: Sequence[str] | None = None,
     keep_columns: Sequence[str] | None = None,
@@ -39,6 +40,9 @@ def audit(
     ``X`` is as for an estimator's ``fit``, or a list of folders such as ``["train", "test"]``.
     A sample that is in memory is named ``#N``.
 
+    With ``method="patch"`` pictures of parts are ranked by their defects, and those that are no
+    outliers follow with the issue ``"none"``.
+
     ``apply`` is a reviewed table's path, or the rows to carry out. The result then has one row for
     each file, with its ``path``, ``issue``, ``action``, ``folder``, ``new_path`` and ``reason``.
     """
@@ -52,10 +56,10 @@ def audit(
         parts = find_parts(places, FileSelector(choices=choices))
     else:
         parts = [Part("X", _in_memory(X, y, choices))]
-    config = Config(backbone=path_in(backbone), size=size, settings=settings or {})
+    config = Config(method=method, backbone=path_in(backbone), size=size, settings=settings or {})
     is_table = bool(parts[0].samples.outputs)
     executor = LocalExecutor() if is_table else LocalExecutor.on(device, cache=cache)
-    return [vars(each) for each in audit_samples(parts, config, executor).findings]
+    return [vars(each) for each in audit_samples(parts, config, executor).rows]
 
 
 def _places_in(X: Any) -> list[str]:

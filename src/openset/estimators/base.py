@@ -30,7 +30,7 @@ from openset.model.model import EstimatorKind, Model, Prediction
 from openset.model.notes import cautions, columns_left_out, own_backdrops, screening, shortfall
 from openset.model.regions import spread_over
 from openset.model.verdict import UNKNOWN, Verdict
-from openset.samples.folders import find_as, find_inputs, with_unknown
+from openset.samples.folders import find_as, find_inputs, find_unknown, with_unknown
 from openset.samples.table import Samples, Sources, group_keys
 from openset.samples.tabular.rows import Row, TableRequest, samples_in_memory
 from openset.samples.tabular.schema import ColumnChoices
@@ -253,7 +253,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             samples = samples.in_groups(group_keys(groups))
         if unknown is not None:
             alike = self._new_selector().like(samples)
-            samples = with_unknown(samples, self._unlabelled(unknown, alike))
+            samples = with_unknown(samples, self._unknown(unknown, alike))
         seed, encoder = self.random_state, None
         own = self.backbone is not None and path_in(self.backbone) is None
         given = {name: getattr(self, name) for name in PARAMETERS if not own or name != "backbone"}
@@ -297,6 +297,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return find_as(UNKNOWN, [path], selector or self._model.selector())
         samples = self._in_memory(X, selector)
         return replace(samples, classes=[], labels=0 * samples.labels)
+
+    def _unknown(self, X: Any, selector: FileSelector | None = None) -> Samples:
+        if (path := path_in(X)) is not None:
+            return find_unknown([path], selector or self._model.selector())
+        return self._unlabelled(X, selector).as_unknown()
 
     def _adopt(self, model: Model) -> None:
         self._model = model

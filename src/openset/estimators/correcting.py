@@ -42,14 +42,20 @@ class Correctable(Estimator):
     def add(
         self, X: Any, y: Any = None, *, label: Label | None = None, unknown: bool = False
     ) -> Self:
-        """Learn more samples: by their labels, all as one ``label``, or as ``unknown``."""
+        """Learn more samples: by their labels, all as one ``label``, or as ``unknown``.
+
+        With ``unknown``, a ``label`` or ``y`` names the fault that each example shows.
+        """
         check_is_fitted(self)
-        if (y is not None) + (label is not None) + unknown > 1:
-            raise OpensetError("y, label and unknown each say what the samples are; give one")
+        if y is not None and label is not None:
+            raise OpensetError("y and label each say what the samples are; give one")
         if label is None and not unknown and self._kind == "detector" and y is None:
             label = self._model.classes[0]
         if unknown:
-            samples = self._unlabelled(X).as_unknown()
+            samples = self._unknown(X)
+            if y is not None or label is not None:
+                names = labels_in([label] * len(samples) if y is None else y, len(samples))
+                samples = replace(samples, fault_names=[str(name) for name in names])
         elif label is not None:
             name = labels_in([label], 1)[0]
             samples = replace(self._unlabelled(X), classes=[name])

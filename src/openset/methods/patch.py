@@ -20,6 +20,8 @@ from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model
 from openset.samples.table import Samples
+from openset.scorers.defects import WithTaughtFaults
+from openset.scorers.recipe import Recipe
 from openset.scorers.registry import SCORERS
 
 # Each kind of part gets a threshold of its own, since some kinds vary far more than others.
@@ -34,6 +36,7 @@ class PatchSettings(FrozenSettings):
     resize: Literal["stretch"] = "stretch"  # so that a heatmap covers the whole picture
     tiles: int | None = Field(None, ge=1, le=8)  # along the shorter side; by default by its length
     layers: Annotated[tuple[PositiveInt, ...], CommaSeparated] = ()  # by default the middle ones
+    turns: bool | None = None  # whether parts may be turned; by default unless their pose is fixed
 
 
 class Patch(Method):
@@ -54,6 +57,11 @@ class Patch(Method):
         tiles = _tiles(source, settings.tiles)
         images = Images.fit(samples.sources, reading, network.spec.size, tiles)
         return PatchEncoder(images.model_copy(update={"source_size": source}), network)
+
+    def make_scorer(
+        self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
+    ) -> Recipe:
+        return WithTaughtFaults(**vars(super().make_scorer(known, unknown, encoder, config)))
 
     def advice(self, model: Model) -> list[str]:
         images = cast(Images, model.modality)

@@ -17,6 +17,7 @@ AUGMENTATIONS = (PLAIN, "mirror", "zoom", "mirror-zoom")
 ENROLMENT = ("mirror", "dimmer", "brighter")
 
 _MARGIN = 0.1  # of the side, cut from each edge by a zoom
+_GAIN = 1.2  # of the light, in a brighter view
 
 
 def orders_of(views: ViewSet, side: int, seed: int = 0) -> Ints:
@@ -65,6 +66,16 @@ def _changed(pixels: Pixels, sign: int) -> Pixels:
     return changed
 
 
+def relit_view(quarters: int, *, brighter: bool) -> str:
+    """Name the view that is turned by so many quarters, in a brighter or a dimmer light."""
+    return f"{TURNS[quarters]}-{'lit' if brighter else 'dimmed'}"
+
+
+def _relit(pixels: Pixels, quarters: int, gain: float) -> Pixels:
+    relit: Pixels = np.rint(gain * np.rot90(pixels, quarters)).clip(0, 255).astype(np.uint8)
+    return relit
+
+
 VIEWS: dict[str, Callable[[Pixels], Pixels]] = {
     **{name: partial(np.rot90, k=turns) for turns, name in enumerate(TURNS)},
     "mirror": np.fliplr,
@@ -72,4 +83,9 @@ VIEWS: dict[str, Callable[[Pixels], Pixels]] = {
     "mirror-zoom": lambda pixels: np.fliplr(_zoomed(pixels)),
     "dimmer": partial(_changed, sign=1),
     "brighter": partial(_changed, sign=-1),
+    **{
+        relit_view(quarters, brighter=brighter): partial(_relit, quarters=quarters, gain=gain)
+        for quarters in range(len(TURNS))
+        for brighter, gain in ((True, _GAIN), (False, 1 / _GAIN))
+    },
 }

@@ -23,7 +23,15 @@ from openset.model.config import Config
 from openset.model.migrations import MIGRATIONS
 from openset.model.model import EstimatorKind, Model
 from openset.model.outlook import Outlook
-from openset.samples.outputs import KEPT_WHOLE, PATCHES, VIEWS, Output
+from openset.samples.outputs import (
+    CHANGED,
+    CHANGED_PATCHES,
+    GRIDS,
+    KEPT_WHOLE,
+    PATCHES,
+    VIEWS,
+    Output,
+)
 from openset.samples.patch_store import PatchStore
 from openset.samples.remote import without_secrets
 from openset.samples.table import NUMBERS, Label, Samples
@@ -39,7 +47,7 @@ _MANIFEST = "manifest.json"
 _ARRAYS = "arrays.safetensors"
 _NAMES = "examples.json"
 _THUMBNAILS = "thumbnails.safetensors"
-_PATCHES = "examples.patches"
+_FAULT_NAMES = "faults.json"
 _REFERENCE = "examples.reference"
 _EMBEDDINGS = "examples.embeddings"
 _OUTLOOK = "outlook"
@@ -96,9 +104,9 @@ def save_model(model: Model, path: Path) -> None:
     if model.calibration.closest is not None:
         arrays[_CLOSEST] = model.calibration.closest
     arrays |= {f"examples.{name}": getattr(examples, name) for name in (*NUMBERS, "embeddings")}
-    if patches := examples.outputs.get(PATCHES):
-        means = mean_patches(examples.embeddings)
-        arrays |= to_arrays(PatchStore.of(patches, means), _PATCHES)
+    for name in examples.outputs.keys() & GRIDS:
+        means = mean_patches(examples.outputs[GRIDS[name]].array)
+        arrays |= to_arrays(PatchStore.of(examples.outputs[name], means), f"examples.{name}")
     for name in examples.outputs.keys() & KEPT_WHOLE:
         arrays[f"examples.{name}"] = examples.outputs[name].array
     arrays |= to_arrays(model.outlook, _OUTLOOK)
@@ -111,6 +119,8 @@ def save_model(model: Model, path: Path) -> None:
         _ARRAYS: pack_arrays(arrays),
         _NAMES: json.dumps([without_secrets(name) for name in examples.ids]).encode(),
     }
+    if any(examples.fault_names):
+        members[_FAULT_NAMES] = json.dumps(examples.fault_names).encode()
     if examples.thumbnails:
         jpegs = np.frombuffer(b"".join(examples.thumbnails), np.uint8)
         offsets = np.cumsum([0, *map(len, examples.thumbnails)])
@@ -178,10 +188,12 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
     columns: dict[str, Any] = {name: arrays[f"examples.{name}"] for name in NUMBERS}
     kept = (name for name in KEPT_WHOLE if f"examples.{name}" in arrays)
     outputs = {name: Output.of(arrays[f"examples.{name}"]) for name in kept}
-    if f"{_PATCHES}.kept" in arrays:
-        outputs[PATCHES] = Output.of(from_arrays(PatchStore, arrays, _PATCHES))
+    for name in GRIDS:
+        if f"examples.{name}.kept" in arrays:
+            outputs[name] = Output.of(from_arrays(PatchStore, arrays, f"examples.{name}"))
     examples = Samples(
         ids=[str(name) for name in json.loads(members[_NAMES])],
+        fault_names=[str(name) for name in json.loads(members.get(_FAULT_NAMES, "[]"))],
         classes=manifest.classes,
         thumbnails=_thumbnails(members[_THUMBNAILS]) if _THUMBNAILS in members else (),
         outputs=outputs,
@@ -240,7 +252,7 @@ def _thumbnails(member: bytes) -> list[bytes]:
 def _check_parts_agree(model: Model) -> None:
     examples, calibration, names = model.samples, model.calibration, model.classes
     classes, rows, scores = len(names), len(examples.ids), len(calibration.scores)
-    novelty, probabilities, _ = _scores_of_a_few(model)
+    novelty, probabilities, *_ = _scores_of_a_few(model)
     closest = calibration.labels if calibration.closest is None else calibration.closest
     answers = model.outlook.answers
     backdrops = model.outlook.own_backdrops
@@ -266,6 +278,8 @@ def _check_parts_agree(model: Model) -> None:
             for each in (answers, backdrops)
         ),
         len(examples.thumbnails) in (0, rows),
+        len(examples.fault_names) in (0, rows),
+        (CHANGED in examples.outputs) == (CHANGED_PATCHES in examples.outputs),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
         *(0 <= column.min() <= column.max() < classes for column in (calibration.labels, closest)),
         *(_is_column(getattr(examples, name), rows, "i") for name in NUMBERS),

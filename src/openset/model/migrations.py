@@ -57,6 +57,8 @@ def _from_2(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
     arrays["outlook.answers"] = np.zeros((0, 2), np.int64)
     arrays["outlook.own_backdrops"] = np.zeros(0, np.int64)
     _columns_from_2(manifest, arrays)
+    if manifest["config"]["chosen_scorer"] == "defects":
+        _defect_weights_from_2(arrays)
     config = manifest["config"]
     if config["scorer"] == "memory":
         config["scorer"] = None
@@ -77,6 +79,24 @@ def _columns_from_2(manifest: Manifest, arrays: Mapping[str, Array]) -> None:
             names, manifest["preprocessing"].get("columns", ()), strict=False
         )
     ]
+
+
+def _defect_weights_from_2(arrays: dict[str, Array]) -> None:
+    """Write the old novelty as the plain maximum of two sums, one without the amount and one with.
+
+    It was place / median + a (whole / median - 1) + b max(0, amount - 2.5), and nothing was taught.
+    """
+    place, whole = arrays.pop("scorer.medians")
+    whole_weight, amount_weight = arrays.pop("scorer.weights")
+    gains = [[1 / place, whole_weight / whole, weight, 0] for weight in (0, amount_weight)]
+    arrays["scorer.weights.usual"] = np.array([place, whole, 0, 0])
+    arrays["scorer.weights.gains"] = np.array(gains)
+    arrays["scorer.weights.offsets"] = np.array([1, 1 - 2.5 * amount_weight])
+    arrays["scorer.weights.softness"] = np.array(1e-12)
+    width = len(arrays["scorer.bank.whitening"])
+    arrays["scorer.taught.points.levels"] = np.zeros((0, width), np.int8)
+    arrays["scorer.taught.points.steps"] = np.zeros(0, np.float32)
+    arrays["scorer.taught.weights"] = np.zeros(0, np.float32)
 
 
 MIGRATIONS = [_from_1, _from_2]  # each changes the manifest and the arrays in place

@@ -17,11 +17,13 @@ from openset.encoders.encoder import Encoded, Encoder
 from openset.modalities.modality import Modality
 from openset.modalities.registry import FileSelector, modality_of
 from openset.model.config import Config
+from openset.model.fault_names import FaultNames
 from openset.model.names import short_names
 from openset.model.outlook import Outlook
 from openset.model.regions import Region, find_regions
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
 from openset.samples.outputs import EMBEDDING, VIEWS, Output
+from openset.samples.splits import subsample
 from openset.samples.table import Label, Role, Samples, Sources, short_digest
 from openset.samples.tabular.rows import Row, only_tables
 from openset.samples.tabular.schema import Schema
@@ -36,6 +38,8 @@ _SCORED_AT_ONCE, _BYTES_AT_ONCE = 64, 2**20
 _ROWS_AT_ONCE = 1024  # of a table that is encoded already
 _FEW_CORES = 8
 _SIMILAR_ROWS = 5  # that a row is compared with, to say which of its columns are strange
+_GOOD_COMPARED = 24  # examples that show how near a sample comes to a named fault by chance
+_MOST_NAMED = 300  # examples of named faults that a sample is compared with
 _ROUNDING = 1e-5  # embeddings this near, as a share of their length, are of the same sample
 
 
@@ -48,7 +52,16 @@ class Prediction:
     alone: Verdict | None = None  # where the verdict depends on the batch: the model's own
     size: tuple[int, ...] = ()  # the picture's width and height, beside an anomaly map
     probabilities: Floats | None = None  # of each class
-    reason: str | None = None  # what the verdict gives as its reason, if it is unknown
+    # These two are the verdict's, at any rate at which it is unknown.
+    reason: str | None = None
+    fault: str | None = None
+
+    def explanation(self, is_unknown: bool) -> dict[str, Any]:
+        """Give the fields of a verdict that only an unknown sample has."""
+        return {
+            "reason": self.reason if is_unknown else None,
+            "fault": self.fault if is_unknown else None,
+        }
 
 
 @dataclass(frozen=True)
@@ -211,35 +224,64 @@ class Model:
         outputs = {name: Output.of(each) for name, each in rows.items()}
         crowded = self.has_maps and usable_cores() <= _FEW_CORES  # the network keeps them all busy
         with one_blas_thread() if crowded else nullcontext():
-            novelty, probabilities, maps = self.scorer.score_outputs(outputs)
-        if not (np.isfinite(novelty).all() and np.isfinite(probabilities).all()):
+            scores = self.scorer.score_outputs(outputs)
+        if not (np.isfinite(scores.novelty).all() and np.isfinite(scores.probabilities).all()):
             raise OpensetError(
                 "the scores are not finite; check the inputs, or fit the model again"
             )
         explains = self.modality.gives_reasons
         distances, closest = self.neighbours.nearest(embeddings, _SIMILAR_ROWS if explains else 1)
-        reasons = self._reasons(cells, embeddings, closest) if explains else [None] * len(batch)
+        reasons = self._reasons(cells, embeddings, closest) if explains else scores.reasons
+        name_faults = self._fault_names
+        faults = name_faults(self._signatures(embeddings, scores)) if name_faults else None
         copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(embeddings, axis=1)
         if any(digests := [short_digest(each.digest) for each in batch]):
             copies |= np.isin(digests, self.examples.digests)
-        bests = probabilities.argmax(axis=1)
-        answers = self.answers(novelty, [self.classes[best] for best in bests], false_alarm)
-        for row, (best, answer) in enumerate(zip(bests, answers, strict=True)):
+        names = [self.classes[best] for best in scores.closest]
+        for row, answer in enumerate(self.answers(scores.novelty, names, false_alarm)):
+            reason = reasons[row] if reasons else None
+            fault = faults[row] if faults else None
             verdict = Verdict(
                 **answer,
-                closest_class=self.classes[best],
-                confidence=float(probabilities[row, best]),
+                closest_class=names[row],
+                confidence=float(scores.probabilities[row].max()),
                 closest_example=self.examples.ids[closest[row, 0]],
-                reason=reasons[row] if answer["is_unknown"] else None,
+                reason=reason if answer["is_unknown"] else None,
+                fault=fault if answer["is_unknown"] else None,
             )
-            anomaly_map = maps[row] if maps and self.has_maps else None
-            found = verdict, embeddings[row], bool(copies[row]), anomaly_map
-            whole = Prediction(
-                *found, size=batch[row].size, probabilities=probabilities[row], reason=reasons[row]
+            prediction = Prediction(
+                verdict,
+                embedding=embeddings[row],
+                is_copy=bool(copies[row]),
+                anomaly_map=scores.maps[row] if scores.maps and self.has_maps else None,
+                size=batch[row].size,
+                probabilities=scores.probabilities[row],
+                reason=reason,
+                fault=fault,
             )
-            yield self.located(whole, false_alarm, 0)
+            yield self.located(prediction, false_alarm, 0)
 
-    def _reasons(self, cells: Floats, embeddings: Floats, closest: Ints) -> Sequence[str | None]:
+    @cached_property
+    def _fault_names(self) -> FaultNames | None:
+        """The means to name a flagged sample's fault, if any example of the unknown has a name."""
+        if not any(self.samples.fault_names):
+            return None
+        rng = np.random.default_rng(0)
+        named = self.samples[np.array([bool(name) for name in self.samples.fault_names])]
+        kinds = np.unique(named.fault_names, return_inverse=True)[1]
+        named = named[subsample(kinds, rng, _MOST_NAMED)]
+        good = self.examples[subsample(self.examples.labels, rng, _GOOD_COMPARED)]
+
+        def signatures(samples: Samples) -> Floats:
+            samples = samples.with_embeddings(self.normalized(samples.embeddings))
+            return self._signatures(samples.embeddings, self.scorer.score_outputs(samples.outputs))
+
+        return FaultNames.fit(signatures(named), named.fault_names, signatures(good))
+
+    def _signatures(self, embeddings: Floats, scores: Scores) -> Floats:
+        return self.scorer.features(embeddings) if scores.signatures is None else scores.signatures
+
+    def _reasons(self, cells: Floats, embeddings: Floats, closest: Ints) -> Sequence[str]:
         """Say where each row differs from the mean of its ``closest`` examples."""
         similar = self.examples.embeddings[closest]
         as_scored = self.scorer.features(self.normalized(np.concatenate(similar)))
@@ -275,7 +317,9 @@ class Model:
         parts = []
         for rows in progress.track(blocks, "Scoring", len(blocks)):
             some = samples[rows].with_embeddings(self.normalized(samples[rows].embeddings))
-            parts.append(self.scorer.score_outputs(some.outputs)._replace(maps=None))
+            parts.append(
+                self.scorer.score_outputs(some.outputs)._replace(maps=None, signatures=None)
+            )
         novelty = np.concatenate([part.novelty for part in parts])
         return Scores(novelty, np.concatenate([part.probabilities for part in parts]))
 

@@ -33,7 +33,9 @@ class Verdict:
     largest_area: int | None = None
     """The largest one's area, in the picture's own pixels."""
     reason: str | None = None
-    """For a table's row that is unknown: the columns that make it strange."""
+    """Why it is unknown: a table's strangest cells, or the evidence of method ``patch``."""
+    fault: str | None = None
+    """If it is unknown, and examples of the unknown have names: the likely one, or "unknown"."""
 
 
 COLUMNS: dict[str, type] = {
@@ -49,4 +51,5 @@ COLUMNS: dict[str, type] = {
     "region_count": int,
     "largest_area": int,
     "reason": str,
+    "fault": str,
 }

@@ -18,12 +18,24 @@ _FAULTY = re.compile(
 )
 
 
+_OTHERS = re.compile(rf"(unknowns?|others?|outliers?|examples?){_ENDING}")
+
+
 def faulty_among(names: Iterable[str]) -> set[str]:
     """Pick names such as 'bad' and 'NG', but only beside one such as 'good' or 'OK'."""
-    letters = {name: re.sub(r"[\W\d_]", "", name.lower()) for name in set(names)}
+    letters = {name: _letters(name) for name in set(names)}
     if not any(map(_SOUND.fullmatch, letters.values())):
         return set()
     return {name for name, word in letters.items() if _FAULTY.fullmatch(word)}
+
+
+def is_generic(name: str) -> bool:
+    """Tell a name that only says "faulty" or "something else" from that of a kind of fault."""
+    return bool(_FAULTY.fullmatch(_letters(name)) or _OTHERS.fullmatch(_letters(name)))
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W\d_]", "", name.lower())
 
 
 def faulty_note(count: str, faulty: Iterable[str], classes: Iterable[str]) -> str:

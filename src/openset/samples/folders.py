@@ -10,7 +10,7 @@ import numpy as np
 
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.samples import archives, sheets
-from openset.samples.faults import faulty_among, faulty_note
+from openset.samples.faults import faulty_among, faulty_note, is_generic
 from openset.samples.files import exists, is_file, is_folder, is_remote, suffix_of
 from openset.samples.image_parquet import image_files, read_images
 from openset.samples.layouts import Request, read_layout
@@ -154,19 +154,35 @@ def _in_folder(
 
 def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples:
     """Take single files, and all that ``find_classes`` takes, as one class."""
+    found = _find_any(arguments, selector)
+    return found.labelled([label] * len(found))
+
+
+def find_unknown(arguments: Sequence[str], selector: Selector, name: str | None = None) -> Samples:
+    """Take examples of the unknown. Each has the ``name`` given, or else that of its class folder.
+
+    A name such as 'bad' or 'unknown' says nothing of the kind of fault, and so is not kept.
+    """
+    found = _find_any(arguments, selector)
+    names = {each: "" if is_generic(str(each)) else str(each) for each in found.classes}
+    fault_names = [name or names[each] for each in found.label_names]
+    return replace(found, fault_names=fault_names if any(fault_names) else ()).as_unknown()
+
+
+def _find_any(arguments: Sequence[str], selector: Selector) -> Samples:
+    """Take single files, whose class is "", and all that ``find_classes`` takes."""
     if selector.schema or all(holds_features(each, selector) for each in arguments):
         wanted = TableRequest(schema=selector.schema, choices=selector.choices, part="train")
-        found = rows_in(arguments, wanted)
-        return replace(found, classes=[label], labels=0 * found.labels)
+        return rows_in(arguments, wanted)
     single = members(arguments) | _parquet_members(arguments)
     parts = [
-        Samples.of([single.get(each, each)])
+        Samples.of([single.get(each, each)], [""])
         if each in single or (is_file(each) and not _holds_many(each))
         else find_classes(each, selector, pooled=True, keep_faulty=True)
         for each in arguments
     ]
     sources = [source for part in parts for source in part.sources]
-    found = Samples.of(sources, [label] * len(sources))
+    found = Samples.of(sources, [label for part in parts for label in part.label_names])
     return found.in_groups(np.concatenate([part.group_keys for part in parts]))
 
 

@@ -15,8 +15,13 @@ PATCHES = "patches"  # rows x columns x width; the embedding then ends in their 
 SUMMARIES = "summaries"  # summaries x width: statistics of the patches at earlier blocks
 TUNED = "tuned"  # vectors x width: what the tuned copy of a backbone's last blocks gives
 VIEWS = "views"  # views x width: the embeddings of the mirror image, then of changed pictures
+# The embedding and the patches of a turned or relit copy. A row with no copy has zeros and NaN.
+CHANGED = "changed"
+CHANGED_PATCHES = "changed_patches"
+# The embeddings that each grid of patches belongs to. A model keeps only some cells of a grid.
+GRIDS = {PATCHES: EMBEDDING, CHANGED_PATCHES: CHANGED}
 # These are small enough for a model to keep whole, for each of its examples.
-KEPT_WHOLE = (SUMMARIES, TUNED, VIEWS)
+KEPT_WHOLE = (SUMMARIES, TUNED, VIEWS, CHANGED)
 
 
 class Store(Protocol):

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import chain
 from typing import Any, Self, cast
 
 import numpy as np
@@ -20,7 +21,7 @@ Sources = Sequence[Source] | Array
 Label = str | bool | int | float
 
 NUMBERS = ("labels", "groups", "group_keys", "digests", "counts", "roles", "vouched")
-_LISTS = ("ids", "sources", "thumbnails", "origins")
+_LISTS = ("ids", "sources", "thumbnails", "origins", "fault_names")
 
 
 class Role(IntEnum):
@@ -64,6 +65,7 @@ class Samples:
     outputs: Mapping[str, Output] = field(default_factory=dict)
     thumbnails: Sequence[bytes] = ()
     origins: Sequence[str] = ()  # the folders, where the classes are clusters instead
+    fault_names: Sequence[str] = ()  # of the examples of the unknown; other rows have ""
     head: tuple[Floats, Floats] | None = None  # weights and biases from embeddings to logits
     reference: Floats | None = None  # embeddings of unrelated samples, for DOC to be solved on
     trained_on: Ints | None = None  # the digests of all that the encoder has learned from
@@ -122,6 +124,9 @@ class Samples:
         for name in _LISTS:
             first, second = (getattr(part, name) for part in parts)
             columns[name] = [*first, *second] if first and second else ()
+        if self.fault_names or other.fault_names:
+            names = (part.fault_names or [""] * len(part) for part in parts)
+            columns["fault_names"] = list(chain.from_iterable(names))
         outputs = {
             name: self.outputs[name].joined(other.outputs[name])
             for name in self.outputs.keys() & other.outputs.keys()

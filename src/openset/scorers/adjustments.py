@@ -179,7 +179,7 @@ class ByClass(Adjustment):
         closest = scores.probabilities.argmax(axis=1)
         gains, offsets = self.gains[closest], self.offsets[closest]
         maps = scores.maps and [gains[i] * each + offsets[i] for i, each in enumerate(scores.maps)]
-        return Scores(gains * scores.novelty + offsets, scores.probabilities, maps)
+        return scores._replace(novelty=gains * scores.novelty + offsets, maps=maps)
 
     def adjusted_in_onnx(self, g: GraphBuilder, inner: Written, x: str) -> Written:
         def moved(values: str) -> str:

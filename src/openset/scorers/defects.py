@@ -1,21 +1,19 @@
-"""Three kinds of evidence that a part is faulty: in one place, as a whole, and in its amount.
+"""Four kinds of evidence that a part is faulty.
 
-    novelty = local + s (w (whole - 1) / t + g max(0, amount - 2.5))
-
-local: the peak of the anomaly map from a bank of normal patches.
+place: the peak of the anomaly map from a bank of normal patches.
 whole: the mean distance to the two nearest pictures, between whitened whole-picture features. It
     shows faint faults that run across a texture, and names the class.
 amount: how much of the picture the uncommon kinds of patch take, in standard deviations from its
     class's mean. It shows a part too many or too few.
+taught: how much its strangest patches look like those of the user's faulty examples, if any.
 
-Local and whole are over their medians, and s and t are their spreads, among training pictures that
-were each scored without their own fold. So a usual picture scores 1, and its map is in the same
-unit. With few pictures, the last two terms count for less.
+``defect_weights.py`` puts them together, by how they vary among training pictures that were each
+scored without their own fold. Turned, brighter and dimmer copies of some pictures are learned too.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import PositiveInt
@@ -24,11 +22,16 @@ from openset.base import progress
 from openset.base.arrays import Array, Floats, Ints, Mask
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import Settings
-from openset.samples.outputs import EMBEDDING, PATCHES, Output
+from openset.samples.changed import with_copies_as_rows
+from openset.samples.outputs import CHANGED, CHANGED_PATCHES, EMBEDDING, PATCHES, Output
 from openset.samples.patch_store import PatchStore
-from openset.samples.splits import calibration_folds
+from openset.samples.splits import calibration_folds, subsample
 from openset.samples.table import Samples
+from openset.scorers import taught_faults
+from openset.scorers.defect_weights import Sign, Weights
+from openset.scorers.geometry import unit_length
 from openset.scorers.patch_bank import (
+    WORST,
     PatchBank,
     box_sums,
     mean_patches,
@@ -36,15 +39,21 @@ from openset.scorers.patch_bank import (
     peak_in_onnx,
 )
 from openset.scorers.patch_choice import Coreset, Draw
+from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import UNSTORED, Scorer, Scores, Written
+from openset.scorers.taught_faults import STRANGEST, TaughtFaults, directions, strangest_cells
 from openset.scorers.whole_picture import Amount, WholePicture
 
 _FOLDS = 10
-_WHOLE, _AMOUNT, _USUAL_AMOUNT = 0.7, 5.0, 2.5
-_HALF_TRUSTED = 5  # pictures
-_USUAL_SPREADS = np.array([0.08, 0.25])  # of local and whole, on which a few pictures' own lean
-_ROWS_A_CELL, _BANK_SIZES = 10, (4096, 16384)
-_PEAKS_KEPT, _PEAKS_A_PICTURE = 2400, (3, 12)
+_ROWS_A_CELL = 10  # in the bank, for each cell of a picture's grid
+_BANK_SIZES = (4096, 16384)
+_REASONS = {
+    Sign.PLACE: "one place differs from the good ones",
+    Sign.WHOLE: "its look as a whole differs from the good ones",
+    Sign.AMOUNT: "it has more or less of something than the good ones",
+    Sign.TAUGHT: "one place looks like a fault that it was taught",
+}
+_LEAST_NAMED = 0.5  # of the strongest evidence, for another to be named beside it
 
 
 class DefectSettings(Settings):
@@ -52,9 +61,12 @@ class DefectSettings(Settings):
 
 
 class _Evidence(NamedTuple):
-    terms: Floats  # (n, 3): local, whole and amount, before they are weighed
+    """What is seen of some pictures before anything is weighed."""
+
+    terms: Floats  # (pictures, 3): the place, the whole look and the amount
     probabilities: Floats
     maps: list[Floats]
+    strangest: Floats  # (pictures, patches, width), each less its picture's mean patch
 
 
 @dataclass(frozen=True)
@@ -68,59 +80,98 @@ class Defects(Scorer):
     bank: PatchBank
     whole: WholePicture
     amount: Amount
-    medians: Floats  # of local and whole
-    weights: Floats  # of whole and amount
+    taught: TaughtFaults
+    weights: Weights
     # Of the training rows: their scores without their own fold, and their cells worth keeping.
     own: Scores | None = field(default=None, metadata=UNSTORED)
     own_cells: Mapping[int, Mask] | None = field(default=None, metadata=UNSTORED)
 
     @classmethod
-    def fit(cls, samples: Samples, settings: DefectSettings, rng: np.random.Generator) -> "Defects":
+    def fit(
+        cls,
+        samples: Samples,
+        settings: DefectSettings,
+        rng: np.random.Generator,
+        faulty: Samples | None = None,
+    ) -> "Defects":
+        """Fit on good pictures, and on any ``faulty`` examples."""
+        given = len(samples)
+        samples = with_copies_as_rows(samples)
         folds = calibration_folds(samples, _FOLDS, rng)
         draw = Draw.of(samples)
-        everything = np.ones(len(samples), bool)
         shape = samples.outputs[PATCHES].store[0].shape[:2]
         size = settings.memory or int(np.clip(_ROWS_A_CELL * np.prod(shape), *_BANK_SIZES))
         coreset = Coreset.of(samples, draw.patches, size, rng)
 
-        def fitted(rows: Mask) -> "Defects":
-            patches, some = draw.patches[rows[draw.owners]], samples[rows]
-            parts = WholePicture.fit(some, rng), Amount.fit(some, patches)
-            return cls(coreset.bank(patches, rows), *parts, np.ones(2), np.zeros(2))
+        def unweighed(rows: Mask) -> "Defects":
+            patches = draw.patches[rows[draw.owners]]
+            bank = coreset.bank(patches, rows)
+            return cls(
+                bank,
+                WholePicture.fit(samples[rows], rng),
+                Amount.fit(samples[rows], patches),
+                TaughtFaults.none(len(bank.whitening)),
+                Weights.fit(np.zeros((0, len(Sign))), float(np.sqrt(bank.spacing.max()))),
+            )
 
-        final = fitted(everything)
-        lone = ~np.any([~everything, *folds], axis=0)  # corrections, and classes of one picture
-        folds += [lone] * bool(lone.any())
-        rows = np.concatenate([*map(np.flatnonzero, folds)])
-        found = [
-            (final if fold is lone else fitted(~fold))._evidence(samples[fold].outputs)
-            for fold in progress.track(folds, "Scoring the training pictures")
-        ]
-        order, maps = np.argsort(rows), [each for part in found for each in part.maps]
-        evidence = _Evidence(
-            np.concatenate([part.terms for part in found])[order],
-            np.concatenate([part.probabilities for part in found])[order],
-            [maps[row] for row in order],
-        )
+        everything = np.ones(len(samples), bool)
+        final = unweighed(everything)
+        # Corrections, and classes of one picture, are in no fold. The final scorer scores them.
+        lone = ~np.any([~everything, *folds], axis=0)
+        parts = [*folds, lone] if lone.any() else folds
+        whitenings = []
+        found = []
+        for part in progress.track(parts, "Scoring the training pictures"):
+            scorer = final if part is lone else unweighed(~part)
+            whitenings.append(scorer.bank.whitening)
+            found.append(scorer._evidence(samples[part].outputs))
+        evidence = _in_order(found, parts)
+
+        responses = np.zeros(len(samples))
+        if faulty is not None and len(faulty) and folds:
+            some = subsample(np.zeros(len(faulty), int), rng, taught_faults.MOST_FAULTY)
+            teacher = _Teacher(final._evidence(faulty[some].outputs).strangest, evidence, rng)
+            final = replace(final, taught=teacher.fit(~lone, final.bank.whitening))
+            for part, whitening in zip(parts, whitenings, strict=True):
+                taught = teacher.fit(~lone & ~part if len(folds) > 1 else ~lone, whitening)
+                patches = directions(evidence.strangest[part], whitening)
+                responses[part] = taught_faults.evidence_of(taught.responses(patches))
+
+        terms = np.column_stack([evidence.terms, responses])
+        usual_place = float(final.weights.usual[Sign.PLACE])
         novelty = np.empty(len(samples))
-        for fold in folds:  # the weights are learned too, so each fold gets those of the others
-            weighed = final._weighed(evidence.terms[~lone & ~fold])
-            novelty[fold] = weighed._scores(evidence._replace(maps=[])).novelty[fold]
-        own = Scores(novelty, evidence.probabilities)
-        wanted = _near_peaks(evidence.maps, len(samples)).reshape(len(samples), -1)
-        wanted[coreset.owners, coreset.cells] = wanted[draw.owners, draw.cells] = True
-        own_cells = dict(zip(samples.digests.tolist(), wanted.reshape(-1, *shape), strict=True))
-        return replace(final._weighed(evidence.terms[~lone]), own=own, own_cells=own_cells)
+        for part in parts:  # the weights are learned too, so each fold gets those of the others
+            novelty[part] = Weights.fit(terms[~lone & ~part], usual_place).novelty(terms[part])
+        wanted = np.array([_near_peaks(each).ravel() for each in evidence.maps])
+        wanted[coreset.owners, coreset.cells] = True
+        wanted[draw.owners, draw.cells] = True
+        return replace(
+            final,
+            weights=Weights.fit(terms[~lone], usual_place),
+            own=Scores(novelty[:given], evidence.probabilities[:given]),
+            own_cells=dict(zip(samples.digests.tolist(), wanted.reshape(-1, *shape), strict=True)),
+        )
 
     def score(self, features: Floats) -> Scores:
         """Score embeddings alone, as of pictures whose every patch is usual."""
         whole, probabilities = self.whole.score(features)
-        amount = self.amount.score(features, probabilities.argmax(axis=1))
-        terms = np.column_stack([np.full(len(features), self.medians[0]), whole, amount])
-        return self._scores(_Evidence(terms, probabilities, []))
+        terms = np.tile(self.weights.usual, (len(features), 1))
+        terms[:, Sign.WHOLE] = whole
+        terms[:, Sign.AMOUNT] = self.amount.score(features, probabilities.argmax(axis=1))
+        return Scores(self.weights.novelty(terms), probabilities)
 
     def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
-        return self._scores(self._evidence(outputs))
+        evidence = self._evidence(outputs)
+        patches = directions(evidence.strangest, self.bank.whitening)
+        responses = self.taught.responses(patches)
+        terms = np.column_stack([evidence.terms, taught_faults.evidence_of(responses)])
+        return Scores(
+            self.weights.novelty(terms),
+            evidence.probabilities,
+            maps=[*map(self._shown, evidence.maps, responses)],
+            reasons=[*map(_reason, self.weights.shares(terms))],
+            signatures=_signatures(patches, responses),
+        )
 
     def cross_fitted(self) -> Scores | None:
         return self.own
@@ -130,67 +181,130 @@ class Defects(Scorer):
 
     def outputs_to_keep(self, samples: Samples) -> dict[str, Output]:
         """Keep the patches that the bank and the whitening rest on, and those around each peak."""
-        known = self.own_cells or {}
-
-        def wanted() -> Iterator[Mask]:
-            for row, grid in enumerate(samples.outputs[PATCHES]):
-                if (digest := int(samples.digests[row])) in known:
-                    yield known[digest]
-                elif np.isnan(grid[..., 0]).any():  # thinned before
-                    yield np.ones(grid.shape[:2], bool)
-                else:
-                    maps = self._evidence(samples[np.array([row])].outputs).maps
-                    yield _near_peaks(maps, len(samples))[0] | _lattice(grid.shape[:2])
-
+        table = with_copies_as_rows(samples)
+        wanted = list(self._cells_to_keep(table))
         means = mean_patches(samples.embeddings)
-        return {PATCHES: Output.of(PatchStore.of(samples.outputs[PATCHES], means, wanted()))}
+        kept = {PATCHES: PatchStore.of(samples.outputs[PATCHES], means, wanted)}
+        if CHANGED in samples.outputs:
+            copies = samples.outputs[CHANGED].array
+            of_copies = iter(wanted[len(samples) :])
+            cells = (next(of_copies) if copy.any() else wanted[0] for copy in copies)
+            grids = samples.outputs[CHANGED_PATCHES]
+            kept[CHANGED_PATCHES] = PatchStore.of(grids, mean_patches(copies), cells)
+        return {name: Output.of(store) for name, store in kept.items()}
 
     def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
-        x, width = outputs[EMBEDDING], len(self.bank.whitening)
+        x = outputs[EMBEDDING]
+        width = len(self.bank.whitening)
         whole, label = self.whole.to_onnx(g, g.Slice(x, [0], [width]))
         mean = g.Slice(x, [width], [2 * width])
-        anomaly_map = self.bank.map_in_onnx(g, outputs[PATCHES], mean, label)
-        anomaly_map = g.Div(anomaly_map, float(self.medians[0]))
-        beyond = g.Sub(self.amount.to_onnx(g, mean, label), np.float64(_USUAL_AMOUNT))
-        others = g.vector(
-            g.Sub(g.Div(whole, self.medians[1]), np.float64(1)), g.Max(beyond, np.float64(0))
-        )
-        novelty = g.Add(peak_in_onnx(g, anomaly_map), g.sum(g.Mul(others, self.weights)))
-        return Written(novelty, label, anomaly_map)
+        patches = self.bank.whitened_in_onnx(g, outputs[PATCHES], mean)
+        distances = self.bank.map_in_onnx(g, patches, g.Shape(outputs[PATCHES], end=2), label)
+        anomaly_map = g.Div(distances, float(self.weights.usual[Sign.PLACE]))
+        taught = g.constant(np.float64(0))
+        if self.taught:
+            flat = g.Reshape(anomaly_map, [-1])
+            cells = g.several(2, "TopK", flat, g.Min(g.Shape(flat), [STRANGEST]))[1]
+            responses = self.taught.responses_in_onnx(g, g.Gather(patches, cells))
+            taught = taught_faults.evidence_in_onnx(g, responses)
+            excess = g.Relu(g.Sub(responses, float(self.weights.usual[Sign.TAUGHT])))
+            lifts = g.Mul(excess, float(self.weights.gains[0, Sign.TAUGHT]))
+            lifted = g.ScatterElements(flat, cells, lifts, reduction="add")
+            anomaly_map = g.Reshape(lifted, g.Shape(distances))
+        amount = self.amount.to_onnx(g, mean, label)
+        evidence = g.vector(peak_in_onnx(g, distances), whole, amount, taught)
+        return Written(self.weights.to_onnx(g, evidence), label, anomaly_map)
 
     def _evidence(self, outputs: Mapping[str, Output]) -> _Evidence:
         embeddings = outputs[EMBEDDING].array
         whole, probabilities = self.whole.score(embeddings)
         labels: Ints = probabilities.argmax(axis=1)
-        maps = [*map(self.bank.map, outputs[PATCHES], mean_patches(embeddings), labels)]
+        maps = []
+        strangest = []
+        for grid, mean, label in zip(
+            outputs[PATCHES], mean_patches(embeddings), labels, strict=True
+        ):
+            maps.append(self.bank.map(grid, mean, label))
+            patches = grid.reshape(-1, len(mean))[strangest_cells(maps[-1])]
+            strangest.append(patches - mean.astype(np.float32))
         terms = [np.array([*map(peak, maps)]), whole, self.amount.score(embeddings, labels)]
-        return _Evidence(np.column_stack(terms), probabilities, maps)
+        return _Evidence(np.column_stack(terms), probabilities, maps, np.array(strangest))
 
-    def _scores(self, evidence: _Evidence) -> Scores:
-        local, whole = (evidence.terms[:, :2] / self.medians).T
-        beyond = (evidence.terms[:, 2] - _USUAL_AMOUNT).clip(0)
-        novelty = local + self.weights[0] * (whole - 1) + self.weights[1] * beyond
-        maps = [each / np.float32(self.medians[0]) for each in evidence.maps]
-        return Scores(novelty, evidence.probabilities, maps or None)
+    def _shown(self, distances: Floats, responses: Floats) -> Floats:
+        """Bring a map to the unit of the novelty, and lift the places that look like a fault."""
+        anomaly_map: Floats = distances / np.float32(self.weights.usual[Sign.PLACE])
+        excess = (responses - self.weights.usual[Sign.TAUGHT]).clip(0)
+        anomaly_map.flat[strangest_cells(distances)] += self.weights.gains[0, Sign.TAUGHT] * excess
+        return anomaly_map
 
-    def _weighed(self, terms: Floats) -> Self:
-        """Find the medians and the weights, from the terms of pictures that were held out."""
-        if not (count := len(terms)):
-            return replace(self, medians=np.array([np.sqrt(self.bank.spacing.max()), 1.0]))
-        medians = np.median(terms[:, :2], axis=0)
-        medians = np.where(medians > 0, medians, 1)
-        low, high = np.quantile(terms[:, :2] / medians, [0.16, 0.84], axis=0)
-        trust = count**2 / (count**2 + _HALF_TRUSTED**2)
-        spreads = trust * (high - low) / 2 + (1 - trust) * _USUAL_SPREADS
-        weights = trust * spreads[0] * np.array([_WHOLE / spreads[1], _AMOUNT])
-        return replace(self, medians=medians, weights=weights)
+    def _cells_to_keep(self, samples: Samples) -> Iterator[Mask]:
+        known = self.own_cells or {}
+        for row, grid in enumerate(samples.outputs[PATCHES]):
+            if (digest := int(samples.digests[row])) in known:
+                yield known[digest]
+            elif np.isnan(grid[..., 0]).any():  # thinned before
+                yield np.ones(grid.shape[:2], bool)
+            else:
+                (anomaly_map,) = self._evidence(samples[np.array([row])].outputs).maps
+                yield _near_peaks(anomaly_map) | _lattice(grid.shape[:2])
 
 
-def _near_peaks(maps: list[Floats], pictures: int) -> Mask:
-    """Mark the highest cells of each map, and those that their smoothing reads."""
-    count = int(np.clip(_PEAKS_KEPT // pictures, *_PEAKS_A_PICTURE))
-    highest = (each >= np.sort(each, axis=None)[-count:][0] for each in maps)
-    return np.array([box_sums(each) > 0 for each in highest])
+@dataclass(frozen=True, kw_only=True)
+class WithTaughtFaults(Recipe):
+    """It shows the examples of the unknown to the scorer itself, which looks at their patches."""
+
+    def fit_plain(self, training: Samples, rng: np.random.Generator) -> Scorer:
+        assert isinstance(self.settings, DefectSettings)
+        return Defects.fit(training, self.settings, rng, self.unknown)
+
+
+class _Teacher:
+    """It fits the taught faults against any choice of the good pictures."""
+
+    def __init__(self, faulty: Floats, good: _Evidence, rng: np.random.Generator) -> None:
+        self._faulty = faulty
+        self._good = good.strangest
+        self._order = rng.permutation(len(good.strangest))
+
+    def fit(self, rows: Mask, whitening: Floats) -> TaughtFaults:
+        good = self._good[self._order[rows[self._order]][: taught_faults.MOST_GOOD]]
+        return TaughtFaults.fit(directions(self._faulty, whitening), directions(good, whitening))
+
+
+def _in_order(found: Sequence[_Evidence], parts: Sequence[Mask]) -> _Evidence:
+    """Put the evidence of these parts of a table back in the order of its rows."""
+    order = np.argsort(np.concatenate([np.flatnonzero(part) for part in parts]))
+    maps = [each for part in found for each in part.maps]
+    return _Evidence(
+        np.concatenate([part.terms for part in found])[order],
+        np.concatenate([part.probabilities for part in found])[order],
+        [maps[row] for row in order],
+        np.concatenate([part.strangest for part in found])[order],
+    )
+
+
+def _reason(shares: Floats) -> str:
+    strongest = np.argsort(-shares, kind="stable").tolist()
+    named = [
+        strongest[0],
+        *(at for at in strongest[1:] if shares[at] > _LEAST_NAMED * shares.max() > 0),
+    ]
+    if Sign.TAUGHT in named and Sign.PLACE in named:  # it is most likely the same place
+        named.remove(Sign.PLACE)
+    return "; ".join(_REASONS[Sign(at)] for at in named)
+
+
+def _signatures(patches: Floats, responses: Floats) -> Floats:
+    """Describe each picture's fault by the mean direction of its most fault-like patches."""
+    likeliest = np.argsort(-responses, axis=1, kind="stable")[:, :WORST, None]
+    return unit_length(np.take_along_axis(patches, likeliest, axis=1).sum(axis=1))
+
+
+def _near_peaks(anomaly_map: Floats) -> Mask:
+    """Mark the highest cells of a map, and those that their smoothing reads."""
+    highest = np.zeros(anomaly_map.shape, bool)
+    highest.flat[strangest_cells(anomaly_map)] = True
+    return box_sums(highest) > 0
 
 
 def _lattice(shape: tuple[int, ...]) -> Array:

@@ -46,15 +46,17 @@ class PatchBank:
         distances[kept] = np.sqrt(squared / spacing[nearest])
         return smoothed(distances.reshape(grid.shape[:2]))
 
-    def map_in_onnx(self, g: GraphBuilder, grid: str, mean: str, label: str) -> str:
+    def whitened_in_onnx(self, g: GraphBuilder, grid: str, mean: str) -> str:
         moved = g.Sub(g.cast(grid, np.float32), g.cast(mean, np.float32))
-        patches = g.MatMul(g.Reshape(moved, [-1, len(self.whitening)]), self.whitening)
+        return g.MatMul(g.Reshape(moved, [-1, len(self.whitening)]), self.whitening)
+
+    def map_in_onnx(self, g: GraphBuilder, patches: str, shape: str, label: str) -> str:
         rows = self.rows.values @ self.whitening
         barred = g.Where(g.Equal(self.labels, label), squared_lengths(rows), np.float32(1e30))
         parts = g.Gemm(patches, rows, barred, alpha=-2.0, transB=1)
         squared = g.Relu(g.Add(g.ReduceMin(parts, [1]), g.ReduceSumSquare(patches, [1])))
         distances = g.Sqrt(g.Div(squared, g.Gather(self.spacing, g.ArgMin(parts, axis=1))))
-        return smoothed_in_onnx(g, g.Reshape(distances, g.Shape(grid, end=2)))
+        return smoothed_in_onnx(g, g.Reshape(distances, shape))
 
     @cached_property
     def _indexes(self) -> list[tuple[Neighbours, Floats]]:

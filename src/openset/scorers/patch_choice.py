@@ -53,7 +53,7 @@ class Coreset:
 
     @classmethod
     def of(cls, samples: Samples, drawn: Floats, size: int, rng: np.random.Generator) -> Self:
-        matrix, grid = _whitening(drawn), samples.outputs[PATCHES].store[0]
+        matrix, grid = whitening_of(drawn), samples.outputs[PATCHES].store[0]
         each = max(size // samples.class_count, min(size, _LEAST_A_CLASS))
         count, parts = grid.size // grid.shape[-1], []
         for label in range(samples.class_count):
@@ -76,7 +76,7 @@ class Coreset:
         # The patches of a flat ground are all equal, and must not make any other infinitely far.
         spacing = np.where(counts, sums / counts.clip(1), usual).clip(0.1 * usual)
         rows = Rounded(self.rows.levels[kept], self.rows.steps[kept])
-        return PatchBank(_whitening(drawn), rows, self.labels[kept], spacing[kept].astype("f4"))
+        return PatchBank(whitening_of(drawn), rows, self.labels[kept], spacing[kept].astype("f4"))
 
 
 def centred(samples: Samples) -> Iterator[Floats]:
@@ -86,7 +86,7 @@ def centred(samples: Samples) -> Iterator[Floats]:
         yield grid.reshape(-1, len(mean)) - mean
 
 
-def _whitening(patches: Floats) -> Floats:
+def whitening_of(patches: Floats) -> Floats:
     whitening = Whitening.fit(patches.astype(np.float64), len(patches) - 1, _SHRINKAGE)
     return whitening(np.eye(patches.shape[1])).astype(np.float32)
 

@@ -27,6 +27,8 @@ class Scores(NamedTuple):
     novelty: Floats  # (n,); the anomaly score, which is higher for a stranger sample
     probabilities: Floats  # (n, classes); each row sums to one
     maps: Sequence[Floats] | None = None  # each sample's anomaly map
+    reasons: Sequence[str] | None = None  # the evidence that counts most against each, in words
+    signatures: Floats | None = None  # what its fault looks like, where not as the embedding does
 
     @property
     def closest(self) -> Ints:

@@ -24,9 +24,11 @@ from openset.samples.video import is_frame
 
 def wants_views(known: Samples, encoder: Encoder, plan: Plan) -> bool:
     """By default it is for one class, from too few videos to set the threshold by."""
-    suits = encoder.modality.pixels and PATCHES not in encoder.outputs
+    if PATCHES in encoder.outputs:  # it has changed copies instead
+        return False
+    suits = encoder.modality.pixels
     if (asked := plan.settings.augment) and not suits:
-        raise OpensetError("augment is for images that are judged whole; leave it out")
+        raise OpensetError("augment is for images; leave it out")
     if asked is not None or not suits:
         return bool(asked)
     few = len(np.unique(known.groups)) < ENOUGH

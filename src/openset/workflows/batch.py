@@ -118,8 +118,7 @@ def _anew(
             yield each
             continue
         answer, embedding = next(answers)
-        reason = each.reason if answer["is_unknown"] else None
-        verdict = replace(each.verdict, **answer, reason=reason)
+        verdict = replace(each.verdict, **answer, **each.explanation(answer["is_unknown"]))
         yield replace(each, verdict=verdict, embedding=embedding, alone=each.verdict)
 
 

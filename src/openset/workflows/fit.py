@@ -20,6 +20,7 @@ from openset.screening.near_copies import group_near_copies
 from openset.screening.strays import removal_risk
 from openset.workflows import fit_steps as steps
 from openset.workflows.augmenting import wants_views, with_views
+from openset.workflows.changed_copies import with_changed_copies
 from openset.workflows.rehearsing import outlook_of
 from openset.workflows.tuning import tuned
 
@@ -71,7 +72,7 @@ def prepare(
     samples = steps.rejoined(bounded(known, plan.config.seed), unknown)
     if augment:
         samples = with_views(samples, encoder, executor)
-    return samples, encoder
+    return with_changed_copies(samples, encoder, plan.config, executor), encoder
 
 
 def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:

@@ -25,7 +25,7 @@ def predict(
     """
     model.check_takes(sources)
     if executor.remote:
-        model = replace(model, samples=replace(model.examples, thumbnails=()))
+        model = replace(model, samples=replace(model.samples, thumbnails=()))
     job = partial(_predictions, model, model.false_alarm(false_alarm), digests)
     stream = executor.map(job, sources, [Prediction, Verdict])
     stream = progress.track(stream, "Scoring", len(sources)) if executor.remote else stream

@@ -18,6 +18,7 @@ from openset.model.file import check_model_path, load_model, save_model
 from openset.model.model import Model, check_class_names
 from openset.model.notes import FEW_ADDED, threshold_move
 from openset.samples.names import warn_of_near_misses
+from openset.samples.outputs import CHANGED
 from openset.samples.remote import without_secrets
 from openset.samples.table import (
     Label,
@@ -30,6 +31,7 @@ from openset.samples.table import (
 )
 from openset.screening.copies import copies_among, merge_copies
 from openset.workflows.augmenting import with_views
+from openset.workflows.changed_copies import with_changed_copies
 from openset.workflows.fit import fit
 
 # Users pick their corrections from what is flagged at up to this rate, whatever the model's own.
@@ -148,6 +150,8 @@ def encoded_for(model: Model, samples: Samples, executor: Executor, *, thumbnail
     if not len(new):
         path, why = next(iter(new.left_out.unreadable.items()))
         raise OpensetError(f"none of the new {model.modality.noun}s can be read; {path}: {why}")
+    if CHANGED in model.samples.outputs:
+        return with_changed_copies(new, model.encoder, model.config, executor)
     return with_views(new, model.encoder, executor) if model.is_augmented else new
 
 

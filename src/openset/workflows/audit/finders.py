@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from openset.base.arrays import Mask
 from openset.base.errors import UnreadableError, warn
 from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
@@ -22,7 +23,7 @@ from openset.scorers.geometry import unit_length
 from openset.screening.misfits import can_judge
 from openset.screening.outliers import LEAST_JUDGED
 from openset.screening.quality import LEAST_PICTURES
-from openset.workflows.audit.findings import Finding, Issue
+from openset.workflows.audit.findings import PASSED, Finding, Issue, Passed
 from openset.workflows.audit.parts import Part
 from openset.workflows.audit.survey import Survey, survey_of
 
@@ -48,6 +49,12 @@ class Audit:
     samples: Samples  # the readable ones
     modality: Modality
     parts: list[str]
+    passed: Sequence[Finding] = ()  # the rest of the ranking, where parts are ranked
+
+    @property
+    def rows(self) -> list[Finding]:
+        """What the audit's table holds."""
+        return [*self.findings, *self.passed]
 
 
 _TOO_FEW = NotChecked(f"it takes {LEAST_JUDGED} different samples or more")
@@ -56,10 +63,16 @@ _TOO_FEW = NotChecked(f"it takes {LEAST_JUDGED} different samples or more")
 def _outliers(survey: Survey) -> list[Hit] | NotChecked:
     if not can_judge(survey.samples):
         return _TOO_FEW
+    return _ranked(survey, survey.outliers.scores > 1)
+
+
+def _ranked(survey: Survey, rows: Mask) -> list[Hit]:
+    """Give these rows' scores as outliers, the strangest first."""
     found = survey.outliers
     return [
         Hit(row, sureness(found.scores[row], _OUTLIER_STEEPNESS), int(found.nearest[row]))
-        for row in np.flatnonzero(found.scores > 1).tolist()
+        for row in np.argsort(-found.scores, kind="stable").tolist()
+        if rows[row]
     ]
 
 
@@ -130,8 +143,12 @@ def audit(parts: Sequence[Part], config: Config, executor: Executor) -> Audit:
         findings.append(
             Finding(path, labels.get(path), "unreadable", 1.0, why, sha256=digest(path))
         )
+    passed = []
+    if survey.ranks_parts and "outlier" not in not_checked:
+        hits = _ranked(survey, survey.outliers.scores <= 1)
+        passed = [_finding(PASSED, hit, survey, digest) for hit in hits]
     names = [part.name for part in parts]
-    return Audit(findings, not_checked, survey.samples, survey.modality, names)
+    return Audit(findings, not_checked, survey.samples, survey.modality, names, passed)
 
 
 def sureness(score: float, steepness: float = _STEEPNESS) -> float:
@@ -145,7 +162,7 @@ def _copy(survey: Survey, row: int, kept: int) -> Hit:
 
 
 def _finding(
-    issue: Issue, hit: Hit, survey: Survey, digest: Callable[[str], str | None]
+    issue: Issue | Passed, hit: Hit, survey: Survey, digest: Callable[[str], str | None]
 ) -> Finding:
     samples = survey.samples
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 Issue = Literal["outlier", "label", "duplicate", "leak", "quality", "unreadable"]
+# With method patch, the table goes on with the parts that are no outliers, in order of their score.
+Passed = Literal["none"]
+PASSED: Passed = "none"
 
 COLUMNS: dict[str, type] = {
     "path": str,
@@ -25,7 +28,7 @@ class Finding:
 
     path: str
     label: str | None
-    issue: Issue
+    issue: Issue | Passed
     score: float
     related: str  # the copy to keep, the likelier class, the nearest sample, or the cause
     size: str | None = None  # a picture's width and height, as in "640 x 480"

@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 from openset.base.errors import OpensetError, listed
 from openset.samples.tabular.lines import Reading
 from openset.samples.tabular.reader import sheets_in, the_one_sheet
-from openset.workflows.audit.findings import Issue
+from openset.workflows.audit.findings import PASSED, Issue
 
 
 class Accepted(NamedTuple):
@@ -41,6 +41,8 @@ def accepted_in(rows: Iterable[Mapping[str, object]], name: str) -> list[Accepte
     accepted = []
     for row in rows:
         each = Accepted(*(str(row.get(column) or "") for column in Accepted._fields))
+        if each.issue == PASSED:
+            continue
         if not each.path or each.issue not in get_args(Issue):
             raise OpensetError(
                 f"{name} has a row with the path {each.path!r} and the issue {each.issue!r}; give "

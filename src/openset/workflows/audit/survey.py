@@ -15,15 +15,19 @@ from openset.executors.executor import Executor
 from openset.methods.plan import make_plan
 from openset.modalities.modality import Modality
 from openset.model.config import Config
+from openset.samples.outputs import PATCHES
 from openset.samples.table import Samples, Source
 from openset.samples.tabular.rows import without_bad_rows
 from openset.screening import quality
 from openset.screening.duplicates import duplicate_sets
 from openset.screening.labels import WrongLabels, find_wrong_labels
+from openset.screening.mutual import find_odd_parts
 from openset.screening.outliers import Outliers, find_outliers
 from openset.workflows.audit.keeping import choose_keepers
 from openset.workflows.audit.parts import Part
 from openset.workflows.fit_steps import as_scored, untrained_encoder, with_column_scales
+
+_METHODS = ("auto", "patch")
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,13 @@ class Survey:
 
     @cached_property
     def outliers(self) -> Outliers:
-        return find_outliers(self.samples, np.random.default_rng(0))
+        find = find_odd_parts if self.ranks_parts else find_outliers
+        return find(self.samples, np.random.default_rng(0))
+
+    @property
+    def ranks_parts(self) -> bool:
+        """Whether the pictures are compared patch by patch, as those of parts are."""
+        return PATCHES in self.samples.outputs
 
     @cached_property
     def has_classes(self) -> bool:
@@ -84,6 +94,8 @@ def survey_of(parts: Sequence[Part], config: Config, executor: Executor) -> Surv
     samples, numbers = _joined(parts)
     # A part of bare files is one class, named after its folder. Such a name says nothing.
     is_classed = np.array([len(parts) == 1 or _has_classes(part, parts) for part in parts])
+    if config.method not in _METHODS:
+        raise OpensetError(f"an audit has no method {config.method!r}; choose auto or patch")
     plan = make_plan(config, len(samples.classes))
     encoder = untrained_encoder(samples, plan)
     ids = samples.ids

@@ -1,0 +1,51 @@
+"""Ranking a batch of parts with no good ones to learn from, by comparing them with each other.
+
+This is the mutual scoring of MuSc (Li et al., "Zero-Shot Industrial Anomaly Classification and
+Segmentation with Mutual Scoring of the Unlabeled Images"). A sound patch has a close match in most
+other pictures, and a faulty one in few. So a patch's score is the mean of the smallest 30% of its
+distances to each other picture's nearest patch. Every picture is compared with the same bounded
+draw of pictures, so the time grows only as the batch does.
+"""
+
+import numpy as np
+
+from openset.base import progress
+from openset.base.arrays import Floats
+from openset.samples.outputs import PATCHES
+from openset.samples.splits import representatives
+from openset.samples.table import Samples
+from openset.scorers.neighbours import Neighbours
+from openset.scorers.patch_bank import peak, smoothed
+from openset.scorers.patch_choice import Draw, centred, whitening_of
+from openset.screening.outliers import Outliers, fence
+
+_REFERENCES = 24  # pictures
+_NEAREST_SHARE = 0.3
+
+
+def find_odd_parts(samples: Samples, rng: np.random.Generator) -> Outliers:
+    """Score each picture by its strangest place, as a multiple of the batch's fence."""
+    chosen = representatives(samples, rng, _REFERENCES)
+    references = samples[chosen]
+    whitening = whitening_of(Draw.of(references).patches)
+    indexes = [
+        Neighbours(each @ whitening, np.float32, centred=True) for each in centred(references)
+    ]
+    shape = samples.outputs[PATCHES].store[0].shape[:2]
+    peaks = []
+    nearest = []
+    pictures = progress.track(centred(samples), "Comparing the parts", len(samples))
+    for patches, group in zip(pictures, samples.groups, strict=True):
+        others = np.flatnonzero(references.groups != group)  # a copy would vouch for its fault
+        whitened = patches @ whitening
+        distances = np.sqrt([indexes[other].least_squared(whitened) for other in others])
+        peaks.append(peak(smoothed(_mean_of_nearest(distances).reshape(shape))))
+        nearest.append(chosen[others[distances.mean(axis=1).argmin()]])
+    scores = np.array(peaks)
+    return Outliers(scores / (fence(scores) or 1), np.array(nearest))
+
+
+def _mean_of_nearest(distances: Floats) -> Floats:
+    count = max(1, round(_NEAREST_SHARE * len(distances)))
+    means: Floats = np.sort(distances, axis=0)[:count].mean(axis=0)
+    return means
