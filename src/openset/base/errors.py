@@ -36,7 +36,7 @@ def warn(message: str) -> None:
 
 def lacking(what: str, extra: str) -> OpensetError:
     return OpensetError(
-        f"{what} needs the [{extra}] extra; in a clone, run pip install '.[{extra}]'"
+        f'{what} needs the [{extra}] extra; in a clone, run pip install ".[{extra}]"'
     )
 
 
