@@ -1,6 +1,5 @@
 """``openset audit``."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from typer import Argument, Exit, Option
 from openset.base.atomic import check_outputs
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.base.file_kinds import Kind
+from openset.base.shell import quoted
 from openset.base.table_files import check_table, write_csv, write_table
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
@@ -125,7 +125,7 @@ def _apply(folders: Sequence[str], table: Path) -> None:
         if "moved aside" in actions:
             terminal.say(f"What was moved aside is in the hidden folder {Path(folder, ASIDE)}.")
         if actions:
-            terminal.say(f"To undo it, run: {shlex.join(['openset', 'unsort', folder])}")
+            terminal.say(f"To undo it, run: openset unsort {quoted(folder)}")
     skipped = defaultdict(list)
     for each in outcomes:
         if each.reason:

@@ -1,12 +1,12 @@
 """``openset demo``."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
 from openset.base.file_kinds import Kind, check_replaceable
+from openset.base.shell import quoted
 from openset.cli import options, terminal
 from openset.cli.evaluate import evaluate
 from openset.cli.fit import fit
@@ -45,4 +45,4 @@ def demo(
 
 def _announce(*words: object) -> None:
     """Print a command as the user would type it."""
-    terminal.say("", f"$ openset {shlex.join(map(str, words))}")
+    terminal.say("", f"$ openset {' '.join(map(quoted, words))}")

@@ -1,6 +1,5 @@
 """``openset fit``."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, get_type_hints
 
@@ -9,6 +8,7 @@ from typer import Argument, Option
 from openset.base.atomic import check_outputs
 from openset.base.file_kinds import Kind
 from openset.base.forcing import protect
+from openset.base.shell import quoted
 from openset.base.table_files import check_table, write_table
 from openset.base.turns import sole_writer, version_of
 from openset.cli import options, terminal
@@ -143,7 +143,7 @@ def fit(
             *learned_lines(model, output),
             f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB): {encoder_words(model)}, "
             f"{model.config.chosen_scorer} scorer.",
-            f"Next: openset predict {shlex.quote(str(output))} NEW_FILES --report report.html",
+            f"Next: openset predict {quoted(output)} NEW_FILES --report report.html",
         )
         if figures:
             _draw(figures, samples.parted()[0], model, executor)

@@ -1,11 +1,11 @@
 """What ``fit`` and the corrections say of the model that they made."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from openset.base.errors import counted, listed
+from openset.base.shell import quoted
 from openset.cli.info import left_out_lines, outlook_lines, rate_lines
 from openset.methods.registry import METHODS
 from openset.model.model import Model
@@ -93,7 +93,7 @@ def _suspect_lines(suspects: Sequence[Suspect], model_file: Path) -> list[str]:
     if not all(each.set_aside for each in suspects):
         lines.append(
             "Files that do not belong let unknowns pass. If none of these belongs: "
-            f"openset remove {shlex.quote(str(model_file))} --suspects (or name some with --file)"
+            f"openset remove {quoted(model_file)} --suspects (or name some with --file)"
         )
     return [f"Check {counted(len(suspects), 'training file')}:", *lines]
 

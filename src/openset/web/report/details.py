@@ -1,12 +1,12 @@
 """What a report shows of only some rows: their pictures, their groups, and the map."""
 
-import shlex
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from openset.base.arrays import Floats
+from openset.base.shell import quoted
 from openset.base.streams import threaded_map, usable_cores
 from openset.model.model import Model
 from openset.samples.remote import without_secrets
@@ -92,8 +92,8 @@ def map_of(model: Model, run: Gathered) -> dict[str, Any]:
 
 
 def shell_word(path: str) -> str:
-    """Quote a path for a POSIX shell, so that it is never taken for a flag."""
-    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+    """Quote a path for the shell, so that it is never taken for a flag."""
+    return quoted(f"./{path}" if path.startswith("-") else path)
 
 
 def _features(run: Gathered, rows: list[int]) -> Floats:

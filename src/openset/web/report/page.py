@@ -9,6 +9,7 @@ import numpy as np
 
 from openset.base import progress
 from openset.base.atomic import replacing
+from openset.base.shell import IS_WINDOWS
 from openset.model.model import Model
 from openset.samples.remote import without_secrets
 from openset.web.pages import embedded, render
@@ -59,6 +60,7 @@ def report_of(
             "classes": [str(name) for name in model.classes],
             "rate": false_alarm,
             "scale": scale_of(model, false_alarm),
+            "onWindows": IS_WINDOWS,
             "addCommand": f"openset add {shell_word(str(model_file))}" if can_be_taught else None,
             "names": _within_budget([path.removeprefix(folder) for path in paths]),
             "novelty": rounded(run.novelty),

@@ -113,9 +113,13 @@ function commandControls(defaultClass, chosenMembers) {
 }
 
 /**
- * Quote text for a POSIX shell.
+ * Quote a name as base/shell.py quotes the paths.
  * @param {string} text
  */
 function quoted(text) {
-  return /^[\w-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+  if (/^[\w-]+$/.test(text)) return text;
+  if (!run.onWindows) return `'${text.replaceAll("'", "'\\''")}'`;
+  const inert = text.replace(/[`\u201c-\u201e]|\$(?!\\)/g, "`$&");
+  const escaped = inert.replace(/\\+(?="|$)/g, "$&$&");
+  return `"${escaped.replaceAll('"', '""')}"`;
 }

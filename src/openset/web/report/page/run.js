@@ -35,6 +35,7 @@ import { isFlagged } from "../../page/scale.js";
  * @property {number} rate  Of false alarms, when the report was made.
  * @property {import("../../page/scale.js").Scale} scale
  * @property {string | null} addCommand  The start of the command that teaches the model, if any.
+ * @property {boolean} onWindows  Whether that command is for the shells of Windows.
  * @property {string[]} names  This and the next four have one value for each row.
  * @property {number[]} novelty
  * @property {number[]} pValues
