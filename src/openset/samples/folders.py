@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -17,6 +16,7 @@ from openset.samples.layouts import Request, read_layout
 from openset.samples.lists import check_choices, listed_classes, listed_paths
 from openset.samples.names import one_spelling, warn_of_clashes
 from openset.samples.packed import Part, members, packed_files, read_packed
+from openset.samples.paths import with_slashes
 from openset.samples.scanning import Scan, Selector, is_hidden, scan
 from openset.samples.table import Label, Samples, name_key
 from openset.samples.tabular import reader
@@ -35,9 +35,10 @@ def find_inputs(arguments: Sequence[str], selector: Selector) -> Samples:
         return rows_in(arguments, TableRequest(schema=selector.schema, choices=selector.choices))
     scans = [_inputs_in(each, selector, alone=len(arguments) == 1) for each in arguments]
     skipped = [path for each in scans for path in each.skipped]
-    if not (paths := sorted(path for each in scans for path in each.paths)):
+    if not (paths := [path for each in scans for path in each.paths]):
         raise _nothing(listed(arguments), skipped, selector)
-    return Samples.of([path for path, _ in groupby(paths)], skipped=skipped)
+    distinct = {with_slashes(path): path for path in paths}
+    return Samples.of([distinct[key] for key in sorted(distinct)], skipped=skipped)
 
 
 def find_classes(

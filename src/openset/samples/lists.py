@@ -95,7 +95,7 @@ def _may_hold_classes(column: Column) -> bool:
 
 def possible_places(name: str, *folders: str) -> list[str]:
     """List where a table's path may lead, from each of these folders and the working one."""
-    spellings = dict.fromkeys([name, name.replace("\\", "/")])
+    spellings = dict.fromkeys([name.replace("/", os.sep), name.replace("\\", "/")])
     return [os.path.join(base, each) for base in (*folders, "") for each in spellings]  # noqa: PTH118
 
 

@@ -44,5 +44,10 @@ def with_slash(folder: str, name: str) -> str:
     return f"{folder.rstrip(_separators_in(folder))}/{name}"
 
 
+def with_slashes(path: str) -> str:
+    """Spell a path so that it compares and sorts alike, whichever separators it was given."""
+    return path.replace(_separators_in(path)[0], "/")
+
+
 def _separators_in(path: str) -> str:
     return "/" if remote.is_location(path) else SEPARATORS
