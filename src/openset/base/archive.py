@@ -13,6 +13,7 @@ from openset.base.file_kinds import MODEL_MEMBERS
 
 # Members are written uncompressed. This much growth still admits a file that was zipped again.
 _MOST_GROWTH = 20
+_UNIX = 3  # a zip names the system that made it, and Windows is to write the same bytes
 
 
 def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
@@ -21,6 +22,7 @@ def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
     with replacing(path, cached=cached) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             entry = zipfile.ZipInfo(name)
+            entry.create_system = _UNIX
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, content)
 

@@ -6,6 +6,8 @@ Every output goes through ``replacing``, which replaces only a file of the kind 
 import os
 import secrets
 import shutil
+import stat
+import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +17,8 @@ from typing import BinaryIO
 from openset.base.errors import OpensetError, cause_of
 from openset.base.file_kinds import Kind, check_replaceable, kind_of
 from openset.base.forcing import identity_of, is_forced, protect
+
+_IF_IN_USE = "close any program that has it open, see that it is not read-only,"
 
 
 def check_writable(path: Path) -> None:
@@ -62,7 +66,15 @@ def clear_partials(path: Path) -> None:
     """Delete what killed runs left half written. The caller must be the only writer of ``path``."""
     pattern = beside(path, "*.partial")
     for partial in pattern.parent.glob(pattern.name):
-        partial.unlink()
+        delete(partial)
+
+
+def delete(path: Path) -> None:
+    """Delete a file if it is there."""
+    if sys.platform == "win32" and path.is_file() and not path.is_symlink():
+        path.chmod(stat.S_IWRITE)  # Windows deletes no read-only file
+    if os.path.lexists(path):
+        path.unlink()
 
 
 def beside(path: Path, suffix: str) -> Path:
@@ -93,12 +105,12 @@ def replacing(path: Path, *, cached: bool = False) -> Iterator[BinaryIO]:
             check_replaceable(path, kind_of(partial))
         partial.replace(target)
     except OSError as error:
-        # Windows refuses to replace a file that a program, such as a spreadsheet, has open.
+        # Windows replaces no file that is read-only, or that a program such as Excel has open.
         in_use = isinstance(error, PermissionError)
-        remedy = "close any program that has it open" if in_use else "free some space"
+        remedy = _IF_IN_USE if in_use else "free some space"
         raise OpensetError(
             f"cannot write {path}: {cause_of(error)}; nothing was changed, so {remedy} "
             "or choose another place"
         ) from error
     finally:
-        partial.unlink(missing_ok=True)
+        delete(partial)

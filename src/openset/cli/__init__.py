@@ -103,12 +103,23 @@ def expanded(arguments: Sequence[str]) -> list[str]:
     return [name for each, names in zip(arguments, found, strict=True) for name in names or [each]]
 
 
+def _run_on_windows(arguments: Sequence[str]) -> int:
+    status = run(expanded(arguments))
+    # Windows takes the end of "my photos\" for a quote within the name, and not for its end.
+    if status == _REFUSED and (misread := [each for each in arguments if '"' in each]):
+        terminal.note(
+            f"Windows read this as one name: {misread[0]}; leave out the backslash at the end of "
+            "a name in quotes"
+        )
+    return status
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, terminal.Terminated.throw)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # the search reads every package
     if cpu_quota():  # BLAS and PyTorch would start a thread for each of the host's cores
         os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
     gc.set_threshold(50_000)  # starting makes many objects, and next to no garbage
-    status = run(expanded(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:])
+    status = _run_on_windows(sys.argv[1:]) if sys.platform == "win32" else run(sys.argv[1:])
     gc.freeze()  # or the exit would spend a tenth of a second collecting
     sys.exit(status)

@@ -1,5 +1,6 @@
 """Results on standard output; progress and warnings on standard error."""
 
+import errno
 import json
 import logging
 import os
@@ -45,9 +46,14 @@ def results() -> Iterator[TextIO]:
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
-        if isinstance(error, BrokenPipeError):
+        if _is_closed_pipe(error):
             raise typer.Exit(_CLOSED_PIPE) from error
         raise OpensetError(f"cannot write the results: {cause_of(error)}; use -o") from error
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    as_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL
+    return as_on_windows or isinstance(error, BrokenPipeError)
 
 
 def say(*lines: str) -> None:

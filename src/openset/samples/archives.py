@@ -63,7 +63,7 @@ class Archive:
     def __init__(self, file: str, size: int) -> None:
         self.members: dict[str, _Member] = {}
         self.notes: list[str] = []  # what the user should know about its names
-        self._file = file
+        self.file = file
         self._count = 0
         self._room = MAX_MEMBER_BYTES + MAX_EXPANSION * size
         stack = ExitStack()
@@ -122,7 +122,7 @@ class Archive:
                 self.members[name] = member
         if renamed:
             self.notes.append(
-                f"{self._file} holds {counted(len(renamed), 'file')} with the name of another, "
+                f"{self.file} holds {counted(len(renamed), 'file')} with the name of another, "
                 f"read as {listed(renamed, 3)}"
             )
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from openset.base.file_kinds import PNG_MARKS, REGIONS_MARK, Kind, check_replace
 from openset.model.model import Model, Prediction
 from openset.model.regions import Region, heights, spread_over
 from openset.workflows.batch import Judged
+from openset.workflows.sorting.names import numbered, safe_name
 
 _MOST_SIDE = 2048  # pixels along a heatmap's longer side
 # A heatmap's colour scale. A level of 0 is a usual patch, and 1 is the threshold. COLOURS holds the
@@ -70,17 +72,15 @@ class _Pictures:
     """It writes one PNG an input, laid out in ``folder`` as the inputs are under their own."""
 
     def __init__(self, folder: Path, kind: Kind, paths: Sequence[str], flag: str) -> None:
-        self._folder = folder
+        self._targets = _targets(paths, folder)
         self._kind = kind
         parents = {_absolute(path).parent for path in paths}
-        on_one_drive = len({parent.anchor for parent in parents}) == 1
-        self._root = Path(os.path.commonpath([*parents])) if on_one_drive else None
         resolved = folder.resolve()
         if any(parent.resolve().is_relative_to(resolved) for parent in parents):
             raise OpensetError(f"{folder} holds some of the inputs; give {flag} its own folder")
         if folder.exists():
-            for path in paths:
-                check_replaceable(self._target(path), kind)
+            for target in self._targets.values():
+                check_replaceable(target, kind)
         make_folder(folder)
 
     def drawing(
@@ -92,18 +92,11 @@ class _Pictures:
         for each in predictions:
             if each.anomaly_map is not None:
                 picture = draw(each)
-                target = self._target(str(each.verdict.path))
+                target = self._targets[str(each.verdict.path)]
                 make_folder(target.parent)
                 with replacing(target) as file:
                     picture.save(file, "PNG", compress_level=1, pnginfo=notes)
             yield each
-
-    def _target(self, path: str) -> Path:
-        source = _absolute(path)
-        if self._root:
-            return self._folder / f"{source.relative_to(self._root)}.png"
-        drive = re.sub(r"\W+", "_", source.anchor).strip("_")  # each gets a folder, such as D
-        return self._folder / drive / f"{source.relative_to(source.anchor)}.png"
 
 
 def _listing(
@@ -152,5 +145,30 @@ def overlaid(picture: Image.Image, anomaly_map: Floats, threshold: float) -> Ima
     return result
 
 
+def _targets(paths: Sequence[str], folder: Path) -> dict[str, Path]:
+    """Name each input's picture by its path below the nearest folder that holds all the inputs."""
+    steps = {path: _steps_of(path) for path in paths}
+    shared = len(os.path.commonprefix([each[:-1] for each in steps.values()]))  # noqa: RUF071
+    targets = {}
+    taken: dict[Path, tuple[str, ...]] = {}  # on Windows, paths are equal whatever their capitals
+    for path, source in steps.items():
+        *subfolders, name = map(_allowed, source[shared:])
+        options = (folder.joinpath(*subfolders, each) for each in numbered(name, ".png"))
+        targets[path] = next(each for each in options if taken.setdefault(each, source) == source)
+    return targets
+
+
+def _steps_of(path: str) -> tuple[str, ...]:
+    """Take a path apart. Its first step names its drive, such as D."""
+    source = _absolute(path)
+    return (re.sub(r"\W+", "_", source.anchor).strip("_"), *source.parts[1:])
+
+
+def _allowed(name: str) -> str:
+    """Respell a name from an archive or a store, such as ``a:b``, where the system forbids it."""
+    return safe_name(name) if sys.platform == "win32" else name
+
+
 def _absolute(path: str) -> Path:
-    return Path(os.path.normpath(Path(path).absolute()))
+    # On Windows, pathlib and abspath take a member of an archive such as "c:" for a drive.
+    return Path(os.path.normpath(os.path.join(Path.cwd(), path)))  # noqa: PTH118

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +39,8 @@ _Answer = tuple[bytes, str]  # with its media type
 
 class AppServer(ThreadingHTTPServer):
     request_queue_size = 64
+    # On Windows this option would let the app take a port that another program listens on.
+    allow_reuse_address = sys.platform != "win32"
 
     def __init__(self, session: Session, executor: Executor, port: int) -> None:
         try:

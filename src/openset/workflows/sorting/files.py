@@ -3,11 +3,11 @@
 import errno
 import os
 import shutil
-import stat
-import sys
 from contextlib import suppress
 from pathlib import Path
 
+from openset.base.atomic import delete
+from openset.samples import archives
 from openset.samples.files import file_digest, is_remote, open_file
 
 
@@ -15,6 +15,9 @@ def real_name(source: str) -> str:
     """Spell a path in one way, through whichever linked folders it was reached."""
     if is_remote(source):
         return source
+    if (inside := archives.locate(source)) and inside[1]:
+        archive, member = inside  # Windows would respell a member such as "a:b" or "aux.png"
+        return f"{os.path.realpath(archive.file)}/{member}"
     folder, name = os.path.split(source)
     return str(Path(os.path.realpath(folder), name))
 
@@ -66,11 +69,3 @@ def rename(source: Path, target: Path) -> None:
     if os.path.lexists(target):  # only Windows refuses this by itself
         raise FileExistsError(errno.EEXIST, "another file has taken its name")
     source.rename(target)
-
-
-def delete(path: Path) -> None:
-    """Delete a file if it is there."""
-    if sys.platform == "win32" and path.is_file() and not path.is_symlink():
-        path.chmod(stat.S_IWRITE)  # Windows deletes no read-only file
-    if os.path.lexists(path):
-        path.unlink()

@@ -13,7 +13,7 @@ from openset.samples.table import Label, name_key
 # What some file system forbids in a name, and the leading dot that would hide a folder.
 _FORBIDDEN = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
 # The names that Windows keeps for devices.
-_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_DEVICE = re.compile(r"(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\..*)?", re.IGNORECASE)
 _MOST_BYTES = 230  # of a name, which leaves room for a number
 
 
@@ -22,7 +22,7 @@ def folder_names(classes: Sequence[Label]) -> dict[Label, str]:
     names: dict[Label, str] = {}
     taken: set[str] = set()
     for label in (UNKNOWN, *classes):
-        options = _numbered(safe_name(_shortened(str(label))), "")
+        options = numbered(safe_name(_shortened(str(label))), "")
         names[label] = next(each for each in options if name_key(each).casefold() not in taken)
         taken.add(name_key(names[label]).casefold())
     return names
@@ -52,11 +52,11 @@ class FreeNames:
         plain = folder / f"{stem}{suffix}"
         if not os.path.lexists(plain):
             return plain
-        options = self._untried.setdefault(plain, _numbered(stem, suffix))
+        options = self._untried.setdefault(plain, numbered(stem, suffix))
         return next(folder / each for each in options if not os.path.lexists(folder / each))
 
 
-def _numbered(stem: str, suffix: str) -> Iterator[str]:
+def numbered(stem: str, suffix: str) -> Iterator[str]:
     """Give the names to try in turn, such as ``a.png``, ``a (2).png`` and ``a (3).png``."""
     yield f"{stem}{suffix}"
     for number in count(2):

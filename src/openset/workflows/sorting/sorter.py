@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from openset.base import progress
-from openset.base.atomic import beside, make_folder
+from openset.base.atomic import beside, delete, make_folder
 from openset.base.errors import OpensetError, UnreadableError, cause_of
 from openset.base.turns import locked
 from openset.model.verdict import UNKNOWN, Verdict
@@ -92,9 +92,9 @@ class Sorter:
             if refiled_by_hand or copy.parent == folder:
                 if self._move:
                     self._record(self._step(source, earlier.target(self._root), copy))
-                    files.delete(Path(source))
+                    delete(Path(source))
                 return copy
-            files.delete(copy)  # the verdict has changed
+            delete(copy)  # the verdict has changed
         return self._place_anew(source, folder)
 
     def _place_anew(self, source: str, folder: Path) -> Path:
@@ -111,7 +111,7 @@ class Sorter:
             self._record(replace(step, copy_inode=inode_of(self._partial)))
             files.rename(self._partial, target)
         finally:
-            files.delete(self._partial)
+            delete(self._partial)
         return target
 
     def _reached_before(self, source: str) -> Path | None:
@@ -130,7 +130,7 @@ class Sorter:
         """Find the copy that an earlier run made, if it is still the same as the source."""
         target = earlier.target(self._root)
         if earlier.sha256 is None and files.is_empty(target):
-            files.delete(target)  # an older openset made it first, and was killed
+            delete(target)  # an older openset made it first, and was killed
         still_its_name = self._targets[target] is earlier
         if still_its_name and target.is_file() and files.is_copy(target, source):
             return target

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from openset.base import progress
-from openset.base.atomic import beside, clear_partials
+from openset.base.atomic import beside, clear_partials, delete
 from openset.base.errors import OpensetError, UnreadableError, cause_of, listed, warn
 from openset.base.turns import locked
 from openset.samples.files import exists, is_remote
@@ -126,10 +126,10 @@ def _undo(file: Whereabouts, find_renamed: Callable[[Path, int | None], Path | N
     origin = Path(file.origin)
     # An older openset made an empty file first, and a kill left that behind.
     if file.step.sha256 is None and files.is_empty(file.path):
-        files.delete(file.path)
+        delete(file.path)
         return False
     if file.step.moved and files.is_empty(origin):
-        files.delete(origin)
+        delete(origin)
 
     if file.step.moved and not os.path.lexists(origin):
         # The user decides, since a new folder may also get the inode of a deleted one.
@@ -143,7 +143,7 @@ def _undo(file: Whereabouts, find_renamed: Callable[[Path, int | None], Path | N
     elif not _is_there(file.origin):
         raise UnreadableError("its original is gone, so this copy is kept")
     elif files.is_copy(file.path, file.origin):
-        files.delete(file.path)
+        delete(file.path)
     else:
         raise UnreadableError(f"another file now lies at {file.origin}")
     return True
