@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import pytest
 from made_up import write_classes, write_weights
+from prepared import new_cache, resnet_in
 from programs import needed
 
 from openset.cli import run
@@ -20,7 +21,7 @@ from openset.cli import run
 @pytest.fixture(scope="session", autouse=True)
 def _own_caches(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPENSET_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("OPENSET_CACHE", str(new_cache(tmp_path_factory.mktemp("cache"))))
         patch.setattr("openset.executors.executor._likely_device", lambda: "cpu")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield
@@ -28,7 +29,7 @@ def _own_caches(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def resnet(tmp_path_factory):
-    return write_weights(tmp_path_factory.mktemp("resnet"), "test_resnet")
+    return resnet_in(tmp_path_factory.mktemp("resnet"))
 
 
 @pytest.fixture(scope="session")

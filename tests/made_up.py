@@ -1,5 +1,6 @@
 """Seeded data for the tests."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -111,3 +112,8 @@ def summarised(rng, sizes, width=8):
     samples = table_of(embeddings, labels)
     outputs = {**samples.outputs, SUMMARIES: Output.of(summaries.astype(np.float16))}
     return replace(samples, outputs=outputs)
+
+
+def native(*paths):
+    """The paths with this system's separator."""
+    return [path.replace("/", os.sep) for path in paths]

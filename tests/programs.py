@@ -8,9 +8,14 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
+import psutil
 import pytest
 
 OPENSET = [sys.executable, "-m", "openset"]
+KILL = 9  # the number of SIGKILL, which Windows has no name for
+KILLED_STATUS = KILL if sys.platform == "win32" else -KILL
+# Of a program that ends well on SIGTERM. On Windows, to terminate a process is to kill it.
+TERMINATED_STATUS = 1 if sys.platform == "win32" else 0
 
 
 def needed(program, name):
@@ -30,8 +35,18 @@ def running(*command, **options):
         try:
             yield process
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            _kill_with_children(process)
+
+
+def _kill_with_children(process):
+    if sys.platform == "win32":
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
+        process.kill()
+    else:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def until(condition, seconds=90):

@@ -26,8 +26,6 @@ from openset.screening.suspects import Suspect
 from openset.workflows import audit
 from openset.workflows.batch import Judged
 from openset.workflows.drawing import Drawings
-from openset.workflows.figures import pictures
-from openset.workflows.figures.stages import make_figures_folder
 
 FORMATS = Path(__file__).parents[1] / "formats"
 PICTURE = Image.linear_gradient("L").convert("RGB")
@@ -157,6 +155,9 @@ def test_a_note_on_a_later_row_or_added_during_the_run_is_kept(tmp_path):
 
 
 def test_figures_are_marked_and_a_users_picture_stops_them(tmp_path):
+    from openset.workflows.figures import pictures  # the light install has no Matplotlib
+    from openset.workflows.figures.stages import make_figures_folder
+
     with pictures._picture(tmp_path / "maps.png", "", side=1) as (axes,):
         axes.set_axis_off()
     (tmp_path / "01-a-knn-scores.png").write_bytes(saved("PNG"))
@@ -167,6 +168,7 @@ def test_figures_are_marked_and_a_users_picture_stops_them(tmp_path):
 
 
 def test_heatmaps_are_marked_and_a_users_picture_stops_them(tmp_path):
+
     model = SimpleNamespace(
         check_has_maps=lambda: None,
         map_threshold=lambda rate, closest: 1,

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.parquet
 import pytest
@@ -42,10 +43,10 @@ def test_predict_writes_a_sorted_row_for_each_input(openset, model_file, photos)
     )
     assert [row["path"] for row in result.rows] == sorted(map(str, photos.glob("test/*/*")))
     for row in result.rows:
-        folder, unknown = row["path"].split("/")[-2], float(row["p_value"]) <= 0.05
+        folder, unknown = Path(row["path"]).parent.name, float(row["p_value"]) <= 0.05
         assert row["is_unknown"] == str(unknown).lower()
         assert row["label"] == ("unknown" if unknown else folder)
-        assert folder == "stripes" or f"/{row['closest_class']}/" in row["closest_example"]
+        assert folder == "stripes" or row["closest_class"] in Path(row["closest_example"]).parts
     assert 10 <= [row["label"] for row in result.rows].count("unknown") <= 15
 
 
@@ -84,7 +85,7 @@ def test_evaluate_agrees_with_predict(openset, model_file, photos):
     figures = json.loads(openset("evaluate", model_file, photos / "test", "--json", *rate).out)
     alien, novelty = ["stripes" in r["path"] for r in rows], [float(r["novelty"]) for r in rows]
     assert figures["auroc"] == pytest.approx(roc_auc_score(alien, novelty))
-    alarms = [r["path"].split("/")[-2] for r in rows[:30] if r["is_unknown"] == "true"]
+    alarms = [Path(r["path"]).parent.name for r in rows[:30] if r["is_unknown"] == "true"]
     assert 0 < figures["false_alarm_rate"] == len(alarms) / 30
     assert figures["by_class"]["red"]["flagged"] == alarms.count("red")
     assert figures["f1_unknown"] == pytest.approx(20 / (20 + len(alarms)))

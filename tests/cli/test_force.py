@@ -1,6 +1,7 @@
 """What each command replaces, without --force and with it."""
 
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,8 @@ def test_force_replaces_no_folder_and_no_input(few, model_file, tiny, openset):
         ("audit", few, *tiny, "-o", "few/metadata.csv"),
         ("fit", "list.csv", *tiny, "-o", "new", "--unknown", "few/maps.png", "--figures", few),
     ):
+        if "--figures" in command and not find_spec("matplotlib"):  # as in the light install
+            continue
         result = openset(*command, "--force")
         assert result.status == 2
         assert "one of the inputs" in result.err

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from programs import KILL, KILLED_STATUS
 
 from openset import load
 from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write_archive
@@ -67,7 +68,7 @@ def test_a_newer_file_asks_for_an_upgrade(openset, model_file, tmp_path):
     [
         (FULL_DISK, 2),
         (KILLED.format(signal.SIGTERM), 128 + signal.SIGTERM),
-        (KILLED.format(signal.SIGKILL), -signal.SIGKILL),
+        (KILLED.format(KILL), KILLED_STATUS),
     ],
     ids=["full disk", "terminated", "killed"],
 )
@@ -82,4 +83,4 @@ def test_a_mishap_leaves_the_old_file(command, mishap, status, model_file, photo
     )
     assert (result.returncode, old.read_bytes()) == (status, before)
     assert b"Traceback" not in result.stderr
-    assert status < 0 or {p.suffix for p in tmp_path.iterdir()} <= {".csv", ".journal"}
+    assert status == KILLED_STATUS or {p.suffix for p in tmp_path.iterdir()} <= {".csv", ".journal"}

@@ -9,6 +9,7 @@ import zlib
 from pathlib import Path
 
 import pytest
+from made_up import native
 
 from openset.base.errors import OpensetError, OpensetWarning, UnreadableError
 from openset.modalities.graph.reading import read_graph
@@ -64,7 +65,7 @@ def test_an_archive_of_files_is_one_class_and_may_hold_graphs_and_lists():
     assert len(read_graph("calls.tar.gz/1.edgelist").callers) == 2
     pack("a.zip", {"x/1.png": b"one", "list.csv": b"path,label\nx/1.png,hat"})
     found = find_classes("a.zip/list.csv", FileSelector())
-    assert (found.ids, found.label_names) == (["a.zip/x/1.png"], ["hat"])
+    assert (found.ids, found.label_names) == (native("a.zip/x/1.png"), ["hat"])
 
 
 def test_names_and_links_stay_inside():

@@ -33,7 +33,7 @@ HALF = COUNT // 2
 @pytest.fixture
 def read(tmp_path):
     def call(text, **request):
-        (tmp_path / "t.csv").write_text(text, newline="")
+        (tmp_path / "t.csv").write_text(text, "utf-8", newline="")
         return read_table(str(tmp_path / "t.csv"), TableRequest(**request))
 
     return call

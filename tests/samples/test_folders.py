@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from made_up import native
 from PIL import Image
 
 from openset.base.errors import OpensetError, OpensetWarning
@@ -33,7 +34,8 @@ def test_subfolders_are_classes_at_any_depth_and_clutter_is_skipped(make):
     make("d/b/1.PNG", "d/a/trip/no_suffix", "d/a/._1.png", "d/.hidden/1.png", "d/__MACOSX/1.png")
     Path("d/a/notes.txt").write_text("Retake these.")
     found = find_classes("d", FileSelector())
-    assert (found.sources, found.label_names) == (["d/a/trip/no_suffix", "d/b/1.PNG"], ["a", "b"])
+    assert found.sources == native("d/a/trip/no_suffix", "d/b/1.PNG")
+    assert found.label_names == ["a", "b"]
     assert len(found.left_out.skipped) == 4
 
 
@@ -47,7 +49,7 @@ def test_links_are_followed_but_not_in_circles(make):
     make("store/1.png", "d/a/2.png")
     Path("d/b").symlink_to("../store")
     Path("d/a/loop").symlink_to("..")
-    assert find_classes("d", FileSelector()).sources == ["d/a/2.png", "d/b/1.png"]
+    assert find_classes("d", FileSelector()).sources == native("d/a/2.png", "d/b/1.png")
 
 
 def test_loose_images_beside_classes_are_pointed_out(make):
@@ -69,11 +71,8 @@ def test_classes_are_chosen_however_accents_are_spelled(make):
 
 def test_inputs_are_sorted_and_each_counts_once(make):
     make("d/2.png", "d/1.png")
-    assert find_inputs(["d/2.png", "d", "gone.png"], FileSelector()).sources == [
-        "d/1.png",
-        "d/2.png",
-        "gone.png",
-    ]
+    found = find_inputs(["d/2.png", "d", "gone.png"], FileSelector())
+    assert found.sources == native("d/1.png", "d/2.png", "gone.png")
 
 
 @pytest.mark.parametrize(
@@ -98,7 +97,7 @@ def test_a_table_of_groups_as_people_save_it(text, make):
         (b"shot,group\na/1.png,x\n", "no header with the column 'path'"),
         (b"path,burst\na/1.png,x\n", "add that column"),
         (b"path,group\na/1.png,x\na/1.png,y\n", "line 3: a/1.png is in both"),
-        (b"path,group\nelsewhere.png,x\n", "such as a/1.png"),
+        (b"path,group\nelsewhere.png,x\n", r"such as a[/\\]1.png"),
         (b"path,group\na/1,2.png,x\n", "line 2 has more cells"),
         ("path,group\n".encode("utf-16"), "CSV UTF-8"),
     ],

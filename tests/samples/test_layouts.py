@@ -6,6 +6,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from made_up import native
 
 from openset.base.errors import OpensetError, OpensetWarning
 from openset.modalities.registry import FileSelector
@@ -126,7 +127,8 @@ def test_predict_takes_every_part_but_no_masks():
 def test_a_benchmark_keeps_a_sets_own_split():
     make("w/train/a/1.png w/val/a/2.png w/val/b/3.png")
     (protocol,) = read_protocols("d", "one-class", Choice(), [0])
-    assert (protocol.train.ids, protocol.test.label_names) == (["d/w/train/a/1.png"], ["a", "b"])
+    assert protocol.train.ids == native("d/w/train/a/1.png")
+    assert protocol.test.label_names == ["a", "b"]
 
 
 @pytest.mark.parametrize(

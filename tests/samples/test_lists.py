@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from made_up import native
 from openpyxl import Workbook
 
 from openset.base.errors import OpensetError, OpensetWarning
@@ -56,7 +57,7 @@ def test_a_list_reads_alike_however_it_was_saved(table, text):
     found = find_classes(table(text), FileSelector())
     assert (
         found.sources
-        == ["set/é/a, 1.png", "set/é/b.png"]
+        == native("set/é/a, 1.png", "set/é/b.png")
         == find_inputs([table(text)], FileSelector()).sources
     )
     assert found.label_names == ["007", "NA"]
@@ -71,6 +72,7 @@ def test_a_list_reads_alike_however_it_was_saved(table, text):
         ("path,label\na,x\nb,\n", "line 3: b has no label"),
         ("path,label\n,x\n", "line 2 has no path"),
         ("path,label\na,x\na,y\n", "line 3: a is in both 'x' and 'y'"),
+        ("path,label\né/b.png,x\né\\b.png,y\n", "is in both 'x' and 'y'"),
         ("path,label\na, 1.png,x\n", "line 2 has more cells"),
         ("path,target,category\na,x,y\n", "could be in 'target' or 'category'"),
         ('path,label\n"a,x\nb,y\n', "quote"),
@@ -104,7 +106,7 @@ def test_a_workbook_is_a_list(table, monkeypatch):
         book["March"].append(row)
     book.save("set/a.xlsx")
     found = find_classes("set/a.xlsx", FileSelector())
-    assert (found.ids, found.label_names) == (["set/é/b.png"], ["7"])
+    assert (found.ids, found.label_names) == (native("set/é/b.png"), ["7"])
     book.copy_worksheet(book["March"])
     book.save("set/a.xlsx")
     with pytest.raises(OpensetError, match="several sheets"):
@@ -122,7 +124,9 @@ def test_a_table_of_calls_is_a_graph_and_no_list(table):
         find_inputs([table("a note"), "set/é/b.png"], FileSelector(Images)).sources[0]
         == "set/list.csv"
     )
-    assert find_inputs([table("path\nx.gml\n")], FileSelector(Graphs)).sources == ["set/x.gml"]
+    assert find_inputs([table("path\nx.gml\n")], FileSelector(Graphs)).sources == native(
+        "set/x.gml"
+    )
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -156,10 +160,12 @@ def test_a_split_column_chooses_the_rows_and_faults_are_not_learned(table):
     rows = ["a.png,normal,train", "b.png,anomaly,train", "c.png,normal,test", "d.png,anomaly,test"]
     path = table("\n".join(["image,label,split", *rows]))
     with pytest.warns(OpensetWarning) as said:
-        assert find_classes(path, FileSelector()).ids == ["set/a.png"]
+        assert find_classes(path, FileSelector()).ids == native("set/a.png")
     assert "1 faulty sample" in str(said[1].message)
     with pytest.warns(OpensetWarning, match="split is test, and left out 2"):
-        assert find_classes(path, FileSelector(), part="test").ids == ["set/c.png", "set/d.png"]
+        assert find_classes(path, FileSelector(), part="test").ids == native(
+            "set/c.png", "set/d.png"
+        )
     assert len(find_inputs([path], FileSelector())) == 4
 
 
@@ -169,7 +175,8 @@ def test_a_table_that_openset_wrote_reads_back_as_it_was_meant(table):
     write_csv(content, {"path": str, "label": str}, [{"path": n, "label": "@x"} for n in names])
     assert b"\n-" not in content.getvalue()
     found = find_classes(table(content.getvalue()), FileSelector())
-    assert (found.ids, found.classes) == (sorted(f"set/{name}" for name in names), ["@x"])
+    assert found.ids == native(*sorted(f"set/{name}" for name in names))
+    assert found.classes == ["@x"]
 
 
 def test_a_workbooks_merged_labels_are_read_and_uncalculated_ones_refused(table):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 from made_up import write_classes
-from programs import OPENSET, needed, running, until
+from programs import OPENSET, TERMINATED_STATUS, needed, running, until
 
 from openset import load
 from openset.base import progress
@@ -132,6 +132,28 @@ def test_a_pile_is_grouped_named_and_sorted_and_parts_are_marked(root, tiny, pag
         holding(page, "group/red", 21)
 
 
+def test_the_whole_job_without_a_browser(root, tiny, tmp_path):
+    (root / "train/red").rename(root / "train/Rosé 菊")
+    with opened(root, tiny) as app:
+        assert "<title>" in app.get("").text
+        done(app, kind="learn", name="train")
+        names = done(app, kind="check", name="test")["names"]
+        stripes = [number for number, name in enumerate(names) if "stripes" in name]
+        done(app, kind="label", files=stripes, labels=["a:b"])
+    with opened(root, tiny) as app:
+        until(lambda: not app.get("status").json()["busy"])
+        (tmp_path / "m").write_bytes(app.post("save/model", json={}).content)
+        assert set(load(tmp_path / "m").classes_) == {"Rosé 菊", "a:b", "blue", "green"}
+        assert app.post("save/table", json={}).text.count(",a:b,false,") == 10
+        assert "stripes" in app.post("save/report", json={}).text
+        done(app, "sort", move=True)
+        assert len([*root.glob("sorted/a_b/*")]) == 10
+        assert not [*root.glob("test/*/*")]
+        assert app.get(f"large/{stripes[0]}").headers["content-type"] == "image/jpeg"
+        done(app, "undo")
+        assert len([*root.glob("test/*/*")]) == 40
+
+
 def test_only_its_own_page_gets_in_and_only_to_its_own_folder(root, tiny, openset, tmp_path):
     outside = write_classes(tmp_path / "outside", ["red"], 2, 0)
     (root / "link").symlink_to(outside)
@@ -156,7 +178,7 @@ def test_only_its_own_page_gets_in_and_only_to_its_own_folder(root, tiny, opense
         assert len(done(app, kind="forget", files=[*range(60)])["labels"]) == 60
         assert "nothing known" in app.get("status").json()["error"]
         app.process.terminate()
-        assert app.process.wait(30) == 0
+        assert app.process.wait(30) == TERMINATED_STATUS
 
 
 def test_cancelling_goes_back_to_where_the_model_was(root, tmp_path):

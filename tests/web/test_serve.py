@@ -12,6 +12,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -59,7 +60,7 @@ def strict(model_file):
 
 
 def uploads(*paths):
-    return [("files", (str(path), path.read_bytes())) for path in paths]
+    return [("files", (path.as_posix(), path.read_bytes())) for path in paths]
 
 
 def metric(client, name, **options):
@@ -81,7 +82,8 @@ def test_many_clients_each_get_their_own_rows(plain, model_file, photos):
     paths = sorted(photos.glob("test/*/*"))
     expected = [vars(verdict) for verdict in load(model_file).inspect(paths)]
     for row in expected:  # clients are not told where the training files lie
-        row["closest_example"] = row["closest_example"].removeprefix(f"{photos}/train/")
+        example = Path(row["closest_example"]).relative_to(photos / "train")
+        row |= {"path": Path(row["path"]).as_posix(), "closest_example": example.as_posix()}
     spans = [slice(start % 38, start % 38 + 1 + start % 3) for start in range(96)]
     before = metric(plain, 'openset_inputs_total{verdict="unknown"}')
     with ThreadPoolExecutor(16) as pool:
@@ -374,7 +376,7 @@ def test_a_slow_upload_loses_its_place_and_holds_off_no_shutdown(model_file, pho
 
 def test_an_open_address_needs_a_key_and_a_taken_port_is_refused(openset, model_file, plain):
     openset("serve", model_file, "--host", "0.0.0.0").refused("OPENSET_API_KEY")
-    openset("serve", model_file, "--port", plain.base_url.port).refused("already in use")
+    openset("serve", model_file, "--port", plain.base_url.port).refused("cannot listen", "--port")
 
 
 def test_waiting_requests_are_batched_and_a_fault_is_one_error_row(monkeypatch):

@@ -6,6 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
+from programs import KILLED_STATUS
 
 from openset.model.file import load_model
 from openset.workflows.batch import Judging
@@ -29,7 +30,9 @@ def stopped(model_file, photos, tmp_path):
         (inputs / "blue/late.png").touch()
         (tmp_path / "out").mkdir()
         arguments = ["predict", model_file, inputs, "-o", tmp_path / "out" / name]
-        assert subprocess.run([sys.executable, "-c", KILLED, *arguments]).returncode == -9
+        assert (
+            subprocess.run([sys.executable, "-c", KILLED, *arguments]).returncode == KILLED_STATUS
+        )
         return arguments, inputs, arguments[-1]
 
     return run

@@ -3,13 +3,12 @@
 import errno
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from programs import OPENSET, running, until
+from programs import KILLED_STATUS, OPENSET, running, until
 
 from openset import OpensetError, OpensetWarning, load
 from openset.model.verdict import Verdict
@@ -34,7 +33,10 @@ def test_each_file_lands_once_under_its_verdict_and_comes_back(move, inbox, mode
     before, target = contents(inbox), inbox / "sorted"
     rows = openset("predict", model_file, inbox, "--sort-into", target, *move).rows
     openset("predict", model_file, inbox, "--sort-into", target, *move)
-    expected = [(r["label"], before[os.path.relpath(r["path"], inbox)]) for r in rows if r["label"]]
+    placed = [
+        (r["label"], Path(r["path"]).relative_to(inbox).as_posix()) for r in rows if r["label"]
+    ]
+    expected = [(label, before[name]) for label, name in placed]
     found = [(name.split("/")[0], content) for name, content in contents(target).items()]
     assert sorted(found) == sorted(expected)
     assert len(contents(inbox)) == 41 + 40 * (not move)
@@ -65,6 +67,9 @@ def test_no_class_name_leads_outside_or_shares_a_folder(tmp_path):
     for name in names:
         (tmp_path / name).mkdir()
     assert sorted(each.name for each in tmp_path.glob("[!.]*")) == sorted(names)
+
+
+def test_a_class_folder_that_is_a_link_to_elsewhere_is_refused(tmp_path):
     (tmp_path / "hat").symlink_to(tmp_path.parent)
     with pytest.raises(OpensetError, match="leads outside"):
         Sorter(tmp_path, ["hat"], move=False)
@@ -89,7 +94,7 @@ def test_a_kill_loses_nothing_and_the_next_run_finishes(inbox, model_file, opens
     kill = "import os; n = iter(range(9))\n"
     kill += "os.fsync = lambda _: next(n) > 6 and os.kill(os.getpid(), 9)"
     command = [sys.executable, "-c", f"{kill}; import openset.__main__", *arguments]
-    assert subprocess.run(command, capture_output=True).returncode == -signal.SIGKILL
+    assert subprocess.run(command, capture_output=True).returncode == KILLED_STATUS
     assert sorted(contents(tmp_path).values()) == sorted(before.values())
     openset(*arguments)
     assert sorted(contents(tmp_path).values()) == sorted(before.values())
@@ -106,7 +111,8 @@ def test_watch_sorts_what_arrives_into_its_own_folder(model_file, photos, tmp_pa
         until(lambda: not (tmp_path / "00.png").exists())
         assert sorted(contents(tmp_path)) == ["unknown/00 (2).png", "unknown/00.png"]
         process.terminate()
-        assert "Judged 2 frames" in process.stderr.read()
+        if sys.platform != "win32":  # there it is killed, and has no last word
+            assert "Judged 2 frames" in process.stderr.read()
 
 
 def test_what_is_no_file_is_refused_before_any_work(model_file, photos, openset, tmp_path):

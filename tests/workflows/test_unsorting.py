@@ -1,7 +1,9 @@
 """Sorting and undoing it, while the user rearranges folders and runs are killed."""
 
 import errno
+import json
 import os
+import re
 import shutil
 from contextlib import contextmanager
 from itertools import count
@@ -272,7 +274,8 @@ def test_the_next_run_mends_a_kill_at_any_moment(tmp_path, monkeypatch, way, run
 
 def saved_project(folder, form):
     """Lay out the files of a record that was saved in /project."""
-    record = (RECORDS / f"{form}.jsonl").read_text().replace("/project", folder.as_posix())
+    saved = (RECORDS / f"{form}.jsonl").read_text()
+    record = re.sub(r'"/project/([^"]*)"', lambda path: json.dumps(str(folder / path[1])), saved)
     sorted_files = {"sorted/hat/moved.png": "moved.png", "sorted/hat/copied.png": "copied.png"}
     write(folder, {f"sorted/{RECORD}": record, "new/copied.png": "copied.png", **sorted_files})
 

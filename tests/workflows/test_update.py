@@ -1,13 +1,12 @@
 """add and remove."""
 
 import shutil
-import signal
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from programs import OPENSET
+from programs import KILLED_STATUS, OPENSET
 
 from openset import OpenSetClassifier, load
 from openset.model.file import load_model, save_model
@@ -90,7 +89,7 @@ def test_changes_at_once_and_a_kill_lose_nothing(fitted, photos):
     before = (model := fitted("red")).read_bytes()
     killed = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9); import openset.__main__"
     command = [sys.executable, "-c", killed, "add", model, photos / "test/blue"]
-    assert subprocess.run(command).returncode == -signal.SIGKILL
+    assert subprocess.run(command).returncode == KILLED_STATUS
     assert model.read_bytes() == before
     names = ["blue", "green", "stripes"]
     runs = [subprocess.Popen([*OPENSET, "add", model, photos / "test" / name]) for name in names]
