@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test wheels
+.PHONY: demo test wheels windows
 
 demo: .venv-lite/ready
 	.venv-lite/bin/openset demo
@@ -15,6 +15,17 @@ test: .venv/ready
 
 wheels: .venv/ready
 	$(BIN)/python tests/wheels.py
+
+# Wine's Python gets pipes, since it cannot start with some kinds of standard streams.
+windows: SHELL := bash
+windows: .venv/ready .windows/ready
+	$(BIN)/python tests/prepared.py .windows/backbone >/dev/null
+	set -o pipefail; : | OPENSET_TEST_PREPARED=.windows/backbone \
+		.ci/wine python -m pytest -p under_wine -q -n 2 --dist loadfile $(TESTS) 2>&1 | cat
+
+.windows/ready: .ci/windows-setup lite/pyproject.toml constraints.txt
+	PYTHON=$(PYTHON) .ci/windows-setup
+	touch $@
 
 .venv-lite/ready: lite/pyproject.toml constraints.txt $(shell find src -type f ! -name '*.pyc')
 	$(PYTHON) -m venv .venv-lite
