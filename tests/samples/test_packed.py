@@ -79,7 +79,8 @@ def test_cifar_in_both_versions(form, tmp_path):
 
 
 def test_nothing_in_a_batch_is_run(tmp_path):
-    (tmp_path / "test_batch").write_bytes(b"cos\nmkdir\n(V%s\ntR." % bytes(tmp_path / "made"))
+    made = (tmp_path / "made").as_posix().encode()  # a backslash would start an escape
+    (tmp_path / "test_batch").write_bytes(b"cos\nmkdir\n(V%s\ntR." % made)
     with pytest.raises(OpensetError, match="not a CIFAR-10 batch"):
         find_classes(str(tmp_path), FileSelector())
     assert not (tmp_path / "made").exists()
