@@ -6,11 +6,13 @@ BIN := .venv/bin
 demo: .venv-lite/ready
 	.venv-lite/bin/openset demo
 
-test: .venv/ready
+test: .venv/ready node_modules/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/biome ci
+	node_modules/.bin/tsc
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 wheels: .venv/ready
@@ -25,6 +27,10 @@ windows: .venv/ready .windows/ready
 
 .windows/ready: .ci/windows-setup lite/pyproject.toml constraints.txt
 	PYTHON=$(PYTHON) .ci/windows-setup
+	touch $@
+
+node_modules/ready: package.json
+	npm install --no-audit --no-fund --no-package-lock
 	touch $@
 
 .venv-lite/ready: lite/pyproject.toml constraints.txt $(shell find src -type f ! -name '*.pyc')

@@ -12,7 +12,7 @@ FILES = [
     "tests/cli",
     "tests/model/test_formats.py",
     "tests/model/test_model_file.py",
-    "tests/model/test_shown_names.py",
+    "tests/model/test_short_names.py",
     "tests/samples",
     "tests/test_windows.py",
     "tests/web/test_app.py",

@@ -12,9 +12,12 @@ from scipy.stats import norm, t
 from openset.base.archive import pack_arrays, unpack_arrays
 from openset.conformal.calibration import Calibration
 from openset.samples.outputs import PATCHES, Output
+from openset.scorers.defect_weights import Weights
 from openset.scorers.defects import Defects, DefectSettings
+from openset.scorers.geometry import unit_length
 from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import from_arrays, to_arrays
+from openset.screening.mutual import find_odd_parts
 
 WIDTH, SIDE = 12, 6
 
@@ -81,20 +84,79 @@ def test_novelty_is_its_formula():
     amount = abs(new.embeddings[0, WIDTH:] @ axis - amounts.mean()) / (
         spread * t.ppf(norm.cdf(3), 19) / 3
     )
-    local, (whole_weight, amount_weight) = grid / scorer.medians[0], scorer.weights
-    expected = np.sort(local.ravel())[-3:].mean() + amount_weight * (amount - 2.5)
-    expected += whole_weight * (whole.mean() / scorer.medians[1] - 1)
+    evidence = [np.sort(grid.ravel())[-3:].mean(), whole.mean(), amount, 0]
     scores = scorer.score_outputs(new.outputs)
     assert amount > 3
-    np.testing.assert_allclose(scores.maps[0], local, rtol=0.05)  # the bank is in 8 bits
-    assert scores.novelty[0] == pytest.approx(expected, rel=0.01)
+    # The bank is in 8 bits.
+    np.testing.assert_allclose(scores.maps[0], grid / scorer.weights.usual[0], rtol=0.05)
+    assert scores.novelty == pytest.approx(scorer.weights.novelty(np.array([evidence])), rel=0.01)
+
+
+def test_the_weights_follow_their_formula():
+    rng = np.random.default_rng(0)
+    good = rng.normal([5, 2, 0, 0.1], [0.5, 0.1, 0.8, 0.02], (200_000, 4))
+    good[:, 2] = np.abs(good[:, 2])
+    place, whole, amount, taught = deviations = rng.uniform(0, 5, (4, 9))
+    new = [5, 2, 0, 0.1] + deviations.T * [0.5, 0.1, 0.8, 0.02]
+    expected = 1 + 0.5 / 5 * (np.maximum(place + 0.7 * whole, 4 * (amount - 2)) + taught / 2)
+    np.testing.assert_allclose(Weights.fit(good, 1).novelty(new), expected, rtol=0.01)
+
+
+def marked(rng, count, direction=None, strength=5):
+    """Every picture has a harmless speck, and a faulty one a mark that is no stranger."""
+    samples = pictures(rng, count, parts=0)
+    grids = samples.outputs[PATCHES].array.reshape(count, -1, WIDTH).copy()
+    for grid in grids:
+        speck, mark = rng.permutation(SIDE**2)[:2]
+        grid[speck] += 6 * unit_length(rng.normal(size=(1, WIDTH)))[0]
+        if direction is not None:
+            grid[mark, direction : direction + 2] = strength
+    whole = samples.embeddings[:, :WIDTH]
+    return table(grids.reshape(count, SIDE, SIDE, WIDTH), whole, samples.labels, rng)
+
+
+def test_a_taught_fault_is_found_anywhere_at_the_same_rate():
+    rates = []
+    for rng in map(np.random.default_rng, range(10)):
+        known = marked(rng, 59)
+        scorers = [
+            Defects.fit(known, DefectSettings(memory=600), rng, faulty)
+            for faulty in (None, marked(rng, 10, 0, 4))
+        ]
+        new = [marked(rng, 60, direction, 4).outputs for direction in (None, 0)]
+        rates.append(
+            [[flagged(s, s.score_outputs(each).novelty, known) for each in new] for s in scorers]
+        )
+    (_, caught_before), (false_alarms, caught) = np.mean(rates, axis=0)
+    assert false_alarms < 0.07
+    assert 1 - caught < (1 - caught_before) / 2
+
+
+def test_each_kind_of_evidence_is_named():
+    rng = np.random.default_rng(0)
+    scorer = fitted(pictures(rng, 39))
+    spotted = pictures(rng, 1)
+    spotted.outputs[PATCHES].store[0, 0, 0, 1] += 30
+    cases = {"one place": spotted, "as a whole": pictures(rng, 1, shift=4)}
+    cases["more or less"] = pictures(rng, 1, parts=7)
+    for words, samples in cases.items():
+        assert words in scorer.score_outputs(samples.outputs).reasons[0].split(";")[0]
+
+
+def test_a_batch_is_ranked_with_no_good_parts_to_learn_from():
+    rng = np.random.default_rng(0)
+    batch = marked(rng, 54).joined(marked(rng, 6, 0, 12))
+    scores = find_odd_parts(batch, rng).scores
+    assert set(np.argsort(scores)[-6:]) == set(range(54, 60))
+    assert (scores[54:] > 1).all()
+    assert (scores[:54] > 1).mean() < 0.08
 
 
 @pytest.mark.parametrize(("memory", "least"), [(700, 0.015), (150, 0.005)])
 def test_the_rate_holds_and_again_from_the_kept_patches(memory, least, monkeypatch):
     """A fold's rows leave holes in a small coreset, so there the rate errs low."""
     monkeypatch.setattr("openset.scorers.patch_choice._DRAWN", 160)
-    monkeypatch.setattr("openset.scorers.defects._PEAKS_KEPT", 1)
+    monkeypatch.setattr("openset.scorers.taught_faults.STRANGEST", 3)
     rates = []
     for rng in map(np.random.default_rng, range(20)):
         known, new = pictures(rng, 39), pictures(rng, 60)

@@ -82,7 +82,7 @@ def _columns_from_2(manifest: Manifest, arrays: Mapping[str, Array]) -> None:
 
 
 def _defect_weights_from_2(arrays: dict[str, Array]) -> None:
-    """Write the old novelty as the plain maximum of two sums, one without the amount and one with.
+    """Write the old novelty as the larger of two sums, one without the amount and one with.
 
     It was place / median + a (whole / median - 1) + b max(0, amount - 2.5), and nothing was taught.
     """
@@ -92,7 +92,6 @@ def _defect_weights_from_2(arrays: dict[str, Array]) -> None:
     arrays["scorer.weights.usual"] = np.array([place, whole, 0, 0])
     arrays["scorer.weights.gains"] = np.array(gains)
     arrays["scorer.weights.offsets"] = np.array([1, 1 - 2.5 * amount_weight])
-    arrays["scorer.weights.softness"] = np.array(1e-12)
     width = len(arrays["scorer.bank.whitening"])
     arrays["scorer.taught.points.levels"] = np.zeros((0, width), np.int8)
     arrays["scorer.taught.points.steps"] = np.zeros(0, np.float32)

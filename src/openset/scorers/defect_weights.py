@@ -3,11 +3,11 @@
 Each kind is first measured in standard deviations among good pictures that were held out. With
 L, W, A and T for a place, the whole look, the amount and a taught fault,
 
-    novelty = 1 + s (log (e^L + e^((L + 0.7 W) / 1.4) + e^(4 (A - 2))) - log 2 + T / 2)
+    novelty = 1 + s (max(L + 0.7 W, 4 (A - 2)) + T / 2)
 
-The logarithm is a smooth maximum. So a strong sign of one kind is enough, and the noise of the
-other kinds does not hide it. s is the place's own deviation, as a share of its median. A usual
-picture then scores about 1, and one with a plain defect scores about the peak of its anomaly map.
+A real defect seldom shows in one place alone, so a place and the whole look add up. The amount
+stands by itself, since a part too few need not look strange anywhere. s is the place's own
+deviation, as a share of its median. A usual picture then scores 1, in the unit of its anomaly map.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,6 @@ class Sign(IntEnum):
 
 
 _WHOLE_WEIGHT = 0.7
-_PAIR_DEVIATION = 1.4  # of the weighted sum of a place and the whole look, which are correlated
 _AMOUNT_WEIGHT = 4.0
 _USUAL_AMOUNT = 2.0  # standard deviations, from which the amount starts to count
 _TAUGHT_WEIGHT = 0.5
@@ -42,7 +41,7 @@ _USUAL_SPREADS = np.array([0.08, 0.25, 1.0, 0.05])  # the first two are shares o
 
 @dataclass(frozen=True)
 class Weights:
-    """Novelty is the smooth maximum of a few weighted sums of the evidence.
+    """Novelty is the largest of two weighted sums of the evidence.
 
     Attributes
     ----------
@@ -50,14 +49,11 @@ class Weights:
         Each kind of evidence in a usual good picture.
     gains, offsets
         A row of weights for each sum, and its value for a usual picture.
-    softness
-        How far below the largest sum another may lie, and still count.
     """
 
     usual: Floats
     gains: Floats
     offsets: Floats
-    softness: Floats
 
     @classmethod
     def fit(cls, evidence: Floats, usual_place: float) -> Self:
@@ -76,18 +72,17 @@ class Weights:
         sizes = np.array([usual[Sign.PLACE], usual[Sign.WHOLE], 1, 1])
         spreads = trust * own_spreads + (1 - trust) * _USUAL_SPREADS * sizes
 
-        sums = np.zeros((3, len(Sign)))
+        sums = np.zeros((2, len(Sign)))
         sums[0, Sign.PLACE] = 1
-        sums[1, [Sign.PLACE, Sign.WHOLE]] = np.array([1, trust * _WHOLE_WEIGHT]) / _PAIR_DEVIATION
-        sums[2, Sign.AMOUNT] = trust * _AMOUNT_WEIGHT
+        sums[0, Sign.WHOLE] = trust * _WHOLE_WEIGHT
+        sums[1, Sign.AMOUNT] = trust * _AMOUNT_WEIGHT
         sums[:, Sign.TAUGHT] = _TAUGHT_WEIGHT
-        starts = np.array([0, 0, -_AMOUNT_WEIGHT * _USUAL_AMOUNT]) - np.log(2)
+        starts = np.array([0, -_AMOUNT_WEIGHT * _USUAL_AMOUNT])
         unit = spreads[Sign.PLACE] / usual[Sign.PLACE]
-        return cls(usual, unit * sums / spreads, 1 + unit * starts, np.array(unit))
+        return cls(usual, unit * sums / spreads, 1 + unit * starts)
 
     def novelty(self, evidence: Floats) -> Floats:
-        sums = self._sums(evidence) / self.softness
-        novelty: Floats = self.softness * np.logaddexp.reduce(sums, axis=1)
+        novelty: Floats = self._sums(evidence).max(axis=1)
         return novelty
 
     def shares(self, evidence: Floats) -> Floats:
@@ -97,10 +92,7 @@ class Weights:
         return shares
 
     def to_onnx(self, g: GraphBuilder, evidence: str) -> str:
-        sums = g.Add(g.MatMul(self.gains, g.Sub(evidence, self.usual)), self.offsets)
-        largest = g.max(sums)
-        others = g.sum(g.Exp(g.Div(g.Sub(sums, largest), self.softness)))
-        return g.Add(largest, g.Mul(g.Log(others), self.softness))
+        return g.max(g.Add(g.MatMul(self.gains, g.Sub(evidence, self.usual)), self.offsets))
 
     def _sums(self, evidence: Floats) -> Floats:
         sums: Floats = (evidence - self.usual) @ self.gains.T + self.offsets

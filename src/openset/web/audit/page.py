@@ -1,6 +1,5 @@
 """The page on which an audit's findings are reviewed. Each stands beside what it is related to."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -12,6 +11,7 @@ import numpy as np
 from openset.base import progress
 from openset.base.arrays import Floats, Ints
 from openset.base.atomic import replacing
+from openset.base.shell import quoted
 from openset.web.pages import embedded, render
 from openset.web.pictures import LARGE, SMALL, as_text, sample_jpeg
 from openset.workflows.audit import COLUMNS, Audit, Finding
@@ -44,7 +44,7 @@ def write_audit(path: Path, places: Sequence[str], found: Audit) -> None:
         "total": len(found.samples) + len(found.samples.left_out.unreadable),
         "noun": found.modality.noun,
         "fileName": REVIEWED,
-        "command": shlex.join(["openset", "audit", *places, "--apply", REVIEWED]),
+        "command": " ".join(map(quoted, ["openset", "audit", *places, "--apply", REVIEWED])),
         "canApply": all(Path(place).is_dir() for place in places),
     }
     page = render(__package__, title=f"Audit of {', '.join(places)}", data=embedded(data))
