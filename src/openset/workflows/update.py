@@ -143,6 +143,12 @@ def rename(model: Model, old: Label, new: Label) -> Model:
     return replace(model, samples=samples, origins=origins)
 
 
+def with_samples(model: Model, samples: Samples, executor: Executor) -> Model:
+    """Fit a model again on a table that the caller has made of its rows and of encoded new ones."""
+    check_editable(model)
+    return _refitted(model, samples, executor)
+
+
 def encoded_for(model: Model, samples: Samples, executor: Executor, *, thumbnails: bool) -> Samples:
     model.check_takes(samples.inputs)
     executor = executor.caching(pictures=model.config.thumbnails)
