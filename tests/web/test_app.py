@@ -1,22 +1,15 @@
-"""The app, as a process on loopback, in a real browser."""
+"""The app's page, in a real browser. test_app_server.py has the tests that need none."""
 
 import csv
 import shutil
 import subprocess
-import threading
-from contextlib import contextmanager
 
-import httpx
 import pytest
-from made_up import write_classes
-from programs import OPENSET, TERMINATED_STATUS, needed, running, until
+from apps import files_in, held, served, shoot
+from programs import OPENSET, needed, running, until
 
 from openset import load
-from openset.base import progress
-from openset.web.app.learning import Learned
-from openset.web.app.places import Root
-from openset.web.app.project import Action, Project
-from openset.web.app.session import Session
+from openset.web.app import learning
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -26,197 +19,262 @@ def root(photos, tmp_path):
     return shutil.copytree(photos, tmp_path / "root")
 
 
-@contextmanager
-def opened(root, tiny):
-    with running(*OPENSET, "app", root, "--no-browser", *tiny) as process:
-        url = process.stdout.readline().split()[1]
-        with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-            client.process, client.url = process, url
-            yield client
+@pytest.fixture
+def app(root, tiny):
+    with served(root, tiny) as app:
+        yield app
 
 
-def done(client, route="do", **body):
-    client.post(route, json=body).raise_for_status()
-    until(lambda: not client.get("status").json()["busy"])
-    return client.get("overview").json()
-
-
-def test_it_says_what_it_should_catch(root, tiny, page):
-    with opened(root, tiny) as client:
-        page.goto(client.url)
-        choose(page, "#from-folders", "train")
-        page.wait_for_selector("#outlook p")
-        assert page.inner_text("#outlook").startswith("It should catch nearly all unknown kinds")
+@pytest.fixture
+def checking(app, page):
+    """The page shows a batch of red, green, blue and stripes, of which it knows the colours."""
+    app.start("train")
+    app.do("check", folder="test")
+    page.goto(app.url)
+    holding(page, "all", 40)
+    return app
 
 
 def choose(page, button, *steps):
     page.click(button)
     for step in steps:
-        page.click(f".folders button:text-is('{step}')")
+        page.click(f".folders button:has(:text-is('{step}'))")
     page.click(f"#dialog .primary:has-text('{steps[-1]}')")
 
 
-def holding(page, place, count):
-    page.wait_for_selector(f"[data-busy=false] [data-place='{place}'] .faint:text-is('{count}')")
+def holding(page, key, count):
+    page.wait_for_selector(f"[data-busy=false] [data-list='{key}'] .size:text-is('{count}')")
+
+
+def told(page, words):
+    page.wait_for_selector(f"[data-busy=false] #news :text('{words}')")
+
+
+def seen(page, place):
+    """Wait until the photo at this place in the large view can be answered, and give its id."""
+    page.wait_for_selector(f"#viewer:has(:text-matches('^{place} of')) .answers button:enabled")
+    return page.get_attribute("#viewer img", "src").rpartition("/")[2]
+
+
+def answers(app):
+    return {each["id"]: each["answer"] for each in app.view()["photos"] if "answer" in each}
 
 
 def saved(page, kind, path):
+    page.click("#save")
     with page.expect_download() as download:
         page.click(f"[data-save={kind}]")
     download.value.save_as(path)
     return path
 
 
-def test_the_whole_job_from_folders_to_sorted_files(root, tiny, page, tmp_path):
-    with opened(root, tiny) as app:
-        page.goto(app.url)
-        choose(page, "#from-folders", "train")
-        holding(page, "group/red", 20)
-        choose(page, "#check", "test")
-        holding(page, "new", 40)
-        page.fill("#rate", "0")
-        page.wait_for_selector("#catches b:text-is('0 of 40')")
-        page.click("#undo")
-        page.wait_for_selector(".tile.unknown")
-        page.focus("#grid")
-        page.keyboard.press("Enter")
-        assert "stripes" in page.inner_text("#viewer:has(.examples figure:nth-child(4))")
-        for key in ["Escape", "Space", *["Shift+ArrowRight"] * 5, "n"]:
-            page.keyboard.press(key)
-        page.keyboard.type(f"{MARKUP}\n")
-        holding(page, f"group/{MARKUP}", 6)
-        app.process.kill()
-        page.wait_for_selector("#messages :text('has stopped')")
-    with opened(root, tiny) as app:
-        page.goto(app.url)
-        holding(page, "answered", 6)
-        page.keyboard.press("Control+z")
-        holding(page, "new", 40)
-        page.click("#redo")
-        holding(page, "new", 34)
-        with saved(page, "table", tmp_path / "v.csv").open() as file:
-            labels = {row["path"]: row["label"] for row in csv.DictReader(file)}
-        assert [*labels.values()].count(MARKUP) >= 8
-        assert MARKUP in load(saved(page, "model", tmp_path / "m")).classes_
-        assert b"stripes" in saved(page, "report", tmp_path / "r.html").read_bytes()
-        page.click("#sort")
-        page.click("#dialog button:text('Move them')")
-        page.wait_for_selector("[data-busy=false] #messages :text('moved the files')")
-        assert len([*root.glob("sorted/red/*")]) == [*labels.values()].count("red")
-        assert not [*root.glob("test/*/*")]
-        assert app.get("large/99").status_code == 200
-        assert len(done(app, "undo")["scores"]) == len([*root.glob("test/*/*")]) == 40
-        assert not (root / "sorted").exists()
+def test_the_whole_job_from_folders_to_sorted_files(app, page, tmp_path):
+    page.goto(app.url)
+    page.click("#from-kinds")
+    page.wait_for_function("document.querySelector('.folders img')?.naturalWidth > 0")
+    page.keyboard.press("Escape")
+    choose(page, "#from-kinds", "train")
+    holding(page, "kind/red", 20)
+    assert page.inner_text("#outlook").startswith("It should catch nearly all unknown kinds")
+    choose(page, "#check", "test")
+    holding(page, "all", 40)
+    assert page.locator("nav [data-list='kind/red']").count() == 1
+
+    page.focus("#grid")
+    for key in ["Space", *["Shift+ArrowRight"] * 5, "n"]:
+        page.keyboard.press(key)
+    page.keyboard.type(f"{MARKUP}\n")
+    told(page, "Marked 6 photos")
+    assert f"more are now “{MARKUP}”" in page.inner_text("#news")
+    page.dblclick("#news button")  # its second click is no Redo
+    holding(page, "all", 40)
+    page.keyboard.press("Control+Shift+z")
+    holding(page, "answered", 6)
+
+    page.fill("#rate", "0")
+    told(page, "Changed how much is flagged")
+    model = load(saved(page, "model", tmp_path / "colours.openset"))
+    with saved(page, "table", tmp_path / "table.csv").open(encoding="utf-8") as file:
+        labels = {row["path"]: row["label"] for row in csv.DictReader(file)}
+    assert list(model.predict(list(labels))) == list(labels.values())
+    holding(page, f"kind/{MARKUP}", list(labels.values()).count(MARKUP))
+    assert b"stripes" in saved(page, "report", tmp_path / "report.html").read_bytes()
+
+    page.click("#sort")
+    page.click("#dialog button:text('Move them')")
+    told(page, "Moved 40 files")
+    assert len(files_in(app.root / "sorted/red")) == list(labels.values()).count("red")
+    page.click("#undo")
+    page.click("#dialog button:text('Undo the sort')")
+    told(page, "Put back 40 files")
+    assert "Moved" not in page.inner_text("main")
+    page.click("#news button:text('Redo')")
+    told(page, "Moved 40 files")
+
+    page.click("#go-home")
+    page.set_input_files("#model-file", tmp_path / "colours.openset")
+    told(page, "Opened a model of 66 examples")
+    page.click("#go-home")
+    page.click(".project:has(b:text-is('train')) button:text-is('Open')")
+    page.wait_for_selector("#batches :text('sorted into')")
 
 
-def test_a_pile_is_grouped_named_and_sorted_and_parts_are_marked(root, tiny, page):
-    with opened(root, tiny) as app:
+def test_the_large_view_keeps_its_list_and_follows_the_model(checking, page, monkeypatch):
+    order = [each["id"] for each in checking.view()["photos"]]
+    page.click("#review")
+    with held(monkeypatch, learning, "fit"):
+        assert seen(page, 1) == order[0]
+        page.keyboard.press("n")
+        page.keyboard.type("a zebra\n")  # which sorts before the other kinds
+        for place in (2, 3, 4):
+            assert seen(page, place) == order[place - 1]
+            page.keyboard.press("4")
+        assert seen(page, 5) == order[4]
+        assert page.inner_text("#viewer .verdict") == "unknown"
+    page.wait_for_selector("[data-busy=false] #viewer .verdict:text-is('a zebra')")
+    assert [each["id"] for each in checking.view()["photos"]][:5] != order[:5]
+
+    assert seen(page, 5) == order[4]
+    page.keyboard.press("1")
+    assert seen(page, 6) == order[5]
+    page.click("#viewer button:text('Next')")
+    assert seen(page, 7) == order[6]
+    assert answers(checking) == dict.fromkeys(order[:4], "a zebra") | {order[4]: "blue"}
+    page.click("#viewer .news button:text('Undo')")
+    assert seen(page, 5) == order[4]
+
+
+def test_no_second_click_or_held_key_answers_an_unseen_photo(checking, page):
+    page.click("#review")
+    first = seen(page, 1)
+    page.dblclick("#viewer .answers button[title=red]", delay=100)
+    second = seen(page, 2)
+    page.keyboard.press("2")
+    page.keyboard.press("2")
+    third = seen(page, 3)
+    page.keyboard.down("u")
+    seen(page, 4)
+    page.keyboard.down("u")  # the key repeats
+    page.keyboard.up("u")
+    page.keyboard.press("Escape")
+    holding(page, "answered", 3)
+    fourth = page.get_attribute(".tile", "data-photo")
+    page.click(f"[data-photo='{fourth}'].tile")
+    page.dblclick("#answers button[title=blue]", delay=100)
+    holding(page, "answered", 4)
+    assert answers(checking) == {first: "red", second: "green", third: "unknown", fourth: "blue"}
+
+
+def test_number_keys_outlast_corrections_renames_and_merges(checking, page):
+    def keys():
+        page.reload()
+        page.wait_for_selector("#answers kbd")
+        buttons = page.locator("#answers button").all_text_contents()
+        return [text for text in buttons if text[0].isdigit()]
+
+    first_example = checking.view(0)["photos"]
+    blues = [each["id"] for each in first_example if each["name"] == "train/blue/00.png"]
+    checking.do("act", do="answer", photos=blues, label="red", faulty=False)
+    assert keys() == ["1blue", "2green", "3red"]
+    checking.do("act", do="rename", old="green", label="apple", faulty=False)
+    checking.do("act", do="rename", old="blue", label="Red", faulty=False)
+    checking.answer("stripes/00", "zebra")
+    assert keys() == ["2apple", "3red", "4zebra"]
+
+
+def test_an_inspector_works_by_touch(app, browser):
+    shutil.copytree(app.root / "train/red", app.root / "parts/washers")
+    shoot(app.root / "parts/bad", ["blue"], seed=1)
+    (app.root / "line").mkdir()
+    tablet = {"viewport": {"width": 768, "height": 1024}, "has_touch": True, "is_mobile": True}
+    with browser.new_context(**tablet) as context:
+        page = context.new_page()
         page.goto(app.url)
+        choose(page, "#from-parts", "parts")
+        page.tap(
+            "#dialog :text-is('Learn these')"
+        )  # it goes on only once each folder has an answer
+        assert page.is_checked("[aria-label=bad] label:has-text('Faulty') input")
+        page.tap("[aria-label=washers] label:has-text('Good')")
+        page.tap("#dialog :text-is('Learn these')")
+        holding(page, "kind/unknown", 1)
+        page.tap("#check")
+        page.tap("#dialog label:has-text('Follow it')")
+        page.tap(".folders :text-is('line')")
+        page.tap("#dialog .primary:has-text('line')")
+        page.wait_for_selector("#empty:text('Waiting for photos')")
+
+        shoot(app.root / "line", ["stripes", "green", "stripes"], seed=2)
+        holding(page, "kind/unknown", 3)
+        page.wait_for_selector(".tile.unknown:has(.verdict:text-is('Faulty')) canvas[width]")
+        for control in ("#sort", "#save", "#undo", "#review", "#answers button"):
+            box = page.locator(control).first.bounding_box()
+            assert box["height"] >= 44
+            assert (box["x"] + box["width"] <= 768, box["y"] + box["height"] <= 1024) == (
+                True,
+                True,
+            )
+
+        page.tap(".tile")
+        page.tap(".tile[aria-selected=true] button")
+        photo = seen(page, 1)
+        page.tap("#viewer :text('Name a fault')")
+        page.keyboard.type("crack\n")  # nor is a new name taken without the answer
+        page.tap("#dialog label:has-text('Faulty')")
+        page.tap("#dialog .primary")
+        holding(page, "kind/crack", 1)
+        assert answers(app) == {photo: "crack"}
+        assert app.workspace.session.learned.model.classes == ["washers"]
+        assert "unknown" not in page.inner_text("body").lower()
+
+
+def test_cancel_leaves_no_dead_screen(app, page, monkeypatch):
+    page.goto(app.url)
+    with held(monkeypatch, learning, "untrained_encoder"):
         choose(page, "#from-pile", "train")
-        holding(page, "group/group 3", 20)
-        page.click("[data-place='group/group 3']")
-        page.click("#rename")
-        page.keyboard.type("Group 1\n")
-        holding(page, "group/group 1", 40)
-        done(app, "sort", move=False)
-        assert len([*root.glob("sorted/group 1/*")]) == 40
-        for _ in range(3):
-            page.click("#undo")
-        choose(page, "#from-parts", "train", "red")
-        holding(page, "group/red", 20)
-        choose(page, "#check", "test", "stripes")
-        holding(page, "flagged", 10)
-        page.locator(".tile").first.dblclick()
-        page.wait_for_selector("#viewer canvas")
-        page.click("#viewer button:has-text('Fine')")
-        holding(page, "group/red", 21)
+        page.click("#waiting .cancel")
+        page.wait_for_selector("#from-pile")
+    with held(monkeypatch, learning, "fit") as waiting:
+        choose(page, "#from-pile", "train")
+        assert waiting.wait(60)
+        page.click("#waiting .cancel")
+        page.wait_for_selector("#messages :text('Learning was cancelled')")
+    page.click("#messages button:text('Go on learning')")
+    holding(page, "kind/group 3", 20)
+    page.click("[data-list='kind/group 3']")
+    page.click("#rename")
+    page.keyboard.type("Group 1\n")
+    holding(page, "kind/group 1", 40)
 
 
-def test_the_whole_job_without_a_browser(root, tiny, tmp_path):
-    (root / "train/red").rename(root / "train/Rosé 菊")
-    with opened(root, tiny) as app:
-        assert "<title>" in app.get("").text
-        done(app, kind="learn", name="train")
-        names = done(app, kind="check", name="test")["names"]
-        stripes = [number for number, name in enumerate(names) if "stripes" in name]
-        done(app, kind="label", files=stripes, labels=["a:b"])
-    with opened(root, tiny) as app:
-        until(lambda: not app.get("status").json()["busy"])
-        (tmp_path / "m").write_bytes(app.post("save/model", json={}).content)
-        assert set(load(tmp_path / "m").classes_) == {"Rosé 菊", "a:b", "blue", "green"}
-        assert app.post("save/table", json={}).text.count(",a:b,false,") == 10
-        assert "stripes" in app.post("save/report", json={}).text
-        done(app, "sort", move=True)
-        assert len([*root.glob("sorted/a_b/*")]) == 10
-        assert not [*root.glob("test/*/*")]
-        assert app.get(f"large/{stripes[0]}").headers["content-type"] == "image/jpeg"
-        done(app, "undo")
-        assert len([*root.glob("test/*/*")]) == 40
+def test_twenty_thousand_files_make_only_a_screenful_of_tiles(checking, page):
+    view = checking.view()
+    view["photos"] = [view["photos"][0] | {"id": str(number)} for number in range(20_000)]
+    page.route("**/overview/1", lambda route: route.fulfill(json=view))
+    page.reload()
+    holding(page, "all", "20,000")
+    page.focus("#grid")
+    page.keyboard.press("End")
+    page.wait_for_selector(".current[data-photo='19999']")
+    assert page.locator(".tile").count() < 60
 
 
-def test_only_its_own_page_gets_in_and_only_to_its_own_folder(root, tiny, openset, tmp_path):
-    outside = write_classes(tmp_path / "outside", ["red"], 2, 0)
-    (root / "link").symlink_to(outside)
-    (root / "train/red/link.png").symlink_to(outside / "red/00.png")
-    with opened(root, tiny) as app:
+def test_the_command_goes_on_after_a_kill(root, tiny, page, openset):
+    with running(*OPENSET, "app", root, "--no-browser", *tiny) as process:
+        page.goto(process.stdout.readline().split()[1])
         openset("app", root).refused("already")
-        for route, headers in (
-            ("../wrong/status", {}),
-            ("../", {}),
-            ("status", {"Host": "example.test"}),
-            ("status", {"Origin": "http://example.test"}),
-        ):
-            assert app.get(route, headers=headers).status_code == 403
-        assert app.post("undo", content="{}").status_code == 400
-        assert app.post("folders", json={"name": ""}).json()["folders"] == ["test", "train"]
-        for name in ("..", str(outside), "link", "train/../..", "\0"):
-            for route, body in (("folders", {}), ("do", {"kind": "learn"})):
-                assert "no folder" in app.post(route, json={"name": name, **body}).json()["error"]
-        assert len(done(app, kind="learn", name="train")["names"]) == 60
-        for body in ({"kind": "label", "files": [60]}, {"kind": "label", "labels": [" "]}, [], 1):
-            assert app.post("do", json=body).status_code == 400
-        assert len(done(app, kind="forget", files=[*range(60)])["labels"]) == 60
-        assert "nothing known" in app.get("status").json()["error"]
-        app.process.terminate()
-        assert app.process.wait(30) == TERMINATED_STATUS
+        choose(page, "#from-kinds", "train")
+        holding(page, "all", 60)
+        process.kill()
+        page.wait_for_selector("#messages :text('has stopped')")
+    with running(*OPENSET, "app", root, "--no-browser", *tiny) as process:
+        page.goto(process.stdout.readline().split()[1])
+        holding(page, "all", 60)
+        process.terminate()
+        assert process.wait(30) == 0
 
 
-def test_cancelling_goes_back_to_where_the_model_was(root, tmp_path):
-    class Endless:
-        def learned(self, state, paths):
-            with progress.task("Looking") as advance:
-                while state.first:
-                    advance()
-                    threading.Event().wait(0.01)
-            return Learned()
-
-    session = Session(Root(root), Project(tmp_path), Endless())
-    session.add_folder(Action(kind="learn", name="train"))
-    until(lambda: session.tasks)
-    assert len(Project(tmp_path).done) == 1
-    session.cancel()
-    until(lambda: not session.busy)
-    assert (Project(tmp_path).done, session.error) == ([], "")
-
-
-def test_twenty_thousand_files_make_only_a_screenful_of_tiles(root, tiny, page):
-    def enlarged(route):
-        view, files = route.fetch().json(), range(20_000)
-        view |= {"names": [f"{n}.png" for n in files], "checked": [*files]}
-        route.fulfill(json=view | {"scores": {n: [n, 9, "red"] for n in files}})
-
-    with opened(root, tiny) as app:
-        done(app, kind="learn", name="train")
-        page.route("**/overview", enlarged)
-        page.goto(app.url)
-        holding(page, "new", "19,940")
-        page.focus("#grid")
-        page.keyboard.press("End")
-        page.wait_for_selector(".current[data-file='60']")
-        assert page.locator(".tile").count() < 60
-
-
-def test_it_works_in_firefox(root, tiny):
+def test_it_works_in_firefox(app):
     from selenium.webdriver import Firefox, FirefoxOptions, FirefoxService, Keys
 
     options = FirefoxOptions()
@@ -226,13 +284,14 @@ def test_it_works_in_firefox(root, tiny):
     options.add_argument("-headless")
     driver = needed(shutil.which("geckodriver"), "geckodriver")
     service = FirefoxService(driver, log_output=subprocess.DEVNULL)
-    with opened(root, tiny) as app, Firefox(options, service) as firefox:
-        done(app, kind="learn", name="train/red", method="patch")
-        done(app, kind="check", name="test/stripes")
+    app.start("train/red", "parts", red="good")
+    app.do("check", folder="test/stripes")
+    with Firefox(options, service) as firefox:
         firefox.implicitly_wait(20)
         firefox.get(app.url)
         firefox.find_element("css selector", ".tile.unknown").click()
         firefox.switch_to.active_element.send_keys(Keys.ENTER)
         firefox.find_element("css selector", "#viewer canvas[width]")
+        firefox.find_element("css selector", "#viewer .answers button:enabled")
         firefox.switch_to.active_element.send_keys("1")
-        until(lambda: len(app.get("overview").json()["labels"]) == 21)
+        until(lambda: app.taught() == {"red": 21})

@@ -13,12 +13,14 @@ from openset.base.arrays import Ints
 from openset.model.model import Prediction
 from openset.scorers.neighbours import Neighbours
 
+QUESTIONS = 8  # so few that a user answers them all
+
 _CANDIDATES = 1000
 _ORDINARY = 0.3  # the p-value from which a sample is plainly known
 _LEAST_DOUBT = 0.2
 
 
-def worth_asking(predictions: Sequence[Prediction], count: int) -> Ints:
+def worth_asking(predictions: Sequence[Prediction], count: int = QUESTIONS) -> Ints:
     """Give the places of up to ``count`` of these readable samples, the most telling first."""
     p_values, confidence = (
         np.array([getattr(each.verdict, name) for each in predictions], float)

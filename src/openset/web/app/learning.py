@@ -1,141 +1,228 @@
-"""From the app's state to a model and its predictions. Each file is encoded only once."""
+"""From a project's state to a model, and to its predictions for the open batches."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import count
 
 import numpy as np
 
 from openset.base import progress
+from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
-from openset.encoders.encoder import Encoded, Encoder, encode
+from openset.encoders.encoder import Encoder
 from openset.executors.executor import Executor
 from openset.methods.plan import make_plan
 from openset.model.config import Config
+from openset.model.file import load_model
 from openset.model.model import Model, Prediction
 from openset.model.verdict import UNKNOWN
 from openset.samples.table import Role, Samples
 from openset.scorers.clusters import choose_count, cluster
-from openset.web.app.project import State
+from openset.web.app.features import Features
+from openset.web.app.learned import Doubt, Learned
+from openset.web.app.photos import Photos
+from openset.web.app.state import State
+from openset.workflows import update
 from openset.workflows.asking import worth_asking
+from openset.workflows.augmenting import with_views
 from openset.workflows.fit import fit
 from openset.workflows.fit_steps import untrained_encoder
 
-_QUESTIONS = 24
-
-
-@dataclass(frozen=True)
-class Learned:
-    """A model, and what it makes of the project's files, which are keyed by their numbers."""
-
-    model: Model | None = None
-    numbers: Mapping[str, int] = field(default_factory=dict)  # by the ids that the model has
-    embeddings: Mapping[int, np.ndarray] = field(default_factory=dict)  # of examples, as scored
-    predictions: Mapping[int, Prediction] = field(default_factory=dict)
-    errors: Mapping[int, str] = field(default_factory=dict)
-    questions: Sequence[int] = ()
-
 
 class Learner:
-    def __init__(self, config: Config, executor: Executor, allowed: Callable[[str], bool]) -> None:
-        self._config, self._executor, self._allowed = config, executor, allowed
-        self.encoder: Encoder | None = None
-        self._basis: object = None
-        self._taught: object = None
-        self._last = Learned()
-        self._forget()
+    """It fits again only if the examples have changed, and scores only what is not yet scored."""
 
-    def learned(self, state: State, paths: Sequence[str]) -> Learned:
-        """Fit again only if the examples have changed, and score only what is not yet scored."""
-        if not state.first:
+    def __init__(self, photos: Photos, config: Config, executor: Executor) -> None:
+        self.features: Features | None = None
+        self._photos = photos
+        self._config = config
+        self._executor = executor
+        self._encoder_basis: object = None  # what the encoder was made for
+        self._model_basis: object = None  # and what the last model was fitted on
+        self._last = Learned()
+
+    @cached_property
+    def saved_model(self) -> Model:
+        """The model that the project started from. Its classes are text here, as all labels are."""
+        model = load_model(self._photos.project.model_file)
+        classes = [str(name) for name in model.classes]
+        return replace(model, samples=replace(model.samples, classes=classes))
+
+    def look_at(self, state: State, photos: Iterable[str]) -> Features:
+        """Encode some photos, with the encoder that this state calls for."""
+        basis = (state.method, state.first)
+        if not self.features or basis != self._encoder_basis:
+            with progress.task("Getting ready"):
+                encoder = self._encoder_for(state)
+            self.features = Features(encoder, self._photos, self._executor)
+            self._encoder_basis = basis
+            self._model_basis = None
+        self.features.add(photo for photo in photos if photo not in state.model_rows)
+        return self.features
+
+    def learned(self, state: State) -> Learned:
+        if not state.is_started:
             return Learned()
-        config = self._encode(state, paths, [*state.labels, *state.checked])
-        if not state.classes:
-            raise OpensetError("that would leave nothing known; keep some files in a group")
-        taught = (state.labels, state.by_hand, state.from_folders, state.groups, self._basis)
-        last = self._last
-        if taught != self._taught or not last.model:
-            last = self._fitted(state, paths, config)
-        assert last.model
-        waiting = [n for n in state.checked if n in self._rows and n not in last.predictions]
-        stream = progress.track(map(self._encoded, waiting), "Checking", len(waiting))
-        fresh = zip(waiting, last.model.predict(stream, 0.05), strict=True)
-        predictions = {**last.predictions, **dict(fresh)}
-        open_ones = [n for n in state.checked if n in predictions and n not in state.labels]
-        places = worth_asking([predictions[number] for number in open_ones], _QUESTIONS)
-        questions, errors = [open_ones[place] for place in places], {**self._errors}
-        self._last = replace(last, predictions=predictions, errors=errors, questions=questions)
-        self._taught = taught
+        wanted = dict.fromkeys([*state.labels, *state.open_photos])
+        features = self.look_at(state, wanted)
+        at_hand = features.rows.keys() | state.model_rows.keys()
+        labels = {photo: label for photo, label in state.labels.items() if photo in at_hand}
+        basis = (labels, state.faults, state.answered, state.from_folders, state.groups)
+        if basis != self._model_basis:
+            with progress.task("Learning"):
+                self._last = self._fitted(state, labels, features)
+            self._model_basis = basis
+        predictions = self._predictions(state, features)
+        self._last = replace(
+            self._last,
+            predictions=predictions,
+            unreadable=dict(features.unreadable),
+            missing=frozenset(wanted.keys() - at_hand - features.unreadable.keys()),
+            questions=_questions(state, predictions),
+        )
         return self._last
 
-    def grouped(self, state: State, paths: Sequence[str], files: list[int]) -> list[str]:
-        """Part a pile into groups of like files, and name each file's group."""
-        config = self._encode(state, paths, files)
-        if len(readable := [number for number in files if number in self._rows]) < 2:
+    def grouped(self, state: State, photos: Sequence[str]) -> dict[str, str]:
+        """Part a pile into groups of like photos, and name the group of each readable one."""
+        features = self.look_at(state, photos)
+        readable = [photo for photo in photos if photo in features.rows]
+        if len(readable) < 2:
             raise OpensetError("under two of these files can be read; choose another folder")
-        assert self.encoder
-        embeddings = config.normalized(self.encoder.modality, self._table(readable).embeddings)
+        embeddings = features.table(readable).embeddings
+        embeddings = self._config.normalized(features.encoder.modality, embeddings)
         with progress.task("Finding groups"):
-            rng = np.random.default_rng(config.seed)
-            found = cluster(embeddings, choose_count(embeddings, rng), rng)
-        free = (name for n in count(1) if (name := f"group {n}") not in state.classes)
-        names = [next(free) for _ in range(found.max() + 1)]
-        groups = dict(zip(readable, found.tolist(), strict=True))
-        return [names[groups.get(number, 0)] for number in files]
+            rng = np.random.default_rng(self._config.seed)
+            found = cluster(embeddings, choose_count(embeddings, rng), rng).tolist()
+        in_order = sorted(zip(found, readable, strict=True))
+        return {photo: f"group {group + 1}" for group, photo in in_order}
 
-    def _forget(self) -> None:
-        self._pool: Samples | None = None
-        self._rows: dict[int, int] = {}
-        self._errors: dict[int, str] = {}
-        self._last = Learned()
+    def _encoder_for(self, state: State) -> Encoder:
+        if state.model_rows:
+            return self.saved_model.encoder
+        paths = [path for photo in state.first if (path := self._photos.path_of(photo))]
+        plan = make_plan(replace(self._config, method=state.method), classes=1)
+        return untrained_encoder(Samples.of(paths, [""] * len(paths)), plan)
 
-    def _encode(self, state: State, paths: Sequence[str], files: Sequence[int]) -> Config:
-        if (state.method, state.first) != self._basis:
-            first = [paths[n] for n in state.first if self._allowed(paths[n])]
-            plan = make_plan(replace(self._config, method=state.method), classes=1)
-            self.encoder = untrained_encoder(Samples.of(first, [""] * len(first)), plan)
-            self._resolved = plan.config
-            self._basis = state.method, state.first
-            self._forget()
-        assert self.encoder
-        new = {paths[n]: n for n in files if n not in self._rows and n not in self._errors}
-        for path in [path for path in new if not self._allowed(path)]:
-            self._errors[new.pop(path)] = "it now leads outside the folder"
-        if new:
-            table = Samples.of([*new], [""] * len(new))
-            table = encode(table, self.encoder, self._executor, thumbnails=True, words="Looking")
-            self._errors |= {new[path]: why for path, why in table.left_out.unreadable.items()}
-            if len(table):
-                self._rows |= zip(map(new.__getitem__, table.ids), count(len(self._rows)))
-                self._pool = self._pool.joined(table) if self._pool else table
-        return self._resolved
+    def _predictions(self, state: State, features: Features) -> dict[str, Prediction]:
+        model = self._last.model
+        assert model
+        photos = [photo for photo in state.open_photos if photo in features.rows]
+        predictions = dict(self._last.predictions)
+        waiting = [photo for photo in photos if photo not in predictions]
+        stream = progress.track(map(features.encoded, waiting), "Checking", len(waiting))
+        predictions |= zip(waiting, model.predict(stream, model.false_alarm()), strict=True)
+        return {photo: predictions[photo] for photo in photos}
 
-    def _table(self, files: Sequence[int]) -> Samples:
-        if not self._pool:
-            raise OpensetError("none of these files can be read; choose another folder")
-        return self._pool[np.array([self._rows[number] for number in files], int)]
+    def _fitted(self, state: State, labels: Mapping[str, str], features: Features) -> Learned:
+        if not set(labels.values()) - state.faults:
+            raise OpensetError("none of the good examples can be read; add a folder of others")
+        photos, table = self._table(state, labels, features)
+        if not state.model_rows:
+            config = replace(self._config, method=state.method)
+            model = fit(table, config, self._executor, features.encoder)
+        elif not state.answered and labels == labels_of_rows(self.saved_model):
+            model = self.saved_model
+        else:
+            model = update.with_samples(self.saved_model, table, self._executor)
+        photo_by_path = dict(zip(table.ids, photos, strict=True))
+        embeddings = dict(zip(photos, model.normalized(table.embeddings), strict=True))
+        doubts = {
+            photo_by_path[each.path]: Doubt(each.reason.partition(":")[0], each.set_aside)
+            for each in model.suspects
+            if each.path in photo_by_path
+        }
+        return Learned(model, photo_by_path, embeddings, _oddness(labels, embeddings), doubts)
 
-    def _encoded(self, number: int) -> Encoded:
-        assert self._pool
-        outputs, row = self._pool.outputs.items(), self._rows[number]
-        return Encoded({name: each.store[each.places[row]] for name, each in outputs})
+    def _table(
+        self, state: State, labels: Mapping[str, str], features: Features
+    ) -> tuple[list[str], Samples]:
+        """Build the table for ``fit``, and give the photo of each of its rows."""
+        inherited = [photo for photo in labels if photo in state.model_rows]
+        own = [photo for photo in labels if photo not in state.model_rows]
+        parts = []
+        if inherited:
+            rows = np.array([state.model_rows[photo] for photo in inherited], int)
+            parts.append(self.saved_model.samples[rows])
+        if own:
+            parts.append(self._own_rows(state, own, features))
+        table = parts[0].joined(parts[1]) if len(parts) > 1 else parts[0]
+        photos = [*inherited, *own]
 
-    def _fitted(self, state: State, paths: Sequence[str], config: Config) -> Learned:
-        files = [number for number in state.labels if number in self._rows]
-        places = {UNKNOWN: -1} | {name: place for place, name in enumerate(state.classes)}
-        labels = np.array([places[state.labels[number]] for number in files], np.int64)
-        # A file that came in by an answer was chosen for its verdict, so it must not calibrate.
-        answered = np.array([number not in state.from_folders for number in files], bool)
-        roles = np.select([labels < 0, answered], [Role.UNKNOWN, Role.CORRECTION], Role.NEW)
-        table = replace(
-            self._table(files),
-            ids=[paths[number] for number in files],
-            classes=state.classes,
-            labels=labels,
+        # A row's label is its class, or else its fault's name, which is UNKNOWN if it has none.
+        row_labels = [labels[photo] for photo in photos]
+        is_fault = np.array([label in state.faults for label in row_labels])
+        classes = sorted(set(row_labels) - state.faults)
+        numbers = {name: number for number, name in enumerate(classes)}
+        # A photo that came in by an answer was chosen for its verdict, so it must not calibrate.
+        answered = np.array([photo in state.answered for photo in photos])
+        drawn = np.array([p in state.from_folders or p in state.model_rows for p in photos])
+        was_passed_over = np.isin(table.roles, (Role.UNKNOWN, Role.SET_ASIDE))
+        is_correction = ~drawn | (answered & was_passed_over)
+        roles = np.select(
+            [is_fault, is_correction, table.roles == Role.UNKNOWN],
+            [Role.UNKNOWN, Role.CORRECTION, Role.NEW],
+            table.roles,
+        )
+        return photos, replace(
+            table,
+            ids=_distinct(table.ids),
+            classes=classes,
+            labels=np.array([numbers.get(label, -1) for label in row_labels], np.int64),
             roles=roles.astype(np.int8),
-            vouched=np.array([number in state.by_hand for number in files], np.int8),
-        ).in_groups(np.array([state.groups.get(number, 0) for number in files], np.int64))
-        asked = replace(self._config, method=config.method)
-        model = fit(table.with_classes(), asked, self._executor, self.encoder)
-        embeddings = dict(zip(files, model.normalized(table.embeddings), strict=True))
-        return Learned(model, dict(zip(table.ids, files, strict=True)), embeddings)
+            vouched=(table.vouched | answered).astype(np.int8),
+        )
+
+    def _own_rows(self, state: State, photos: list[str], features: Features) -> Samples:
+        """Make rows of the user's photos, which are named by the places that they came from."""
+        paths = [self._photos.root.path_of(self._photos.name_of(photo)) for photo in photos]
+        table = replace(features.table(photos), ids=paths).as_unknown()
+        table = replace(table, roles=np.full_like(table.roles, Role.NEW))
+        table = table.in_groups(np.array([state.groups.get(p, 0) for p in photos], np.int64))
+        if state.model_rows and self.saved_model.is_augmented:
+            return with_views(table, features.encoder, self._executor)
+        return table
+
+
+def labels_of_rows(model: Model) -> dict[str, str]:
+    """Give each row of a saved model an id, as a photo has, and its label."""
+    names = [*map(str, model.classes), UNKNOWN]  # an example of the unknown has the label -1
+    return {f"row-{row}": names[label] for row, label in enumerate(model.samples.labels.tolist())}
+
+
+def _distinct(paths: Sequence[str]) -> list[str]:
+    """Number the repeats of a path, under which a camera has saved several photos in turn."""
+    taken = set(paths)
+    seen: Counter[str] = Counter()
+    names = []
+    for path in paths:
+        seen[path] += 1
+        options = (f"{path} ({number})" for number in count(seen[path]))
+        names.append(path if seen[path] == 1 else next(n for n in options if n not in taken))
+        taken.add(names[-1])
+    return names
+
+
+def _oddness(labels: Mapping[str, str], embeddings: Mapping[str, Floats]) -> dict[str, float]:
+    """Measure each example's distance from the mean of those with its label."""
+    members = defaultdict(list)
+    for photo, label in labels.items():
+        members[label].append(photo)
+    distances: dict[str, float] = {}
+    for photos in members.values():
+        rows = np.array([embeddings[photo] for photo in photos])
+        lengths = np.linalg.norm(rows - rows.mean(axis=0), axis=1)
+        distances |= zip(photos, lengths.tolist(), strict=True)
+    return distances
+
+
+def _questions(state: State, predictions: Mapping[str, Prediction]) -> dict[int, list[str]]:
+    settled = state.labels.keys() | state.left_out
+    questions = {}
+    for batch in state.batches.values():
+        if batch.is_open:
+            photos = [p for p in batch.photos if p in predictions and p not in settled]
+            places = worth_asking([predictions[photo] for photo in photos])
+            questions[batch.number] = [photos[place] for place in places]
+    return questions

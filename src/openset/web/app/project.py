@@ -1,123 +1,104 @@
-"""What the user has done in the app, as a list of actions on disk, and the state that they make."""
+"""A project on disk: its name, the photos that it knows of, and its actions.
+
+PROJECT/project.json    is saved whole at each change, so a kill loses nothing
+PROJECT/photos/         holds a copy of each taught photo, named by its id
+PROJECT/model.openset   is the saved model that the project started from, if it did
+"""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Self
 
-from pydantic import Field
-
-from openset.base.atomic import replacing
+from openset.base.atomic import make_folder, replacing
 from openset.base.errors import OpensetError, cause_of
 from openset.base.settings import Record
-from openset.model.verdict import UNKNOWN
+from openset.web.app.actions import Action, Answer, Check, LeaveOut, OpenModel, PhotoId, Teach
+from openset.web.app.state import State
 
-_FILE, _VERSION = "project.json", 1
-
-Kind = Literal["learn", "pile", "check", "label", "forget", "rename", "rate", "method", "sort"]
-
-
-class Action(Record):
-    """One step that can be undone. Files are numbered by their place in the project's list."""
-
-    kind: Kind
-    files: list[int] = []  # noqa: RUF012 - pydantic copies it
-    labels: list[str] = []  # noqa: RUF012 - one for each file, or one for all
-    groups: list[int] = []  # noqa: RUF012 - a key for each file
-    name: str = ""  # a folder, or the class that is renamed
-    method: Literal["auto", "patch"] | None = None
-    rate: float = Field(default=0.05, ge=0, lt=1)
+FILE = "project.json"
+VERSION = 2
 
 
-@dataclass
-class State:
-    method: str = "auto"
-    rate: float = 0.05
-    labels: dict[int, str] = field(default_factory=dict)  # of the examples; some may be unknown
-    groups: dict[int, int] = field(default_factory=dict)
-    by_hand: set[int] = field(default_factory=set)
-    from_folders: set[int] = field(default_factory=set)  # the examples that no one chose singly
-    forgotten: set[int] = field(default_factory=set)
-    checked: dict[int, None] = field(default_factory=dict)  # the new files, in order
-    first: list[int] = field(default_factory=list)  # the files that the encoder is made for
-    sorted_into: list[str] = field(default_factory=list)
+class Photo(Record):
+    """Where a photo was last found, from the app's root folder, and its size in bytes."""
 
-    def take(self, action: Action) -> None:
-        self.method = action.method or self.method
-        if action.kind in ("learn", "label"):
-            labels = action.labels * (len(action.files) if len(action.labels) == 1 else 1)
-            self.labels |= zip(action.files, labels, strict=True)
-            self.groups |= zip(action.files, action.groups, strict=False)
-            self.by_hand |= {*action.files} if action.kind == "label" else set()
-            self.forgotten -= {*action.files}
-        if action.kind in ("learn", "pile"):
-            self.from_folders |= {*action.files}
-            self.first = self.first or action.files
-        elif action.kind == "check":
-            self.checked |= dict.fromkeys(n for n in action.files if n not in self.forgotten)
-        elif action.kind == "forget":
-            self.forgotten |= {*action.files}
-            for file in action.files:
-                self.labels.pop(file, None)
-                self.checked.pop(file, None)
-        elif action.kind == "rename":
-            new = action.labels[0]
-            self.labels = {k: new if v == action.name else v for k, v in self.labels.items()}
-        elif action.kind == "rate":
-            self.rate = action.rate
-        elif action.kind == "sort":
-            self.sorted_into.append(action.name)
+    name: str
+    size: int
 
-    @property
-    def classes(self) -> list[str]:
-        return sorted({*self.labels.values()} - {UNKNOWN})
 
-    @property
-    def results(self) -> list[int]:
-        """The files to sort or list: the new ones, or without any, the examples themselves."""
-        return [*(self.checked or self.labels)]
+class _Saved(Record):
+    version: int
+    name: str
+    photos: dict[PhotoId, Photo]
+    done: list[Action]
+    undone: list[Action]
 
 
 class Project:
-    """It is saved whole at each change, so a kill loses nothing."""
+    """A new one is not on disk until it is first saved."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, name: str) -> None:
         self.folder = folder
-        self.files: list[str] = []  # from the app's root folder
+        self.name = name
+        self.photos: dict[str, Photo] = {}
         self.done: list[Action] = []
         self.undone: list[Action] = []
-        if not (path := folder / _FILE).exists():
-            return
+        self.state = State()
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / FILE
         try:
-            saved = json.loads(path.read_bytes())
-            if saved["version"] > _VERSION:
+            content = json.loads(path.read_bytes())
+            if content["version"] > VERSION:
                 raise ValueError("a newer openset wrote it")
-            self.files = [*map(str, saved["files"])]
-            self.done, self.undone = ([Action(**a) for a in saved[k]] for k in ("done", "undone"))
-            self.state()
+            saved = _Saved(**content)
+            project = cls(folder, saved.name)
+            project.done = saved.done
+            project.undone = saved.undone
+            project.state = State.after(saved.done)
+            used = _photos_in([*saved.done, *saved.undone])
+            project.photos = {photo: saved.photos[photo] for photo in used}
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise OpensetError(
-                f"cannot go on from {path}: {cause_of(error)}; move it away to start afresh"
+                f"cannot go on from {path}: {cause_of(error)}; restore it from a backup, or start "
+                "a new project"
             ) from error
+        return project
 
-    def state(self) -> State:
-        state = State()
-        for action in self.done:
-            state.take(action)
-        return state
+    @property
+    def id(self) -> str:
+        return self.folder.name
 
-    def numbers(self, names: Sequence[str]) -> list[int]:
-        """Number the files, and list those that are new to the project."""
-        known = {name: number for number, name in enumerate(self.files)}
-        numbers = [known.setdefault(name, len(known)) for name in names]
-        self.files = [*known]
-        return numbers
+    @property
+    def model_file(self) -> Path:
+        return self.folder / "model.openset"
 
     def save(self, done: list[Action], undone: list[Action]) -> None:
         """Take these as the history, once they are on disk."""
-        history = {"done": done, "undone": undone}
-        plain = {k: [a.model_dump(exclude_defaults=True) for a in v] for k, v in history.items()}
-        with replacing(self.folder / _FILE, cached=True) as file:
-            file.write(json.dumps({"version": _VERSION, "files": self.files, **plain}).encode())
-        self.done, self.undone = done, undone
+        state = State.after(done)
+        saved = _Saved.model_construct(
+            version=VERSION, name=self.name, photos=dict(self.photos), done=done, undone=undone
+        )
+        make_folder(self.folder)
+        with replacing(self.folder / FILE, cached=True) as file:
+            file.write(json.dumps(saved.model_dump()).encode())
+        self.done = done
+        self.undone = undone
+        self.state = state
+
+    def taught_photos(self) -> set[str]:
+        """Give the photos that are examples, or that Undo or Redo can make so."""
+        steps = (each for each in (*self.done, *self.undone) if isinstance(each, Teach | Answer))
+        return set(_photos_in(steps))
+
+
+def _photos_in(actions: Iterable[Action]) -> dict[str, None]:
+    photos: dict[str, None] = {}
+    for action in actions:
+        if isinstance(action, Teach | OpenModel):
+            photos |= dict.fromkeys(action.labels)
+        elif isinstance(action, Check | Answer | LeaveOut):
+            photos |= dict.fromkeys(action.photos)
+    return photos

@@ -1,85 +1,85 @@
-"""What the user takes away: the table, the report and the model."""
+"""What the user takes away: a batch's table and report, and the model."""
 
 import io
-from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import numpy as np
+from typing import Literal
 
 from openset.base.errors import OpensetError
 from openset.base.table_files import write_csv
-from openset.executors.executor import Executor
 from openset.model.file import save_model
 from openset.model.model import Model
 from openset.model.verdict import COLUMNS, UNKNOWN, Verdict
-from openset.web.app.learning import Learned
-from openset.web.app.project import State
+from openset.web.app.naming import words_for
+from openset.web.app.session import Session
+from openset.web.app.state import EXAMPLES, State
 from openset.web.report.page import report_of
 from openset.workflows.batch import Judging
 from openset.workflows.gathering import Gathered
 from openset.workflows.inspection import Inspection
 
-# The name under which the browser saves each kind of file.
-NAMES = {"table": "verdicts.csv", "report": "report.html", "model": "model.openset"}
+FileKind = Literal["table", "report", "model"]
+
+_MODEL_NAME = "model.openset"
+# After those of ``predict`` comes the verdict in the screen's words, with a fault's name.
+_COLUMNS = COLUMNS | {"verdict": str}
 
 
-def at_rate(learned: Learned, state: State) -> Model:
-    """Give the learned model with the false-alarm rate that the user has chosen."""
-    if not (model := learned.model):
-        raise OpensetError("there is no model yet; show it what you know first")
-    return replace(model, config=replace(model.config, false_alarm=state.rate))
-
-
-def final_verdicts(learned: Learned, state: State, paths: Sequence[str]) -> list[Verdict]:
-    """Give the verdict on each readable result, at the user's rate and with the user's answers."""
-    if not state.checked:
-        files = [number for number in state.results if number not in learned.errors]
-        return _with_answers((Verdict(path=paths[number]) for number in files), files, state)
-    files = [number for number in state.checked if number in learned.predictions]
-    found = [learned.predictions[number].verdict for number in files]
-    novelty = np.array([verdict.novelty for verdict in found])
-    closest = [str(verdict.closest_class) for verdict in found]
-    answers = at_rate(learned, state).answers(novelty, closest, state.rate)
-    fresh = (Verdict(path=paths[n], **answer) for n, answer in zip(files, answers, strict=True))
-    return _with_answers(fresh, files, state)
-
-
-def saved(
-    kind: str, learned: Learned, state: State, paths: Sequence[str], executor: Executor, near: Path
-) -> bytes:
-    """Make the file that the commands would. ``near`` is a folder to work in."""
-    model = at_rate(learned, state)
+def saved(session: Session, kind: FileKind, number: int) -> bytes:
+    """Make the file that the commands would, for a batch or for the examples."""
+    with session.lock:
+        session.check_is_up_to_date()
+        if session.is_moving_files:
+            raise OpensetError("files are being moved; save once that is done")
+        state = session.state
+        learned = session.learned
+        photos = state.from_folders if number == EXAMPLES else session.batch(number).photos
+    model = learned.at_rate(state.rate)
     if kind == "model":
-        with TemporaryDirectory(dir=near) as folder:
-            path = Path(folder, NAMES["model"])
-            save_model(model, path)
-            return path.read_bytes()
+        with TemporaryDirectory(dir=session.project.folder) as folder:
+            file = Path(folder, _MODEL_NAME)
+            save_model(model, file)
+            return file.read_bytes()
 
-    judging = Judging(model, state.rate)
-    sources = [paths[number] for number in state.results]
+    paths = {photo: _path_of(session, photo) for photo in photos if photo not in state.left_out}
+    sources = [path for path in paths.values() if path]
+    if not sources:
+        raise OpensetError("none of these files is there any more; put them back first")
+    judging = Judging(model, model.false_alarm())
+    executor = nullcontext(session.executor)
     if kind == "report":
-        inspection = Inspection(judging, draw_report=_draw_report)
-        return inspection.run(sources, nullcontext(executor)).page
+        return Inspection(judging, draw_report=_draw_report).run(sources, executor).page
 
-    verdicts: list[Verdict] = []
-    Inspection(judging, receive=verdicts.extend).run(sources, nullcontext(executor))
+    found: list[Verdict] = []
+    Inspection(judging, receive=found.extend).run(sources, executor)
+    by_path = dict(zip(sources, found, strict=True))
+    labels = learned.verdicts(state, number)
+    words = words_for(state, labels.values())
+    rows = []
+    for photo, path in paths.items():
+        old_path = session.root.path_of(session.photos.name_of(photo))
+        verdict = by_path[path] if path else Verdict(path=old_path, error="no longer there")
+        if photo in labels:
+            verdict = _as_on_screen(verdict, labels[photo], state)
+        rows.append(vars(verdict) | {"verdict": words[labels[photo]] if photo in labels else None})
     table = io.BytesIO()
-    write_csv(table, COLUMNS, map(vars, _with_answers(verdicts, state.results, state)))
+    write_csv(table, _COLUMNS, rows)
     return table.getvalue()
 
 
+def _path_of(session: Session, photo: str) -> str | None:
+    """Give the user's own file of a photo, by its first name if it still has that."""
+    files = session.photos.files_of(photo)
+    files.sort(key=lambda file: file != session.photos.name_of(photo))
+    return next(filter(session.root.holds, map(session.root.path_of, files)), None)
+
+
+def _as_on_screen(verdict: Verdict, label: str, state: State) -> Verdict:
+    is_unknown = label in state.faults
+    return replace(verdict, label=UNKNOWN if is_unknown else label, is_unknown=is_unknown)
+
+
 def _draw_report(model: Model, gathered: Gathered, false_alarm: float) -> bytes:
-    return report_of(model, Path(NAMES["model"]), gathered, false_alarm, None)
-
-
-def _with_answers(found: Iterable[Verdict], files: Iterable[int], state: State) -> list[Verdict]:
-    """Put the user's label in place of the model's, for each file that the user has labelled."""
-    return [
-        replace(verdict, label=label, is_unknown=label == UNKNOWN)
-        if (label := state.labels.get(number)) and not verdict.error
-        else verdict
-        for verdict, number in zip(found, files, strict=True)
-    ]
+    return report_of(model, Path(_MODEL_NAME), gathered, false_alarm, None)

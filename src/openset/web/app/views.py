@@ -1,131 +1,260 @@
-"""What the page is told, as plain values."""
+"""What the page is told of the open project. page/types.js describes each field."""
 
-import os
+import io
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
-
-from openset.base.errors import sentence
 from openset.methods.registry import METHODS
-from openset.modalities.image.modality import Images
-from openset.modalities.modality import Modality
+from openset.model.model import Model
 from openset.model.notes import outlook
 from openset.model.verdict import UNKNOWN
-from openset.web.app.learning import Learned
-from openset.web.app.project import Action, State
+from openset.samples.files import Held
+from openset.web.app import naming
+from openset.web.app.actions import Finish
+from openset.web.app.learned import Learned
+from openset.web.app.news import plain
 from openset.web.app.session import Session
-from openset.web.pictures import packed_map
-from openset.web.scale import rounded, scale_of
+from openset.web.app.state import EXAMPLES, Batch, State
+from openset.web.app.teaching import can_change_method
+from openset.web.pictures import packed_map, sample_jpeg
+from openset.web.scale import rounded
 
-_NEAR = 4
-_STEPS = {
-    "learn": "adding a folder",
-    "pile": "adding a pile",
-    "check": "checking a folder",
-    "label": "an answer",
-    "forget": "leaving files out",
-    "rename": "renaming a group",
-    "rate": "the threshold",
-    "method": "the way of looking",
-    "sort": "sorting the files",
-}
+_NEAR = 4  # examples beside a large picture
+_NUMBER_KEYS = 9
+# The slider's steps: tenths of a percent, then halves, then whole percents.
+_RATES = (
+    *(step / 1000 for step in range(1, 10)),
+    *(step / 200 for step in range(2, 20)),
+    *(step / 100 for step in range(10, 31)),
+)
 
 
 def status(session: Session) -> dict[str, Any]:
     """Give what changes from moment to moment. A new version calls for a new ``overview``."""
-
-    def words(actions: list[Action]) -> str | None:
-        return _STEPS[actions[-1].kind] if actions else None
-
     with session.lock:
+        worker = session.worker
+        news = session.news
+        done = session.project.done
+        undone = session.project.undone
         return {
+            "project": session.project.id,
             "version": session.version,
-            "busy": session.busy,
-            "task": next(map(asdict, reversed(session.tasks)), None),
-            "error": session.error,
-            "notes": session.notes[-3:],
-            "undo": words(session.project.done),
-            "redo": words(session.project.undone),
+            "busy": worker.is_busy,
+            "learning": worker.is_learning,
+            "paused": worker.is_paused,
+            "task": asdict(task) if (task := worker.task) else None,
+            "error": plain(worker.error, session.root) if worker.error else None,
+            "news": {
+                "serial": session.steps,
+                "text": news.text,
+                "offer": news.offer,
+                "notes": news.notes,
+                "batch": news.batch,
+            },
+            "undo": session.described(done[-1]) if done else None,
+            "undoMovesFiles": bool(done and isinstance(done[-1], Finish) and done[-1].sorting),
+            "redo": session.described(undone[-1]) if undone else None,
         }
 
 
-def overview(session: Session) -> dict[str, Any]:
-    """Give every file's name, the user's word on it and the model's, by the file's number."""
+def overview(session: Session, number: int | None) -> dict[str, Any]:
+    """Describe the project, and each photo of one batch: by default the last that is open."""
     with session.lock:
-        state, learned, paths = session.state, session.learned, session.paths
-        version, start = session.version, len(os.path.join(session.root.path, ""))  # noqa: PTH118
-    model, scored = learned.model if state.first else None, {}
-    for number, each in learned.predictions.items():
-        figures = rounded([each.verdict.novelty or 0, each.verdict.p_value or 0])
-        scored[number] = [*figures, each.verdict.closest_class]
-    parts = bool(model and state.method == "auto" and METHODS["auto"].advice(model))
+        state = session.state
+        learned = session.learned if state.is_started else Learned()
+        version = session.version
+    if number != EXAMPLES and number not in state.batches:
+        open_ones = (batch.number for batch in state.batches.values() if batch.is_open)
+        number = max(open_ones, default=EXAMPLES)
+    model = learned.at_rate(state.rate) if learned.model else None
+    rates = _slider_rates(model) if model else []
+    looks_like_parts = bool(model and state.method == "auto" and METHODS["auto"].advice(model))
+    if number == EXAMPLES:
+        photos = _examples(session, state, learned)
+    else:
+        photos = _photos_of(session, state, learned, state.batches[number], rates)
     return {
+        "project": session.project.id,
         "version": version,
-        "started": bool(state.first),
-        "fitted": bool(model),
-        "noun": modality_of(session).noun,
+        "name": session.project.name,
+        "started": state.is_started,
+        "hasModel": bool(model),
+        "noun": session.noun,
+        "inspecting": naming.is_inspecting(state),
+        "asksFaulty": naming.may_be_faulty(state) or looks_like_parts,
         "method": state.method,
-        "looksLikeParts": parts,
-        "rate": state.rate,
-        "outlook": [*map(sentence, outlook(model, state.rate))] if model else [],
-        "scale": scale_of(model, state.rate) if model else None,
-        "classes": [name for name in dict.fromkeys(state.labels.values()) if name != UNKNOWN],
-        "names": [path[start:] for path in paths],
-        "labels": state.labels,
-        "examples": _typical_first(state, learned),
-        "checked": [*state.checked],
-        "forgotten": sorted(state.forgotten),
-        "scores": scored,
-        "questions": [number for number in learned.questions if number not in state.labels],
-        "doubts": _doubts(state, learned),
-        "errors": learned.errors,
+        "canChangeMethod": can_change_method(session),
+        "looksLikeParts": looks_like_parts and can_change_method(session),
+        "outlook": [plain(line, session.root) for line in outlook(model)] if model else [],
+        "kinds": _kinds(state, photos),
+        "exampleCount": len(state.labels),
+        "missingExamples": len(learned.missing & state.labels.keys()),
+        "canSortExamples": bool(state.from_folders),
+        "batches": [_batch(session, batch) for batch in state.batches.values()],
+        "batch": number,
+        "photos": photos,
+        "questions": [p for p in learned.questions.get(number, ()) if p not in state.labels],
+        "slider": _slider(model, rates) if model else None,
     }
 
 
-def detail(session: Session, number: int) -> dict[str, Any]:
-    """Give a file's closest known examples, its map, and the outlines of its defects."""
-    learned, rate, found = session.learned, session.state.rate, dict[str, Any]()
-    prediction = learned.predictions.get(number)
-    embedding = prediction.embedding if prediction else learned.embeddings.get(number)
-    if not (model := learned.model) or embedding is None:
-        return found
-    rows = model.neighbours.nearest(embedding[None], _NEAR + 1)[1][0]
-    near = (learned.numbers[model.examples.ids[row]] for row in rows)
-    found["near"] = [each for each in near if each != number][:_NEAR]
-    if prediction and prediction.anomaly_map is not None:
-        size = model.modality.size_of(model.modality.load(session.paths[number]))
-        closest = prediction.verdict.closest_class
-        flagged = (prediction.verdict.novelty or 0) > model.threshold(rate, closest)
-        found["threshold"] = model.map_threshold(rate, closest)
-        verdict = replace(prediction.verdict, is_unknown=flagged)
-        regions = model.regions(replace(prediction, size=size, verdict=verdict), rate, 0)
+def detail(session: Session, photo: str) -> dict[str, Any]:
+    """Give a photo's closest examples, and the marks and outlines of its defects."""
+    learned = session.learned
+    state = session.state
+    prediction = learned.predictions.get(photo)
+    embedding = prediction.embedding if prediction else learned.embeddings.get(photo)
+    if not learned.model or embedding is None:
+        return {"near": []}
+    model = learned.at_rate(state.rate)
+    rows = learned.model.neighbours.nearest(embedding[None], _NEAR + 1)[1][0]
+    near = (learned.photo_by_path.get(learned.model.examples.ids[row]) for row in rows)
+    found: dict[str, Any] = {
+        "near": [
+            {"id": each, "name": session.photos.name_of(each), "label": state.labels[each]}
+            for each in near
+            if each != photo and each in state.labels
+        ][:_NEAR]
+    }
+    features = session.learner.features
+    row = features.rows.get(photo) if features else None
+    if prediction and prediction.anomaly_map is not None and row and row.size:
+        is_unknown = bool(learned.flagged([photo], [model.false_alarm()]).item())
+        verdict = replace(prediction.verdict, is_unknown=is_unknown)
+        located = replace(prediction, size=row.size, verdict=verdict)
+        regions = model.regions(located, model.false_alarm(), 0)
         outlines = [line for region in regions for line in region.outline()]
-        found |= {"map": packed_map(prediction.anomaly_map), "size": size, "outlines": outlines}
+        found |= marks(session, [photo]).get(photo, {}) | {"size": row.size, "outlines": outlines}
     return found
 
 
-def modality_of(session: Session) -> Modality:
-    return session.learner.encoder.modality if session.learner.encoder else Images(size=1)
-
-
-def _typical_first(state: State, learned: Learned) -> list[int]:
-    """Order the examples by their distance from their group's mean, so a group shows its kind."""
-    members: dict[str, list[int]] = {}
-    for number in state.labels.keys() & learned.embeddings.keys():
-        members.setdefault(state.labels[number], []).append(number)
-    distances: dict[int, float] = {}
-    for numbers in members.values():
-        rows = np.array([learned.embeddings[number] for number in numbers])
-        distances |= zip(numbers, np.linalg.norm(rows - rows.mean(axis=0), axis=1), strict=True)
-    return sorted(state.labels, key=lambda number: distances.get(number, 0))
-
-
-def _doubts(state: State, learned: Learned) -> dict[int, tuple[str, bool]]:
-    """Give the reason for each example that looks wrong, and whether it was set aside."""
-    if not (model := learned.model):
+def marks(session: Session, photos: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Give the anomaly map of each of these photos that has one, and its threshold."""
+    learned = session.learned
+    if not learned.model:
         return {}
-    found = dict.fromkeys(model.examples.left_out.copies, ("a copy of another example", True))
-    found |= {each.path: (each.reason.partition(":")[0], each.set_aside) for each in model.suspects}
-    doubts = {learned.numbers[path]: why for path, why in found.items()}
-    return {n: why for n, why in doubts.items() if n in state.labels and n not in state.by_hand}
+    model = learned.at_rate(session.state.rate)
+    predictions = {photo: learned.predictions.get(photo) for photo in photos}
+    return {
+        photo: {
+            "map": packed_map(each.anomaly_map),
+            "threshold": model.map_threshold(model.false_alarm(), each.verdict.closest_class),
+        }
+        for photo, each in predictions.items()
+        if each and each.anomaly_map is not None
+    }
+
+
+def picture(session: Session, photo: str, side: int) -> bytes:
+    """Draw a photo as a JPEG. One that cannot be found or read gives no bytes."""
+    if photo not in session.project.photos:
+        return b""
+    if (row := session.state.model_rows.get(photo)) is not None:
+        thumbnails = session.learner.saved_model.samples.thumbnails
+        return thumbnails[row] if thumbnails else b""
+    if (content := session.photos.content_of(photo)) is None:
+        return b""
+    source = Held.of(session.photos.name_of(photo), io.BytesIO(content))
+    return sample_jpeg(session.modality, source, side)
+
+
+def _kinds(state: State, photos: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """List each label once, with any that only the verdicts on a finished batch still have."""
+    answerable = [*state.names, UNKNOWN]
+    settled = (each["settled"] for each in photos if "settled" in each)
+    words = naming.words_for(state, [*answerable, *settled])
+    keys = {label: str(key) for key, label in enumerate(state.keys[:_NUMBER_KEYS], start=1)}
+    return [
+        {
+            "label": label,
+            "words": words[label],
+            "faulty": label in state.faults,
+            "key": "U" if label == UNKNOWN else keys.get(label),
+            "answerable": label in answerable,
+        }
+        for label in words
+    ]
+
+
+def _batch(session: Session, batch: Batch) -> dict[str, Any]:
+    return {
+        "number": batch.number,
+        "title": session.root.title_of(batch.folder),
+        "started": batch.started,
+        "count": len(batch.photos),
+        "finished": not batch.is_open,
+        "follows": batch.follows and batch.is_open,
+        "sortedInto": batch.sorted_into,
+    }
+
+
+def _examples(session: Session, state: State, learned: Learned) -> list[dict[str, Any]]:
+    """List the examples, the most typical first, and those of the folders that are left out."""
+    taught = state.from_folders.keys() | state.model_rows.keys()
+    in_order = sorted(state.labels, key=lambda photo: learned.oddness.get(photo, 0))
+    photos = []
+    for photo in [*in_order, *sorted(state.left_out & taught)]:
+        found = _photo(session, state, learned, photo)
+        doubt = learned.doubts.get(photo)
+        if doubt and photo in state.labels and photo not in state.answered:
+            found |= {"doubt": doubt.reason, "setAside": doubt.set_aside}
+        photos.append(found)
+    return photos
+
+
+def _photos_of(
+    session: Session, state: State, learned: Learned, batch: Batch, rates: list[float]
+) -> list[dict[str, Any]]:
+    """List a batch's photos, the strangest first."""
+    photos = {photo: _photo(session, state, learned, photo) for photo in batch.photos}
+    if batch.verdicts is not None:
+        for photo in photos.keys() & batch.verdicts.keys():
+            photos[photo]["settled"] = batch.verdicts[photo]
+        return sorted(photos.values(), key=lambda each: each.get("settled") not in state.faults)
+    if scored := [photo for photo in photos if photo in learned.predictions]:
+        # The model itself says from which step each is flagged, so the two cannot disagree.
+        passing_steps = (~learned.flagged(scored, rates)).sum(axis=0).tolist()
+        for photo, steps in zip(scored, passing_steps, strict=True):
+            verdict = learned.predictions[photo].verdict
+            novelty, p_value = rounded([verdict.novelty or 0, verdict.p_value or 0])
+            photos[photo] |= {
+                "closest": verdict.closest_class,
+                "novelty": novelty,
+                "pValue": p_value,
+                "flaggedFrom": steps,
+            }
+    return sorted(
+        photos.values(), key=lambda each: (each.get("pValue", 2), -each.get("novelty", 0))
+    )
+
+
+def _photo(session: Session, state: State, learned: Learned, photo: str) -> dict[str, Any]:
+    found: dict[str, Any] = {"id": photo, "name": session.photos.name_of(photo)}
+    if photo in state.labels:
+        found["answer"] = state.labels[photo]
+    if photo in state.left_out:
+        found["leftOut"] = True
+    elif photo in learned.missing:
+        found["missing"] = True
+    elif photo in learned.unreadable:
+        found["unreadable"] = plain(learned.unreadable[photo], session.root)
+    return found
+
+
+def _slider_rates(model: Model) -> list[float]:
+    """Give the slider's steps, from the lowest rate that the model can give."""
+    lowest = model.calibration.lowest_rate
+    return sorted({lowest, model.false_alarm(), *(rate for rate in _RATES if rate > lowest)})
+
+
+def _slider(model: Model, rates: list[float]) -> dict[str, Any]:
+    calibration = model.calibration
+    by_class = calibration.closest is not None and len(model.classes) > 1
+    return {
+        "rates": rates,
+        "step": rates.index(model.false_alarm()),
+        "thresholds": None if by_class else rounded(map(calibration.threshold, rates)),
+        "scores": rounded(sorted(calibration.scores)),
+        "leastP": rounded([calibration.least_p_value])[0],
+    }

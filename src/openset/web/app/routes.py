@@ -1,0 +1,205 @@
+"""What the page may ask for. A request about a project names it, and is refused for any other."""
+
+import json
+import threading
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import PurePath
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from openset.base.atomic import make_folder, replacing
+from openset.base.settings import Record
+from openset.base.streams import usable_cores
+from openset.modalities.image.modality import Images
+from openset.modalities.registry import FileSelector
+from openset.web.app import batches, teaching, views
+from openset.web.app.actions import QuickAction
+from openset.web.app.choosing import Chooser
+from openset.web.app.intake import Choice
+from openset.web.app.saving import FileKind, saved
+from openset.web.app.session import Session
+from openset.web.app.state import State
+from openset.web.app.workspace import Workspace
+from openset.web.pages import render
+from openset.web.pictures import sample_jpeg
+
+JSON = "application/json"
+JPEG = "image/jpeg"
+_SIDES = {"small": 240, "large": 2048}  # pixels
+
+
+class Reply(NamedTuple):
+    content: bytes
+    media: str
+
+
+class _Folder(Record):
+    folder: str
+
+
+class _Examples(_Folder):
+    choices: dict[str, Choice] = Field(default_factory=dict)
+
+
+class _Start(_Examples):
+    way: Literal["kinds", "parts", "pile"]
+
+
+class _Check(_Folder):
+    follows: bool = False
+
+
+class _Name(Record):
+    name: str
+
+
+class _Step(Record):
+    action: QuickAction = Field(discriminator="do")
+
+
+class _Photos(Record):
+    photos: list[str]
+
+
+class _Batch(Record):
+    batch: int
+
+
+class _Follow(_Batch):
+    follows: bool
+
+
+class _Sort(_Batch):
+    move: bool
+
+
+class _Save(_Batch):
+    kind: FileKind
+
+
+class Routes:
+    """Each method gives None for a route that there is not."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._chooser = Chooser(workspace.index)
+        self._page = render(__package__, title=workspace.root.path.name)
+        self._decoding = threading.Semaphore(usable_cores())
+
+    def get(self, route: list[str]) -> Reply | None:
+        workspace = self._workspace
+        match route:
+            case [""]:
+                return Reply(self._page, "text/html; charset=utf-8")
+            case ["status"]:
+                return self._status()
+            case ["overview"]:
+                return _json(views.overview(workspace.session, None))
+            case ["overview", number] if number.isascii() and number.isdecimal():
+                return _json(views.overview(workspace.session, int(number[:9])))
+            case ["projects"]:
+                return _json([asdict(each) for each in workspace.projects()])
+            case ["preview", address] if path := self._chooser.previewed(address):
+                with self._decoding:
+                    return _jpeg(sample_jpeg(Images(size=1), path, _SIDES["small"]))
+            case ["projects", project, "detail", photo]:
+                return _json(views.detail(workspace.opened(project), photo))
+            case ["projects", project, size, photo] if size in _SIDES:
+                with self._decoding:
+                    return _jpeg(views.picture(workspace.opened(project), photo, _SIDES[size]))
+        return None
+
+    def post(self, route: list[str], body: Any) -> Reply | None:
+        """A request that changes something is answered with the status."""
+        workspace = self._workspace
+        match route:
+            case ["folders"]:
+                return _json(self._chooser.listing(_Folder(**body).folder))
+            case ["survey"]:
+                start = _Start(**body)
+                state = State(method="patch" if start.way == "parts" else "auto")
+                selector = FileSelector(files_only=True)
+                return _json(self._chooser.survey(start.folder, state, selector))
+            case ["start"]:
+                self._start(_Start(**body))
+            case ["projects", project, "open"]:
+                workspace.open(project)
+            case ["projects", project, "rename"]:
+                workspace.rename(project, _Name(**body).name)
+            case ["projects", project, "delete"]:
+                workspace.delete(project)
+            case ["projects", project, name]:
+                return self._post_to(workspace.opened(project), name, body)
+            case _:
+                return None
+        return self._status()
+
+    def open_model(self, name: str, content: Iterable[bytes]) -> Reply:
+        """Start a project from a model file that the browser sends."""
+        session = self._workspace.start(PurePath(name).stem or "model")
+        make_folder(session.project.folder)
+        with replacing(session.project.model_file, cached=True) as file:
+            file.writelines(content)
+        teaching.open_model(session)
+        return self._status()
+
+    def _post_to(self, session: Session, name: str, body: Any) -> Reply | None:
+        match name:
+            case "survey":
+                folder = _Folder(**body).folder
+                return _json(self._chooser.survey(folder, session.state, session.selector))
+            case "marks":
+                return _json(views.marks(session, _Photos(**body).photos))
+            case "save":
+                save = _Save(**body)
+                return Reply(saved(session, save.kind, save.batch), "application/octet-stream")
+            case "act":
+                teaching.act(session, _Step(action=body).action)
+            case "teach":
+                examples = _Examples(**body)
+                teaching.add_examples(session, examples.folder, examples.choices, None)
+            case "check":
+                check = _Check(**body)
+                batches.check(session, check.folder, follows=check.follows)
+            case "follow":
+                follow = _Follow(**body)
+                batches.follow(session, follow.batch, follows=follow.follows)
+            case "finish":
+                batches.finish(session, _Batch(**body).batch)
+            case "sort":
+                sort = _Sort(**body)
+                batches.sort(session, sort.batch, move=sort.move)
+            case "undo":
+                batches.undo(session)
+            case "redo":
+                batches.redo(session)
+            case "cancel":
+                session.worker.cancel()
+            case "resume":
+                session.worker.resume()
+            case _:
+                return None
+        return self._status()
+
+    def _start(self, start: _Start) -> None:
+        root = self._workspace.root
+        session = self._workspace.start(root.title_of(root.name_of(root.folder(start.folder))))
+        if start.way == "pile":
+            teaching.add_pile(session, start.folder)
+        elif start.way == "parts":
+            teaching.add_examples(session, start.folder, start.choices, "patch")
+        else:
+            teaching.add_examples(session, start.folder, start.choices, "auto")
+
+    def _status(self) -> Reply:
+        return _json(views.status(self._workspace.session))
+
+
+def _json(value: object) -> Reply:
+    return Reply(json.dumps(value, separators=(",", ":")).encode(), JSON)
+
+
+def _jpeg(content: bytes) -> Reply | None:
+    return Reply(content, JPEG) if content else None
