@@ -85,7 +85,7 @@ class App:
 
 @contextmanager
 def served(root, tiny):
-    """``tiny`` has the flags that choose a backbone. Nothing is cached from one start to the next."""
+    """``tiny`` has the flags that choose a backbone. Nothing is cached between starts."""
     config = Config(backbone=str(tiny[1]), size=tiny[3])
     workspace = Workspace(Root(root), config, LocalExecutor())
     with workspace.running(), AppServer(workspace, 0) as server:
@@ -115,7 +115,7 @@ def files_in(folder):
 
 @contextmanager
 def held(monkeypatch, target, name):
-    """Keep a function from starting, in a way that can be cancelled. Yield an event that it waits."""
+    """Keep a function waiting, where it can be cancelled. Yield an event for its first call."""
     waiting = threading.Event()
     released = threading.Event()
     function = getattr(target, name)

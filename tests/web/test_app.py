@@ -12,6 +12,9 @@ from openset import load
 from openset.web.app import learning
 
 MARKUP = "<img src=x onerror=alert(1)>"
+MARKED_TILES = """[...document.querySelectorAll(".tile canvas")].filter((canvas) =>
+    canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.some(Boolean)
+).length"""
 
 
 @pytest.fixture
@@ -71,7 +74,7 @@ def saved(page, kind, path):
 def test_the_whole_job_from_folders_to_sorted_files(app, page, tmp_path):
     page.goto(app.url)
     page.click("#from-kinds")
-    page.wait_for_function("document.querySelector('.folders img')?.naturalWidth > 0")
+    page.wait_for_function("() => document.querySelector('.folders img')?.naturalWidth > 0")
     page.keyboard.press("Escape")
     choose(page, "#from-kinds", "train")
     holding(page, "kind/red", 20)
@@ -206,7 +209,8 @@ def test_an_inspector_works_by_touch(app, browser):
 
         shoot(app.root / "line", ["stripes", "green", "stripes"], seed=2)
         holding(page, "kind/unknown", 3)
-        page.wait_for_selector(".tile.unknown:has(.verdict:text-is('Faulty')) canvas[width]")
+        page.wait_for_selector(".tile.unknown .verdict:text-is('Faulty')")
+        page.wait_for_function(f"() => {MARKED_TILES} === 3")
         for control in ("#sort", "#save", "#undo", "#review", "#answers button"):
             box = page.locator(control).first.bounding_box()
             assert box["height"] >= 44

@@ -282,6 +282,21 @@ def test_a_saved_model_is_checked_with_corrected_and_saved_again(app, tmp_path):
     assert [each["name"] for each in app.client.get("projects").json()] == ["colours", "train"]
 
 
+def test_a_saved_model_of_parts_learns_a_named_fault(root, tiny, tmp_path):
+    with served(root, tiny) as app:
+        app.start("train/red", "parts", red="good")
+        app.open_model(app.saved("model", tmp_path / "washers.openset"))
+        app.do("check", folder="test/stripes")
+        assert not app.answer("00", "defect 2", faulty=True)["error"]
+        assert [each["words"] for each in app.view()["kinds"]] == [
+            "OK",
+            "Faulty (defect 2)",
+            "Faulty",
+        ]
+        assert len(app.workspace.session.learned.model.unknown) == 1
+        assert app.post("act", do="method", method="auto").is_error
+
+
 def test_projects_are_kept_apart(app):
     first = app.status()["project"]
     app.start("test", "pile")

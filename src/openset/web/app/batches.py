@@ -25,11 +25,10 @@ def check(session: Session, folder: str, *, follows: bool) -> None:
         files = intake.files_to_check(session.root, folder, session.selector)
         photos = _new_photos(session, files)
         if not (photos or follows):
-            why = "are all examples, or in a batch already" if files else "are not there yet"
-            raise OpensetError(
-                f"the {session.noun}s of “{session.root.title_of(folder)}” {why}; choose another "
-                "folder, or follow this one"
-            )
+            cause = f"“{session.root.title_of(folder)}” has no {session.noun}s"
+            if files:
+                cause += " but those that are examples, or in a batch already"
+            raise OpensetError(f"{cause}; choose another folder, or follow this one")
         number = max(session.state.batches, default=EXAMPLES) + 1
         started = datetime.now().astimezone().isoformat(timespec="seconds")
         action = Check(batch=number, folder=folder, started=started, photos=photos, follows=follows)
@@ -58,13 +57,18 @@ class Follower:
         stamps = {}
         for batch in session.state.batches.values():
             if batch.follows and batch.is_open:
-                with suppress(OpensetError):  # the folder may come back
+                with suppress(OpensetError, OSError):  # the folder may come back
                     for file in intake.files_to_check(session.root, batch.folder, session.selector):
                         stamps[batch.number, file] = session.photos.index.stamp_of(file)
         still = {key: stamp for key, stamp in stamps.items() if self._seen.get(key) == stamp}
         self._seen = stamps
         self._taken = {key: stamp for key, stamp in self._taken.items() if key in stamps}
-        arrived = {key: stamp for key, stamp in still.items() if self._taken.get(key) != stamp}
+        # One that cannot be opened is tried again, since the camera's program may still hold it.
+        arrived = {
+            (number, file): stamp
+            for (number, file), stamp in still.items()
+            if self._taken.get((number, file)) != stamp and session.photos.index.photo_at(file)
+        }
         if not arrived:
             return None
 

@@ -100,6 +100,8 @@ def teaching(
         warn(f"some photos lie in two folders, and are learned once: {listed(twice, _MOST_NAMED)}")
     if not labels:
         raise OpensetError("that leaves nothing to learn; choose another folder")
+    # The good kinds get the first number keys.
+    labels = dict(sorted(labels.items(), key=lambda pair: pair[1] in faults))
     groups = {ids[file]: key for file, key in found.groups.items() if file in ids}
     return Teach(folder=folder, labels=labels, faults=sorted(faults), groups=groups, method=method)
 

@@ -101,9 +101,14 @@ class Learner:
     def _encoder_for(self, state: State) -> Encoder:
         if state.model_rows:
             return self.saved_model.encoder
-        paths = [path for photo in state.first if (path := self._photos.path_of(photo))]
+        paths = self._paths_of(state.first) or self._paths_of(state.labels)
+        if not paths:
+            raise OpensetError("none of the examples can be found; add a folder of others")
         plan = make_plan(replace(self._config, method=state.method), classes=1)
         return untrained_encoder(Samples.of(paths, [""] * len(paths)), plan)
+
+    def _paths_of(self, photos: Iterable[str]) -> list[str]:
+        return [path for photo in photos if (path := self._photos.path_of(photo))]
 
     def _predictions(self, state: State, features: Features) -> dict[str, Prediction]:
         model = self._last.model

@@ -67,7 +67,8 @@ def checked_label(state: State, name: str, *, faulty: bool, renaming: str | None
     label = label_meant(state, name, renaming)
     if label is None:
         # 'bad' says no more than that the part is faulty, and 'good' no more than that it is not.
-        if faulty and says_faulty(name):
+        # But 'defect 2' is a name.
+        if faulty and says_faulty(name) and not any(map(str.isdigit, name)):
             return UNKNOWN
         kinds = [kind for kind in state.classes if kind != renaming]
         if not faulty and says_good(name) and state.method == "patch" and len(kinds) == 1:

@@ -49,6 +49,7 @@ class Session:
         self.lock = threading.Condition()
         self.worker = Worker(self.lock, self._learn, lambda: find_job(self))
         self._notes: list[str] = []  # of the job that is running
+        self._is_in_job = False
         self._guesses: dict[str, str] = {}  # the model's labels when it was last up to date
 
     @property
@@ -86,15 +87,17 @@ class Session:
 
         def with_notes() -> None:
             self._notes = []
+            self._is_in_job = True
             try:
                 run()
             finally:
+                self._is_in_job = False
                 self.photos.index.save()
 
         return Job(with_notes, can_cancel)
 
     def hear(self, warning: str) -> None:
-        if threading.current_thread() is self.worker.thread:
+        if self._is_in_job and threading.current_thread() is self.worker.thread:
             self._notes.append(plain(warning, self.root))
 
     def take_notes(self) -> list[str]:

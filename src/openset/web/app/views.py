@@ -2,12 +2,13 @@
 
 import io
 from collections.abc import Iterable
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 from openset.methods.registry import METHODS
 from openset.model.model import Model
 from openset.model.notes import outlook
+from openset.model.regions import find_regions
 from openset.model.verdict import UNKNOWN
 from openset.samples.files import Held
 from openset.web.app import naming
@@ -107,7 +108,6 @@ def detail(session: Session, photo: str) -> dict[str, Any]:
     embedding = prediction.embedding if prediction else learned.embeddings.get(photo)
     if not learned.model or embedding is None:
         return {"near": []}
-    model = learned.at_rate(state.rate)
     rows = learned.model.neighbours.nearest(embedding[None], _NEAR + 1)[1][0]
     near = (learned.photo_by_path.get(learned.model.examples.ids[row]) for row in rows)
     found: dict[str, Any] = {
@@ -120,30 +120,50 @@ def detail(session: Session, photo: str) -> dict[str, Any]:
     features = session.learner.features
     row = features.rows.get(photo) if features else None
     if prediction and prediction.anomaly_map is not None and row and row.size:
-        is_unknown = bool(learned.flagged([photo], [model.false_alarm()]).item())
-        verdict = replace(prediction.verdict, is_unknown=is_unknown)
-        located = replace(prediction, size=row.size, verdict=verdict)
-        regions = model.regions(located, model.false_alarm(), 0)
-        outlines = [line for region in regions for line in region.outline()]
-        found |= marks(session, [photo]).get(photo, {}) | {"size": row.size, "outlines": outlines}
+        threshold, is_faulty = _marking(learned, state, photo)
+        found |= {"map": packed_map(prediction.anomaly_map), "threshold": threshold}
+        if is_faulty:
+            ignored = learned.model.modality.ignored()
+            regions = find_regions(prediction.anomaly_map, row.size, threshold, ignored)
+            outlines = [line for region in regions for line in region.outline()]
+            found |= {"size": row.size, "outlines": outlines}
     return found
 
 
 def marks(session: Session, photos: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Give the anomaly map of each of these photos that has one, and its threshold."""
     learned = session.learned
-    if not learned.model:
-        return {}
-    model = learned.at_rate(session.state.rate)
     predictions = {photo: learned.predictions.get(photo) for photo in photos}
     return {
         photo: {
             "map": packed_map(each.anomaly_map),
-            "threshold": model.map_threshold(model.false_alarm(), each.verdict.closest_class),
+            "threshold": _marking(learned, session.state, photo).threshold,
         }
         for photo, each in predictions.items()
         if each and each.anomaly_map is not None
     }
+
+
+class _Marking(NamedTuple):
+    threshold: float
+    is_faulty: bool
+
+
+def _marking(learned: Learned, state: State, photo: str) -> _Marking:
+    """Choose the level from which a photo's map is marked.
+
+    A part may be faulty for its likeness to taught faults, with no place over the threshold. It is
+    then marked where it differs most.
+    """
+    prediction = learned.predictions[photo]
+    assert prediction.anomaly_map is not None
+    model = learned.at_rate(state.rate)
+    threshold = model.map_threshold(model.false_alarm(), prediction.verdict.closest_class)
+    is_flagged = bool(learned.flagged([photo], [model.false_alarm()]).item())
+    is_faulty = state.labels[photo] in state.faults if photo in state.labels else is_flagged
+    if is_faulty:
+        threshold = min(threshold, float(prediction.anomaly_map.max()))
+    return _Marking(threshold, is_faulty)
 
 
 def picture(session: Session, photo: str, side: int) -> bytes:
