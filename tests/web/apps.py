@@ -8,7 +8,6 @@ import httpx
 import numpy as np
 from made_up import picture
 from PIL import Image
-from programs import until
 
 from openset.base import progress
 from openset.executors.executor import LocalExecutor
@@ -29,14 +28,17 @@ class App:
         return self.client.get("status").json()
 
     def own(self, route):
-        return f"projects/{self.status()['project']}/{route}"
+        return f"projects/{self.workspace.session.project.id}/{route}"
 
     def post(self, route, **body):
         """Send a request about the open project, and do not wait for its work."""
         return self.client.post(self.own(route), json=body)
 
     def settled(self):
-        return until(lambda: not (status := self.status())["busy"] and status)
+        session = self.workspace.session
+        with session.lock:
+            assert session.lock.wait_for(lambda: not session.worker.is_busy, timeout=90)
+        return self.status()
 
     def do(self, route, /, **body):
         """Send a request about the open project, and give the status once its work is done."""
@@ -84,10 +86,10 @@ class App:
 
 
 @contextmanager
-def served(root, tiny):
-    """``tiny`` has the flags that choose a backbone. Nothing is cached between starts."""
+def served(root, tiny, cache=True):
+    """``tiny`` has the flags that choose a backbone."""
     config = Config(backbone=str(tiny[1]), size=tiny[3])
-    workspace = Workspace(Root(root), config, LocalExecutor())
+    workspace = Workspace(Root(root), config, LocalExecutor.on("cpu", cache=cache))
     with workspace.running(), AppServer(workspace, 0) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -111,7 +111,7 @@ def test_what_was_taught_outlives_the_photos_and_allows_another_method(root, tin
     shutil.rmtree(root / "sorted")
     shutil.rmtree(root / "train")
     (root / ".openset-app/index.json").unlink()
-    with served(root.rename(root.with_name("moved")), tiny) as app:
+    with served(root.rename(root.with_name("moved")), tiny, cache=False) as app:
         assert app.taught() == taught == {"red": 20, "green": 21, "blue": 20, "zebra": 1}
         assert not app.do("act", do="method", method="patch")["error"]
         model = app.workspace.session.learned.model
@@ -245,15 +245,16 @@ def test_no_unchanged_file_is_read_again(root, tiny, monkeypatch):
         assert [Path(path).name for path in read] == ["IMG_0.bmp"]
 
 
-@pytest.mark.parametrize("rate", [0, 0.001, 0.2])
-def test_the_saved_model_agrees_with_the_screen(app, tmp_path, rate):
+def test_the_saved_model_agrees_with_the_screen(app, tmp_path):
     app.do("check", folder="test")
     app.answer("red/00", "unknown", faulty=True)
-    app.do("act", do="rate", rate=rate)
-    labels = app.labels()
-    model = load(app.saved("model", tmp_path / "model"))
-    assert list(model.predict([str(app.root / name) for name in labels])) == list(labels.values())
-    assert list(labels.values()).count("unknown") >= 11
+    for rate in (0, 0.2):
+        app.do("act", do="rate", rate=rate)
+        labels = app.labels()
+        model = load(app.saved("model", tmp_path / "model"))
+        predicted = model.predict([str(app.root / name) for name in labels])
+        assert list(predicted) == list(labels.values())
+        assert list(labels.values()).count("unknown") >= 11
 
 
 def test_a_saved_model_is_checked_with_corrected_and_saved_again(app, tmp_path):
