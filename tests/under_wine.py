@@ -15,7 +15,7 @@ FILES = [
     "tests/model/test_short_names.py",
     "tests/samples",
     "tests/test_windows.py",
-    "tests/web/test_app.py",
+    "tests/web/test_app_server.py",
     "tests/web/test_serve.py",
     "tests/workflows/test_inspection.py",
     "tests/workflows/test_resume.py",
@@ -39,7 +39,6 @@ SKIPPED = {
         "test_bad_flags_are_refused?--device cuda*",
         "test_bad_flags_are_refused?--backbone resnet-18*",
     ],
-    "it needs a browser": ["test_it_works_in_firefox"],
     "Wine makes no symbolic links": [
         "test_a_class_folder_that_is_a_link_to_elsewhere_is_refused",
         "test_a_users_file_is_refused_early_even_through_a_link",

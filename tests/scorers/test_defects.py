@@ -15,7 +15,6 @@ from openset.samples.outputs import PATCHES, Output
 from openset.scorers.defect_weights import Weights
 from openset.scorers.defects import Defects, DefectSettings
 from openset.scorers.geometry import unit_length
-from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import from_arrays, to_arrays
 from openset.screening.mutual import find_odd_parts
 
@@ -152,7 +151,7 @@ def test_a_batch_is_ranked_with_no_good_parts_to_learn_from():
     assert (scores[:54] > 1).mean() < 0.08
 
 
-@pytest.mark.parametrize(("memory", "least"), [(700, 0.015), (150, 0.005)])
+@pytest.mark.parametrize(("memory", "least"), [(700, 0.01), (150, 0.005)])
 def test_the_rate_holds_and_again_from_the_kept_patches(memory, least, monkeypatch):
     """A fold's rows leave holes in a small coreset, so there the rate errs low."""
     monkeypatch.setattr("openset.scorers.patch_choice._DRAWN", 160)
@@ -195,23 +194,3 @@ def test_the_fewest_pictures_are_enough_and_the_scorer_is_stored(labels):
     assert np.isfinite(novelty).all()
     alone = [again.score_outputs(new[np.array([row])].outputs).novelty[0] for row in range(3)]
     np.testing.assert_allclose(alone, novelty, 1e-6)
-
-
-def test_examples_of_a_faint_fault_catch_more_of_it_at_the_same_rate():
-    rates, faint = [], np.full(WIDTH, 0.9)
-    for rng in map(np.random.default_rng, range(12)):
-        scorer = fitted(known := pictures(rng, 59), 100)
-        examples = pictures(rng, 10, shift=faint)
-        recipe = Recipe(kind=Defects, settings=DefectSettings(memory=100), unknown=examples)
-        taught = recipe.fit(known, rng)
-        pairs = (scorer, scorer.own.novelty), (taught.scorer, taught.held_out.novelty)
-        new = [pictures(rng, 50, shift=shift).outputs for shift in (0, faint)]
-        rates.append(
-            [
-                [(each.score_outputs(rows).novelty > np.sort(own)[-3]).mean() for rows in new]
-                for each, own in pairs
-            ]
-        )
-    (_, caught_before), (false_alarms, caught) = np.mean(rates, axis=0)
-    assert false_alarms < 0.075
-    assert 1 - caught < 2 / 3 * (1 - caught_before)

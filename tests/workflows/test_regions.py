@@ -34,7 +34,8 @@ def line(resnet, tmp_path_factory):
         image, mask = part(rng, BOXES[: number + 1])
         image.save(folder / f"test/marked/{number}.png")
         mask.save(folder / f"truth/marked/{number}_mask.png")
-    detector = OneClassDetector(method="patch", backbone=resnet, size=64, settings={"layers": 2})
+    settings = {"layers": 2, "augment": False}
+    detector = OneClassDetector(method="patch", backbone=resnet, size=64, settings=settings)
     detector.fit([part(rng)[0] for _ in range(20)]).save(folder / "model")
     return folder
 

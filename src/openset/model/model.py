@@ -241,6 +241,8 @@ class Model:
         for row, answer in enumerate(self.answers(scores.novelty, names, false_alarm)):
             reason = reasons[row] if reasons else None
             fault = faults[row] if faults else None
+            if fault not in (None, UNKNOWN):
+                reason = "; ".join(filter(None, [f"probably {fault}", reason]))
             verdict = Verdict(
                 **answer,
                 closest_class=names[row],

@@ -155,7 +155,10 @@ class Counterexamples(Adjustment):
 
 @dataclass(frozen=True)
 class Discriminant(Adjustment):
-    """It adds how far an embedding lies along the direction of the unknown examples."""
+    """It adds how far an embedding lies along the direction of the unknown examples.
+
+    Only models of format 2 hold one.
+    """
 
     direction: Floats
     offset: Floats

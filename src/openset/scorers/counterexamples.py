@@ -1,9 +1,7 @@
 """Making samples stranger where they resemble the user's examples of the unknown.
 
 A kernel ridge regression tells the examples from the known samples, and its output is added to the
-novelty. Faulty parts differ too little from good ones for that. Their examples give Fisher's
-discriminant instead, (S + diag S)^-1 d, where S is the known samples' covariance and d is the
-examples' mean direction from their class.
+novelty. Faulty parts differ too little from good ones for that, so they teach by their patches.
 
 Each example also gets a narrow peak of its own, so that it is unknown wherever it lies.
 """
@@ -13,8 +11,7 @@ import numpy as np
 from openset.base.arrays import Floats
 from openset.samples.splits import representatives, subsample
 from openset.samples.table import Samples
-from openset.scorers.adjustments import Counterexamples, Discriminant
-from openset.scorers.geometry import robust_spread, unit_length
+from openset.scorers.adjustments import Counterexamples
 from openset.scorers.neighbours import Neighbours
 from openset.scorers.ridge import CONTRAST_WIDTH, MOST_POINTS, KernelRidge, trust_in_contrast
 from openset.scorers.scorer import Scorer
@@ -30,8 +27,6 @@ _FREE_RISE = 0.1
 _SHARES_TRIED = 0.7 ** np.arange(12)
 # With so many samples in a class, the examples get half of their full weight.
 _HALF_TRUSTED = 10
-# The discriminant gets its full weight if the examples lie so many standard deviations along it.
-_CLEAR_SEPARATION = 2
 # The radius of the peaks, as a share of the least distance between an example and a known sample.
 _PEAK_RADIUS = 0.25
 # With very few columns it is smaller still, so that its ball has at most this share of the volume.
@@ -40,8 +35,6 @@ _PEAK_VOLUME = 0.01
 _PEAK_FOOT = 1e-3
 # An example this near to a known sample, as a share of its length, is the same to the scorer.
 _ROUNDING = 1e-6
-# This is added to each scale, as a share of the overall one, so that no column is divided by zero.
-_LEAST_SCALE = 1e-3
 _TINY = 1e-30
 
 
@@ -51,18 +44,13 @@ def with_examples(
     unknown: Samples,
     usual: Floats,
     rng: np.random.Generator,
-    *,
-    faint: bool,
 ) -> Scorer:
     """Wrap a scorer so that it finds samples like the ``unknown`` examples stranger.
 
     ``known`` has the rows that the scorer was fitted on. ``usual`` is the novelty of such rows when
-    they are held out, which sets the scale of what is added. ``faint`` unknowns, such as faulty
-    parts, lie among the known samples.
+    they are held out, which sets the scale of what is added.
     """
     trust = trust_in_contrast(known.labels, _HALF_TRUSTED)
-    if faint:
-        return _with_discriminant(scorer, known, unknown, trust * robust_spread(usual))
     return _with_regression(scorer, known, unknown, usual, _STRENGTH * trust, rng)
 
 
@@ -123,35 +111,6 @@ def _with_regression(
             bandwidths = np.full(len(points), regression.bandwidth)
             return Counterexamples(scorer, points, weights, bandwidths)
     return scorer
-
-
-def _with_discriminant(scorer: Scorer, known: Samples, unknown: Samples, spread: float) -> Scorer:
-    """Add the discriminant, scaled so that it varies by about ``spread`` among known samples.
-
-    Its weight falls unless each example also lies along the discriminant of the other examples.
-    """
-    centres = known.centroids()
-    closest = Neighbours(centres).nearest(unknown.embeddings)[1][:, 0]
-    offsets = unknown.embeddings - centres[closest]
-    directions = _discriminants(known.embeddings - centres[known.labels], offsets)
-    direction = unit_length(directions.mean(axis=0, keepdims=True))[0]
-    centre = centres.mean(axis=0)
-    known_spread = robust_spread((known.embeddings - centre) @ direction)
-    if not known_spread:
-        return scorer
-    of_the_others = unit_length(directions.sum(axis=0) - directions)
-    separation = np.median((of_the_others * offsets).sum(axis=1)) / known_spread
-    gain = np.clip(separation / _CLEAR_SEPARATION, 0, 1) * spread / known_spread
-    return Discriminant(scorer, gain * direction, np.array(-gain * centre @ direction))
-
-
-def _discriminants(residuals: Floats, offsets: Floats) -> Floats:
-    """Give the discriminant of each example alone, from the known samples' ``residuals``."""
-    scales = residuals.std(axis=0) + _LEAST_SCALE * residuals.std() + _TINY
-    standardised = residuals / scales
-    covariance = standardised.T @ standardised / len(residuals) + np.eye(len(scales))
-    directions: Floats = np.linalg.solve(covariance, unit_length(offsets / scales).T).T / scales
-    return directions
 
 
 def _at_most(count: int, examples: Samples, rng: np.random.Generator) -> Samples:

@@ -31,7 +31,6 @@ from openset.scorers import taught_faults
 from openset.scorers.defect_weights import Sign, Weights
 from openset.scorers.geometry import unit_length
 from openset.scorers.patch_bank import (
-    WORST,
     PatchBank,
     box_sums,
     mean_patches,
@@ -170,7 +169,7 @@ class Defects(Scorer):
             evidence.probabilities,
             maps=[*map(self._shown, evidence.maps, responses)],
             reasons=[*map(_reason, self.weights.shares(terms))],
-            signatures=_signatures(patches, responses),
+            signatures=unit_length(patches.sum(axis=1)),
         )
 
     def cross_fitted(self) -> Scores | None:
@@ -292,12 +291,6 @@ def _reason(shares: Floats) -> str:
     if Sign.TAUGHT in named and Sign.PLACE in named:  # it is most likely the same place
         named.remove(Sign.PLACE)
     return "; ".join(_REASONS[Sign(at)] for at in named)
-
-
-def _signatures(patches: Floats, responses: Floats) -> Floats:
-    """Describe each picture's fault by the mean direction of its most fault-like patches."""
-    likeliest = np.argsort(-responses, axis=1, kind="stable")[:, :WORST, None]
-    return unit_length(np.take_along_axis(patches, likeliest, axis=1).sum(axis=1))
 
 
 def _near_peaks(anomaly_map: Floats) -> Mask:

@@ -62,7 +62,7 @@ class Recipe:
             training = replace(training, labels=cluster(training.embeddings, self.clusters, rng))
         scorer = self.fit_plain(_with_mirror_images(training), rng)
         held_out = scorer.cross_fitted()
-        if not (small_classes(training).any() or len(self.unknown)):
+        if not (small_classes(training).any() or self._adds_examples):
             return Fitted(scorer, training.labels, held_out)
         if held_out:
             novelty = held_out.novelty
@@ -75,6 +75,11 @@ class Recipe:
         """Fit the scorer with no adjustments. A method that learns more extends this."""
         return self.kind.fit(training, self.settings, rng)
 
+    @property
+    def _adds_examples(self) -> bool:
+        """Whether examples of the unknown are to be told from known rows by their embeddings."""
+        return bool(len(self.unknown)) and not self.kind.faint_unknowns
+
     def _adjusted(
         self, scorer: Scorer, training: Samples, novelty: Floats, rng: np.random.Generator
     ) -> Scorer:
@@ -82,10 +87,9 @@ class Recipe:
         offsets = class_offsets(training, novelty)
         if offsets.any():
             scorer = ByClass(scorer, np.ones_like(offsets), offsets)
-        if len(self.unknown):
+        if self._adds_examples:
             usual = novelty + offsets[training.labels]
-            faint = self.kind.faint_unknowns
-            scorer = with_examples(scorer, training, self.unknown, usual, rng, faint=faint)
+            scorer = with_examples(scorer, training, self.unknown, usual, rng)
         return scorer
 
     def _inner_novelty(self, scorer: Scorer, training: Samples, rng: np.random.Generator) -> Floats:

@@ -3,7 +3,6 @@
 import json
 from base64 import b64encode
 from hashlib import sha256
-from importlib.resources import files
 
 from openset.web.scripts import linked_script
 from openset.workflows.drawing import COLOURS, LEVELS
@@ -21,12 +20,7 @@ def render(package: str, **values: object) -> bytes:
     """Fill a package's page with escaped values. The browser may run its own script alone."""
     from jinja2 import ChoiceLoader, Environment, PackageLoader
 
-    own = files(package) / "page"
-    parts = sorted((each for each in own.iterdir() if each.name.endswith(".js")), key=str)
-    shared = files(__package__) / "page" / "common.js"
-    script = "\n".join(each.read_text("utf-8") for each in (shared, *parts))
-    if (own / "main.js").is_file():
-        script = linked_script(f"{package.rpartition('.')[2]}/page/main.js")
+    script = linked_script(f"{package.rpartition('.')[2]}/page/main.js")
     loader = ChoiceLoader([PackageLoader(name, "page") for name in (package, __package__)])
     pages = Environment(loader=loader, autoescape=True)
     digest = b64encode(sha256(script.encode()).digest()).decode()

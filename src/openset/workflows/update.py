@@ -156,6 +156,11 @@ def encoded_for(model: Model, samples: Samples, executor: Executor, *, thumbnail
     if not len(new):
         path, why = next(iter(new.left_out.unreadable.items()))
         raise OpensetError(f"none of the new {model.modality.noun}s can be read; {path}: {why}")
+    return with_same_outputs(new, model, executor)
+
+
+def with_same_outputs(new: Samples, model: Model, executor: Executor) -> Samples:
+    """Give newly encoded rows the views or the changed copies that the model's own rows have."""
     if CHANGED in model.samples.outputs:
         return with_changed_copies(new, model.encoder, model.config, executor)
     return with_views(new, model.encoder, executor) if model.is_augmented else new

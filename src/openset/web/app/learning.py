@@ -26,7 +26,6 @@ from openset.web.app.photos import Photos
 from openset.web.app.state import State
 from openset.workflows import update
 from openset.workflows.asking import worth_asking
-from openset.workflows.augmenting import with_views
 from openset.workflows.fit import fit
 from openset.workflows.fit_steps import untrained_encoder
 
@@ -170,8 +169,14 @@ class Learner:
             [Role.UNKNOWN, Role.CORRECTION, Role.NEW],
             table.roles,
         )
+        old_names = table.fault_names or [""] * len(table)  # a saved model's faults may have some
+        fault_names = [
+            (old if label == UNKNOWN else label) if label in state.faults else ""
+            for label, old in zip(row_labels, old_names, strict=True)
+        ]
         return photos, replace(
             table,
+            fault_names=fault_names,
             ids=_distinct(table.ids),
             classes=classes,
             labels=np.array([numbers.get(label, -1) for label in row_labels], np.int64),
@@ -182,11 +187,10 @@ class Learner:
     def _own_rows(self, state: State, photos: list[str], features: Features) -> Samples:
         """Make rows of the user's photos, which are named by the places that they came from."""
         paths = [self._photos.root.path_of(self._photos.name_of(photo)) for photo in photos]
-        table = replace(features.table(photos), ids=paths).as_unknown()
-        table = replace(table, roles=np.full_like(table.roles, Role.NEW))
+        table = replace(features.table(photos), ids=paths)
         table = table.in_groups(np.array([state.groups.get(p, 0) for p in photos], np.int64))
-        if state.model_rows and self.saved_model.is_augmented:
-            return with_views(table, features.encoder, self._executor)
+        if state.model_rows:
+            return update.with_same_outputs(table, self.saved_model, self._executor)
         return table
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from openset.methods.registry import METHODS
-from openset.model.model import Model
+from openset.model.model import Model, Prediction
 from openset.model.notes import outlook
 from openset.model.regions import find_regions
 from openset.model.verdict import UNKNOWN
@@ -244,9 +244,17 @@ def _photos_of(
                 "pValue": p_value,
                 "flaggedFrom": steps,
             }
+            if steps < len(rates):  # the slider can flag it
+                photos[photo] |= _explanation(learned.predictions[photo])
     return sorted(
         photos.values(), key=lambda each: (each.get("pValue", 2), -each.get("novelty", 0))
     )
+
+
+def _explanation(prediction: Prediction) -> dict[str, str]:
+    fault = None if prediction.fault == UNKNOWN else prediction.fault
+    fields = {"reason": prediction.reason, "likelyFault": fault}
+    return {name: words for name, words in fields.items() if words}
 
 
 def _photo(session: Session, state: State, learned: Learned, photo: str) -> dict[str, Any]:

@@ -161,8 +161,10 @@ function sentenceOn(photo) {
   if (photo.settled !== undefined) return "as it was when the batch was finished";
   if (!slider || photo.pValue === undefined || photo.closest === undefined) return "not checked";
   const words = strangeness(photo.pValue, slider.leastP);
+  if (!isFaulty(photo)) return words;
   const hasSeveralKinds = kinds.filter((kind) => !kind.faulty).length > 1;
-  return isFaulty(photo) && hasSeveralKinds ? `${words}; nearest to ${photo.closest}` : words;
+  const nearest = hasSeveralKinds && `nearest to ${photo.closest}`;
+  return [photo.reason, words, nearest].filter(Boolean).join("; ");
 }
 
 /** @param {Photo} photo */

@@ -40,7 +40,9 @@ export class Tile {
   draw(photo) {
     const isAnswered = photo.answer !== undefined && project().batch !== EXAMPLES;
     const note = photo.unreadable ?? photo.doubt ?? photo.name.split("/").at(-1) ?? "";
-    this.#verdict.textContent = isAnswered ? `✓ ${verdictOf(photo)}` : verdictOf(photo);
+    const isGuessed = photo.answer === undefined && isFaulty(photo) && photo.likelyFault;
+    const words = isGuessed ? `${verdictOf(photo)} (${photo.likelyFault}?)` : verdictOf(photo);
+    this.#verdict.textContent = isAnswered ? `✓ ${words}` : words;
     this.#note.textContent = note;
     this.element.title = photo.unreadable ? `${photo.name}\n${note}` : photo.name;
     this.element.classList.toggle("unknown", isFaulty(photo));

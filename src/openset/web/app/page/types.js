@@ -81,6 +81,8 @@
  * @property {string} [settled]  Its label when its batch was finished.
  * @property {string} [closest]  The known kind that the model finds it most like.
  * @property {number} [flaggedFrom]  The first step of the slider at which it is flagged.
+ * @property {string} [reason]  Why, if it is flagged.
+ * @property {string} [likelyFault]  The named fault that it is most like, if it is flagged.
  * @property {number} [novelty]
  * @property {number} [pValue]
  * @property {string} [doubt]  Why it looks wrong as an example.
