@@ -128,7 +128,7 @@ def test_a_taught_fault_is_found_anywhere_at_the_same_rate():
         )
     (_, caught_before), (false_alarms, caught) = np.mean(rates, axis=0)
     assert false_alarms < 0.07
-    assert 1 - caught < (1 - caught_before) / 2
+    assert caught > 4 * caught_before
 
 
 def test_each_kind_of_evidence_is_named():

@@ -259,6 +259,6 @@ def test_many_classes_keep_their_points_beyond_the_centres(rng, monkeypatch):
     scorer, fresh = support.Support.fit(blobs(rng, 8, 50), None, rng), blobs(rng, 8, 20)
     assert np.bincount(scorer.points.labels).tolist() == [32] * 8
     assert np.bincount(scorer.points.labels[scorer.centres]).tolist() == [2] * 8
-    novelty, probabilities, _ = scorer.score(fresh.embeddings)
+    novelty, probabilities, *_ = scorer.score(fresh.embeddings)
     np.testing.assert_array_equal(probabilities.argmax(axis=1), fresh.labels)
     assert scorer.score(-fresh.embeddings).novelty.min() > novelty.max()

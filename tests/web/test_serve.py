@@ -367,7 +367,7 @@ def test_a_slow_upload_loses_its_place_and_holds_off_no_shutdown(model_file, pho
         with socket.create_connection(("127.0.0.1", client.base_url.port)) as connection:
             head = "Content-Type: multipart/form-data; boundary=x\r\nContent-Length: 9999999"
             part = '--x\r\nContent-Disposition: form-data; name="files"; filename="a"\r\n\r\n'
-            request = f"POST /predict HTTP/1.1\r\nHost: x\r\n{head}\r\n\r\n{part}"
+            request = f"POST /predict HTTP/1.1\r\nHost: localhost\r\n{head}\r\n\r\n{part}"
             connection.sendall(request.encode() + bytes(9_000_000))  # which earns it minutes
             until(lambda: metric(client, "openset_queue") == 1)
             client.process.send_signal(signal.SIGTERM)

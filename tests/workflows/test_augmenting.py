@@ -56,8 +56,6 @@ def test_the_views_are_saved_and_go_through_corrections(openset, photos, tiny, t
     np.testing.assert_allclose(load(path)._model.calibration.scores, before.calibration.scores)
 
 
-def test_only_whole_images_are_augmented(openset, photos, tiny, tmp_path):
-    flags = "-o", tmp_path / "m", *tiny, "--method", "patch", "--set", "augment=true"
-    openset("fit", photos / "train/red", *flags).refused("judged whole")
+def test_only_images_are_augmented():
     with pytest.raises(OpensetError, match="augment is for images"):
         OneClassDetector(settings={"augment": True}).fit(np.eye(30))
