@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from openset.base.errors import OpensetError, OpensetWarning
-    from openset.estimators import OneClassDetector, OpenSetClassifier, audit, load
+    from openset.estimators import OneClassDetector, OpenSetClassifier, audit, benchmark, load
     from openset.methods.doc.losses import compactness_loss, descriptiveness_loss
     from openset.model.verdict import Verdict
 
@@ -25,6 +25,7 @@ __all__ = [
     "OpensetWarning",
     "Verdict",
     "audit",
+    "benchmark",
     "compactness_loss",
     "descriptiveness_loss",
     "load",
@@ -37,6 +38,7 @@ _HOMES = {
     "OpensetWarning": "base.errors",
     "Verdict": "model.verdict",
     "audit": "estimators",
+    "benchmark": "estimators",
     "compactness_loss": "methods.doc.losses",
     "descriptiveness_loss": "methods.doc.losses",
     "load": "estimators",

@@ -48,7 +48,9 @@ ELSEWHERE = {
     },
     "they say which columns of a table there are": {"label_column", "drop_columns", "keep_columns"},
     "it needs pictures, and only raises calibration scores": {"augment"},
-    "they change no verdict": {"thumbnails", "least_area"},
+    "they change no verdict": {"thumbnails", "least_area", "review"},
+    "it rejects other classes on purpose": {"expect"},
+    "they have simulations of their own": {"classifier", "preprocess", "own_scorer"},
     "they hold or follow from the others": {
         *("model", "settings", "resolved", "chosen_scorer", "recalibrated", "seed", "scorer"),
     },

@@ -397,3 +397,53 @@ def test_waiting_requests_are_batched_and_a_fault_is_one_error_row(monkeypatch):
         answers = pool.submit(asyncio.run, ask()).result()
     assert [row.verdict.path for (row,) in answers if not row.verdict.error] == [*"987654321"]
     assert max(sizes) == 8
+
+
+def test_a_parameter_that_would_be_ignored_is_refused(plain, photos):
+    files = uploads(photos / "test/red/00.png")
+    for more in ({"params": {"false_alarm": 0.9}}, {"data": {"false_alarm": "0.9"}}):
+        answer = plain.post("/predict", files=files, **more)
+        assert (answer.status_code, "false_alarm" in answer.text) == (422, True)
+
+
+def test_rows_of_json_are_logged_and_kept_while_the_model_is_replaced(tmp_path):
+    samples = blobs(np.random.default_rng(0))
+    rows = samples.embeddings[samples.labels == 0]
+    estimator = OpenSetClassifier().fit(samples.embeddings, samples.labels)
+    estimator.save(model := tmp_path / "m")
+    ids = [estimator.model_id_]
+    sent = [rows[0].tolist(), (rows[0] + 99).tolist()]
+    log = tmp_path / "log.jsonl"
+    answers = []
+    with serving(model, "--log", log, "--keep", tmp_path / "kept", "--review", 0.1) as client:
+
+        def asked():
+            answers.append(client.post("/predict", json={"rows": sent}).raise_for_status())
+            return answers[-1].headers["Openset-Model-Id"]
+
+        assert asked() == client.get("/healthz").json()["model_id"] == ids[0]
+        model.write_bytes(model.read_bytes()[:999])  # as while it is being copied
+        assert "still serving" in client.process.stderr.readline()
+        assert asked() == ids[0]
+        estimator.rename(0, 7).save(model)
+        ids.append(estimator.model_id_)
+        until(lambda: asked() == ids[1], 20)
+        for body in ([], [[1, 2]], {"rows": sent, "false_alarm": 0.9}, [{"other": 1}]):
+            assert client.post("/predict", json=body).status_code == 422
+    assert [row["label"] for row in answers[0].json()] == [0, -1]
+    assert [row["label"] for row in answers[-1].json()] == [7, -1]
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    answered_by = [each.headers["Openset-Model-Id"] for each in answers]
+    assert [line["model_id"] for line in lines[::2]] == answered_by
+    (kept,) = (tmp_path / "kept").iterdir()
+    assert estimator.predict(kept).tolist() == [7, -1]
+
+
+def test_a_flagged_upload_is_kept_under_no_name_of_the_clients(model_file, photos, tmp_path):
+    strange = (photos / "test/stripes/00.png").read_bytes()
+    files = [("files", ("../../x.png", strange)), *uploads(photos / "train/red/00.png")]
+    with serving(model_file, "--log", tmp_path / "log", "--keep", tmp_path / "a/kept") as client:
+        client.post("/predict", files=files).raise_for_status()
+    first = json.loads((tmp_path / "log").read_text().splitlines()[0])
+    assert [*tmp_path.rglob("*.png")] == [tmp_path / f"a/kept/{first['sha256']}.png"]
+    assert next(tmp_path.rglob("*.png")).read_bytes() == strange

@@ -1,8 +1,10 @@
 """The zip container of model files and cached exports, and the arrays inside it."""
 
+import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import safetensors.numpy
@@ -17,9 +19,14 @@ _UNIX = 3  # a zip names the system that made it, and Windows is to write the sa
 
 
 def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
+    """Replace ``path`` with a zip file of these members, once it is whole."""
+    with replacing(path, cached=not members.keys() >= MODEL_MEMBERS) as file:
+        zip_into(file, members)
+
+
+def zip_into(file: BinaryIO, members: Mapping[str, bytes]) -> None:
     """Write a zip file that records no clock time, so that equal members give equal bytes."""
-    cached = not members.keys() >= MODEL_MEMBERS
-    with replacing(path, cached=cached) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             entry = zipfile.ZipInfo(name)
             entry.create_system = _UNIX
@@ -28,10 +35,16 @@ def write_archive(path: Path, members: Mapping[str, bytes]) -> None:
 
 
 def read_archive(path: Path) -> dict[str, bytes]:
-    """Read every member, and check its checksum. Nothing is extracted to disk."""
-    with zipfile.ZipFile(path) as archive:
+    with path.open("rb") as file:
+        return members_in(file)
+
+
+def members_in(file: BinaryIO) -> dict[str, bytes]:
+    """Read every member of a zip file, and check its checksum. Nothing is extracted to disk."""
+    size = file.seek(0, os.SEEK_END)
+    with zipfile.ZipFile(file) as archive:
         entries = archive.infolist()
-        if sum(entry.file_size for entry in entries) > _MOST_GROWTH * path.stat().st_size:
+        if sum(entry.file_size for entry in entries) > _MOST_GROWTH * size:
             raise ValueError(f"it expands to over {_MOST_GROWTH} times its size")
         return {entry.filename: archive.read(entry) for entry in entries}
 

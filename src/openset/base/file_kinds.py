@@ -22,6 +22,8 @@ class Kind(Enum):
     VERDICTS = "a table of predict's verdicts"
     FINDINGS = "a table of an audit's findings"
     SUSPECTS = "a table of fit's suspects"
+    DIFFERENCES = "a table of compare's differences"
+    LOG = "a log of openset's decisions"
     HEATMAP = "a heatmap that openset drew"
     MASK = "a mask that openset drew"
     REGIONS = "a list of regions that openset wrote"
@@ -38,6 +40,7 @@ FIRST_COLUMNS = {
     ),
     Kind.FINDINGS: ("path", "label", "issue", "score", "related"),
     Kind.SUSPECTS: ("path", "label", "reason", "set_aside"),
+    Kind.DIFFERENCES: ("path", "old_label", "new_label", "old_p_value", "new_p_value"),
 }
 MODEL_MEMBERS = {"manifest.json", "arrays.safetensors"}  # of the zip file, in every format
 # The text under "Software" in each kind of PNG.
@@ -57,6 +60,7 @@ _STARTS = {
     Kind.EXPORT: rb"\x08.\x12\x07openset\x1a",  # ONNX's ir_version and producer_name
     Kind.AUDIT_REPORT: "<!doctype html>.*<title>Audit of [^<]* · openset</title>".encode(),
     Kind.REPORT: "<!doctype html>.*<title>[^<]* · openset</title>".encode(),
+    Kind.LOG: rb'\{"time": "[^"]*", "model_id": ',
     Kind.REGIONS: rb'\{"info": \{"description": "%b"' % REGIONS_MARK.encode(),
     **{kind: _PNG_SOFTWARE + mark.encode() for kind, mark in PNG_MARKS.items()},
 }

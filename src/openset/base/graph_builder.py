@@ -30,6 +30,7 @@ class GraphBuilder:
         self._helper, self._tensor_of = helper, numpy_helper.from_array
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.opsets = {"": OPSET, "com.microsoft": 1}  # the version of each domain of operators
         self._numbers = numbers or count()
 
     def each(
@@ -41,6 +42,7 @@ class GraphBuilder:
     ) -> list[str]:
         """Stack what ``body`` gives, in these types, for each sample of ``stack``."""
         inner = GraphBuilder(self._numbers)  # its names must differ from those around it
+        inner.opsets = self.opsets
         results = dict(zip(body(inner, sample := inner.name()), kinds, strict=True))
         graph = inner.graph({sample: (kind, None)}, {k: (v, None) for k, v in results.items()})
         return self.several(len(kinds), "Scan", stack, body=graph, num_scan_inputs=1)
@@ -101,10 +103,7 @@ class GraphBuilder:
         )
 
     def model(self, inputs: Ports, outputs: Ports) -> "onnx.ModelProto":
-        opsets = [
-            self._helper.make_opsetid("", OPSET),
-            self._helper.make_opsetid("com.microsoft", 1),
-        ]
+        opsets = [self._helper.make_opsetid(*each) for each in self.opsets.items()]
         graph = self.graph(inputs, outputs)
         return self._helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 

@@ -29,7 +29,7 @@ class Settings(Record):
 
 
 def _from_text(value: object) -> object:
-    value = str(value) if isinstance(value, int) else value
+    value = str(value) if isinstance(value, int | float) else value
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 

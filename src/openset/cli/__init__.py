@@ -1,6 +1,7 @@
 """The command line: each command parses, calls and prints.
 
-Exit status: 0 done; 1 done, but some inputs could not be read; 2 refused; 3 a fault of ours.
+Exit status: 0 done; 1 done, but some inputs could not be read; 2 refused; 3 a fault of ours;
+4 drift, if that was asked for.
 """
 
 import gc
@@ -33,6 +34,7 @@ _COMMANDS = (
     "remove",
     "rename",
     "calibrate",
+    "compare",
     "info",
     "export",
     "serve",
@@ -41,7 +43,7 @@ _COMMANDS = (
     "benchmark",
     "demo",
 )
-_WRITE_NO_FILE = ("app", "drift", "info", "serve")  # all the other commands take --force
+_WRITE_NO_FILE = ("app", "drift", "info")  # all the other commands take --force
 
 
 def _app(arguments: Sequence[str]) -> typer.Typer:

@@ -26,10 +26,11 @@ def add(
     unknown: Annotated[
         bool, Option("--unknown", help="These are examples of what should be called unknown.")
     ] = False,
+    output: options.NewModel = None,
     device: options.Device = "auto",
     cache: options.Cache = False,
 ) -> None:
-    """Teach a model a new class, more examples, or examples of the unknown, in place."""
+    """Teach a model a new class, more examples, or examples of the unknown."""
     if label is not None and not label.strip():
         raise OpensetError("--label is empty; give the class a name")
     if label is None and not unknown and len(data) > 1:
@@ -44,6 +45,7 @@ def add(
             samples = find_classes(data[0], model.selector(), known=model.classes)
         return update.add(model, samples, LocalExecutor.on(device, cache=cache))
 
-    model = update.updated_file(model_file, change)
-    terminal.say(*learned_lines(model, model_file), f"Saved {model_file}.")
+    model = update.updated_file(model_file, change, output)
+    saved = output or model_file
+    terminal.say(*learned_lines(model, saved), f"Saved {saved}.")
     terminal.finish(model.examples.left_out.unreadable)

@@ -1,13 +1,12 @@
 """``openset benchmark``."""
 
 from dataclasses import asdict
-from itertools import product
 from pathlib import Path
-from typing import Annotated, cast, get_args
+from typing import Annotated
 
 from typer import Argument, Option
 
-from openset.base.errors import OpensetError, counted
+from openset.base.errors import counted
 from openset.base.forcing import protect
 from openset.cli import options, terminal
 from openset.cli.tables import say_results
@@ -16,7 +15,7 @@ from openset.methods.registry import METHODS
 from openset.model.config import Config
 from openset.model.summary import percent
 from openset.scorers.registry import SCORERS
-from openset.workflows.benchmark.entries import Entry, ablation_entries, crossed, paper_entries
+from openset.workflows.benchmark.grid import Grid, kind_named
 from openset.workflows.benchmark.results import Results
 from openset.workflows.benchmark.running import run_benchmark
 from openset.workflows.benchmark.splits import Choice, Kind, Protocol, read_protocols
@@ -72,7 +71,9 @@ def benchmark(
     clusters: options.Clusters = None,
     false_alarm: options.Rate = None,
     tune: options.Tune = False,
-    backbone: options.Backbone = None,
+    backbones: Annotated[
+        Several, Option("--backbone", metavar="NAME|FILE", help="As for fit; repeatable.")
+    ] = None,
     size: options.Size = None,
     reference: options.Reference = None,
     steps: options.Steps = None,
@@ -84,11 +85,8 @@ def benchmark(
     cache: options.Cache = True,
 ) -> None:
     """Compare methods over many splits of labelled folders."""
-    if kind not in get_args(Kind):
-        raise OpensetError(f"no benchmark named {kind!r}; choose one-class or open-set")
-    kind = cast(Kind, kind)
+    kind = kind_named(kind)
     config = Config(
-        backbone=backbone,
         size=size,
         clusters=options.clusters_in(clusters),
         false_alarm=false_alarm,
@@ -103,18 +101,16 @@ def benchmark(
     known = [options.names_in(text) or [] for text in classes or []]
     choice = Choice(known, options.names_in(aliens, "--aliens"), splits, balanced)
     protocols = read_protocols(data, kind, choice, range(seed, seed + repeats))
-    count, entries = len(protocols[0].tasks[0]), []
-    for preset in _each(presets) or ["default"]:
-        base = Entry(config).using(preset=preset)
-        names = _each(methods) or (["fd"] if pretexts or losses else [])
-        if tables or ("paper" in _each(presets) and not names and not ablations):
-            entries += paper_entries(kind, base, count, _each(scorers))
-        elif not names and not ablations:
-            names = ["auto"]
-        pairs = product(names, _each(scorers) or [""])
-        entries += [base.using(method=method, scorer=scorer or None) for method, scorer in pairs]
-        entries += ablation_entries(base, count) if ablations else []
-    entries = crossed(entries, varied, count)
+    grid = Grid(
+        methods=_each(methods),
+        scorers=_each(scorers),
+        presets=_each(presets),
+        backbones=list(dict.fromkeys(backbones or [])),
+        varied=varied,
+        tables=tables,
+        ablations=ablations,
+    )
+    entries = grid.entries(kind, config, len(protocols[0].tasks[0]))
     if figures:
         if reference:
             protect(Path(reference).rglob("*"))
@@ -137,10 +133,12 @@ def _print(data: str, kind: Kind, protocols: list[Protocol], results: Results) -
     runs = [run for row in results.rows for run in row.runs]
     rates = " or ".join(map(percent, sorted({run.false_alarm for run in runs})))
     times = f", each with {len(protocols)} seeds" * (len(protocols) > 1)
+    is_single = len(runs) == len(results.rows)
+    basis = "One run each" if is_single else "Mean +- deviation over runs"
     terminal.say(
         f"{data}: {counted(len(protocols[0].tasks), kind + ' task')} "
         f"from {protocols[0].origin}{times}.",
-        f"Mean +- deviation over runs; false alarms asked for: {rates}.",
+        f"{basis}; false alarms asked for: {rates}.",
     )
     say_results(kind, results.rows)
     if short := [run.expected_rate for run in runs if run.expected_rate > run.false_alarm]:

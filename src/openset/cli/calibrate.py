@@ -23,10 +23,11 @@ def calibrate(
         float | None, Option(metavar="R", help="The share of unknowns that may pass as known.")
     ] = None,
     false_alarm: options.OtherRate = None,
+    output: options.NewModel = None,
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
-    """Set a model's threshold anew on fresh samples, in place."""
+    """Set a model's threshold anew on fresh samples."""
     done: list[recalibrate.Recalibrated] = []
 
     def change(model: Model) -> Model:
@@ -35,7 +36,7 @@ def calibrate(
         done.append(recalibrate.calibrate(model, samples, executor, miss_rate, false_alarm))
         return done[-1].model
 
-    model = update.updated_file(model_file, change)
+    model = update.updated_file(model_file, change, output)
     result = done[-1]
     noun = model.modality.noun
     terminal.say(f"Took {counted(result.known, noun)} as known and {result.unknown:,} as unknown.")
@@ -55,5 +56,5 @@ def calibrate(
             ),
         )
         terminal.say("")
-    terminal.say(*rate_lines(model), f"Saved {model_file}.")
+    terminal.say(*rate_lines(model), f"Saved {output or model_file}.")
     terminal.finish(result.unreadable)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Exit, Option
 
 from openset.base.errors import counted, sentence
 from openset.cli import options, terminal
@@ -11,6 +11,8 @@ from openset.model.summary import percent
 from openset.samples.folders import find_inputs
 from openset.workflows.drift import drift as test_batch
 
+_DRIFTED = 4  # the exit status
+
 
 def drift(
     model_file: options.ModelFile,
@@ -18,6 +20,9 @@ def drift(
         list[str], Argument(metavar="INPUT", help="Images or graphs, folders, or lists of them.")
     ],
     as_json: options.Json = False,
+    fail_on_drift: Annotated[
+        bool, Option("--fail-on-drift", help="Exit with status 4 if the batch has drifted.")
+    ] = False,
     false_alarm: options.OtherRate = None,
     device: options.Device = "auto",
     cache: options.Cache = False,
@@ -37,4 +42,6 @@ def drift(
             expected = percent(found["expected_flagged_share"])
             tested = counted(found["tested"], model.modality.noun)
             terminal.say(f"Called unknown: {flagged} of {tested}, where {expected} is usual.")
+    if fail_on_drift and found["drifted"]:
+        raise Exit(_DRIFTED)
     terminal.finish(found["unreadable"])

@@ -12,7 +12,7 @@ from openset.base.shell import quoted
 from openset.base.table_files import check_table, write_table
 from openset.base.turns import sole_writer, version_of
 from openset.cli import options, terminal
-from openset.cli.info import encoder_words
+from openset.cli.info import encoder_words, guard_lines
 from openset.cli.learned import learned_lines
 from openset.executors.executor import Executor
 from openset.methods.registry import METHODS
@@ -42,6 +42,14 @@ def fit(
     unknown: Annotated[
         list[str] | None,
         Option(metavar="DATA", help="Examples of what should be called unknown; repeatable."),
+    ] = None,
+    classifier: Annotated[
+        str | None,
+        Option(metavar="NET.onnx", help="Keep this classifier's answers, and only add unknown."),
+    ] = None,
+    preprocess: Annotated[
+        list[str] | None,
+        Option(metavar="STEP=VALUE", help="How pictures are prepared for it; repeatable."),
     ] = None,
     label_column: options.LabelColumn = None,
     drop_columns: options.DropColumns = None,
@@ -111,6 +119,8 @@ def fit(
         label_column=label_column,
         drop_columns=options.names_in(drop_columns, "--drop-columns"),
         keep_columns=options.names_in(keep_columns, "--keep-columns"),
+        classifier=classifier,
+        preprocess=options.settings_in(preprocess, "--preprocess") or None,
         seed=seed,
         reference=reference,
         pretext=pretext,
@@ -120,7 +130,7 @@ def fit(
         thumbnails=thumbnails,
     )
     outputs = {Kind.MODEL: output, Kind.SUSPECTS: suspects}
-    check_outputs(outputs, [data, groups, backbone, ignore, *(unknown or ())])
+    check_outputs(outputs, [data, groups, backbone, ignore, classifier, *(unknown or ())])
     if suspects:
         check_table(suspects, get_type_hints(Suspect))
     selector = FileSelector(choices=config.column_choices)
@@ -135,12 +145,13 @@ def fit(
     if figures:
         make_figures_folder(figures)
     with sole_writer(output, seen), options.executor_on(device, cache, ray) as executor:
-        model = fit_model(samples, config, executor)
+        model = fit_model(samples, config, executor, classifier=classifier)
         save_model(model, output)
         if suspects:
             write_table(suspects, get_type_hints(Suspect), map(vars, model.suspects))
         terminal.say(
             *learned_lines(model, output),
+            *guard_lines(model),
             f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB): {encoder_words(model)}, "
             f"{model.config.chosen_scorer} scorer.",
             f"Next: openset predict {quoted(output)} NEW_FILES --report report.html",

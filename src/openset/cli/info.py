@@ -31,10 +31,12 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
         if value not in (None, [])
     )
     terminal.say(
+        f"Model id: {summary['id']}.",
         f"Method {summary['method']}, {summary['preset']} preset, {summary['scorer']} scorer, "
         f"seed {summary['seed']}.",
         f"Encoder: {encoder_words(model)}.",
         *([f"Licence of its weights: {summary['licence']}."] if summary["licence"] else []),
+        *guard_lines(model),
         *model.modality.notes(),
         *left_out_lines(model),
         *(METHODS[model.config.method].advice(model) if model.config.method in METHODS else ()),
@@ -61,6 +63,17 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
 
 def encoder_words(model: Model) -> str:
     return model.modality.describe(model.encoder.network_words(), model.width)
+
+
+def guard_lines(model: Model) -> list[str]:
+    """Say which classifier gives the classes, if the model guards one."""
+    if not model.classifier:
+        return []
+    classifier = summarise(model)["classifier"]
+    return [
+        f"The classes are the answers of {classifier['name']}, which names "
+        f"{percent(classifier['accuracy'])} of these samples rightly."
+    ]
 
 
 def left_out_lines(model: Model) -> list[str]:

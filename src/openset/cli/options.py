@@ -90,6 +90,20 @@ DropColumns = Annotated[
 KeepColumns = Annotated[
     str | None, Option(metavar="A,B", help="Use these columns, though they look like counters.")
 ]
+Log = Annotated[
+    Path | None, Option(metavar="FILE.jsonl", help="Append every decision to this file.")
+]
+Review = Annotated[
+    float | None,
+    Option(metavar="RATE", help="Mark doubtful verdicts, for about this share of known samples."),
+]
+Expect = Annotated[
+    str | None, Option(metavar="CLASS", help="Call a sample of any other class unknown too.")
+]
+NewModel = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="NEW_MODEL", help="Save there, and leave MODEL as it is."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

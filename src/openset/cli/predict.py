@@ -52,6 +52,9 @@ def predict(
     least_area: Annotated[
         int, Option(metavar="PX", min=0, help="Leave out the regions of fewer pixels.")
     ] = 0,
+    review: options.Review = None,
+    expect: options.Expect = None,
+    log: options.Log = None,
     sort_into: options.SortInto = None,
     move: options.Move = False,
     resume: Annotated[
@@ -71,12 +74,13 @@ def predict(
         heatmaps=heatmaps,
         masks=masks,
         regions=regions,
+        log=log,
         sort_into=sort_into,
         move=move,
     )
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     inspection = Inspection(
-        Judging(model, false_alarm, adapt, false_discovery, least_area),
+        Judging(model, false_alarm, adapt, false_discovery, least_area, review, expect),
         outputs,
         receive=_print_rows,
         draw_report=partial(_draw_report, model_file) if report else None,
@@ -123,6 +127,8 @@ def _counts(tally: Tally, skipped: int, noun: str) -> list[str]:
     if tally.unreadable:
         counts += f", {tally.unreadable:,} unreadable (see the error column)"
     sentences = [f"{counted(tally.total, noun)}: {counts}."]
+    if tally.for_review:
+        sentences.append(f"Marked {tally.for_review:,} for review.")
     if skipped:
         sentences.append(f"Skipped {skipped:,} hidden or not {noun}s.")
     return sentences

@@ -21,8 +21,9 @@ def remove(
     suspects: Annotated[
         bool, Option("--suspects", help="Forget all the files that fit asked you to check.")
     ] = False,
+    output: options.NewModel = None,
 ) -> None:
-    """Have a model forget a class, or some of its examples, in place."""
+    """Have a model forget a class, or some of its examples."""
     if (label is not None) + bool(file) + suspects != 1 or (more and not file):
         raise OpensetError(
             "say what to forget, with either --label NAME, --file PATH... or --suspects"
@@ -37,6 +38,7 @@ def remove(
         paths[:] = [each.path for each in model.suspects]
         return update.remove_suspects(model)
 
-    model = update.updated_file(model_file, change)
+    model = update.updated_file(model_file, change, output)
+    saved = output or model_file
     forgot = listed(paths, 3) if label is None else label
-    terminal.say(f"Forgot {forgot}.", *learned_lines(model, model_file), f"Saved {model_file}.")
+    terminal.say(f"Forgot {forgot}.", *learned_lines(model, saved), f"Saved {saved}.")

@@ -13,9 +13,11 @@ def rename(
     model_file: options.ModelFile,
     old: Annotated[str, Argument(metavar="OLD", help="A class of the model.")],
     new: Annotated[str, Argument(metavar="NEW", help="Its new name, or the class that it joins.")],
+    output: options.NewModel = None,
 ) -> None:
-    """Give a class another name, or merge it into another class, in place."""
-    model = update.updated_file(model_file, lambda model: update.rename(model, old, new))
+    """Give a class another name, or merge it into another class."""
+    model = update.updated_file(model_file, lambda model: update.rename(model, old, new), output)
     terminal.say(
-        f"{old} is now {new}. The classes are {listed(model.classes, 12)}.", f"Saved {model_file}."
+        f"{old} is now {new}. The classes are {listed(model.classes, 12)}.",
+        f"Saved {output or model_file}.",
     )

@@ -1,6 +1,7 @@
 """A benchmark's results as the papers' tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from openset.cli import terminal
 from openset.workflows.benchmark.results import IIR_BEFORE, Row, variation_of
@@ -20,6 +21,8 @@ _F1 = {"f1_known": "F1 known", "f1_unknown": "F1 unknown", "f1_overall": "F1 ove
 
 
 def say_results(kind: Kind, rows: Sequence[Row]) -> None:
+    if len({row.backbone for row in rows}) > 1:
+        rows = [_with_backbone_shown(row) for row in rows]
     labelled = [row for row in rows if row.clusters is None]
     if kind == "open-set":
         _say_rows("Ranking", labelled, _RANKING)
@@ -35,13 +38,19 @@ def say_results(kind: Kind, rows: Sequence[Row]) -> None:
         _say_rows(None, rows, _ONE_CLASS)
 
 
+def _with_backbone_shown(row: Row) -> Row:
+    return replace(row, method=f"{row.method} on {row.backbone}") if row.backbone else row
+
+
 def _method(row: Row) -> str:
     return f"{row.method} {variation_of(row.preset, row.varied)}".strip()
 
 
 def _cell(row: Row | None, name: str) -> str:
-    known = row and name in row.mean
-    return f"{row.mean[name]:.3f} +- {row.deviation[name]:.3f}" if row and known else "-"
+    if not row or name not in row.mean:
+        return "-"
+    deviation = f" +- {row.deviation[name]:.3f}" if len(row.runs) > 1 else ""
+    return f"{row.mean[name]:.3f}{deviation}"
 
 
 def _say_rows(title: str | None, rows: Sequence[Row], columns: Mapping[str, str]) -> None:

@@ -1,7 +1,6 @@
 """``openset watch``."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -9,14 +8,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 from openset.base import progress
+from openset.base.atomic import check_outputs
 from openset.base.errors import OpensetError, counted, warn
+from openset.base.file_kinds import Kind
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.model import Model
 from openset.model.verdict import Verdict
 from openset.monitoring.evidence import ALARMS_AN_HOUR, ENOUGH, Evidence, confirmable_rate
+from openset.workflows.batch import Judging
+from openset.workflows.decisions import DecisionLog, decision_log
+from openset.workflows.inspection import Tally
 from openset.workflows.sorting import sorter_for
-from openset.workflows.watch.events import PATIENCE, changes, verdicts_on
+from openset.workflows.watch.events import PATIENCE, changes, every_moment, verdicts_on
 from openset.workflows.watch.sources import Moment, moments_of
 
 
@@ -46,37 +50,61 @@ def watch(
         float | None,
         Option(metavar="N", min=0.001, max=1000, help="Judge at most this many frames a second."),
     ] = None,
+    every: Annotated[
+        bool, Option("--every", help="Print a line for every file or frame, not only at a change.")
+    ] = False,
+    review: options.Review = None,
+    expect: options.Expect = None,
+    log: options.Log = None,
     sort_into: options.SortInto = None,
     move: options.Move = False,
     false_alarm: options.OtherRate = None,
     device: options.Device = "auto",
 ) -> None:
     """Print a JSON line at each change between known and unknown."""
+    if every and (patience or alarms_per_hour):
+        raise OpensetError("--every waits for nothing; leave out --patience and --alarms-per-hour")
+    if alarms_per_hour and expect is not None:
+        raise OpensetError(
+            "--alarms-per-hour weighs how strange a frame is, and one of the wrong class is not "
+            "strange; with --expect, count frames with --patience"
+        )
+    check_outputs({Kind.LOG: log}, [model_file, source])
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
+    judging = Judging(model, false_alarm, review=review, expect=expect)
     executor = LocalExecutor.on(device, cache=False)
     batches = moments_of(source, model, executor.lanes, fps)
-    evidence = _evidence(model, source, patience, alarms_per_hour)
+    counts_frames = every or expect is not None
+    evidence = None if counts_frames else _evidence(model, source, patience, alarms_per_hour)
     if sort_into and not Path(source).is_dir():
         raise OpensetError(f"--sort-into sorts a folder's files, and {source} is not a folder")
+    if log and log.resolve().is_relative_to(Path(source).resolve()):
+        raise OpensetError(f"the log would lie in {source}, which is watched; put it elsewhere")
     if sorter := sorter_for(sort_into, model.classes, move):
         unsorted = sorter.unsorted
         batches = ([each for each in batch if unsorted([each.source])] for batch in batches)
-    tally: Counter[bool | None] = Counter()
+    tally = Tally()
 
-    def counting() -> Iterator[tuple[Moment, Verdict]]:
-        for moment, verdict in verdicts_on(model, batches, executor, false_alarm):
-            tally[verdict.is_unknown] += 1
-            if sorter:
+    def counting(decisions: DecisionLog | None) -> Iterator[tuple[Moment, Verdict]]:
+        for moment, verdict in verdicts_on(judging, batches, executor, decisions):
+            tally.count(verdict)
+            if sorter and not verdict.error:
                 sorter.place(verdict)
             yield moment, verdict
 
     try:
-        with progress.listening(None):
-            for event in changes(counting(), patience or PATIENCE, evidence):
+        with progress.listening(None), decision_log(log) as decisions:
+            stream = counting(decisions)
+            if every:
+                events = every_moment(stream)
+            else:
+                events = changes(stream, patience or PATIENCE, evidence)
+            for event in events:
                 terminal.say(json.dumps(event))
     except (KeyboardInterrupt, terminal.Terminated):
         pass  # the usual end of a source that has none
-    terminal.note(f"Judged {counted(tally.total(), 'frame')}; {tally[True]:,} looked unknown.")
+    judged = counted(tally.known + tally.unknown, "frame")
+    terminal.note(f"Judged {judged}; {tally.unknown:,} looked unknown.")
 
 
 def _evidence(

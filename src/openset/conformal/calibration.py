@@ -56,6 +56,8 @@ class Calibration:
         How the samples were kept from the scorer.
     closest
         For a rate within each class, the class that each sample was closest to. Otherwise None.
+    rivalries
+        How well a second class fitted each sample. Models of formats 1 and 2 have None.
     removal_risk
         The share of known samples that may have been mistaken for strays, and left out. New samples
         like them will be flagged, so this share is added to every p-value.
@@ -70,6 +72,7 @@ class Calibration:
     groups: Ints
     kind: CalibrationKind = "held-out"
     closest: Ints | None = None
+    rivalries: Floats | None = None
     removal_risk: float = 0.0
     least_rank: float = 1.0
     interpolated: bool = True
@@ -97,6 +100,7 @@ class Calibration:
             labels=self.labels[rows],
             groups=self.groups[rows],
             closest=None if self.closest is None else self.closest[rows],
+            rivalries=None if self.rivalries is None else self.rivalries[rows],
         )
 
     def flagging_from(self, novelty: float) -> Self:

@@ -12,7 +12,7 @@ import numpy as np
 from openset.base.arrays import Mask
 from openset.base.errors import OpensetError, warn
 from openset.conformal.calibration import CalibrationKind, samples_needed
-from openset.samples.outputs import EMBEDDING, SUMMARIES, TUNED
+from openset.samples.outputs import EMBEDDING, LAST_FEATURES, LOGITS, SUMMARIES, TUNED
 from openset.samples.splits import (
     calibration_folds,
     held_out_share,
@@ -44,7 +44,7 @@ def held_out_count(rows: int, false_alarm: float) -> int:
 
 def most_examples(samples: Samples) -> int:
     """Count the rows of this size that a model may keep."""
-    kept = samples.outputs.keys() & {EMBEDDING, SUMMARIES, TUNED}
+    kept = samples.outputs.keys() & {EMBEDDING, SUMMARIES, TUNED, LOGITS, LAST_FEATURES}
     row_bytes = sum(samples.outputs[name].row_bytes for name in kept)
     return min(MOST_EXAMPLES, _MOST_EXAMPLE_BYTES // row_bytes)
 

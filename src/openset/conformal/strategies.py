@@ -13,7 +13,7 @@ from openset.conformal.splits import nothing_to_hold_out
 from openset.samples.splits import calibration_folds
 from openset.samples.table import Role, Samples
 from openset.scorers.recipe import Recipe, strictest_scores
-from openset.scorers.scorer import Scorer
+from openset.scorers.scorer import Scorer, Scores
 
 # The fewer the samples, the more it matters that a fold's scorer lacks some of them.
 _FOLDS_FOR_FEW = 10
@@ -30,9 +30,10 @@ class Scored:
     labels
         The row's class, or its cluster.
     calibrates
-        Whether the row was scored for calibration. The next two columns hold only for such rows.
-    novelty, closest
-        Its novelty and its closest class, under a scorer that did not see it.
+        Whether the row was scored for calibration. The next three columns hold only for such rows.
+    novelty, closest, rivalry
+        Its novelty, its closest class and how well a second class fits it, under a scorer that did
+        not see it.
     """
 
     scorer: Scorer
@@ -40,6 +41,7 @@ class Scored:
     calibrates: Mask
     novelty: Floats
     closest: Ints
+    rivalry: Floats
 
 
 class Strategy(ABC):
@@ -67,8 +69,10 @@ class HeldOut(Strategy):
         closest = samples.labels.copy()
         closest[~held_out] = fitted.labels
         closest[held_out] = scores.closest
+        rivalry = np.zeros(len(samples))
+        rivalry[held_out] = scores.rivalry
         labels = closest if recipe.clusters else samples.labels
-        return Scored(fitted.scorer, labels, held_out, novelty, closest)
+        return Scored(fitted.scorer, labels, held_out, novelty, closest, rivalry)
 
 
 class CrossFit(Strategy):
@@ -87,22 +91,24 @@ class CrossFit(Strategy):
             raise nothing_to_hold_out()
         novelty = np.zeros(len(samples))
         closest = samples.labels.copy()
+        rivalry = np.zeros(len(samples))
         with progress.task("Calibrating", len(folds) + 1) as advance:
             final = recipe.fit(samples, rng)
             advance()
             for fold in folds:
                 if final.held_out:
-                    novelty[fold] = final.held_out.novelty[fold]
-                    closest[fold] = final.held_out.closest[fold]
+                    every = final.held_out
+                    scores = Scores(every.novelty[fold], every.probabilities[fold])
                 else:
                     scores = strictest_scores(recipe.fit(samples[~fold], rng).scorer, samples[fold])
-                    novelty[fold] = scores.novelty
-                    closest[fold] = scores.closest
+                novelty[fold] = scores.novelty
+                closest[fold] = scores.closest
+                rivalry[fold] = scores.rivalry
                 advance()
         if recipe.clusters:  # each fold numbers its clusters in its own way
             closest = final.labels
         calibrates = np.any(folds, axis=0) & (samples.roles != Role.CORRECTION)
-        return Scored(final.scorer, final.labels, calibrates, novelty, closest)
+        return Scored(final.scorer, final.labels, calibrates, novelty, closest, rivalry)
 
 
 class Uncalibrated(Strategy):
@@ -117,7 +123,7 @@ class Uncalibrated(Strategy):
         novelty = scores.novelty if len(samples) > 1 else np.array([fitted.scorer.lone_novelty()])
         calibrates = samples.roles != Role.CORRECTION
         closest = scores.closest
-        return Scored(fitted.scorer, fitted.labels, calibrates, novelty, closest)
+        return Scored(fitted.scorer, fitted.labels, calibrates, novelty, closest, scores.rivalry)
 
 
 def choose_strategy(samples: Samples, *, uncalibrated: bool) -> Strategy:
@@ -144,6 +150,7 @@ def calibration_of(
         groups=samples.groups[rows],
         kind=kind,
         closest=scored.closest[rows] if per_class else None,
+        rivalries=scored.rivalry[rows],
         removal_risk=removal_risk,
     )
 

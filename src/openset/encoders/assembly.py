@@ -9,7 +9,7 @@ from onnx.external_data_helper import set_external_data
 from openset.base.archive import pack_arrays, unpack_arrays
 from openset.base.arrays import Array
 from openset.base.graph_builder import GraphBuilder
-from openset.encoders.network import OUTPUT, Network, weights_member
+from openset.encoders.network import OUTPUT, Network, S, weights_member
 from openset.encoders.quantization import rounded
 from openset.encoders.specs import BackboneSpec, Spec
 from openset.encoders.transformer import depth_of, transformer_graph
@@ -52,9 +52,7 @@ def pair_network(
     return assembled(spec, model, tensors)
 
 
-def assembled(
-    spec: BackboneSpec, model: onnx.ModelProto, tensors: dict[str, Array]
-) -> Network[BackboneSpec]:
+def assembled(spec: S, model: onnx.ModelProto, tensors: dict[str, Array]) -> Network[S]:
     weights = pack_arrays(tensors)
     return Network(spec, sharing(model, spec, weights, LEAST_SHARED_BYTES), weights)
 

@@ -144,6 +144,10 @@ class Encoder:
         job = partial(self._encode_here, _Pass(view, digests, thumbnails, executor.caches_pictures))
         return executor.map(job, sources, [Encoded])
 
+    def completed(self, samples: Samples) -> Samples:
+        """Add any other outputs to a table whose rows are embeddings already."""
+        return samples
+
     def _as_it_is(self, source: Source) -> Encoded:
         try:
             return Encoded({EMBEDDING: self.modality.load(source)})
@@ -278,7 +282,7 @@ def encode(
 ) -> Samples:
     """Add the encoder's outputs to a table that has none, and drop the unreadable rows."""
     if samples.outputs:
-        return without_bad_rows(samples)
+        return encoder.completed(without_bad_rows(samples))
     stores = {name: RowStore() for name in encoder.outputs if name != EMBEDDING}
     rows, digests, pictures, unreadable = [], [], [], {}
 

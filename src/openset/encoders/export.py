@@ -1,9 +1,12 @@
 """From a PyTorch module to a Network: an ONNX graph and the weights that it shares."""
 
 import copy
+import io
 import logging
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
 from openset.base.graph_builder import OPSET
 from openset.encoders.assembly import assembled, sharing, transformer_network
+from openset.encoders.classifier.classifier import ClassifierSpec
 from openset.encoders.embedder import Embedder
 from openset.encoders.network import OUTPUT, Network, S
 from openset.encoders.runners import OnnxRunner
@@ -77,9 +81,29 @@ def export_module(module: nn.Module, name: str, size: int) -> Network[BackboneSp
         return export_backbone(copy.deepcopy(module).cpu().float(), spec)
     except OpensetError as error:
         raise OpensetError(
-            f"cannot use {name}: {cause_of(error.__cause__ or error)}; it must map (n, 3, {size}, "
-            f"{size}) floats to one tensor, so set size, or pass a function of pictures instead"
-        ) from error
+            f"cannot use {name}: {_first_cause(error)}; it must map (n, 3, {size}, {size}) floats "
+            "to one tensor and never branch on their values, so set size, or pass a function of "
+            "pictures instead"
+        ) from None  # the exporter's traceback would bury the remedy
+
+
+def traced_classifier(module: nn.Module, spec: ClassifierSpec) -> onnx.ModelProto:
+    """Trace a copy of a caller's classifier, which takes pictures with their channels first."""
+    shape = (spec.shape[2], *spec.shape[:2]) if spec.preprocessing else spec.shape
+    try:
+        return _trace(copy.deepcopy(module).cpu().float().eval(), spec, torch.zeros(2, *shape))
+    except Exception as error:  # noqa: BLE001 - the exporter has no common error type
+        raise OpensetError(
+            f"cannot use {spec.name}: {_first_cause(error)}; it must map {(2, *shape)} floats to "
+            "logits and never branch on their values"
+        ) from None
+
+
+def _first_cause(error: BaseException) -> str:
+    """Word the error that started a chain. The exporter's own says only that it failed."""
+    while error.__cause__:
+        error = error.__cause__
+    return cause_of(error)
 
 
 def export_tail(module: nn.Module, spec: S, row: Array) -> Network[S]:
@@ -126,24 +150,30 @@ def _is_plain(backbone: Any, spec: BackboneSpec) -> bool:
     )
 
 
-def _trace(module: nn.Module, spec: Spec, example: torch.Tensor) -> onnx.ModelProto:
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Hold back the exporter's warnings and logs, and the graph that it prints when it fails."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                module,
-                (example,),
-                input_names=[spec.input],
-                output_names=[OUTPUT],
-                dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
-                opset_version=OPSET,
-                optimize=False,  # folded weights could not be shared; ONNX Runtime folds on loading
-                verbose=False,
-            )
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
     finally:
-        logger.setLevel(level)
+        logging.disable(disabled)
+
+
+def _trace(module: nn.Module, spec: Spec, example: torch.Tensor) -> onnx.ModelProto:
+    with _silenced():
+        program = torch.onnx.export(
+            module,
+            (example,),
+            input_names=[spec.input],
+            output_names=[OUTPUT],
+            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+            opset_version=OPSET,
+            optimize=False,  # folded weights could not be shared; ONNX Runtime folds on loading
+            verbose=False,
+        )
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     # The exporter's notes hold stack traces, and so the paths of the machine that made the file.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from openset.base.graph_builder import GraphBuilder
+from openset.base.graph_builder import OPSET, GraphBuilder
 from openset.encoders.specs import Spec
 from openset.encoders.vetting import vetted_nodes
 
@@ -40,20 +40,25 @@ class Network(Generic[S_co]):
     @cached_property
     def nodes(self) -> int:
         """Count the nodes, and refuse a graph that could reach beyond its model file."""
-        return vetted_nodes(self.graph, weights_member(self.spec))
+        return vetted_nodes(self.graph, weights_member(self.spec), self.spec.more_domains)
 
     def to_onnx(self, g: GraphBuilder, given: str, prefix: str = "") -> str:
         """Copy the network, weights and all, into a larger graph, where it takes ``given``."""
-        import onnx
+        import onnx.version_converter
         from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
         prefix = prefix or f"{self.spec.member}."
-        graph = onnx.compose.add_prefix_graph(onnx.load_from_string(self.graph).graph, prefix)
-        for tensor in filter(uses_external_data, graph.initializer):
+        model = onnx.load_from_string(self.graph)
+        for tensor in filter(uses_external_data, model.graph.initializer):
             place = ExternalDataInfo(tensor)
             tensor.raw_data = bytes(memoryview(self.weights)[place.offset :][: place.length])
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
+        versions = {each.domain: each.version for each in model.opset_import}
+        if versions.get("", OPSET) != OPSET:  # a user's graph has the version that it came with
+            model = onnx.version_converter.convert_version(model, OPSET)
+        g.opsets |= {name: versions[name] for name in self.spec.more_domains if name in versions}
+        graph = onnx.compose.add_prefix_graph(model.graph, prefix)
         g.call(given, prefix + self.spec.input)
         g.nodes += graph.node
         g.constants += graph.initializer

@@ -31,6 +31,7 @@ class Sizes(NamedTuple):
 class Spec(Record):
     member: ClassVar[str] = "tail"  # names its graph and weights in a model file
     input: ClassVar[str] = "rows"  # batch x width: what the trunk gives, or else the pixels
+    more_domains: ClassVar[tuple[str, ...]] = ()  # of operators that its graph may hold
 
 
 class BackboneSpec(Spec):

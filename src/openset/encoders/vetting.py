@@ -20,9 +20,10 @@ _EXTERNAL, _KEY, _VALUE = 13, 1, 2
 _OUR_EXTRAS = {b"DynamicQuantizeMatMul", b"MatMulIntegerToFloat"}
 
 
-def vetted_nodes(graph: bytes, weights_member: str) -> int:
+def vetted_nodes(graph: bytes, weights_member: str, more_domains: tuple[str, ...] = ()) -> int:
     """Count a graph's nodes, and raise a ValueError if it holds what openset never writes."""
     count = 0
+    allowed = {b"", b"ai.onnx", *(domain.encode() for domain in more_domains)}
     for each in _fields(graph, _NOT_IN_MODEL)[_GRAPH]:
         parts = _fields(each, _NOT_IN_GRAPH)
         if (count := count + len(parts[_NODE])) > MOST_NODES:
@@ -30,7 +31,7 @@ def vetted_nodes(graph: bytes, weights_member: str) -> int:
         for tensor in parts[_WEIGHT]:
             _check_place(tensor, weights_member.encode())
         for node in map(_fields, parts[_NODE]):
-            if any(node[_DOMAIN]) and not set(node[_OPERATOR]) <= _OUR_EXTRAS:
+            if set(node[_DOMAIN]) - allowed and not set(node[_OPERATOR]) <= _OUR_EXTRAS:
                 raise ValueError("its network has an operator from outside ONNX")
             for attribute in node[_ATTRIBUTE]:
                 for tensor in _fields(attribute, _NOT_IN_ATTRIBUTE)[_TENSOR]:

@@ -1,5 +1,6 @@
 """What the two estimators share: parameters, fitting, verdicts and saving."""
 
+import copy
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -18,6 +19,7 @@ from openset.base.errors import OpensetError, counted, warn
 from openset.base.forcing import forced
 from openset.base.turns import Version, locked, sole_writer, version_of
 from openset.conformal.calibration import checked_false_alarm
+from openset.encoders.own import name_of
 from openset.estimators.backbone import own_encoder
 from openset.estimators.frames import frame_of
 from openset.estimators.inputs import path_in, sources_in
@@ -25,15 +27,16 @@ from openset.estimators.tables import column_names, frame_in, is_data_frame
 from openset.executors.executor import Executor, LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import FLAGS, Config
-from openset.model.file import save_model
+from openset.model.file import id_of, save_model
 from openset.model.model import EstimatorKind, Model, Prediction
 from openset.model.notes import cautions, columns_left_out, own_backdrops, screening, shortfall
 from openset.model.regions import spread_over
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.samples.folders import find_as, find_inputs, find_unknown, with_unknown
-from openset.samples.table import Samples, Sources, group_keys
+from openset.samples.table import Label, Samples, Sources, group_keys
 from openset.samples.tabular.rows import Row, TableRequest, samples_in_memory
 from openset.samples.tabular.schema import ColumnChoices
+from openset.scorers.own import OWN, check_detector
 from openset.workflows.batch import Judging
 from openset.workflows.drift import drift
 from openset.workflows.fit import fit
@@ -53,6 +56,8 @@ PARAMETERS = (
     "label_column",
     "drop_columns",
     "keep_columns",
+    "classifier",
+    "preprocess",
     *FLAGS,
 )
 
@@ -78,7 +83,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         *,
         method: str = "auto",
         preset: str = "default",
-        scorer: str | None = None,
+        scorer: Any = None,
         backbone: str | os.PathLike[str] | Callable[..., Any] | None = None,
         size: int | None = None,
         clusters: int | str | None = None,
@@ -89,6 +94,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         label_column: str | None = None,
         drop_columns: Sequence[str] | None = None,
         keep_columns: Sequence[str] | None = None,
+        classifier: Any = None,
+        preprocess: Mapping[str, object] | None = None,
         reference: str | os.PathLike[str] | None = None,
         pretext: str | None = None,
         loss: str | None = None,
@@ -105,7 +112,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         ``settings`` holds the values of ``--set`` and ``random_state`` is ``--seed``. ``cache``
         is by default on for fitting and off for predicting. A change to ``false_alarm``,
         ``device`` or ``cache`` applies without fitting again. ``backbone`` may also be a
-        ``torch.nn.Module``, or a function from a list of Pillow images to an array.
+        ``torch.nn.Module``, or a function from a list of Pillow images to an array. ``scorer`` may
+        be a detector of your own, and ``classifier`` a module or a scikit-learn classifier.
         """
         self.false_alarm = false_alarm
         self.method = method
@@ -121,6 +129,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.label_column = label_column
         self.drop_columns = drop_columns
         self.keep_columns = keep_columns
+        self.classifier = classifier
+        self.preprocess = preprocess
         self.reference = reference
         self.pretext = pretext
         self.loss = loss
@@ -138,6 +148,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         adapt: bool = False,
         false_discovery: float | None = None,
         least_area: int = 0,
+        review: float | None = None,
+        expect: Label | None = None,
+        log: str | os.PathLike[str] | None = None,
         sort_into: str | os.PathLike[str] | None = None,
         move: bool = False,
         as_frame: bool = False,
@@ -146,6 +159,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         With ``adapt`` or ``false_discovery``, each verdict depends on the rest of ``X``. The rows
         are a list of ``Verdict``, or ``as_frame`` a pandas DataFrame with the index of ``X``.
+        ``review``, ``expect`` and ``log`` are the command's flags of those names.
         """
         check_is_fitted(self)
         sources = self._sources(X)
@@ -156,8 +170,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         executor = self._executor(sources, bool(self.cache))
         verdicts: list[Verdict] = []
         inspection = Inspection(
-            Judging(self._model, false_alarm, adapt, false_discovery, least_area),
-            Outputs(sort_into=None if sort_into is None else Path(sort_into), move=move),
+            Judging(self._model, false_alarm, adapt, false_discovery, least_area, review, expect),
+            Outputs(
+                log=None if log is None else Path(log),
+                sort_into=None if sort_into is None else Path(sort_into),
+                move=move,
+            ),
             receive=verdicts.extend,
         )
         with suppress(AlreadySortedError):  # with no file left to judge, there are no rows
@@ -200,6 +218,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             save_model(model, target)
             if in_place:
                 self._loaded_version = version_of(target)
+
+    @property
+    def model_id_(self) -> str | None:
+        """The id of the file that it was loaded from, or else of the one that ``save`` would write.
+
+        It is None for a model that cannot be saved.
+        """
+        return id_of(self._at_present_rate())
 
     @property
     def suspects_(self) -> list[dict[str, Any]]:
@@ -259,6 +285,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         given = {name: getattr(self, name) for name in PARAMETERS if not own or name != "backbone"}
         for name in ("drop_columns", "keep_columns"):
             given[name] = list(column_names(given[name])) or None
+        if self.classifier is not None:
+            given["classifier"] = path_in(self.classifier) or name_of(self.classifier)
+        if not isinstance(self.scorer, str | None):
+            check_detector(self.scorer)
+            given |= {"scorer": OWN, "own_scorer": copy.deepcopy(self.scorer)}
         config = Config(
             **given,
             false_alarm=self._asked_false_alarm(),
@@ -271,7 +302,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if own:
             encoder, config = own_encoder(self.backbone, samples, config)
         executor = LocalExecutor() if samples.outputs else self._executor((), cache)
-        model = fit(samples, config, executor, encoder)
+        model = fit(samples, config, executor, encoder, self.classifier)
         self._announce(model)
         if message := columns_left_out(model, only_guessed=True):
             warn(message)
@@ -289,6 +320,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _at_present_rate(self) -> Model:
         check_is_fitted(self)
+        if self._false_alarm() == self._model.config.false_alarm:
+            return self._model
         config = replace(self._model.config, false_alarm=self._false_alarm())
         return replace(self._model, config=config)
 

@@ -18,6 +18,7 @@ from openset.samples.packed import Part
 from openset.samples.table import Label, Samples
 from openset.workflows import recalibrate, update
 from openset.workflows.batch import Judging
+from openset.workflows.compare import check_comparable, compare
 from openset.workflows.evaluate import evaluate
 
 
@@ -38,6 +39,13 @@ class Correctable(Estimator):
         judging = Judging(self._model, self._false_alarm(), adapt)
         masks = None if ground_truth is None else Path(ground_truth)
         return asdict(evaluate(judging, samples, self._executor_for(samples), masks=masks)[0])
+
+    def compare(self, new: "Correctable", X: Any) -> dict[str, Any]:
+        """Give the dictionary of ``compare --json``: what ``new`` answers differently for ``X``."""
+        check_is_fitted(self)
+        check_is_fitted(new)
+        check_comparable(self._model, new._model)
+        return asdict(compare(self.inspect(X), new.inspect(X), self.model_id_, new.model_id_))
 
     def add(
         self, X: Any, y: Any = None, *, label: Label | None = None, unknown: bool = False

@@ -20,7 +20,7 @@ from openset.model.model import Model
 from openset.samples.table import Role, Samples
 from openset.scorers.clusters import choose_count
 from openset.scorers.recipe import Recipe
-from openset.scorers.registry import SCORERS
+from openset.scorers.registry import STORED_SCORERS
 
 
 class MethodSettings(Settings):
@@ -87,12 +87,13 @@ class Method:
         self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
     ) -> Recipe:
         """Say how the config's scorer is to be fitted. Calibration may fit it several times."""
-        kind = SCORERS[config.chosen_scorer]
+        kind = STORED_SCORERS[config.chosen_scorer]
         clusters = config.clusters
         if isinstance(clusters, str):
             training = known[known.roles != Role.CALIBRATION]
             clusters = choose_count(training.embeddings, np.random.default_rng(config.seed))
-        settings = kind.settings.of(config.resolved)
+        own = config.own_scorer
+        settings = kind.settings.of(config.resolved) if own is None else own
         return Recipe(kind=kind, settings=settings, unknown=unknown, clusters=clusters)
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:

@@ -22,7 +22,7 @@ from openset.model.model import Model
 from openset.samples.table import Samples
 from openset.scorers.defects import WithTaughtFaults
 from openset.scorers.recipe import Recipe
-from openset.scorers.registry import SCORERS
+from openset.scorers.registry import STORED_SCORERS
 
 # Each kind of part gets a threshold of its own, since some kinds vary far more than others.
 _SETTINGS = {"precision": "auto", "per_class": True}
@@ -49,7 +49,7 @@ class Patch(Method):
         return issubclass(modality, Images)
 
     def make_encoder(self, samples: Samples, modality: type[Modality], config: Config) -> Encoder:
-        if not SCORERS[config.chosen_scorer].maps_from:
+        if not STORED_SCORERS[config.chosen_scorer].maps_from:
             raise OpensetError("method patch scores by its memory of patches; leave --scorer out")
         settings, reading = PatchSettings.of(config.resolved), ImageSettings.of(config.resolved)
         network = self.backbone(config, settings.layers)

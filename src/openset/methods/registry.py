@@ -8,13 +8,16 @@ from openset.base.settings import Settings
 from openset.methods.doc.method import Binary, Doc
 from openset.methods.fd.method import Autoencoder, Fd
 from openset.methods.frozen import Auto, Frozen
+from openset.methods.guard import GuardSettings
 from openset.methods.method import Method, MethodSettings, Preset
 from openset.methods.patch import Patch
 from openset.methods.tuning.settings import TuneSettings
 from openset.modalities.modality import Modality
 from openset.modalities.registry import MODALITIES, modality_named, readable
 from openset.model.config import FLAGS, Config
+from openset.scorers.own import Own
 from openset.scorers.registry import scorer_named
+from openset.scorers.scorer import Scorer
 
 METHODS: dict[str, Method] = {
     "auto": Auto(),
@@ -40,6 +43,12 @@ def resolve(config: Config, classes: int) -> Config:
     """
     if config.tune:
         _check_can_tune(config)
+    if config.classifier:
+        _check_can_guard(config)
+    elif config.preprocess:
+        raise OpensetError(
+            "--preprocess prepares pictures for a --classifier; give one, or neither"
+        )
     if stray := sorted(config.given.keys() - setting_names(config, classes)):
         raise _no_setting(stray[0], config, classes)
     preset = _preset(config)
@@ -51,7 +60,11 @@ def resolve(config: Config, classes: int) -> Config:
     for kind in _declarations(config, classes):
         resolved |= kind.of(values).model_dump(mode="json", by_alias=True)
     modality_named(resolved["inputs"])
-    needs = set(scorer_named(scorer := _scorer_name(config, classes)).needs)
+    if config.own_scorer is not None and resolved["calibration"] == "auto":
+        # Cross-fitting needs scores that do not grow with the training rows, as some detectors' do.
+        resolved["calibration"] = "held-out"
+    scorer = _scorer_name(config, classes)
+    needs = set(_scorer_kind(config, classes).needs)
     if lacking := needs - set(METHODS[config.method].outputs):
         takers = (name for name, each in METHODS.items() if needs <= set(each.outputs))
         raise OpensetError(
@@ -108,6 +121,19 @@ def _check_can_tune(config: Config) -> None:
             raise OpensetError(f"--tune cannot be used with {flag}; leave out one of them")
 
 
+def _check_can_guard(config: Config) -> None:
+    """Refuse the choices that would put other classes or other pictures in a classifier's way."""
+    conflicts = {
+        f"--method {config.method}": not isinstance(method_named(config.method), Frozen),
+        "--clusters": config.clusters,
+        "--tune": config.tune,
+        "--set augment": MethodSettings.of(config.given).augment,
+    }
+    for flag, given in conflicts.items():
+        if given:
+            raise OpensetError(f"--classifier cannot be used with {flag}; leave out one of them")
+
+
 def _preset(config: Config) -> Preset:
     presets = method_named(config.method).presets
     if config.preset not in presets:
@@ -123,11 +149,17 @@ def _scorer_name(config: Config, classes: int) -> str:
     return config.scorer or (preset.one_class_scorer if one_class else preset.many_class_scorer)
 
 
+def _scorer_kind(config: Config, classes: int) -> type[Scorer]:
+    return scorer_named(_scorer_name(config, classes)) if config.own_scorer is None else Own
+
+
 def _declarations(config: Config, classes: int) -> list[type[Settings]]:
-    scorer = scorer_named(_scorer_name(config, classes))
+    scorer = _scorer_kind(config, classes)
     of_modalities = (each.settings for each in MODALITIES.values())
     of_tuning = [TuneSettings] if config.tune else []
-    return [METHODS[config.method].settings, *of_modalities, scorer.settings, *of_tuning]
+    of_guarding = [GuardSettings] if config.classifier else []
+    of_method = METHODS[config.method].settings
+    return [of_method, *of_modalities, scorer.settings, *of_tuning, *of_guarding]
 
 
 def _no_setting(name: str, config: Config, classes: int) -> OpensetError:

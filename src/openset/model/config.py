@@ -5,9 +5,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
@@ -43,9 +44,13 @@ class Config:
     label_column: str | None = None
     drop_columns: list[str] | None = None
     keep_columns: list[str] | None = None
+    classifier: str | None = None  # its path, or else words for an object
+    preprocess: Mapping[str, Any] | None = None  # the steps that prepare a picture for it
     seed: int = 0
     settings: Mapping[str, Any] = field(default_factory=dict)
     thumbnails: bool = True
+    # The caller's detector, where ``scorer`` is "own". No file holds it.
+    own_scorer: Annotated[Any, Field(exclude=True)] = None
     # ``resolve`` fills these in: the scorer in use, and every setting with its defaults.
     chosen_scorer: str = ""
     resolved: Mapping[str, Any] = field(default_factory=dict)
@@ -60,7 +65,8 @@ class Config:
             raise OpensetError(f"the size is {self.size!r}; give 1 to {MAX_SIZE} pixels")
         if self.clusters not in (None, "auto") and not _whole(self.clusters, 1, 2**32):
             raise OpensetError(f"clusters is {self.clusters!r}; give a count from 1 up, or 'auto'")
-        vars(self).update(json.loads(json.dumps(vars(self), default=_plain)))  # as a file holds it
+        stored = {name: value for name, value in vars(self).items() if name != "own_scorer"}
+        vars(self).update(json.loads(json.dumps(stored, default=_plain)))  # as a file holds it
 
     @property
     def given(self) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The model file. docs/model-file.md describes the format."""
 
+import hashlib
+import io
 import json
 import zipfile
 from itertools import pairwise
@@ -10,12 +12,14 @@ import numpy as np
 from pydantic import Field
 
 from openset import __version__
-from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write_archive
+from openset.base.archive import members_in, pack_arrays, unpack_arrays, write_archive, zip_into
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
 from openset.base.settings import Record
 from openset.conformal.calibration import Calibration, CalibrationKind
 from openset.encoders.choice import encoder_from
+from openset.encoders.classifier.classifier import ClassifierSpec, GraphClassifier
+from openset.encoders.classifier.encoder import GuardEncoder
 from openset.encoders.network import network_in
 from openset.encoders.specs import BackboneSpec, TailSpec
 from openset.modalities.registry import MODALITIES
@@ -28,6 +32,7 @@ from openset.samples.outputs import (
     CHANGED_PATCHES,
     GRIDS,
     KEPT_WHOLE,
+    LOGITS,
     PATCHES,
     VIEWS,
     Output,
@@ -52,8 +57,8 @@ _REFERENCE = "examples.reference"
 _EMBEDDINGS = "examples.embeddings"
 _OUTLOOK = "outlook"
 _TRAINED_ON = "examples.trained_on"
-_CLOSEST = "calibration.closest"
-_CALIBRATION = ("scores", "labels", "groups")
+_CALIBRATION = ("scores", "labels", "groups", "closest", "rivalries")  # the last two may be absent
+_ID_DIGITS = 16
 
 
 class _CalibrationNotes(Record):
@@ -78,10 +83,35 @@ class _Manifest(Record):
     preprocessing: dict[str, Any]
     network: BackboneSpec | None
     tail: TailSpec | None = None
+    classifier: ClassifierSpec | None = None
 
 
 def save_model(model: Model, path: Path) -> None:
-    model.encoder.check_storable()
+    write_archive(path, _members_of(model))
+
+
+def id_of(model: Model) -> str | None:
+    """Give the start of the SHA-256 of a model's file, or of the file that it would be saved as.
+
+    A model that cannot be saved has no id.
+    """
+    if model.file_id:
+        return model.file_id
+    try:
+        zip_into(file := io.BytesIO(), _members_of(model))
+    except OpensetError:
+        return None
+    return _id_of_file(file)
+
+
+def _id_of_file(file: io.BufferedIOBase) -> str:
+    file.seek(0)
+    return hashlib.file_digest(file, "sha256").hexdigest()[:_ID_DIGITS]
+
+
+def _members_of(model: Model) -> dict[str, bytes]:
+    model.check_storable()
+    guarded = model.classifier.network() if model.classifier else None
     trunk, tail, examples = model.encoder.trunk, model.encoder.tail, model.samples
     manifest = _Manifest(
         format_version=FORMAT_VERSION,
@@ -98,11 +128,12 @@ def save_model(model: Model, path: Path) -> None:
         preprocessing=model.modality.model_dump(),
         network=trunk.spec if trunk else None,
         tail=tail.spec if tail else None,
+        classifier=guarded.spec if guarded else None,
     )
     arrays = _scorer_arrays(model.scorer)
-    arrays |= {f"calibration.{name}": getattr(model.calibration, name) for name in _CALIBRATION}
-    if model.calibration.closest is not None:
-        arrays[_CLOSEST] = model.calibration.closest
+    for name in _CALIBRATION:
+        if (column := getattr(model.calibration, name)) is not None:
+            arrays[f"calibration.{name}"] = column
     arrays |= {f"examples.{name}": getattr(examples, name) for name in (*NUMBERS, "embeddings")}
     for name in examples.outputs.keys() & GRIDS:
         means = mean_patches(examples.outputs[GRIDS[name]].array)
@@ -125,9 +156,9 @@ def save_model(model: Model, path: Path) -> None:
         jpegs = np.frombuffer(b"".join(examples.thumbnails), np.uint8)
         offsets = np.cumsum([0, *map(len, examples.thumbnails)])
         members[_THUMBNAILS] = pack_arrays({"jpegs": jpegs, "offsets": offsets})
-    for network in filter(None, (trunk, tail)):
+    for network in filter(None, (trunk, tail, guarded)):
         members |= network.members()
-    write_archive(path, members)
+    return members
 
 
 def _public(value: Any) -> Any:
@@ -146,7 +177,12 @@ def check_model_path(path: Path) -> None:
 def load_model(path: Path) -> Model:
     check_model_path(path)
     try:
-        return _assemble(read_archive(path), path)
+        with path.open("rb") as file:  # opened once, since another program may replace it
+            members = members_in(file)
+            file_id = _id_of_file(file)
+        model = _assemble(members, path)
+        object.__setattr__(model, "file_id", file_id)
+        return model
     except OpensetError:
         raise
     except PermissionError as error:
@@ -183,7 +219,8 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
             )
     trunk = network_in(members, manifest.network) if manifest.network else None
     tail = network_in(members, manifest.tail) if manifest.tail else None
-    if not all(network.nodes for network in filter(None, (trunk, tail))):
+    guarded = network_in(members, manifest.classifier) if manifest.classifier else None
+    if not all(network.nodes for network in filter(None, (trunk, tail, guarded))):
         raise ValueError("its network is empty")
     columns: dict[str, Any] = {name: arrays[f"examples.{name}"] for name in NUMBERS}
     kept = (name for name in KEPT_WHOLE if f"examples.{name}" in arrays)
@@ -206,12 +243,14 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
         scores=arrays["calibration.scores"],
         labels=arrays["calibration.labels"],
         groups=arrays["calibration.groups"],
-        closest=arrays.get(_CLOSEST),
+        closest=arrays.get("calibration.closest"),
+        rivalries=arrays.get("calibration.rivalries"),
         **manifest.calibration.model_dump(),
     )
+    encoder = encoder_from(MODALITIES[modality](**manifest.preprocessing), trunk, tail)
     model = Model(
         manifest.config,
-        encoder_from(MODALITIES[modality](**manifest.preprocessing), trunk, tail),
+        GuardEncoder(encoder, GraphClassifier(guarded)) if guarded else encoder,
         _scorer_in(arrays, STORED_SCORERS[scorer]),
         calibration,
         examples.with_embeddings(arrays[_EMBEDDINGS]),
@@ -277,6 +316,9 @@ def _check_parts_agree(model: Model) -> None:
             0 <= each.min(initial=0) <= each.max(initial=0) < classes
             for each in (answers, backdrops)
         ),
+        (LOGITS in examples.outputs) == bool(model.classifier),
+        not model.classifier or set(model.classifier.spec.classes) == set(names),
+        not model.classifier or max(model.classifier.spec.columns, default=0) < model.width,
         len(examples.thumbnails) in (0, rows),
         len(examples.fault_names) in (0, rows),
         (CHANGED in examples.outputs) == (CHANGED_PATCHES in examples.outputs),
@@ -284,6 +326,7 @@ def _check_parts_agree(model: Model) -> None:
         *(0 <= column.min() <= column.max() < classes for column in (calibration.labels, closest)),
         *(_is_column(getattr(examples, name), rows, "i") for name in NUMBERS),
         _is_column(calibration.scores, scores, "f"),
+        calibration.rivalries is None or _is_column(calibration.rivalries, scores, "f"),
         *(_is_column(c, scores, "i") for c in (calibration.labels, calibration.groups, closest)),
     ]
     if not all(sound):

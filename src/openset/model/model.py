@@ -13,6 +13,8 @@ from openset.base.arrays import Floats, Ints, Mask
 from openset.base.errors import OpensetError
 from openset.base.streams import one_blas_thread, usable_cores
 from openset.conformal.calibration import Calibration, checked_false_alarm
+from openset.encoders.classifier.classifier import Classifier
+from openset.encoders.classifier.encoder import GuardEncoder
 from openset.encoders.encoder import Encoded, Encoder
 from openset.modalities.modality import Modality
 from openset.modalities.registry import FileSelector, modality_of
@@ -49,9 +51,10 @@ class Prediction:
     embedding: Floats | None = None  # as the scorer saw it
     is_copy: bool = False  # of a training sample
     anomaly_map: Floats | None = None
-    alone: Verdict | None = None  # where the verdict depends on the batch: the model's own
+    alone: Verdict | None = None  # the model's own, where the batch or a user's choice changed it
     size: tuple[int, ...] = ()  # the picture's width and height, beside an anomaly map
     probabilities: Floats | None = None  # of each class
+    rivalry: float = 0.0  # the second highest of those, as a share of the highest
     # These two are the verdict's, at any rate at which it is unknown.
     reason: str | None = None
     fault: str | None = None
@@ -75,6 +78,8 @@ class Model:
     origins: list[dict[str, int]] | None = None
     estimator: EstimatorKind = "classifier"  # what ``load`` returns
     outlook: Outlook = field(default_factory=Outlook)
+    # The id of the file that it was read from. ``replace`` does not copy it to a changed model.
+    file_id: str | None = field(default=None, init=False, compare=False)
 
     @cached_property
     def examples(self) -> Samples:
@@ -122,6 +127,20 @@ class Model:
     @property
     def modality(self) -> Modality:
         return self.encoder.modality
+
+    @property
+    def classifier(self) -> Classifier | None:
+        """The user's own classifier, if this model guards one."""
+        return self.encoder.classifier if isinstance(self.encoder, GuardEncoder) else None
+
+    def check_storable(self) -> None:
+        """Refuse a model that a model file or an export cannot hold."""
+        self.encoder.check_storable()
+        if self.config.own_scorer is not None:
+            raise OpensetError(
+                "a model file holds no code, so it cannot hold your own "
+                f"{type(self.config.own_scorer).__name__}; fit it again where it is used"
+            )
 
     @property
     def width(self) -> int:
@@ -238,6 +257,7 @@ class Model:
         if any(digests := [short_digest(each.digest) for each in batch]):
             copies |= np.isin(digests, self.examples.digests)
         names = [self.classes[best] for best in scores.closest]
+        rivalry = scores.rivalry
         for row, answer in enumerate(self.answers(scores.novelty, names, false_alarm)):
             reason = reasons[row] if reasons else None
             fault = faults[row] if faults else None
@@ -258,6 +278,7 @@ class Model:
                 anomaly_map=scores.maps[row] if scores.maps and self.has_maps else None,
                 size=batch[row].size,
                 probabilities=scores.probabilities[row],
+                rivalry=float(rivalry[row]),
                 reason=reason,
                 fault=fault,
             )

@@ -17,11 +17,13 @@ def summarise(model: Model) -> dict[str, Any]:
     )
     examples = np.bincount(model.examples.labels)
     return {
+        "id": model.file_id,
         "method": config.method,
         "preset": config.preset,
         "scorer": config.chosen_scorer,
         "inputs": None if modality.ready else modality.name,
         "backbone": model.encoder.trunk.spec.name if model.encoder.trunk else None,
+        "classifier": _classifier(model),
         "licence": _licence(model),
         "preprocessing": None if modality.ready else modality.model_dump() or None,
         "features": model.width,
@@ -54,6 +56,15 @@ def summarise(model: Model) -> dict[str, Any]:
             for name, count, held, hits in zip(classes, examples, held_out, flagged, strict=True)
         },
     }
+
+
+def _classifier(model: Model) -> dict[str, Any] | None:
+    """Describe a guarded classifier, with its accuracy on the samples that first calibrated."""
+    if not model.classifier:
+        return None
+    truth, answers = model.outlook.answers.T
+    accuracy = float((truth == answers).sum() / max(len(truth), 1))
+    return {**model.classifier.spec.model_dump(mode="json"), "accuracy": accuracy}
 
 
 def _columns(model: Model) -> dict[str, Any] | None:

@@ -32,8 +32,10 @@ class Verdict:
     """For method ``patch``: the defects found. A picture that is strange only as a whole has 0."""
     largest_area: int | None = None
     """The largest one's area, in the picture's own pixels."""
+    needs_review: bool | None = None
+    """If a review rate was given: whether the verdict is doubtful, so that a person should look."""
     reason: str | None = None
-    """Why it is unknown: a table's strangest cells, or the evidence of method ``patch``."""
+    """Why it is unknown: a table's strangest cells, ``patch``'s evidence, or a wrong class."""
     fault: str | None = None
     """If it is unknown, and examples of the unknown have names: the likely one, or "unknown"."""
 
@@ -50,6 +52,7 @@ COLUMNS: dict[str, type] = {
     "error": str,
     "region_count": int,
     "largest_area": int,
+    "needs_review": bool,
     "reason": str,
     "fault": str,
 }

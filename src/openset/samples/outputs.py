@@ -18,10 +18,12 @@ VIEWS = "views"  # views x width: the embeddings of the mirror image, then of ch
 # The embedding and the patches of a turned or relit copy. A row with no copy has zeros and NaN.
 CHANGED = "changed"
 CHANGED_PATCHES = "changed_patches"
+LOGITS = "logits"  # of a classifier that is guarded, in the order of its own outputs
+LAST_FEATURES = "last_features"  # what that classifier's last layer takes, at unit length
 # The embeddings that each grid of patches belongs to. A model keeps only some cells of a grid.
 GRIDS = {PATCHES: EMBEDDING, CHANGED_PATCHES: CHANGED}
 # These are small enough for a model to keep whole, for each of its examples.
-KEPT_WHOLE = (SUMMARIES, TUNED, VIEWS, CHANGED)
+KEPT_WHOLE = (SUMMARIES, TUNED, VIEWS, CHANGED, LOGITS, LAST_FEATURES)
 
 
 class Store(Protocol):

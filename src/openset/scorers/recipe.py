@@ -5,11 +5,11 @@ are all fitted here. So none of them sees the rows that it scores for calibratio
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from openset.base.arrays import Floats, Ints
-from openset.base.settings import Settings
 from openset.samples.outputs import VIEWS
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Samples
@@ -44,7 +44,7 @@ class Recipe:
     Attributes
     ----------
     kind, settings
-        The scorer's class and its settings.
+        The scorer's class and its settings. Those of a caller's own detector are that detector.
     unknown
         The examples of the unknown, of which there may be none.
     clusters
@@ -52,7 +52,7 @@ class Recipe:
     """
 
     kind: type[Scorer]
-    settings: Settings
+    settings: Any
     unknown: Samples
     clusters: int | None = None
 

@@ -10,6 +10,7 @@ from openset.scorers.centroid import Centroid
 from openset.scorers.cosine import Cosine
 from openset.scorers.defects import Defects
 from openset.scorers.gmm import Mixture
+from openset.scorers.guard import ClassifierSigns, Guarded
 from openset.scorers.iforest import IsolationForest
 from openset.scorers.knfst import Knfst
 from openset.scorers.knn import Knn
@@ -18,6 +19,7 @@ from openset.scorers.memory import Memory
 from openset.scorers.ocnn import OneClassNetwork
 from openset.scorers.ocsvm import OneClassSvm
 from openset.scorers.openmax import OpenMax
+from openset.scorers.own import OWN, Own
 from openset.scorers.prototype import Prototype
 from openset.scorers.rarity import Rarity
 from openset.scorers.residual import Residual
@@ -49,12 +51,14 @@ SCORERS: dict[str, type[Scorer]] = {
     "svdd": Svdd,
     "templates": Templates,
 }
-# A model file may also hold a scorer that can no longer be fitted.
-STORED_SCORERS: Mapping[str, type[Scorer]] = ChainMap(SCORERS, {"memory": Memory})
+# A model may also have the caller's own detector, or a scorer that can no longer be fitted.
+STORED_SCORERS: Mapping[str, type[Scorer]] = ChainMap(SCORERS, {OWN: Own, "memory": Memory})
 WRAPPERS: dict[str, type[Wrapper]] = {
     "counterexamples": Counterexamples,
     "discriminant": Discriminant,
     "by_class": ByClass,
+    "classifier_signs": ClassifierSigns,
+    "guarded": Guarded,
     "mapped": Mapped,
     "standardized": Standardized,
     "summary_distance": SummaryDistance,

@@ -36,6 +36,15 @@ class Scores(NamedTuple):
         closest: Ints = self.probabilities.argmax(axis=1)
         return closest
 
+    @property
+    def rivalry(self) -> Floats:
+        """Each sample's second highest class probability, as a share of its highest."""
+        if self.probabilities.shape[1] < 2:
+            return np.zeros(len(self.probabilities))
+        second, first = np.partition(self.probabilities, -2, axis=1)[:, -2:].T
+        rivalry: Floats = second.astype(np.float64) / first
+        return rivalry
+
 
 class Written(NamedTuple):
     """The names of one sample's results in an ONNX graph."""

@@ -1,4 +1,4 @@
-"""Verdicts that depend on the whole batch: ``adapt`` and ``false_discovery``."""
+"""From a model's own verdicts to the final ones, which may depend on the whole batch."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -9,12 +9,14 @@ import numpy as np
 
 from openset.base import progress
 from openset.base.arrays import Floats
-from openset.base.errors import OpensetError, counted, warn
+from openset.base.errors import OpensetError, counted, listed, warn
 from openset.base.rows import stacked
 from openset.conformal.calibration import checked_false_alarm
 from openset.conformal.discoveries import discovery_rate
+from openset.conformal.review import ReviewBand
 from openset.model.model import Model, Prediction
 from openset.monitoring.drift import MOST_EXAMPLES, Baseline
+from openset.samples.table import Label, name_key
 from openset.scorers.adapting import Unlabelled, adapted
 
 
@@ -28,15 +30,37 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class Judging:
-    """How to come to verdicts. With neither choice each is the model's own, and comes at once."""
+    """How to come to verdicts. With no choice made, each is the model's own.
+
+    Attributes
+    ----------
+    adapt, false_discovery
+        With either, a verdict depends on the whole batch, and none comes until all are scored.
+    least_area
+        The pixels that a defect's region needs to be counted.
+    review
+        The share of known samples that may be marked for a person to look at.
+    expect
+        The only class that passes. A sample of another known class is then unknown too.
+    """
 
     model: Model
     false_alarm: float
     adapt: bool = False
     false_discovery: float | None = None
-    least_area: int = 0  # of the regions that count
+    least_area: int = 0
+    review: float | None = None
+    expect: Label | None = None
 
     def __post_init__(self) -> None:
+        if self.review is not None:
+            self._check_review()
+        names = [*map(name_key, self.model.classes)]
+        if self.expect is not None and name_key(self.expect) not in names:
+            raise OpensetError(
+                f"the model has no class {self.expect!r} to expect; "
+                f"choose among {listed(self.model.classes, 20)}"
+            )
         if self.least_area:
             self.model.check_has_maps()
         if self.false_discovery is not None:
@@ -54,11 +78,36 @@ class Judging:
         return self.adapt or self.false_discovery is not None
 
     def of(self, predictions: Iterable[Prediction]) -> Judged:
-        model, false_alarm, found = judged = self._judged(predictions)
-        if not (self.waits or self.least_area):
-            return judged
-        located = (model.located(each, false_alarm, self.least_area) for each in found)
-        return Judged(model, false_alarm, located)
+        model, false_alarm, found = self._judged(predictions)
+        if self.waits or self.least_area:
+            found = (model.located(each, false_alarm, self.least_area) for each in found)
+        if self.review is not None:
+            band = ReviewBand.of(model.calibration, false_alarm, self.review, len(model.classes))
+            found = (_marked(each, band) for each in found)
+        if self.expect is not None:
+            found = map(self._as_expected, found)
+        return Judged(model, false_alarm, found)
+
+    def _check_review(self) -> None:
+        checked_false_alarm(self.review, "review rate")
+        if self.false_discovery is not None:
+            raise OpensetError(
+                "--review needs a threshold that is fixed beforehand, and --false-discovery takes "
+                "it from the batch; leave out one of them"
+            )
+
+    def _as_expected(self, prediction: Prediction) -> Prediction:
+        """Reject a sample that is known, but as another class than the expected one."""
+        verdict = prediction.verdict
+        if verdict.is_unknown is not False or name_key(verdict.label) == name_key(self.expect):
+            return prediction
+        rejected = replace(
+            verdict,
+            label=self.model.unknown_label,
+            is_unknown=True,
+            reason=f"it is {verdict.label}, where {self.expect} is expected",
+        )
+        return replace(prediction, verdict=rejected, alone=prediction.alone or verdict)
 
     def _judged(self, predictions: Iterable[Prediction]) -> Judged:
         model, false_alarm = self.model, self.false_alarm
@@ -81,6 +130,16 @@ class Judging:
             if not false_alarm and self.false_discovery:
                 _explain_no_list(model, novelty, self.false_discovery)
         return Judged(model, false_alarm, _anew(held, embeddings, novelty, model, false_alarm))
+
+
+def _marked(prediction: Prediction, band: ReviewBand) -> Prediction:
+    verdict = prediction.verdict
+    if verdict.novelty is None or verdict.p_value is None:
+        return prediction
+    doubtful = band.holds(
+        verdict.novelty, verdict.p_value, prediction.rivalry, is_unknown=bool(verdict.is_unknown)
+    )
+    return replace(prediction, verdict=replace(verdict, needs_review=doubtful))
 
 
 def _held(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Floats]:

@@ -5,6 +5,7 @@ Each step returns the table with a column filled in, or with rows selected. The 
 """
 
 from dataclasses import replace
+from typing import Any
 
 from openset.conformal.splits import bounded
 from openset.conformal.strategies import calibration_of, choose_strategy
@@ -21,19 +22,28 @@ from openset.screening.strays import removal_risk
 from openset.workflows import fit_steps as steps
 from openset.workflows.augmenting import wants_views, with_views
 from openset.workflows.changed_copies import with_changed_copies
+from openset.workflows.guarding.attaching import guard_encoder, guarded
 from openset.workflows.rehearsing import outlook_of
 from openset.workflows.tuning import tuned
 
 
 def fit(
-    samples: Samples, config: Config, executor: Executor, encoder: Encoder | None = None
+    samples: Samples,
+    config: Config,
+    executor: Executor,
+    encoder: Encoder | None = None,
+    classifier: Any = None,
 ) -> Model:
     """Encode the samples, fit a scorer, and calibrate it on samples that it did not see.
 
-    If the samples have been encoded already, ``encoder`` is the one that did it.
+    If the samples have been encoded already, ``encoder`` is the one that did it. A ``classifier``
+    is the user's own, which is to name the classes.
     """
     plan = make_plan(config, len(samples.classes))
     executor = executor.caching(pictures=config.thumbnails)
+    if classifier is not None:
+        inner = encoder or steps.untrained_encoder(samples, plan)
+        encoder = guard_encoder(classifier, samples.parted()[0], inner, plan.config)
     prepared, encoder = prepare(samples, plan, executor, encoder)
     return calibrated_model(prepared, encoder, plan)
 
@@ -90,7 +100,7 @@ def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
     recipe = plan.method.make_scorer(learned, unknown, encoder, config)
     strategy = choose_strategy(learned, uncalibrated=plan.settings.calibration == "uncalibrated")
     with steps.threads_for(recipe, learned):
-        scored = strategy.fit(recipe, learned, config.seed)
+        scored = strategy.fit(guarded(recipe, encoder, learned), learned, config.seed)
         outlook = outlook_of(learned, recipe, scored, encoder, config.seed)
     calibration = calibration_of(
         learned,

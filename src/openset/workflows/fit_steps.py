@@ -27,7 +27,7 @@ from openset.samples.remote import without_secrets
 from openset.samples.table import Role, Samples
 from openset.scorers.clusters import unlabelled
 from openset.scorers.recipe import Recipe
-from openset.scorers.registry import SCORERS
+from openset.scorers.registry import STORED_SCORERS
 from openset.scorers.scorer import Scorer
 from openset.screening.copies import copies_among, merge_copies
 from openset.screening.strays import find_strays
@@ -98,7 +98,7 @@ def with_column_scales(encoder: Encoder, known: Samples, plan: Plan) -> Encoder:
 def with_roles(known: Samples, encoder: Encoder, plan: Plan) -> Samples:
     """Choose the rows that are held out to calibrate, if any have to be."""
     asked = plan.settings.calibration
-    scorer = SCORERS[plan.config.chosen_scorer]
+    scorer = STORED_SCORERS[plan.config.chosen_scorer]
     if plan.config.recalibrated or (asked == "auto" and (plan.trains or encoder.is_trained)):
         asked = "held-out"
     elif asked == "auto" and scorer.cross_fits and len(known) <= most_examples(known):

@@ -3,7 +3,7 @@
 The command, the estimators and the app all run an ``Inspection``, so they cannot disagree. The
 predictions pass one at a time through these stages, and no stage keeps more than it needs:
 
-    score -> judge -> draw -> journal -> test for drift, gather for a report -> count -> table
+    score -> judge -> log -> draw -> journal -> test for drift, gather -> count -> table
 
 The files are sorted after that, since heatmaps read them where they were. The report is drawn last
 of all, because its commands must name the files where they are after a move.
@@ -22,10 +22,12 @@ from openset.base.errors import OpensetError
 from openset.base.file_kinds import Kind
 from openset.base.table_files import check_table, check_table_name, write_table
 from openset.executors.executor import Executor
+from openset.model.file import id_of
 from openset.model.model import Model, Prediction
 from openset.model.verdict import COLUMNS, Verdict
 from openset.samples.table import Sources
 from openset.workflows.batch import Judged, Judging
+from openset.workflows.decisions import decision_log
 from openset.workflows.drawing import Drawings
 from openset.workflows.drift import Batch
 from openset.workflows.gathering import Gathered, Gatherer
@@ -55,6 +57,7 @@ class Outputs:
     heatmaps: Path | None = None
     masks: Path | None = None
     regions: Path | None = None
+    log: Path | None = None  # of decisions, which is appended to
     sort_into: Path | None = None
     move: bool = False  # move the files into ``sort_into``, instead of copying them
 
@@ -67,7 +70,12 @@ class Outputs:
     @property
     def files(self) -> dict[Kind, Path | None]:
         """The outputs that are single files, by their kind."""
-        return {Kind.VERDICTS: self.table, Kind.REPORT: self.report, Kind.REGIONS: self.regions}
+        return {
+            Kind.VERDICTS: self.table,
+            Kind.REPORT: self.report,
+            Kind.REGIONS: self.regions,
+            Kind.LOG: self.log,
+        }
 
 
 @dataclass
@@ -77,12 +85,14 @@ class Tally:
     known: int = 0
     unknown: int = 0
     unreadable: int = 0
+    for_review: int = 0  # among the known and the unknown
 
     @property
     def total(self) -> int:
         return self.known + self.unknown + self.unreadable
 
     def count(self, verdict: Verdict) -> None:
+        self.for_review += bool(verdict.needs_review)
         if verdict.is_unknown is None:
             self.unreadable += 1
         elif verdict.is_unknown:
@@ -133,6 +143,11 @@ class Inspection:
 
     def __post_init__(self) -> None:
         assert self.draw_report or not self.outputs.report
+        if self.draw_report and self.judging.expect is not None:
+            raise OpensetError(
+                "a report shows the model's own verdicts, which --expect would contradict; "
+                "leave out one of them"
+            )
         if self.outputs.resume and (self.judging.waits or self.outputs.regions):
             raise OpensetError(
                 "--adapt, --false-discovery and --regions need the whole batch, so they cannot "
@@ -216,10 +231,14 @@ class Inspection:
         A run that writes a table keeps a journal. When it is resumed, the verdicts that the
         journal holds are taken from there, and only the other sources are scored.
         """
+        log = stack.enter_context(decision_log(self.outputs.log))
 
         def judge(some: Sources) -> Judged:
             scored = predict(self.judging.model, some, executor, self.judging.false_alarm)
-            return drawings.of(self.judging.of(stack.enter_context(closing(scored))))
+            judged = self.judging.of(stack.enter_context(closing(scored)))
+            if log:
+                judged = log.recording(judged, some, id_of(self.judging.model))
+            return drawings.of(judged)
 
         if not self.outputs.table:
             return judge(sources)

@@ -146,7 +146,9 @@ def _calibrated_on(model: Model, fresh: Samples, scores: Scores, rate: float) ->
     samples = old.joined(fresh).with_classes(model.classes)
     fresh = replace(fresh, groups=samples.groups[len(old) :])
     everything = np.ones(len(fresh), bool)
-    scored = Scored(model.scorer, fresh.labels, everything, scores.novelty, scores.closest)
+    scored = Scored(
+        model.scorer, fresh.labels, everything, scores.novelty, scores.closest, scores.rivalry
+    )
     per_class = bool(model.config.resolved.get("per_class"))
     calibration = calibration_of(fresh, scored, "held-out", per_class=per_class)
     if calibration.missing(rate):

@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from openset.base.arrays import Mask
+from openset.base.atomic import check_outputs
 from openset.base.errors import OpensetError, UnreadableError, listed, warn
-from openset.base.turns import corrected
+from openset.base.file_kinds import Kind
+from openset.base.turns import corrected, sole_writer, version_of
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import check_model_path, load_model, save_model
@@ -128,6 +130,8 @@ def rename(model: Model, old: Label, new: Label) -> Model:
     """Give a class another name. With the name of another class, the two become one."""
     if not str(new).strip():
         raise OpensetError("the new name is empty; give the class a name")
+    if model.config.classifier:
+        raise OpensetError("this model has its classifier's classes; to rename one, fit it again")
     label = model.classes.index(_class_named(model, old, new=False))
     names = [*model.classes]
     names[label] = _class_named(model, new, new=True)
@@ -166,10 +170,20 @@ def with_same_outputs(new: Samples, model: Model, executor: Executor) -> Samples
     return with_views(new, model.encoder, executor) if model.is_augmented else new
 
 
-def updated_file(path: Path, change: Callable[[Model], Model]) -> Model:
-    """Change a saved model in place. If another command saves it meanwhile, change that one."""
+def updated_file(path: Path, change: Callable[[Model], Model], output: Path | None = None) -> Model:
+    """Change a saved model, and save it as ``output`` or else in place.
+
+    If another command saves it while it is changed in place, the change is made to that version.
+    """
     check_model_path(path)
-    return corrected(path, load_model, change, save_model)
+    if output is None or output.resolve() == path.resolve():
+        return corrected(path, load_model, change, save_model)
+    seen = version_of(output)
+    check_outputs({Kind.MODEL: output}, [path])
+    with sole_writer(output, seen):
+        model = change(load_model(path))
+        save_model(model, output)
+    return model
 
 
 def is_editable(model: Model) -> bool:

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -9,60 +11,50 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.datastructures import FormData, UploadFile
-from starlette.exceptions import HTTPException as Refusal
-from starlette.requests import ClientDisconnect
 
 from openset import __version__
-from openset.base.errors import cause_of
-from openset.executors.executor import Executor
-from openset.model.model import Model, Prediction
-from openset.model.verdict import COLUMNS, Verdict
-from openset.samples.files import Held
-from openset.web.pages import embedded, render
-from openset.web.pictures import ClosestExamples
-from openset.web.serve.batching import Batcher
+from openset.base.errors import OpensetError, warn
+from openset.model.model import Prediction
+from openset.model.verdict import Verdict
 from openset.web.serve.gate import Gate, Limits
+from openset.web.serve.keeping import Keeper
 from openset.web.serve.metrics import Metrics
-from openset.web.serve.rows import rows_in, with_map, with_view
-from openset.workflows.drift import Drift, Stream
+from openset.web.serve.rows import Sample, samples_in, with_map, with_view
+from openset.web.serve.service import ModelFile, Service
+from openset.web.serve.uploads import refuse_others, uploads_in
+from openset.workflows.decisions import DecisionLog
+from openset.workflows.drift import Drift
 
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
 _FORM = {"type": "object", "required": ["files"], "properties": {"files": _FILES}}
-_BODY = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
+_ROWS = {"type": "array", "items": {"type": "object"}, "description": "For a model of a table."}
+_CONTENT = {"multipart/form-data": {"schema": _FORM}, "application/json": {"schema": _ROWS}}
 _REFUSALS = {
     401: "No key, or a wrong one",
     403: "The server has no key, and was called by another name or from another site",
     408: "Too slow",
     413: "Too large, or too many files",
     429: "Queue full",
+    503: "The decision could not be logged",
 }
 
 
+@dataclass(frozen=True)
+class Records:
+    """What the server keeps of its decisions. Each is optional."""
+
+    log: DecisionLog | None = None
+    keeper: Keeper | None = None
+
+
 def make_app(
-    model: Model,
-    name: str,
-    executor: Executor,
-    false_alarm: float,
-    key: str | None,
-    limits: Limits,
-    host: str = "localhost",
+    served: ModelFile, records: Records, key: str | None, limits: Limits, host: str
 ) -> FastAPI:
     """Without a ``key``, the routes answer only under the name ``host`` and those of loopback."""
     app = FastAPI(title="openset", version=__version__, redoc_url=None)
-    stream = Stream(model, false_alarm)
-    batcher = Batcher(model, executor, false_alarm, stream)
-    metrics = Metrics(model.calibration.expected_rate(false_alarm), stream)
+    name = served.path.name
+    metrics = Metrics(served)
     app.add_middleware(Gate, key=key, host=host, limits=limits, metrics=metrics)
-    closest = ClosestExamples(model)
-    page = render(
-        __package__,
-        title=name,
-        keyed=bool(key),
-        noun="table" if model.schema else model.modality.noun,
-        flagged="Faulty" if model.has_maps else "Unknown",
-        columns=embedded([*COLUMNS]),
-    )
     keyed = [Depends(HTTPBearer(auto_error=False))] * bool(key)  # for OpenAPI; the gate checks it
 
     @app.post(
@@ -70,7 +62,7 @@ def make_app(
         response_model=list[Verdict],
         responses={status: {"description": words} for status, words in _REFUSALS.items()},
         dependencies=keyed,
-        openapi_extra=_BODY,
+        openapi_extra={"requestBody": {"required": True, "content": _CONTENT}},
     )
     async def predict(
         request: Request,
@@ -79,45 +71,46 @@ def make_app(
     ) -> Response:
         """Answer one row a file, in the order sent. An unreadable file gets an error row.
 
-        A model of a table takes files of tables, and answers one row a sample.
+        A model of a table takes files of tables, or rows as JSON, and answers one row a sample.
         With `maps`, a model of method patch adds `anomaly_map`, `threshold` and `regions`.
         """
+        service = served.current
+        model = service.model
+        false_alarm = service.judging.false_alarm
 
-        def row(prediction: Prediction, file: Held) -> dict[str, Any]:
+        def row(prediction: Prediction, sample: Sample) -> dict[str, Any]:
             more = with_map(model, false_alarm, prediction) if maps else {}
-            more |= with_view(model, false_alarm, prediction, file, closest) if pictures else {}
+            if pictures:
+                more |= with_view(model, false_alarm, prediction, sample.upload, service.closest)
             example = model.short_names.get(prediction.verdict.closest_example or "")
             return vars(prediction.verdict) | {"closest_example": example} | more
 
+        refuse_others(request.query_params, ["maps", "pictures"])
         if maps and not model.has_maps:
             raise HTTPException(422, "this model has no maps; fit one with --method patch")
-        form = await _form_of(request, limits)
-        try:
-            uploads = [each for each in form.getlist("files") if isinstance(each, UploadFile)]
-            if not uploads or len(uploads) < len(form.getlist("files")):
-                raise HTTPException(422, "send each file as a multipart file named 'files'")
-            files: list[Any] = [Held.of(each.filename or "", each.file) for each in uploads]
-            if model.schema:
-                files = await asyncio.to_thread(rows_in, files, model.schema)
-            lazy = map(row, predictions := await batcher.predict(files), files)
+        async with uploads_in(request, limits, model.schema) as uploads:
+            samples = await asyncio.to_thread(samples_in, uploads, model.schema)
+            scored = await service.batcher.predict([each.source for each in samples])
+            predictions = await asyncio.to_thread(_decided, service, records, samples, scored)
+            lazy = map(row, predictions, samples)
             rows = await asyncio.to_thread(list, lazy) if maps or pictures else list(lazy)
-        finally:
-            await form.close()
         metrics.count(each.verdict for each in predictions)
-        latest = stream.latest
+        latest = service.stream.latest
         headers = {"Openset-Model": quote(name, errors="replace")}
+        headers |= {"Openset-Model-Id": model.file_id or ""}
         headers |= {"Openset-Warning": latest.message} if latest.drifted else {}
         return Response(json.dumps(rows), 200, headers, "application/json")
 
     @app.get("/drift", dependencies=keyed)
-    async def drift() -> Drift:
+    async def drift(request: Request) -> Drift:
         """Say whether the latest files are still like the training files."""
-        return stream.latest
+        refuse_others(request.query_params, [])
+        return served.current.stream.latest
 
     @app.get("/healthz")
-    async def healthz() -> dict[str, str]:
-        """Answer once the model is loaded."""
-        return {"status": "ok"}
+    async def healthz() -> dict[str, str | None]:
+        """Answer once the model is loaded, and say which one it is."""
+        return {"status": "ok", "model_id": served.current.model.file_id}
 
     @app.get("/metrics", response_class=Response, dependencies=keyed)
     async def prometheus() -> Response:
@@ -125,18 +118,29 @@ def make_app(
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
-    async def home() -> Response:
+    def home() -> Response:
+        page = served.current.page(name, keyed=bool(key))
         return HTMLResponse(page, headers={"Cache-Control": "no-store"})
 
     return app
 
 
-async def _form_of(request: Request, limits: Limits) -> FormData:
+def _decided(
+    service: Service, records: Records, samples: Sequence[Sample], scored: list[Prediction]
+) -> list[Prediction]:
+    """Come to the final verdicts, and record them before the client hears of any."""
+    judged = service.judging.of(scored)
+    if records.log:
+        sources = [each.source for each in samples]
+        judged = records.log.recording(judged, sources, service.model.file_id)
     try:
-        return await request.form(max_files=limits.files)
-    except Refusal as error:
-        if not error.detail.startswith("Too many files"):
-            raise
-        raise HTTPException(413, f"a request may hold {limits.files} files; send fewer") from error
-    except (ValueError, LookupError, ClientDisconnect) as error:
-        raise HTTPException(400, f"not a whole multipart form: {cause_of(error)}") from error
+        predictions = list(judged.predictions)
+    except OpensetError as error:
+        warn(str(error))
+        raise HTTPException(503, "the decision could not be logged; try again") from error
+    if records.keeper:
+        pairs = zip(samples, (each.verdict for each in predictions), strict=True)
+        flagged = {id(s.upload): s.upload for s, v in pairs if v.is_unknown or v.needs_review}
+        for upload in flagged.values():  # a table is kept once, however many rows are flagged
+            records.keeper.keep(upload)
+    return predictions

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from openset.model.verdict import Verdict
-from openset.workflows.drift import Stream
+from openset.web.serve.service import ModelFile
 
 _RECENT = 1000
 _KINDS = {False: "known", True: "unknown", None: "error"}
 
 
 class Metrics:
-    def __init__(self, expected_rate: float, stream: Stream) -> None:
+    def __init__(self, served: ModelFile) -> None:
         self.registry = own = CollectorRegistry()
         ProcessCollector(registry=own)
         self.seconds = Histogram("openset_request_seconds", "Time of a prediction.", registry=own)
@@ -27,9 +27,11 @@ class Metrics:
         recent = Gauge("openset_unknown_rate", words, registry=own)
         recent.set_function(lambda: sum(self._recent) / max(1, len(self._recent)))
         words = "The unknown rate to expect while nothing has changed."
-        Gauge("openset_false_alarm_rate", words, registry=own).set(expected_rate)
+        expected = Gauge("openset_false_alarm_rate", words, registry=own)
+        expected.set_function(lambda: served.current.expected_rate)
         words = "1 while the latest files have drifted from the training files, and else 0."
-        Gauge("openset_drifted", words, registry=own).set_function(lambda: stream.latest.drifted)
+        drifted = Gauge("openset_drifted", words, registry=own)
+        drifted.set_function(lambda: served.current.stream.latest.drifted)
 
     def count(self, verdicts: Iterable[Verdict]) -> None:
         for verdict in verdicts:

@@ -1,14 +1,15 @@
 """The rows that the server answers with, and what may be asked for beside the verdict."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from starlette.exceptions import HTTPException
 
 from openset.base.errors import OpensetError
 from openset.model.model import Model, Prediction
 from openset.samples.files import Held
-from openset.samples.tabular.rows import Row, TableRequest, read_table
+from openset.samples.table import Source
+from openset.samples.tabular.rows import TableRequest, read_table
 from openset.samples.tabular.schema import Schema
 from openset.web.pictures import (
     LARGE,
@@ -22,15 +23,28 @@ from openset.web.pictures import (
 _MOST_ROWS = 100_000
 
 
-def rows_in(files: Sequence[Held], schema: Schema) -> list[Row]:
-    """Read the uploads' tables. A bad file is refused, since it would look like one bad row."""
+class Sample(NamedTuple):
+    """What is to be judged, and the upload that it is or that it came from."""
+
+    source: Source
+    upload: Held
+
+
+def samples_in(uploads: Sequence[Held], schema: Schema | None) -> list[Sample]:
+    """Take each upload as a sample, or with a ``schema`` each row of its table.
+
+    A bad table is refused, since it would look like one bad row.
+    """
+    if not schema:
+        return [Sample(upload, upload) for upload in uploads]
     try:
-        tables = [read_table(file, TableRequest(schema=schema)) for file in files]
+        tables = [read_table(upload, TableRequest(schema=schema)) for upload in uploads]
     except OpensetError as error:
         raise HTTPException(422, str(error)) from error
     if sum(map(len, tables)) > _MOST_ROWS:
         raise HTTPException(413, f"a request may hold {_MOST_ROWS:,} rows; send fewer")
-    return [row for table in tables for row in table.sources]
+    pairs = zip(tables, uploads, strict=True)
+    return [Sample(row, upload) for table, upload in pairs for row in table.sources]
 
 
 def with_map(model: Model, false_alarm: float, prediction: Prediction) -> dict[str, Any]:

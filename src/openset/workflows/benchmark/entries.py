@@ -1,14 +1,18 @@
 """The configs that a benchmark compares: the user's own, or those in the papers' tables."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from openset.encoders.encoder import Encoder
 from openset.methods.doc.method import has_fc6
 from openset.methods.doc.settings import NO_REFERENCE
 from openset.methods.registry import METHODS, resolve, setting_names
 from openset.model.config import Config
+from openset.samples.table import Samples
 from openset.workflows.benchmark.splits import Kind
+
+MakeEncoder = Callable[[Samples, Config], Encoder]
 
 _DOC_SCORERS = ("templates", "ocsvm", "svdd", "iforest", "gmm", "ocnn", "knfst", "mahalanobis")
 _PRETEXTS = ("rotnet", "barlow", "dtae", "fd")
@@ -18,10 +22,17 @@ _PRETEXTS = ("rotnet", "barlow", "dtae", "fd")
 class Entry:
     config: Config
     varied: Mapping[str, object] = field(default_factory=dict)  # what sets it apart in a table
+    scorer_name: str | None = None  # of the caller's own detector
+    make_encoder: MakeEncoder | None = None  # for the caller's own backbone
+
+    @property
+    def runs_own_code(self) -> bool:
+        """Whether its results rest on a caller's object, and so cannot be taken from a cache."""
+        return bool(self.scorer_name or self.make_encoder)
 
     def where(self, **varied: object) -> "Entry":
         config = replace(self.config, settings={**self.config.settings, **varied})
-        return Entry(config, {**self.varied, **varied})
+        return replace(self, config=config, varied={**self.varied, **varied})
 
     def using(self, **choices: object) -> "Entry":
         return replace(self, config=replace(self.config, **choices))  # type: ignore[arg-type]
@@ -61,7 +72,7 @@ def ablation_entries(base: Entry, classes: int) -> list[Entry]:
 
 
 def crossed(
-    entries: Sequence[Entry], varied: Mapping[str, Sequence[str]], classes: int
+    entries: Sequence[Entry], varied: Mapping[str, Sequence[object]], classes: int
 ) -> list[Entry]:
     """Cross each entry with every mix of the varied values. A setting goes only where it is had."""
     mixes = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
@@ -80,4 +91,4 @@ def _applicable(entry: Entry, classes: int) -> Entry:
         {name: value for name, value in each.items() if name in names}
         for each in (entry.config.settings, entry.varied)
     )
-    return Entry(replace(entry.config, settings=settings), varied)
+    return replace(entry, config=replace(entry.config, settings=settings), varied=varied)

@@ -34,6 +34,7 @@ class Row:
     mean: dict[str, float]
     deviation: dict[str, float]
     runs: list[Run]
+    backbone: str | None = None  # if one was named
 
     @classmethod
     def of(cls, entry: Entry, runs: list[Run]) -> Self:
@@ -44,12 +45,13 @@ class Row:
         return cls(
             entry.config.method,
             entry.config.preset,
-            ", ".join(sorted({run.scorer for run in runs})),
+            entry.scorer_name or ", ".join(sorted({run.scorer for run in runs})),
             entry.config.clusters,
             entry.varied,
             {name: fmean(each) for name, each in values.items() if each},
             {name: pstdev(each) for name, each in values.items() if each},
             runs,
+            entry.config.backbone,
         )
 
 

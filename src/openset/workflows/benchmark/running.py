@@ -18,7 +18,7 @@ from openset.methods.plan import make_plan
 from openset.methods.registry import resolve
 from openset.model.config import Config
 from openset.model.model import Model, Prediction
-from openset.scorers.registry import SCORERS
+from openset.scorers.registry import STORED_SCORERS
 from openset.workflows.benchmark.entries import Entry
 from openset.workflows.benchmark.ledger import Ledger
 from openset.workflows.benchmark.results import IIR_BEFORE, Results, Row, Run, variation_of
@@ -34,7 +34,7 @@ class _Job:
     row: int
     entry: Entry
     config: Config
-    key: bytes
+    key: bytes | None  # in the ledger
 
     @property
     def name(self) -> str:
@@ -78,19 +78,24 @@ def _runs(
     asked = (replace(entry.config, seed=task.seed, thumbnails=False) for entry in entries)
     configs = [resolve(config, len(task.known)) for config in asked]
     sharing = defaultdict(list)
-    for row, key in enumerate(ledger.keys(configs, task.train, task.test)):
-        if not figures and (run := ledger.get(key)):
+    cached = {row: config for row, config in enumerate(configs) if not entries[row].runs_own_code}
+    keys = dict(zip(cached, ledger.keys([*cached.values()], task.train, task.test), strict=True))
+    for row, config in enumerate(configs):
+        key = keys.get(row)
+        if key and not figures and (run := ledger.get(key)):
             yield row, run
             continue
-        config = configs[row]
-        own = SCORERS[config.chosen_scorer].settings.names() | {"normalize"}
+        own = STORED_SCORERS[config.chosen_scorer].settings.names() | {"normalize"}
         settings = {name: value for name, value in config.resolved.items() if name not in own}
-        shared = replace(config, scorer=None, chosen_scorer="", settings={}, resolved=settings)
+        shared = replace(
+            config, scorer=None, own_scorer=None, chosen_scorer="", settings={}, resolved=settings
+        )
         sharing[repr(shared)].append(_Job(row, entries[row], config, key))
     for jobs in sharing.values():
         try:
             for job, run in zip(jobs, _run_together(task, jobs, executor, figures), strict=True):
-                ledger.put(job.key, run)
+                if job.key:
+                    ledger.put(job.key, run)
                 yield job.row, run
         except OpensetError as error:
             if len(entries) == 1:
@@ -101,7 +106,10 @@ def _runs(
 def _run_together(
     task: Task, jobs: Sequence[_Job], executor: Executor, figures: Path | None
 ) -> Iterator[Run]:
-    samples, encoder = prepare(task.train, make_plan(jobs[0].config, len(task.known)), executor)
+    plan = make_plan(jobs[0].config, len(task.known))
+    make_encoder = jobs[0].entry.make_encoder
+    own_encoder = make_encoder(task.train, plan.config) if make_encoder else None
+    samples, encoder = prepare(task.train, plan, executor, own_encoder)
     stream = encoder.encode(task.test.sources, executor)
     encoded, before = list(progress.track(stream, "Encoding", len(task.test))), None
     for earlier in encoder.log.earlier.values() if encoder.log and len(task.known) > 1 else ():

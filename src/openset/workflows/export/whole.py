@@ -12,6 +12,7 @@ from openset.base.atomic import replacing
 from openset.base.errors import OpensetError
 from openset.base.graph_builder import GraphBuilder
 from openset.conformal.graph import p_value_in_onnx
+from openset.model.file import id_of
 from openset.model.model import Model
 from openset.samples.outputs import EMBEDDING
 from openset.scorers.registry import SCORERS, STORED_SCORERS
@@ -22,7 +23,7 @@ _MOST_BYTES = 2**31 - 2**26  # a protocol buffer holds 2 GiB
 
 def export(model: Model, path: Path, false_alarm: float, *, maps: bool = False) -> int:
     """Write the graph once it has answered as ``predict`` does, and count the trial samples."""
-    model.encoder.check_storable()
+    model.check_storable()
     if maps:
         model.check_has_maps()
     graph = _whole_graph(model, false_alarm, maps)
@@ -44,6 +45,7 @@ def _whole_graph(model: Model, false_alarm: float, maps: bool) -> bytes:
     whole = g.model({port.name: (port.kind, ["batch", *port.shape])}, ports)
     whole.producer_name, whole.producer_version = "openset", __version__
     notes = {"classes": json.dumps(model.classes), "false_alarm": str(false_alarm)}
+    notes["model_id"] = id_of(model) or ""
     if model.schema:
         notes["columns"] = json.dumps(model.schema.used)
         notes["categories"] = json.dumps(model.schema.categories)

@@ -5,30 +5,41 @@ from typing import Any
 
 from openset.base.errors import warn
 from openset.executors.executor import Executor
-from openset.model.model import Model
 from openset.model.verdict import Verdict
 from openset.monitoring.evidence import Evidence
+from openset.workflows.batch import Judging
+from openset.workflows.decisions import DecisionLog
 from openset.workflows.drift import Stream
 from openset.workflows.predict import predict
 from openset.workflows.watch.sources import Moment
 
 PATIENCE = 3  # frames, by default
 
+_EVENTS = {False: "known", True: "unknown", None: "error"}
 _FIRST_FRAME = 0.1  # seconds that it is taken to have lasted
 
 
 def verdicts_on(
-    model: Model, batches: Iterable[list[Moment]], executor: Executor, false_alarm: float
+    judging: Judging, batches: Iterable[list[Moment]], executor: Executor, log: DecisionLog | None
 ) -> Iterator[tuple[Moment, Verdict]]:
-    """Give the verdict on each moment that can be read, and warn of the others and of drift."""
-    stream = Stream(model, false_alarm)
+    """Give the verdict on each moment, and warn of those that cannot be read and of drift."""
+    model = judging.model
+    stream = Stream(model, judging.false_alarm)
     for batch in batches:
-        found = list(predict(model, [moment.source for moment in batch], executor, false_alarm))
-        for moment, prediction in zip(batch, stream.watching(found), strict=True):
+        sources = [moment.source for moment in batch]
+        scored = list(predict(model, sources, executor, judging.false_alarm))
+        judged = judging.of(stream.watching(scored))
+        if log:
+            judged = log.recording(judged, sources, model.file_id)
+        for moment, prediction in zip(batch, judged.predictions, strict=True):
             if (verdict := prediction.verdict).error:
                 warn(f"cannot read {verdict.path}, unless it changes: {verdict.error}")
-            else:
-                yield moment, verdict
+            yield moment, verdict
+
+
+def every_moment(stream: Iterable[tuple[Moment, Verdict]]) -> Iterator[dict[str, Any]]:
+    """Announce each verdict by itself, also on a moment that cannot be read."""
+    return (_event(moment, verdict, moment.seconds) for moment, verdict in stream)
 
 
 def changes(
@@ -43,6 +54,8 @@ def changes(
     announced = last = before = None
     run, since, gathered = 0, 0.0, 0.0
     for moment, verdict in stream:
+        if verdict.error:
+            continue
         if verdict.is_unknown != last:
             last, run, since = verdict.is_unknown, 0, moment.seconds
         run += 1
@@ -57,10 +70,14 @@ def changes(
                 gathered = 0
         if confirmed and last != announced:
             announced = last
-            yield {
-                "event": "unknown" if last else "known",
-                "frame": moment.frame,
-                "time": round(moment.seconds, 3),
-                "since": round(since, 3),
-                **vars(verdict),
-            }
+            yield _event(moment, verdict, since)
+
+
+def _event(moment: Moment, verdict: Verdict, since: float) -> dict[str, Any]:
+    return {
+        "event": _EVENTS[verdict.is_unknown],
+        "frame": moment.frame,
+        "time": round(moment.seconds, 3),
+        "since": round(since, 3),
+        **vars(verdict),
+    }
