@@ -35,6 +35,18 @@ def weights_in(folder):
     return "test_resnet.safetensors"
 
 
+def write_classifier():
+    import onnx
+
+    graph = """
+        <ir_version: 8, opset_import: ["": 17]>
+        net (float[1, 4] x) => (float[1, 3] y)
+        <float[4, 3] w = {1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0}> { y = MatMul(x, w) }
+    """
+    onnx.save(onnx.parser.parse_model(graph), "net.onnx")
+    return "net.onnx"
+
+
 def cases(weights):
     """Give each one's name, estimator, parameters, samples and labels."""
     rng, labels = np.random.default_rng(0), np.arange(18) % 3
@@ -48,6 +60,9 @@ def cases(weights):
         kind = "OneClassDetector" if name in ("ocsvm", "svdd") else "OpenSetClassifier"
         yield name, kind, {"scorer": name, **special.get(name, {})}, rows, labels
     yield "units", "OpenSetClassifier", {}, rows * [1, 1, 1, 1000], labels
+    settings = {"held_out": True, "least_accuracy": 0}
+    guard = {"classifier": write_classifier(), "settings": settings}
+    yield "guarded", "OpenSetClassifier", guard, rows, labels
     table = np.column_stack([rows, np.array(["east", "west"])[labels % 2]]).astype(object)
     table[::4, 0] = None
     yield "table", "OpenSetClassifier", {}, table, labels

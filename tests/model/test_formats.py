@@ -66,6 +66,8 @@ def test_a_saved_file_can_be_corrected(path, openset, tmp_path):
     outcome = openset("remove", copy, "--label", model.classes[0])
     if path.stem in ("ocsvm", "svdd") or path == FORMATS / "v1/patches.openset":
         outcome.refused("only class" if len(model.classes) == 1 else "fit again")
+    elif path.stem == "guarded":
+        outcome.refused("just the classes")
     else:
         assert load_model(copy).classes == model.classes[1:], outcome
 

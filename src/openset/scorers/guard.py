@@ -27,6 +27,8 @@ from openset.scorers.scorer import Scorer, Scores, Written
 from openset.scorers.support import Support
 
 _FOLDS = 3
+# The classifier's signs have no unit. One that hardly varies, as a tree's may, is not magnified.
+_LEAST_SPREADS = np.array([1e-12, 0.1, 0.1])
 _LOGIT_CAP = 0.95  # a quantile; logits grow without bound far from the data, and mean nothing there
 
 
@@ -105,7 +107,7 @@ class Guarding(Recipe):
             return inner
         held_out = np.concatenate(signs)
         share = (inner_errors + 1) / (inner_errors + classifier_errors + 2)
-        spreads = np.where(np.ptp(held_out, axis=0) > 0, held_out.std(axis=0), 1)
+        spreads = np.maximum(held_out.std(axis=0), _LEAST_SPREADS)
         weights = np.array([1 - share, share / 2, share / 2]) / spreads
         support = _support(training, rng)
         return ClassifierSigns(inner, support, np.array(cap), held_out.mean(axis=0), weights)
