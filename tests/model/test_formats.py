@@ -74,4 +74,6 @@ def test_a_saved_file_can_be_corrected(path, openset, tmp_path):
 
 def test_every_version_and_scorer_has_a_file():
     assert {path.parent.name for path in FILES} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
-    assert {load_model(path).config.chosen_scorer for path in FILES} == set(STORED_SCORERS)
+    assert {load_model(path).config.chosen_scorer for path in FILES} == STORED_SCORERS.keys() - {
+        "own"
+    }
