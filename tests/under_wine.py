@@ -17,6 +17,7 @@ FILES = [
     "tests/test_windows.py",
     "tests/web/test_app_server.py",
     "tests/web/test_serve.py",
+    "tests/workflows/test_decisions.py",
     "tests/workflows/test_inspection.py",
     "tests/workflows/test_resume.py",
     "tests/workflows/test_sorting.py",

@@ -49,11 +49,11 @@ def test_a_correction_during_a_fit_keeps_both(model, rows, openset, monkeypatch)
     command = import_module("openset.cli.fit")
     pending = []
 
-    def fit(*arguments, real=command.fit_model):
+    def fit(*arguments, real=command.fit_model, **options):
         pending.append(pool.submit(update.updated_file, model, rename_a))
         with pytest.raises(TimeoutError):
             pending[0].result(timeout=0.3)
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(command, "fit_model", fit)
     with ThreadPoolExecutor(1) as pool:

@@ -39,7 +39,7 @@ def test_predict_writes_a_sorted_row_for_each_input(openset, model_file, photos)
     result = openset("predict", model_file, photos / "test")
     assert (result.status, list(result.rows[0])) == (
         0,
-        [*COLUMNS.split(), "region_count", "largest_area", "reason", "fault"],
+        [*COLUMNS.split(), "region_count", "largest_area", "needs_review", "reason", "fault"],
     )
     assert [row["path"] for row in result.rows] == sorted(map(str, photos.glob("test/*/*")))
     for row in result.rows:

@@ -22,7 +22,7 @@ def few(photos, tmp_path, monkeypatch):
 def test_every_command_that_writes_takes_the_flag():
     commands = typer.main.get_command(_app([])).commands
     without = {name for name, c in commands.items() if all(p.name != "force" for p in c.params)}
-    assert without == {"app", "drift", "info", "serve"}
+    assert without == {"app", "drift", "info"}
 
 
 def test_a_users_file_is_replaced_only_by_force(few, model_file, tiny, openset):

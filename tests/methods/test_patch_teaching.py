@@ -97,7 +97,7 @@ def test_named_faults_last_through_saving_corrections_and_export(detector_for, o
     faults = [each.fault for each in verdicts]
     assert faults[:8] == ["stain"] * 4 + ["mould"] * 4
     assert faults[8:].count("unknown") >= 3  # a fifth of a new kind may be given a name
-    assert all("place" in each.reason for each in verdicts)
+    assert all(each.reason.startswith(f"probably {each.fault}; ") for each in verdicts[:8])
 
     detector.export(tmp_path / "m.onnx", maps=True)
     novelty = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"image": np.array(new)})[

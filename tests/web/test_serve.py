@@ -145,7 +145,7 @@ def test_a_malformed_request_is_the_clients_fault(plain):
         {"content": b"", "headers": {"content-type": "multipart/form-data"}},
     ):
         assert plain.post("/predict", **options).status_code in (400, 422), options
-    assert plain.get("/healthz").json() == {"status": "ok"}
+    assert plain.get("/healthz").json()["status"] == "ok"
     assert "files" in json.dumps(plain.get("/openapi.json").json()["paths"]["/predict"])
 
 

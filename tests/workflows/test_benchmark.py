@@ -87,6 +87,10 @@ def rows_of(openset, *arguments):
     return json.loads(outcome.out)["rows"]
 
 
+def figures_in(words):
+    return sum(word.replace(".", "", 1).isdecimal() for word in words)
+
+
 def test_docs_tables_and_ablations(openset, photos, tiny):
     flags = ["--tables", "--ablations", "--classes", "red", "--steps", 2, "--set", "references=8"]
     lines = [
@@ -94,7 +98,7 @@ def test_docs_tables_and_ablations(openset, photos, tiny):
         for line in openset("benchmark", "one-class", photos, *flags, *tiny).out.splitlines()
     ]
     assert ["AUROC", "frozen", "binary", "doc", "autoencoder"] in lines
-    grid = {line[0]: line.count("+-") for line in lines[4:13]}
+    grid = {line[0]: figures_in(line) for line in lines[4:13]}
     assert grid == dict.fromkeys(
         ["templates", "ocsvm", "svdd", "iforest", "gmm", "ocnn", "knfst", "mahalanobis"], 3
     ) | {"residual": 1}
@@ -118,7 +122,7 @@ def test_fds_three_tables(openset, photos):
     ranking, threshold, unlabelled = (part.splitlines() for part in out.split("\n\n")[1:4])
     assert (len(ranking), len(threshold), len(unlabelled)) == (13, 13, 6)
     assert "openmax" in ranking[2]
-    assert [line.count("+-") for line in ranking[3:5]] == [5, 6]  # IIR after pre-training too
+    assert [figures_in(line.split()) for line in ranking[3:5]] == [5, 6]  # IIR before tuning too
 
 
 def test_figures_are_drawn(openset, photos, tmp_path):

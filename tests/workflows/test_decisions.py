@@ -49,6 +49,15 @@ def test_predict_appends_each_decision(openset, model_file, parts, tmp_path):
     assert [line | {"time": 0} for line in again] == [line | {"time": 0} for line in lines]
 
 
+def test_a_picture_in_memory_or_in_a_packed_file_is_logged_by_its_pixels(model_file, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 8, 8, 3), np.uint8)
+    np.savez(packed := tmp_path / "set.npz", images=pixels)
+    for X in (packed, list(pixels), [*map(Image.fromarray, pixels)]):
+        load(model_file).inspect(X, log=tmp_path / "log")
+    expected = [hashlib.sha256(each.tobytes()).hexdigest() for each in pixels]
+    assert [line["sha256"] for line in lines_of(tmp_path / "log")] == 3 * expected
+
+
 def test_a_log_harms_no_other_file_and_no_table_replaces_it(openset, model_file, parts, tmp_path):
     (own := tmp_path / "own.jsonl").write_text('{"note": 1}\n')
     openset("predict", model_file, parts, "--log", own).refused("own.jsonl exists")

@@ -21,7 +21,7 @@ _F1 = {"f1_known": "F1 known", "f1_unknown": "F1 unknown", "f1_overall": "F1 ove
 
 
 def say_results(kind: Kind, rows: Sequence[Row]) -> None:
-    if len({row.backbone for row in rows}) > 1:
+    if len({row.backbone for row in rows} - {None}) > 1:
         rows = [_with_backbone_shown(row) for row in rows]
     labelled = [row for row in rows if row.clusters is None]
     if kind == "open-set":

@@ -12,12 +12,14 @@ from io import FileIO
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from openset.base.errors import OpensetError, UnreadableError, cause_of
 from openset.base.file_kinds import Kind, check_replaceable
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.files import file_digest
+from openset.samples.packed import Packed
 from openset.samples.table import Source
 from openset.samples.tabular.rows import Row
 from openset.workflows.batch import Judged
@@ -84,9 +86,14 @@ def decision_log(path: Path | None) -> Iterator[DecisionLog | None]:
 
 
 def sha256_of(source: Source) -> str | None:
-    """Digest a file's bytes, or the numbers of a row or a frame. None means it cannot be read."""
+    """Digest a file's bytes, or the numbers of a row or of a picture in memory.
+
+    A file that cannot be opened has no digest, and nor has any other object, such as a graph.
+    """
     if isinstance(source, Row):
         source = source.values
+    elif isinstance(source, Packed):
+        source = source.pixels
     if isinstance(source, str):
         try:
             return file_digest(source).hex()
@@ -94,8 +101,9 @@ def sha256_of(source: Source) -> str | None:
             return None
     if isinstance(source, bytes):
         return hashlib.sha256(source).hexdigest()
-    numbers = np.ascontiguousarray(source)
-    return None if numbers.dtype.hasobject else hashlib.sha256(numbers.tobytes()).hexdigest()
+    if isinstance(source, np.ndarray | Image.Image):
+        return hashlib.sha256(source.tobytes()).hexdigest()
+    return None
 
 
 def _threshold(judged: Judged, verdict: Verdict) -> float | None:

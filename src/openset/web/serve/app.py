@@ -81,7 +81,7 @@ def make_app(
         def row(prediction: Prediction, sample: Sample) -> dict[str, Any]:
             more = with_map(model, false_alarm, prediction) if maps else {}
             if pictures:
-                more |= with_view(model, false_alarm, prediction, sample.upload, service.closest)
+                more |= with_view(model, false_alarm, prediction, sample.source, service.closest)
             example = model.short_names.get(prediction.verdict.closest_example or "")
             return vars(prediction.verdict) | {"closest_example": example} | more
 

@@ -27,6 +27,8 @@ export function card(result, { open, retry }) {
       html("span", { class: "verdict" }, headline(result)),
       html("span", { class: "faint" }, originOf(upload)),
     ),
+    verdict?.needs_review &&
+      html("div", { class: "reason" }, html("b", {}, "Doubtful: have a look")),
     verdict?.reason && html("div", { class: "reason" }, verdict.reason),
     verdict?.view.picture && pictures(verdict, open),
     html("div", { class: "faint" }, html("b", {}, result.path)),

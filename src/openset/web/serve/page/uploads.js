@@ -27,6 +27,7 @@ import { UNKNOWN, verdictWords } from "../../page/words.js";
  * @property {string | number} closest_class
  * @property {number | null} region_count
  * @property {number | null} largest_area
+ * @property {boolean | null} needs_review
  * @property {string | null} reason
  * @property {View} view
  */
