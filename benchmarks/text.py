@@ -1,4 +1,4 @@
-"""The same three lines on embeddings of text. Needs Debian's apt-cache, and tokenizers.
+"""The same three lines on embeddings of text. Needs Debian's apt-cache, and tokenizers 0.22.
 
 The texts are packages' one-line descriptions, and the classes their sections. The encoder is
 all-MiniLM-L6-v2. Four sections are known, and four unknown.

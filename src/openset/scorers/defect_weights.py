@@ -30,7 +30,7 @@ class Sign(IntEnum):
     TAUGHT = 3
 
 
-_WHOLE_WEIGHT = 0.7
+WHOLE_WEIGHT = 0.7
 _AMOUNT_WEIGHT = 4.0
 _USUAL_AMOUNT = 2.0  # standard deviations, from which the amount starts to count
 _TAUGHT_WEIGHT = 0.5
@@ -74,7 +74,7 @@ class Weights:
 
         sums = np.zeros((2, len(Sign)))
         sums[0, Sign.PLACE] = 1
-        sums[0, Sign.WHOLE] = trust * _WHOLE_WEIGHT
+        sums[0, Sign.WHOLE] = trust * WHOLE_WEIGHT
         sums[1, Sign.AMOUNT] = trust * _AMOUNT_WEIGHT
         sums[:, Sign.TAUGHT] = _TAUGHT_WEIGHT
         starts = np.array([0, -_AMOUNT_WEIGHT * _USUAL_AMOUNT])

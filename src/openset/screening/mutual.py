@@ -5,26 +5,36 @@ Segmentation with Mutual Scoring of the Unlabeled Images"). A sound patch has a 
 other pictures, and a faulty one in few. So a patch's score is the mean of the smallest 30% of its
 distances to each other picture's nearest patch. Every picture is compared with the same bounded
 draw of pictures, so the time grows only as the batch does.
+
+A fault that runs across a texture, or a missing piece, has no strange patch. So a picture's whole
+look is added to its strangest place, with the weight that it has in ``scorers/defect_weights.py``.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from openset.base import progress
 from openset.base.arrays import Floats
 from openset.samples.outputs import PATCHES
-from openset.samples.splits import representatives
+from openset.samples.splits import held_out_folds, representatives
 from openset.samples.table import Samples
+from openset.scorers.defect_weights import WHOLE_WEIGHT
+from openset.scorers.geometry import robust_spread
 from openset.scorers.neighbours import Neighbours
 from openset.scorers.patch_bank import peak, smoothed
 from openset.scorers.patch_choice import Draw, centred, whitening_of
+from openset.scorers.whole_picture import WholePicture
 from openset.screening.outliers import Outliers, fence
 
 _REFERENCES = 24  # pictures
 _NEAREST_SHARE = 0.3
+_FOLDS = 5
+_MOST_WHOLE = 500  # pictures that a whole look is compared with
 
 
 def find_odd_parts(samples: Samples, rng: np.random.Generator) -> Outliers:
-    """Score each picture by its strangest place, as a multiple of the batch's fence."""
+    """Score each picture by its place and its whole look, as a multiple of the batch's fence."""
     chosen = representatives(samples, rng, _REFERENCES)
     references = samples[chosen]
     whitening = whitening_of(Draw.of(references).patches)
@@ -42,7 +52,20 @@ def find_odd_parts(samples: Samples, rng: np.random.Generator) -> Outliers:
         peaks.append(peak(smoothed(_mean_of_nearest(distances).reshape(shape))))
         nearest.append(chosen[others[distances.mean(axis=1).argmin()]])
     scores = np.array(peaks)
+    scores += WHOLE_WEIGHT * robust_spread(scores) * _whole_looks(samples, rng)
     return Outliers(scores / (fence(scores) or 1), np.array(nearest))
+
+
+def _whole_looks(samples: Samples, rng: np.random.Generator) -> Floats:
+    """Say how strange each picture is as a whole beside the others, in standard deviations."""
+    samples = replace(samples, labels=np.zeros_like(samples.labels))
+    distances = np.zeros(len(samples))
+    for fold in held_out_folds(samples, _FOLDS, rng):
+        others = samples[~fold]
+        whole = WholePicture.fit(others[representatives(others, rng, _MOST_WHOLE)], rng)
+        distances[fold] = whole.score(samples[fold].embeddings)[0]
+    looks: Floats = (distances - np.median(distances)) / (robust_spread(distances) or 1)
+    return looks
 
 
 def _mean_of_nearest(distances: Floats) -> Floats:

@@ -88,7 +88,8 @@ function linesOf(verdict) {
   const lines = [];
   if (verdict.is_unknown && view.classCount > 1) {
     const kinds = view.inspecting ? "good parts" : "known classes";
-    lines.push(`like none of the ${kinds}; nearest to ${verdict.closest_class}`);
+    const nearest = `nearest to ${verdict.closest_class}`;
+    lines.push(verdict.reason ? nearest : `like none of the ${kinds}; ${nearest}`);
   }
   if (verdict.region_count && verdict.largest_area) {
     const places = counted(verdict.region_count, "place");
