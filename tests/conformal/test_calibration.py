@@ -6,6 +6,7 @@ import pytest
 from made_up import blobs, fitted_on, table_of
 from sklearn.preprocessing import normalize
 
+from openset import OpenSetClassifier
 from openset.base.errors import OpensetError
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Samples
@@ -122,3 +123,14 @@ def test_modularity_matches_networkx():
     graph = nx.DiGraph((row, end) for row, ends in enumerate(neighbours) for end in ends)
     parts = [np.flatnonzero(labels == label) for label in range(3)]
     assert modularity(neighbours, labels) == pytest.approx(nx.community.modularity(graph, parts))
+
+
+@pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
+@pytest.mark.parametrize("seed", [15, 18])
+def test_a_far_class_of_one_row_does_not_set_the_folds_apart_from_the_model(seed):
+    rng = np.random.default_rng(seed)
+    centres = 6 * rng.normal(size=(2, 4))
+    labels = np.repeat([0, 1], 150)
+    rows = centres[labels] + rng.normal(size=(300, 4))
+    model = OpenSetClassifier().fit(np.vstack([rows, np.abs(rows).sum(axis=0)]), [*labels, 2])
+    assert np.mean(model.predict(centres[labels] + rng.normal(size=(300, 4))) == -1) < 0.11

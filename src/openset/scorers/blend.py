@@ -45,8 +45,11 @@ class Cues:
         taught = _thinned(samples, rng, _MOST_LOGITS // samples.class_count)
         head = Head.fit(taught)
         cap = np.quantile(head.logits(taught.embeddings).max(axis=1), 0.95)
+        # Where classes lie far apart, the logits' common level is hardly determined, and differs
+        # from fit to fit. Measuring them from the cap lets the scores of the folds compare.
+        head = Head(head.weights, head.biases - cap)
         mahalanobis = Mahalanobis.fit(samples, Settings(), rng)
-        return cls(head, np.array(cap), mahalanobis, Spacing.fit(_thinned(samples, rng)))
+        return cls(head, np.array(0.0), mahalanobis, Spacing.fit(_thinned(samples, rng)))
 
     def __call__(self, features: Floats) -> Floats:
         logit = np.minimum(self.head.logits(features).max(axis=1), self.logit_cap)
