@@ -13,7 +13,7 @@ test: .venv/ready node_modules/ready
 	$(BIN)/lint-imports
 	node_modules/.bin/biome ci
 	node_modules/.bin/tsc
-	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 wheels: .venv/ready
 	$(BIN)/python tests/wheels.py

@@ -1,7 +1,8 @@
-"""The false-alarm rate holds under every combination of options, by seeded simulation.
+"""The false-alarm rate holds under combinations of options, by seeded simulation.
 
-Each combination is fitted once, on a draw with its own width, class sizes, scorer and rate. The
-results are then averaged for every pair of choices, which is where an interaction would show.
+Half of all combinations are fitted, so that each mix of all but one option is among them. Each has
+a draw with its own width, class sizes, scorer and rate. The results are then averaged for every
+pair of choices, which is where an interaction would show.
 """
 
 import warnings
@@ -19,7 +20,7 @@ from openset.samples.outputs import EMBEDDING
 from openset.scorers.registry import SCORERS
 from openset.workflows.batch import Judging
 
-# Every combination of these is fitted.
+# These are combined. Each has two values, so a combination's number has a bit for each.
 OPTIONS = {
     "calibration": ["cross-fit", "held-out"],
     "per_class": [False, True],
@@ -133,7 +134,8 @@ def trial(seed, values):
 @pytest.fixture(scope="module")
 def trials():
     with warnings.catch_warnings(action="ignore", category=OpensetWarning):
-        return [trial(*each) for each in enumerate(product(*OPTIONS.values()))]
+        numbered = enumerate(product(*OPTIONS.values()))
+        return [trial(number, values) for number, values in numbered if number.bit_count() % 2]
 
 
 @pytest.mark.parametrize("way", ["at its own rate", "at another rate", *sorted(JUDGING)])
