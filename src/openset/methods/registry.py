@@ -116,9 +116,7 @@ def _check_can_tune(config: Config) -> None:
         "--set augment": MethodSettings.of(config.given).augment,
         "--set normalize=false": MethodSettings.of(config.given).normalize is False,
     }
-    for flag, given in conflicts.items():
-        if given:
-            raise OpensetError(f"--tune cannot be used with {flag}; leave out one of them")
+    _refuse_conflicts("--tune", conflicts)
 
 
 def _check_can_guard(config: Config) -> None:
@@ -129,9 +127,14 @@ def _check_can_guard(config: Config) -> None:
         "--tune": config.tune,
         "--set augment": MethodSettings.of(config.given).augment,
     }
-    for flag, given in conflicts.items():
+    _refuse_conflicts("--classifier", conflicts)
+
+
+def _refuse_conflicts(flag: str, conflicts: dict[str, Any]) -> None:
+    """Refuse ``flag`` if any of the flags that it conflicts with was given."""
+    for other, given in conflicts.items():
         if given:
-            raise OpensetError(f"--classifier cannot be used with {flag}; leave out one of them")
+            raise OpensetError(f"{flag} cannot be used with {other}; leave out one of them")
 
 
 def _preset(config: Config) -> Preset:

@@ -20,6 +20,7 @@ from openset.scorers.scorer import Scorer, Scores
 OWN = "own"  # its name in a config
 
 _PROBES = 8  # rows that show whether a score depends on the others in its batch
+_ROUNDING = 1e-4  # of the largest score; a smaller difference shows no such dependence
 
 
 def check_detector(detector: Any) -> None:
@@ -54,7 +55,7 @@ class Own(Scorer):
         probes = samples.embeddings[:_PROBES]
         together = _novelty(detector, probes)
         alone = _each_alone(detector, probes)
-        is_rounding = np.abs(together - alone).max() <= 1e-4 * np.abs(together).max()
+        is_rounding = np.abs(together - alone).max() <= _ROUNDING * np.abs(together).max()
         return cls(detector, Head.fit(samples), one_by_one=not is_rounding)
 
     def score(self, features: Floats) -> Scores:

@@ -21,6 +21,11 @@ _AFTER_LOGITS = {"LogSoftmax", "Sigmoid", "Softmax"}
 _LINEAR = {"Gemm", "MatMul"}
 _FLOATS = {TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16}
 _LEAST_IR_VERSION = 4  # from which a constant need not be an input too
+# A builder numbers its tensors. Our nodes before and after the user's come from separate builders,
+# so each starts where the other never reaches.
+_FIRST_BEFORE = 10**6
+_FIRST_AFTER = -1
+_SUM_TOLERANCE = 1e-3  # within which probabilities add up to one, also in half precision
 
 _Makers = Mapping[str, NodeProto]  # the node that makes each tensor
 
@@ -34,7 +39,7 @@ def classifier_network(model: ModelProto, spec: ClassifierSpec) -> Network[Class
         logits = _before(scores, makers, _KEEP_THE_VALUES | _AFTER_LOGITS)
         as_given = _tried(_network(model, spec, GraphBuilder(), [logits]))
 
-        g = GraphBuilder(count(-1, -1))  # numbered apart from the nodes that come before it
+        g = GraphBuilder(count(_FIRST_AFTER, -1))
         features = _last_features(logits, makers)
         logits = _one_for_each_class(g, g.cast(g.Flatten(logits), np.float32), as_given, spec)
         network = _network(model, spec, g, [logits, features or logits])
@@ -87,7 +92,7 @@ def _one_for_each_class(
             f"{spec.name} has {counted(width, 'output')}, and the samples have "
             f"{len(spec.classes)} classes; give samples of each of its classes, and of no other"
         )
-    if tried.min() >= 0 and np.allclose(tried.sum(axis=1), 1, atol=1e-3):
+    if tried.min() >= 0 and np.allclose(tried.sum(axis=1), 1, atol=_SUM_TOLERANCE):
         return g.Log(g.Max(scores, LEAST_PROBABILITY))
     return scores
 
@@ -96,7 +101,7 @@ def _network(
     model: ModelProto, spec: ClassifierSpec, after: GraphBuilder, results: list[str]
 ) -> Network[ClassifierSpec]:
     """Put our input before the user's nodes, and join the ``results`` behind those of ``after``."""
-    before = GraphBuilder(count(10**6))
+    before = GraphBuilder(count(_FIRST_BEFORE))
     _feed(before, model.graph, spec)
     rows = (after.cast(after.Flatten(each), np.float32) for each in results)
     after.call(after.Concat(*rows, axis=1), OUTPUT)
@@ -125,7 +130,8 @@ def _feed(g: GraphBuilder, graph: GraphProto, spec: ClassifierSpec) -> None:
     declared = _lengths(inputs[0])[1:]
     prepared = spec.input
     shape = spec.shape
-    if spec.preprocessing and not (declared[-1:] in ([1], [3]) and declared[0] not in (1, 3)):
+    has_channels_last = declared[-1:] in ([1], [3]) and declared[0] not in (1, 3)
+    if spec.preprocessing and not has_channels_last:
         prepared = g.Transpose(prepared, perm=[0, 3, 1, 2])
         shape = shape[2], shape[0], shape[1]
     pairs = zip(declared, shape, strict=False)
@@ -144,4 +150,5 @@ def _lengths(port: ValueInfoProto) -> list[int]:
 
 
 def _tried(network: Network[ClassifierSpec]) -> np.ndarray:
+    """Run the network on two random samples, which shows that it runs and what it gives."""
     return OnnxRunner(network).run(np.random.default_rng(0).random((2, *network.spec.shape)))

@@ -20,13 +20,14 @@ from openset.samples.table import Samples
 _LEVEL = 0.001  # of the sign test that another use is better
 _LEAST_SKILL = 1 / 3  # of the way from guessing to being always right
 _ACCURATE = 0.95  # from which no other preprocessing is tried
+# The usual ways to scale pixels: as for ImageNet, from -1 to 1, from 0 to 1, and not at all.
 _COMMON = (
     {"scale": 255, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
     {"scale": 255, "mean": (0.5,), "std": (0.5,)},
     {"scale": 255, "mean": (0,), "std": (1,)},
     {"scale": 1, "mean": (0,), "std": (1,)},
 )
-_OVERRULE = "if it is stated rightly, --set least_accuracy=0 goes on"
+_OVERRULE = "to skip this check, add --set least_accuracy=0"
 
 
 def check_accuracy(
