@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 from tasks import show, tasks_of
 
 from openset import OpenSetClassifier
-from openset.scorers import support
-from openset.scorers.kernel import MOST_ROWS
+from openset.scorers.general import support
+from openset.scorers.numerics.kernel import MOST_ROWS
 
 CLASSES = 1000
 

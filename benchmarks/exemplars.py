@@ -15,7 +15,7 @@ from openset import OpenSetClassifier
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import find_classes
 from openset.samples.splits import subsample
-from openset.scorers.geometry import unit_length
+from openset.scorers.numerics.geometry import unit_length
 
 if len(sys.argv) != 4:
     sys.exit(__doc__)

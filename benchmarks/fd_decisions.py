@@ -15,7 +15,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 from tasks import show
 
-from openset.encoders.modules import rebuild
+from openset.encoders.pytorch.rebuilding import rebuild
 from openset.executors.executor import LocalExecutor
 from openset.methods.plan import make_plan
 from openset.model.config import Config

@@ -24,7 +24,7 @@ BATCH = 32
 
 def anomalydino():
     """It gets the same weights as openset, from their first publisher's repository."""
-    from openset.encoders.weights import download
+    from openset.encoders.backbones.weights import download
 
     create, overlay = timm.create_model, {"state_dict": download("dinov2-small").tensors}
     with patch(

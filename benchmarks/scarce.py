@@ -10,7 +10,7 @@ from tasks import KINDS, show, tasks_of
 from openset.executors.executor import LocalExecutor
 from openset.model.config import Config
 from openset.samples.table import Samples
-from openset.scorers.geometry import unit_length
+from openset.scorers.numerics.geometry import unit_length
 from openset.workflows.fit import fit as fit_model
 
 EXAMPLES = (2, 5, 20, None)

@@ -17,9 +17,9 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import functional as transforms
 
 from openset import OneClassDetector, compactness_loss
-from openset.encoders.backbones import load_backbone, trunk_of
-from openset.encoders.small import SmallEncoder, decoder_for
-from openset.encoders.specs import SmallSpec
+from openset.encoders.backbones.loading import load_backbone, trunk_of
+from openset.encoders.networks.specs import SmallSpec
+from openset.encoders.pytorch.small import SmallEncoder, decoder_for
 from openset.executors.executor import LocalExecutor
 from openset.methods.fd.pretexts import Decoupling, Feed
 from openset.modalities.image.intensity import Intensity

@@ -11,7 +11,7 @@ from openset.executors.executor import LocalExecutor
 from openset.model.config import Config
 from openset.samples.outputs import SUMMARIES, Output
 from openset.samples.table import Samples
-from openset.scorers.geometry import unit_length
+from openset.scorers.numerics.geometry import unit_length
 
 _COLOURS = {"red": (200, 50, 50), "green": (50, 200, 50), "blue": (50, 50, 200)}
 

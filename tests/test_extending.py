@@ -11,13 +11,13 @@ from PIL import Image
 from openset import OpenSetClassifier, load
 from openset.base.settings import Settings
 from openset.encoders.export import export_tail
-from openset.encoders.specs import TracedSpec
+from openset.encoders.networks.specs import TracedSpec
 from openset.methods.method import Method, Preset
 from openset.methods.registry import METHODS
 from openset.modalities.modality import Modality
 from openset.modalities.registry import MODALITIES
 from openset.samples.files import open_file
-from openset.scorers.geometry import probabilities_of
+from openset.scorers.numerics.geometry import probabilities_of
 from openset.scorers.registry import SCORERS
 from openset.scorers.scorer import Scorer, Scores
 

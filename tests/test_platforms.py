@@ -12,8 +12,8 @@ from programs import OPENSET
 from openset import OpensetError, OpensetWarning
 from openset.base.streams import cpu_quota
 from openset.cli import expanded
-from openset.encoders.exactness import repeatable
-from openset.encoders.layers import _AtLeast
+from openset.encoders.pytorch.exactness import repeatable
+from openset.encoders.pytorch.layers import _AtLeast
 from openset.executors import executor
 
 ROOT = Path(__file__).parents[1]

@@ -10,7 +10,7 @@ from openset import OpenSetClassifier
 from openset.base.errors import OpensetError
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Samples
-from openset.scorers.clusters import choose_count, modularity
+from openset.scorers.numerics.clusters import choose_count, modularity
 from openset.screening.copies import merge_copies
 
 

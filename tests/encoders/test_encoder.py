@@ -12,14 +12,14 @@ from safetensors.torch import load_file, save_file
 
 from openset import OneClassDetector
 from openset.base.errors import OpensetError
-from openset.encoders.backbones import load_backbone
+from openset.encoders.backbones.loading import load_backbone
+from openset.encoders.backbones.pretrained import build
+from openset.encoders.backbones.transformers_layout import to_timm
+from openset.encoders.backbones.weights import Weights
 from openset.encoders.encoder import Encoder
 from openset.encoders.export import TOLERANCE
-from openset.encoders.pretrained import build
+from openset.encoders.networks.specs import Sizes
 from openset.encoders.runners import OnnxRunner, TorchRunner
-from openset.encoders.specs import Sizes
-from openset.encoders.transformers_layout import to_timm
-from openset.encoders.weights import Weights
 from openset.executors.executor import LocalExecutor
 from openset.modalities.image.modality import Images
 

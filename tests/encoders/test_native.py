@@ -11,10 +11,10 @@ from huggingface_hub import errors
 from made_up import write_weights
 
 from openset.base.errors import OpensetError
-from openset.encoders.backbones import load_backbone
+from openset.encoders.backbones.hub import fetch
+from openset.encoders.backbones.loading import load_backbone
+from openset.encoders.backbones.native import dinov2_positions
 from openset.encoders.export import TOLERANCE
-from openset.encoders.hub import fetch
-from openset.encoders.native import dinov2_positions
 from openset.encoders.runners import OnnxRunner, TorchRunner
 
 

@@ -7,9 +7,9 @@ import torch
 from sklearn.preprocessing import normalize
 
 from openset import load
-from openset.encoders.backbones import load_backbone
+from openset.encoders.backbones.loading import load_backbone
+from openset.encoders.backbones.transformers_layout import to_timm
 from openset.encoders.runners import OnnxRunner, TorchRunner
-from openset.encoders.transformers_layout import to_timm
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
 

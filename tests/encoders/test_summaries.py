@@ -7,11 +7,11 @@ import torch
 from safetensors.torch import load_file
 
 from openset.base.archive import unpack_arrays
-from openset.encoders.assembly import with_tuned_blocks
-from openset.encoders.backbones import load_backbone
+from openset.encoders.backbones.loading import load_backbone
 from openset.encoders.export import TOLERANCE
+from openset.encoders.networks.assembly import with_tuned_blocks
+from openset.encoders.networks.summaries import patch_weights
 from openset.encoders.runners import OnnxRunner, TorchRunner
-from openset.encoders.summaries import patch_weights
 
 SIZE, WIDTH = 160, 64
 IMAGES = np.random.default_rng(0).integers(0, 256, (2, SIZE, SIZE, 3), np.uint8)

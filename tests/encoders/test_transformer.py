@@ -7,10 +7,10 @@ from made_up import picture
 
 from openset import load
 from openset.base.archive import unpack_arrays
-from openset.encoders.backbones import load_backbone
+from openset.encoders.backbones.loading import load_backbone
 from openset.encoders.export import TOLERANCE
-from openset.encoders.modules import rebuild
-from openset.encoders.quantization import rounded
+from openset.encoders.networks.quantization import rounded
+from openset.encoders.pytorch.rebuilding import rebuild
 from openset.encoders.runners import OnnxRunner, TorchRunner
 
 IMAGES = np.stack(
@@ -31,7 +31,7 @@ def test_the_written_graph_is_the_network(vit, layers):
 
 
 def test_wide_tokens_are_folded_alike(vit, monkeypatch):
-    for module in ("transformer", "patch_features"):
+    for module in ("networks.transformer", "pytorch.patch_features"):
         monkeypatch.setattr(f"openset.encoders.{module}.MOST_PATCH_WIDTH", 20)
     network = load_backbone(str(vit), 32, patches=(1, 3))
     ours, theirs = OnnxRunner(network).run(IMAGES), TorchRunner(network, "cpu").run(IMAGES)

@@ -13,12 +13,12 @@ from safetensors.torch import save_file
 from torch import nn
 
 from openset import OneClassDetector, load
-from openset.encoders.adapted import Adapted
-from openset.encoders.embedder import Embedder
-from openset.encoders.layers import cut_off
-from openset.encoders.pretrained import build
-from openset.encoders.specs import AdaptedSpec
-from openset.encoders.weights import Weights, read_local
+from openset.encoders.backbones.pretrained import build
+from openset.encoders.backbones.weights import Weights, read_local
+from openset.encoders.networks.specs import AdaptedSpec
+from openset.encoders.pytorch.adapted import Adapted
+from openset.encoders.pytorch.embedder import Embedder
+from openset.encoders.pytorch.layers import cut_off
 from openset.methods.doc import objectives, training
 from openset.methods.doc.generated import generated_image
 from openset.methods.doc.reference import _thinned

@@ -16,7 +16,7 @@ from openset.methods.plan import make_plan
 from openset.methods.registry import METHODS, resolve
 from openset.modalities.table.modality import Table
 from openset.model.config import Config
-from openset.scorers.adjustments import Mapped
+from openset.scorers.adjustments.wrappers import Mapped
 from openset.workflows.fit import calibrated_model, prepare
 
 

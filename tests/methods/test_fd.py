@@ -13,8 +13,8 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
 from openset import OneClassDetector, OpenSetClassifier, OpensetError, load
-from openset.encoders.small import SmallEncoder, SmallTail, grey_of
-from openset.encoders.specs import SmallSpec
+from openset.encoders.networks.specs import SmallSpec
+from openset.encoders.pytorch.small import SmallEncoder, SmallTail, grey_of
 from openset.methods.fd import training
 from openset.samples.table import Role
 from openset.training import loop

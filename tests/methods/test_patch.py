@@ -13,7 +13,7 @@ from openset.base.rows import RowStore
 from openset.encoders.export import TOLERANCE
 from openset.encoders.runners import OnnxRunner, TorchRunner
 from openset.samples.outputs import Output
-from openset.scorers.coreset import numbered_coreset
+from openset.scorers.patches.coreset import numbered_coreset
 
 LONG = (60, 180)  # height and width
 
@@ -55,7 +55,7 @@ def test_a_store_gives_back_the_rows_chosen(monkeypatch):
 @pytest.mark.parametrize("pool", [400, 10_000])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_coreset_covers_nearly_as_well_as_plain_greedy_choice(seed, pool, monkeypatch):
-    monkeypatch.setattr("openset.scorers.coreset._POOL", pool)
+    monkeypatch.setattr("openset.scorers.patches.coreset._POOL", pool)
     rng = np.random.default_rng(seed)
     rows = rng.standard_t(3, size=(2000, 4))
     gaps = cdist(rows, rows[:1])[:, 0]

@@ -10,7 +10,7 @@ from made_up import rows_of
 
 from openset import OneClassDetector, OpenSetClassifier, OpensetError, OpensetWarning, load
 from openset.samples.table import Samples
-from openset.scorers.standardized import fit_standardizer
+from openset.scorers.combined.standardized import fit_standardizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")
 

@@ -13,9 +13,9 @@ from onnx.external_data_helper import uses_external_data
 from openset.base.archive import pack_arrays, read_archive, unpack_arrays, write_archive
 from openset.base.errors import UnreadableError
 from openset.base.graph_builder import GraphBuilder
-from openset.encoders.modules import rebuild
-from openset.encoders.network import Network
-from openset.encoders.specs import SmallSpec
+from openset.encoders.networks.network import Network
+from openset.encoders.networks.specs import SmallSpec
+from openset.encoders.pytorch.rebuilding import rebuild
 from openset.modalities.graph.reading import read_graph
 
 

@@ -16,8 +16,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.svm import OneClassSVM
 from test_scorers import fitted
 
-from openset.scorers.geometry import unit_length
-from openset.scorers.head import Head
+from openset.scorers.numerics.geometry import unit_length
+from openset.scorers.numerics.logistic import Head
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from scipy.stats import norm, t
 from openset.base.archive import pack_arrays, unpack_arrays
 from openset.conformal.calibration import Calibration
 from openset.samples.outputs import PATCHES, Output
-from openset.scorers.defect_weights import Weights
-from openset.scorers.defects import Defects, DefectSettings
-from openset.scorers.geometry import unit_length
+from openset.scorers.numerics.geometry import unit_length
+from openset.scorers.patches.defect_weights import Weights
+from openset.scorers.patches.defects import Defects, DefectSettings
 from openset.scorers.scorer import from_arrays, to_arrays
 from openset.screening.mutual import find_odd_parts
 
@@ -154,8 +154,8 @@ def test_a_batch_is_ranked_with_no_good_parts_to_learn_from():
 @pytest.mark.parametrize(("memory", "least"), [(700, 0.01), (150, 0.005)])
 def test_the_rate_holds_and_again_from_the_kept_patches(memory, least, monkeypatch):
     """A fold's rows leave holes in a small coreset, so there the rate errs low."""
-    monkeypatch.setattr("openset.scorers.patch_choice._DRAWN", 160)
-    monkeypatch.setattr("openset.scorers.taught_faults.STRANGEST", 3)
+    monkeypatch.setattr("openset.scorers.patches.patch_choice._DRAWN", 160)
+    monkeypatch.setattr("openset.scorers.patches.taught_faults.STRANGEST", 3)
     rates = []
     for rng in map(np.random.default_rng, range(20)):
         known, new = pictures(rng, 39), pictures(rng, 60)

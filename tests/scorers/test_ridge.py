@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.kernel_ridge import KernelRidge as Reference
 
-from openset.scorers.ridge import KernelRidge
+from openset.scorers.numerics.ridge import KernelRidge
 
 rng = np.random.default_rng(0)
 POINTS, TARGETS, ROWS = rng.normal(size=(25, 4)), rng.normal(size=(25, 2)), rng.normal(size=(3, 4))

@@ -13,13 +13,13 @@ from sklearn.preprocessing import normalize
 from openset import OpenSetClassifier, load
 from openset.base.archive import pack_arrays, unpack_arrays
 from openset.base.errors import OpensetError
-from openset.scorers import support
-from openset.scorers.geometry import Points
-from openset.scorers.head import Head, softmax
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.general import support
+from openset.scorers.numerics.geometry import Points
+from openset.scorers.numerics.logistic import Head, softmax
+from openset.scorers.numerics.neighbours import Neighbours
+from openset.scorers.numerics.spacing import Spacing
 from openset.scorers.registry import SCORERS
 from openset.scorers.scorer import from_arrays, to_arrays
-from openset.scorers.spacing import Spacing
 
 # Those that need more than embeddings keep the contract in a file of their own.
 every_scorer = pytest.mark.parametrize("name", [n for n, k in SCORERS.items() if len(k.needs) == 1])
@@ -209,7 +209,7 @@ def test_support_matches_scikit_learns_kernel_ridge(on_sphere, rng):
 
 
 def test_support_on_fewer_centres_than_rows_is_a_nystroem_regression(rng, monkeypatch):
-    monkeypatch.setattr("openset.scorers.support.subsample", lambda *_: np.arange(0, 90, 6))
+    monkeypatch.setattr("openset.scorers.general.support.subsample", lambda *_: np.arange(0, 90, 6))
     known = blobs(rng)
     scorer = fitted("support", known)
     mapping = Nystroem(gamma=1 / float(scorer.joint_bandwidth), n_components=15)
@@ -234,7 +234,7 @@ def test_rarity_is_a_weighed_distance_and_a_ridge_regression(classes, rng):
 
 
 def test_neighbours_are_exact_far_from_the_origin_and_across_blocks(rng, monkeypatch):
-    monkeypatch.setattr("openset.scorers.neighbours._BLOCK_BYTES", 1600)
+    monkeypatch.setattr("openset.scorers.numerics.neighbours._BLOCK_BYTES", 1600)
     rows = 1e8 + rng.normal(size=(50, 4))
     nearest = Points(rows, np.zeros(50, int)).nearest(rows, 2)
     np.testing.assert_array_equal(nearest.rows[:, 0], np.arange(50))

@@ -11,8 +11,8 @@ from openset.base.settings import Settings
 from openset.conformal.strategies import CrossFit, calibration_of
 from openset.methods.frozen import WithSummaries
 from openset.samples.outputs import SUMMARIES, Output
-from openset.scorers.summary_distance import ClassDistances, SummaryDistance, mean_cosine
-from openset.scorers.support import Support
+from openset.scorers.combined.summary_distance import ClassDistances, SummaryDistance, mean_cosine
+from openset.scorers.general.support import Support
 
 
 def fitted(samples):

@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from openset.base.errors import OpensetError
-from openset.encoders.small import SmallEncoder
-from openset.encoders.specs import SmallSpec
+from openset.encoders.networks.specs import SmallSpec
+from openset.encoders.pytorch.small import SmallEncoder
 from openset.executors.executor import LocalExecutor
 from openset.methods.doc.objectives import Doc
 from openset.methods.fd.pretexts import PRETEXTS, Decoupling, Feed

@@ -12,8 +12,7 @@ from PIL import Image
 from openset import OpenSetClassifier, OpensetWarning
 from openset.base.graph_builder import GraphBuilder
 from openset.modalities.image.modality import Images
-from openset.modalities.image.onnx_resizing import resized
-from openset.scorers.adjustments import ByClass, Counterexamples
+from openset.scorers.adjustments.wrappers import ByClass, Counterexamples
 from openset.scorers.registry import SCORERS
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -33,7 +32,7 @@ def written(scorer, g):
 @pytest.mark.parametrize("form", [{}, {"resize": "crop"}, {"resize": "pad"}, {"tiles": (3, 2)}])
 def test_resizing_is_pillows_to_the_byte(form):
     rng, preprocessing, g = np.random.default_rng(0), Images(size=28, **form), GraphBuilder()
-    session = session_of(g, (np.uint8, ["h", "w", 3]), resized(g, "x", preprocessing))
+    session = session_of(g, (np.uint8, ["h", "w", 3]), preprocessing.to_onnx(g, "x"))
     for shape in [(1, 1), (28, 28), (28, 90), (900, 3), *rng.integers(2, 200, (30, 2))]:
         image = rng.integers(0, 256, (*shape, 3), np.uint8)
         expected = preprocessing.row(Image.fromarray(image))

@@ -1,9 +1,9 @@
 """Choosing the kind of encoder that suits a trunk."""
 
 from openset.encoders.encoder import Encoder
-from openset.encoders.network import Network
+from openset.encoders.networks.network import Network
+from openset.encoders.networks.specs import BackboneSpec, TailSpec
 from openset.encoders.patch_encoder import PatchEncoder
-from openset.encoders.specs import BackboneSpec, TailSpec
 from openset.encoders.summary_encoder import SummaryEncoder
 from openset.modalities.modality import Modality
 

@@ -19,9 +19,9 @@ from openset.base.errors import OpensetError, UnreadableError, counted, listed, 
 from openset.base.graph_builder import GraphBuilder
 from openset.base.rows import RowStore, stacked
 from openset.base.streams import batched, threaded_map
-from openset.encoders.network import Network
+from openset.encoders.networks.network import Network
+from openset.encoders.networks.specs import BackboneSpec, TailSpec
 from openset.encoders.runners import Runners, runner_type
-from openset.encoders.specs import BackboneSpec, TailSpec
 from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
 from openset.modalities.views import PLAIN, VIEWS

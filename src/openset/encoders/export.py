@@ -20,13 +20,13 @@ from openset.base.archive import pack_arrays
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
 from openset.base.graph_builder import OPSET
-from openset.encoders.assembly import assembled, sharing, transformer_network
 from openset.encoders.classifier.classifier import ClassifierSpec
-from openset.encoders.embedder import Embedder
-from openset.encoders.network import OUTPUT, Network, S
+from openset.encoders.networks.assembly import assembled, sharing, transformer_network
+from openset.encoders.networks.network import OUTPUT, Network, S
+from openset.encoders.networks.specs import OWN, BackboneSpec, Spec, TracedSpec
+from openset.encoders.networks.summaries import LEAST_BLOCKS
+from openset.encoders.pytorch.embedder import Embedder
 from openset.encoders.runners import OnnxRunner
-from openset.encoders.specs import OWN, BackboneSpec, Spec, TracedSpec
-from openset.encoders.summaries import LEAST_BLOCKS
 
 # The runners' features may differ by this share of their length. Rounding gives about 1e-6.
 TOLERANCE = 1e-3

@@ -11,8 +11,8 @@ import numpy as np
 from openset.base.arrays import Array, Floats
 from openset.base.errors import OpensetError, cause_of
 from openset.base.streams import usable_cores
-from openset.encoders.network import OUTPUT, Network, weights_member
-from openset.encoders.specs import OWN, BackboneSpec, Spec, TracedSpec
+from openset.encoders.networks.network import OUTPUT, Network, weights_member
+from openset.encoders.networks.specs import OWN, BackboneSpec, Spec, TracedSpec
 from openset.executors.executor import GPU_LANES
 
 _MOST_BYTES, _BYTES_A_CORE, _FOLDING_GROWTH = 2**32, 2**28, 32
@@ -84,7 +84,7 @@ class TorchRunner:
     def __init__(self, network: Network[Spec], device: str) -> None:
         import torch
 
-        from openset.encoders.modules import rebuild
+        from openset.encoders.pytorch.rebuilding import rebuild
 
         self._device, self._module = device, rebuild(network).to(device)
         self._half = device == "cuda" and isinstance(network.spec, BackboneSpec)
@@ -97,7 +97,7 @@ class TorchRunner:
     def run(self, inputs: Array) -> Floats:
         import torch
 
-        from openset.encoders.exactness import repeatable
+        from openset.encoders.pytorch.exactness import repeatable
 
         with torch.inference_mode():
             if self._half and np.isfinite(features := self._in_half(inputs)).all():

@@ -6,9 +6,9 @@ from openset.base.archive import pack_arrays, unpack_arrays
 from openset.base.arrays import Array
 from openset.base.graph_builder import GraphBuilder
 from openset.encoders.encoder import Encoded, Encoder
-from openset.encoders.network import Network
-from openset.encoders.specs import BackboneSpec
-from openset.encoders.summaries import SUMMARY_COUNT, TUNED_COUNT
+from openset.encoders.networks.network import Network
+from openset.encoders.networks.specs import BackboneSpec
+from openset.encoders.networks.summaries import SUMMARY_COUNT, TUNED_COUNT
 from openset.modalities.modality import Modality
 from openset.samples.outputs import EMBEDDING, SUMMARIES, TUNED
 

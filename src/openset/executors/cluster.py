@@ -1,7 +1,6 @@
 """Starting or reaching a Ray cluster."""
 
 import os
-import site
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,11 +14,11 @@ from openset.base import progress
 from openset.base.errors import OpensetError, cause_of, lacking
 from openset.base.streams import usable_cores
 from openset.executors.executor import LocalExecutor
+from openset.executors.home_folder import asking_no_cloud
 
 if TYPE_CHECKING:
     from openset.executors.ray_executor import RayExecutor
 
-HOMES = ("HOME", "USERPROFILE") if sys.platform == "win32" else ("HOME",)  # which "~" stands for
 _PATIENCE = 8  # seconds; Ray itself would try for many minutes
 
 
@@ -43,7 +42,7 @@ def connected(address: str, device: str, local: LocalExecutor) -> Iterator["RayE
             if address == "local":
                 own = {"num_cpus": usable_cores(), "include_dashboard": False}
                 home = stack.enter_context(TemporaryDirectory())
-                starting.enter_context(_asking_no_cloud(Path(home)))
+                starting.enter_context(asking_no_cloud(Path(home)))
             try:
                 ray.init(address, logging_level="ERROR", log_to_driver=False, **own)  # type: ignore[arg-type]
             except (ConnectionError, RuntimeError, ValueError) as error:
@@ -53,19 +52,6 @@ def connected(address: str, device: str, local: LocalExecutor) -> Iterator["RayE
                 ) from error
             stack.callback(ray.shutdown)
         yield RayExecutor(local, device, str(Path.home()) if own else None)
-
-
-@contextmanager
-def _asking_no_cloud(home: Path) -> Iterator[None]:
-    """Give Ray a home folder that keeps its head from calling the clouds' metadata services."""
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    before = {name: os.environ.get(name) or str(Path.home()) for name in HOMES}
-    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
-    os.environ.update(dict.fromkeys(HOMES, str(home)))
-    try:
-        yield
-    finally:
-        os.environ.update(before)
 
 
 def _check_reachable(address: str) -> None:

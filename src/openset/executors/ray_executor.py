@@ -17,8 +17,8 @@ from openset.base import progress
 from openset.base.errors import OpensetError, cause_of
 from openset.base.streams import batched
 from openset.executors.cells import from_cell, to_cell
-from openset.executors.cluster import HOMES
 from openset.executors.executor import Job, LocalExecutor, R
+from openset.executors.home_folder import HOME_VARIABLES
 from openset.executors.pool import Pool, pool_on
 from openset.samples.files import is_remote
 from openset.samples.packed import Packed
@@ -115,7 +115,7 @@ def _wait_for_node(device: str) -> None:
 
 class _Worker:
     def __init__(self, job: Any, device: str, cores: int, cache: bool, home: str | None) -> None:
-        os.environ.update(dict.fromkeys(HOMES, home) if home else {})
+        os.environ.update(dict.fromkeys(HOME_VARIABLES, home) if home else {})
         threadpool_limits(cores)
         self._job: Job[object] = ray.get(job[0])
         self._executor = replace(LocalExecutor.on(device, cache=cache), cores=cores)

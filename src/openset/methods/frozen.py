@@ -7,20 +7,20 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.encoders.encoder import Encoder
-from openset.encoders.specs import Precision
+from openset.encoders.networks.specs import Precision
 from openset.methods.method import Method, MethodSettings, Preset, pretrained_presets
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model
 from openset.samples.outputs import SUMMARIES, VIEWS
 from openset.samples.table import Samples
-from openset.scorers.geometry import unit_length
-from openset.scorers.kernel import MOST_ROWS
+from openset.scorers.combined.standardized import WithStandardizing
+from openset.scorers.combined.summary_distance import SummaryDistance
+from openset.scorers.combined.tuned_support import TunedSupport
+from openset.scorers.numerics.geometry import unit_length
+from openset.scorers.numerics.kernel import MOST_ROWS
 from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import Scorer
-from openset.scorers.standardized import WithStandardizing
-from openset.scorers.summary_distance import SummaryDistance
-from openset.scorers.tuned_support import TunedSupport
 
 # DOC's baseline, which learns from all that it is given.
 PAPER_PRESET = Preset("templates", "templates", {"normalize": False, "keep_suspects": True})

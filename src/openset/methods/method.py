@@ -8,17 +8,17 @@ import numpy as np
 
 from openset.base.settings import Settings
 from openset.conformal.calibration import CalibrationKind
-from openset.encoders.backbones import DEFAULT_BACKBONE, load_backbone
+from openset.encoders.backbones.loading import DEFAULT_BACKBONE, load_backbone
 from openset.encoders.choice import encoder_from
 from openset.encoders.encoder import Encoder
-from openset.encoders.network import Network
-from openset.encoders.specs import BackboneSpec, Sizes
+from openset.encoders.networks.network import Network
+from openset.encoders.networks.specs import BackboneSpec, Sizes
 from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model
 from openset.samples.table import Role, Samples
-from openset.scorers.clusters import choose_count
+from openset.scorers.numerics.clusters import choose_count
 from openset.scorers.recipe import Recipe
 from openset.scorers.registry import STORED_SCORERS
 

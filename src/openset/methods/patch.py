@@ -1,6 +1,6 @@
 """Finding defects by patches: a backbone's middle layers, scored against a memory bank.
 
-``scorers/defects.py`` has the formula. This file chooses the tiles and the encoder.
+``scorers/patches/defects.py`` has the formula. This file chooses the tiles and the encoder.
 """
 
 import math
@@ -11,8 +11,8 @@ from pydantic import Field, PositiveInt
 from openset.base.errors import OpensetError
 from openset.base.settings import CommaSeparated
 from openset.encoders.encoder import Encoder
+from openset.encoders.networks.specs import Sizes
 from openset.encoders.patch_encoder import PatchEncoder
-from openset.encoders.specs import Sizes
 from openset.methods.frozen import FrozenSettings
 from openset.methods.method import Method, Preset, pretrained_presets
 from openset.modalities.image.modality import MAX_TILES, Images, ImageSettings, usual_size
@@ -20,7 +20,7 @@ from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model
 from openset.samples.table import Samples
-from openset.scorers.defects import WithTaughtFaults
+from openset.scorers.patches.defects import WithTaughtFaults
 from openset.scorers.recipe import Recipe
 from openset.scorers.registry import STORED_SCORERS
 

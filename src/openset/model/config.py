@@ -16,7 +16,7 @@ from openset.conformal.calibration import checked_false_alarm
 from openset.modalities.image.modality import MAX_SIZE
 from openset.modalities.modality import Modality
 from openset.samples.tabular.schema import ColumnChoices
-from openset.scorers.geometry import unit_length
+from openset.scorers.numerics.geometry import unit_length
 
 # Each of these is short for the setting of its name.
 FLAGS = ("reference", "pretext", "loss", "steps", "per_class", "keep_suspects", "ignore")

@@ -13,7 +13,7 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.model.verdict import UNKNOWN
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 
 _STRANGERS_NAMED = 0.2  # the share of other kinds, and of good samples, that may be near enough
 

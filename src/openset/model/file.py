@@ -20,8 +20,8 @@ from openset.conformal.calibration import Calibration, CalibrationKind
 from openset.encoders.choice import encoder_from
 from openset.encoders.classifier.classifier import ClassifierSpec, GraphClassifier
 from openset.encoders.classifier.encoder import GuardEncoder
-from openset.encoders.network import network_in
-from openset.encoders.specs import BackboneSpec, TailSpec
+from openset.encoders.networks.network import network_in
+from openset.encoders.networks.specs import BackboneSpec, TailSpec
 from openset.modalities.registry import MODALITIES
 from openset.model.config import Config
 from openset.model.migrations import MIGRATIONS
@@ -41,7 +41,7 @@ from openset.samples.patch_store import PatchStore
 from openset.samples.remote import without_secrets
 from openset.samples.table import NUMBERS, Label, Samples
 from openset.samples.tabular.schema import Schema
-from openset.scorers.patch_bank import mean_patches
+from openset.scorers.patches.patch_bank import mean_patches
 from openset.scorers.registry import STORED_SCORERS, WRAPPERS
 from openset.scorers.scorer import Scorer, Scores, from_arrays, to_arrays
 

@@ -29,7 +29,7 @@ from openset.samples.splits import subsample
 from openset.samples.table import Label, Role, Samples, Sources, short_digest
 from openset.samples.tabular.rows import Row, only_tables
 from openset.samples.tabular.schema import Schema
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 from openset.scorers.registry import STORED_SCORERS
 from openset.scorers.scorer import Scorer, Scores
 from openset.screening.suspects import Suspect, find_suspects

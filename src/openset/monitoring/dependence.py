@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from openset.base.arrays import Floats, Ints, Mask
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 
 
 @dataclass(frozen=True)

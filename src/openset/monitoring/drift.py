@@ -25,7 +25,7 @@ from openset.monitoring.discriminant import Discriminant
 from openset.monitoring.fisher import global_null_p_value, partial_conjunction_p_value
 from openset.monitoring.ranks import Ranks, effective_sample_size
 from openset.samples.table import Role, Samples
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 
 Diagnosis = Literal[
     "unchanged", "unknowns", "shift", "unlike", "unclear", "too_few", "uncalibrated"

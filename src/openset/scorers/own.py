@@ -14,7 +14,7 @@ import numpy as np
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
 from openset.samples.table import Samples
-from openset.scorers.head import Head, softmax
+from openset.scorers.numerics.logistic import Head, softmax
 from openset.scorers.scorer import Scorer, Scores
 
 OWN = "own"  # its name in a config

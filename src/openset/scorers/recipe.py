@@ -13,10 +13,10 @@ from openset.base.arrays import Floats, Ints
 from openset.samples.outputs import VIEWS
 from openset.samples.splits import held_out_folds
 from openset.samples.table import Samples
-from openset.scorers.adjustments import ByClass, with_adjustments_of
-from openset.scorers.class_offsets import class_offsets, small_classes
-from openset.scorers.clusters import cluster
-from openset.scorers.counterexamples import with_examples
+from openset.scorers.adjustments.class_offsets import class_offsets, small_classes
+from openset.scorers.adjustments.counterexamples import with_examples
+from openset.scorers.adjustments.wrappers import ByClass, with_adjustments_of
+from openset.scorers.numerics.clusters import cluster
 from openset.scorers.scorer import Scorer, Scores
 
 # The training rows are split so many ways, where an adjustment needs their held-out novelty.

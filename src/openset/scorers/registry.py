@@ -4,32 +4,38 @@ from collections import ChainMap
 from collections.abc import Mapping
 
 from openset.base.errors import OpensetError
-from openset.scorers.adjustments import ByClass, Counterexamples, Discriminant, Mapped, Wrapper
-from openset.scorers.blend import Blend
-from openset.scorers.centroid import Centroid
-from openset.scorers.cosine import Cosine
-from openset.scorers.defects import Defects
-from openset.scorers.gmm import Mixture
-from openset.scorers.guard import ClassifierSigns, Guarded
-from openset.scorers.iforest import IsolationForest
-from openset.scorers.knfst import Knfst
-from openset.scorers.knn import Knn
-from openset.scorers.mahalanobis import Mahalanobis
-from openset.scorers.memory import Memory
-from openset.scorers.ocnn import OneClassNetwork
-from openset.scorers.ocsvm import OneClassSvm
-from openset.scorers.openmax import OpenMax
+from openset.scorers.adjustments.wrappers import (
+    ByClass,
+    Counterexamples,
+    Discriminant,
+    Mapped,
+    Wrapper,
+)
+from openset.scorers.combined.guard import ClassifierSigns, Guarded
+from openset.scorers.combined.standardized import Standardized
+from openset.scorers.combined.summary_distance import SummaryDistance
+from openset.scorers.combined.tuned_support import TunedSupport
+from openset.scorers.general.blend import Blend
+from openset.scorers.general.centroid import Centroid
+from openset.scorers.general.cosine import Cosine
+from openset.scorers.general.gmm import Mixture
+from openset.scorers.general.knn import Knn
+from openset.scorers.general.mahalanobis import Mahalanobis
+from openset.scorers.general.rarity import Rarity
+from openset.scorers.general.support import Support
 from openset.scorers.own import OWN, Own
-from openset.scorers.prototype import Prototype
-from openset.scorers.rarity import Rarity
-from openset.scorers.residual import Residual
+from openset.scorers.papers.iforest import IsolationForest
+from openset.scorers.papers.knfst import Knfst
+from openset.scorers.papers.ocnn import OneClassNetwork
+from openset.scorers.papers.ocsvm import OneClassSvm
+from openset.scorers.papers.openmax import OpenMax
+from openset.scorers.papers.prototype import Prototype
+from openset.scorers.papers.residual import Residual
+from openset.scorers.papers.svdd import Svdd
+from openset.scorers.papers.templates import Templates
+from openset.scorers.patches.defects import Defects
+from openset.scorers.patches.memory import Memory
 from openset.scorers.scorer import Scorer
-from openset.scorers.standardized import Standardized
-from openset.scorers.summary_distance import SummaryDistance
-from openset.scorers.support import Support
-from openset.scorers.svdd import Svdd
-from openset.scorers.templates import Templates
-from openset.scorers.tuned_support import TunedSupport
 
 SCORERS: dict[str, type[Scorer]] = {
     "blend": Blend,

@@ -13,7 +13,7 @@ from PIL import Image
 
 from openset.base.arrays import Floats, Ints
 from openset.samples.table import Samples
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 
 _CELLS = 8  # across the frame; the outermost cells are its rim
 _LEAST_PICTURES = 8  # of a class, so that chance does not part it from the others

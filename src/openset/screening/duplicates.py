@@ -13,7 +13,7 @@ from openset.base.arrays import Floats, Ints
 from openset.modalities.image.alignment import Thumbnails, signatures
 from openset.modalities.modality import Modality
 from openset.samples.table import Samples, Source
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 from openset.screening.copies import components, copy_sets
 from openset.screening.near_copies import cells_of, near_copy_pairs
 from openset.screening.pairs import GAP, LIKELY_MISMATCH, MOST_COPIES, MOVED_MISMATCH, NO_PAIRS

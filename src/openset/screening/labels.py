@@ -12,7 +12,7 @@ import numpy as np
 from openset.base.arrays import Floats, Ints
 from openset.samples.splits import representatives
 from openset.samples.table import Samples
-from openset.scorers.ridge import KernelRidge
+from openset.scorers.numerics.ridge import KernelRidge
 
 _MOST_POINTS = 4000
 # The regression's outputs run from about 0 to 1. Another class must be ahead by this much.

@@ -7,7 +7,8 @@ distances to each other picture's nearest patch. Every picture is compared with 
 draw of pictures, so the time grows only as the batch does.
 
 A fault that runs across a texture, or a missing piece, has no strange patch. So a picture's whole
-look is added to its strangest place, with the weight that it has in ``scorers/defect_weights.py``.
+look is added to its strangest place, with the weight that it has in
+``scorers/patches/defect_weights.py``.
 """
 
 from dataclasses import replace
@@ -19,12 +20,12 @@ from openset.base.arrays import Floats
 from openset.samples.outputs import PATCHES
 from openset.samples.splits import held_out_folds, representatives
 from openset.samples.table import Samples
-from openset.scorers.defect_weights import WHOLE_WEIGHT
-from openset.scorers.geometry import robust_spread
-from openset.scorers.neighbours import Neighbours
-from openset.scorers.patch_bank import peak, smoothed
-from openset.scorers.patch_choice import Draw, centred, whitening_of
-from openset.scorers.whole_picture import WholePicture
+from openset.scorers.numerics.geometry import robust_spread
+from openset.scorers.numerics.neighbours import Neighbours
+from openset.scorers.patches.defect_weights import WHOLE_WEIGHT
+from openset.scorers.patches.patch_bank import peak, smoothed
+from openset.scorers.patches.patch_choice import Draw, centred, whitening_of
+from openset.scorers.patches.whole_picture import WholePicture
 from openset.screening.outliers import Outliers, fence
 
 _REFERENCES = 24  # pictures

@@ -17,8 +17,8 @@ from openset.base.arrays import Ints, Mask
 from openset.modalities.modality import Modality
 from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Samples, group_keys, rows_by_class
-from openset.scorers.clusters import cluster
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.clusters import cluster
+from openset.scorers.numerics.neighbours import Neighbours
 from openset.screening.copies import components
 from openset.screening.pairs import MOST_COPIES, NO_PAIRS, pairs_by_gaps, pairs_by_pictures
 

@@ -11,8 +11,8 @@ import numpy as np
 from openset.base.arrays import Floats, Ints
 from openset.samples.splits import representatives
 from openset.samples.table import Samples
-from openset.scorers.geometry import has_unit_length
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.geometry import has_unit_length
+from openset.scorers.numerics.neighbours import Neighbours
 
 # Outliers and wrong labels are judged only among so many independent samples.
 LEAST_JUDGED = 12

@@ -14,7 +14,7 @@ import numpy as np
 from openset.base.arrays import Floats, Mask
 from openset.samples.splits import representatives
 from openset.samples.table import Role, Samples, rows_by_class
-from openset.scorers.geometry import unit_length
+from openset.scorers.numerics.geometry import unit_length
 from openset.screening.outliers import nearest_in_other_groups
 
 # A stray has under this share of the similarity that is usual in its class.

@@ -15,7 +15,7 @@ from openset.base import progress
 from openset.base.arrays import Floats
 from openset.base.cache import key_of
 from openset.base.errors import OpensetError
-from openset.encoders.exactness import repeatable
+from openset.encoders.pytorch.exactness import repeatable
 from openset.executors.executor import Executor
 from openset.training.checkpoints import Checkpoint, History, checkpoint_for
 

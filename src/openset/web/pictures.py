@@ -12,7 +12,7 @@ from openset.modalities.image.modality import jpeg_of, within
 from openset.modalities.modality import Modality
 from openset.model.model import Model, Prediction
 from openset.samples.table import Source
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 
 SMALL, LARGE = 176, 800  # pixels along the longer side
 _LONGEST_NAME = 200  # characters of an example's name, counted from its end

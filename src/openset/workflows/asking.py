@@ -11,7 +11,7 @@ import numpy as np
 
 from openset.base.arrays import Ints
 from openset.model.model import Prediction
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 
 QUESTIONS = 8  # so few that a user answers them all
 

@@ -17,7 +17,7 @@ from openset.conformal.review import ReviewBand
 from openset.model.model import Model, Prediction
 from openset.monitoring.drift import MOST_EXAMPLES, Baseline
 from openset.samples.table import Label, name_key
-from openset.scorers.adapting import Unlabelled, adapted
+from openset.scorers.adjustments.adapting import Unlabelled, adapted
 
 
 class Judged(NamedTuple):

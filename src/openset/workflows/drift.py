@@ -16,7 +16,7 @@ from openset.model.model import Model, Prediction
 from openset.monitoring.drift import FEWEST_SAMPLES, MOST_EXAMPLES, Baseline, Diagnosis, Finding
 from openset.samples.splits import usual_class_size
 from openset.samples.table import Sources
-from openset.scorers.adapting import HALF_TRUSTED
+from openset.scorers.adjustments.adapting import HALF_TRUSTED
 from openset.workflows.predict import predict
 
 # The most samples of a batch that are tested, which bounds the time and the memory.

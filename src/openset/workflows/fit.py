@@ -15,8 +15,8 @@ from openset.methods.plan import Plan, make_plan
 from openset.model.config import Config
 from openset.model.model import Model
 from openset.samples.table import Role, Samples
-from openset.scorers.clusters import named_clusters
-from openset.scorers.counterexamples import with_peaks
+from openset.scorers.adjustments.counterexamples import with_peaks
+from openset.scorers.numerics.clusters import named_clusters
 from openset.screening.near_copies import group_near_copies
 from openset.screening.strays import removal_risk
 from openset.workflows import fit_steps as steps

@@ -25,7 +25,7 @@ from openset.model.model import check_class_names
 from openset.samples.outputs import EMBEDDING, KEPT_WHOLE, SUMMARIES, VIEWS, Output
 from openset.samples.remote import without_secrets
 from openset.samples.table import Role, Samples
-from openset.scorers.clusters import unlabelled
+from openset.scorers.numerics.clusters import unlabelled
 from openset.scorers.recipe import Recipe
 from openset.scorers.registry import STORED_SCORERS
 from openset.scorers.scorer import Scorer

@@ -4,7 +4,7 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints, Mask
 from openset.samples.table import Samples
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.neighbours import Neighbours
 
 
 class Roc:

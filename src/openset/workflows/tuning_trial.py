@@ -21,8 +21,8 @@ from openset.model.outlook import Rehearsal
 from openset.samples.hiding import LEAST_CLASSES, Round, hiding_rounds
 from openset.samples.outputs import TUNED, Output
 from openset.samples.table import Samples
+from openset.scorers.combined.tuned_support import TunedSupport
 from openset.scorers.scorer import Scorer
-from openset.scorers.tuned_support import TunedSupport
 from openset.workflows.fit_steps import as_scored
 from openset.workflows.metrics import Roc
 from openset.workflows.rehearsing import fitted_in, pooled, tried_on

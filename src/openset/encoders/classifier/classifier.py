@@ -9,9 +9,9 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from openset.base.arrays import Array, Floats
 from openset.encoders.classifier.preprocessing import Preprocessing
-from openset.encoders.network import Network
+from openset.encoders.networks.network import Network
+from openset.encoders.networks.specs import Spec
 from openset.encoders.runners import Runners
-from openset.encoders.specs import Spec
 from openset.samples.table import Label
 
 # Probabilities are raised to this before their logarithm is taken. It is above their rounding.

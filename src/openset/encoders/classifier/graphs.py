@@ -10,9 +10,9 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 
 from openset.base.errors import OpensetError, cause_of, counted
 from openset.base.graph_builder import GraphBuilder
-from openset.encoders.assembly import LEAST_SHARED_BYTES, assembled
 from openset.encoders.classifier.classifier import LEAST_PROBABILITY, ClassifierSpec
-from openset.encoders.network import OUTPUT, Network
+from openset.encoders.networks.assembly import LEAST_SHARED_BYTES, assembled
+from openset.encoders.networks.network import OUTPUT, Network
 from openset.encoders.runners import OnnxRunner
 
 _OWN = "own."  # before each of the user's names, so that none clashes with ours

@@ -16,7 +16,7 @@ from openset.encoders.classifier.classifier import (
     ClassifierSpec,
     GraphClassifier,
 )
-from openset.encoders.network import Network
+from openset.encoders.networks.network import Network
 
 _NUDGE = 1e-3  # by which the logit of the predicted class is put above the others
 _TOLERANCE = 1e-3  # of a probability, between the classifier and its conversion

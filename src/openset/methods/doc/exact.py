@@ -19,8 +19,8 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.samples.table import Samples
-from openset.scorers.adjustments import LinearMap
-from openset.scorers.neighbours import squared_lengths
+from openset.scorers.adjustments.wrappers import LinearMap
+from openset.scorers.numerics.neighbours import squared_lengths
 
 _ISOTROPY = 0.5
 _NEAREST = 50

@@ -16,9 +16,9 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError
-from openset.encoders.backbones import trunk_of
+from openset.encoders.backbones.loading import trunk_of
 from openset.encoders.encoder import Encoder, TrainingLog
-from openset.encoders.specs import BackboneSpec
+from openset.encoders.networks.specs import BackboneSpec
 from openset.executors.executor import Executor
 from openset.methods.doc.exact import solve
 from openset.methods.doc.reference import checked_overlaps, read_reference
@@ -30,8 +30,8 @@ from openset.modalities.registry import FileSelector
 from openset.model.config import Config
 from openset.samples.folders import find_classes
 from openset.samples.table import Samples
-from openset.scorers.adjustments import LinearMap, Mapped
-from openset.scorers.geometry import unit_length
+from openset.scorers.adjustments.wrappers import LinearMap, Mapped
+from openset.scorers.numerics.geometry import unit_length
 from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import Scorer
 

@@ -16,8 +16,8 @@ from openset.modalities.registry import FileSelector
 from openset.samples.folders import find_classes
 from openset.samples.splits import turns_in_class
 from openset.samples.table import Samples, name_key
-from openset.scorers.geometry import unit_length
-from openset.scorers.neighbours import Neighbours
+from openset.scorers.numerics.geometry import unit_length
+from openset.scorers.numerics.neighbours import Neighbours
 
 AUTO = "auto"
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from openset.base.settings import CommaSeparated
-from openset.encoders.specs import Layer, Precision
+from openset.encoders.networks.specs import Layer, Precision
 from openset.methods.method import MethodSettings
 from openset.modalities.views import AUGMENTATIONS
 

@@ -11,12 +11,12 @@ from torch.nn.functional import normalize
 
 from openset.base.cache import key_of
 from openset.base.errors import OpensetError
-from openset.encoders.adapted import Adapted, Adapter
 from openset.encoders.encoder import Encoder, TrainingLog
 from openset.encoders.export import export_tail
-from openset.encoders.layers import cut_off
-from openset.encoders.modules import rebuild
-from openset.encoders.specs import AdaptedSpec
+from openset.encoders.networks.specs import AdaptedSpec
+from openset.encoders.pytorch.adapted import Adapted, Adapter
+from openset.encoders.pytorch.layers import cut_off
+from openset.encoders.pytorch.rebuilding import rebuild
 from openset.executors.executor import Executor
 from openset.methods.doc import objectives
 from openset.methods.doc.objectives import Branches, features_of, spread_of

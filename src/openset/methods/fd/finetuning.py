@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from openset.base.arrays import Ints
-from openset.encoders.small import SmallEncoder
+from openset.encoders.pytorch.small import SmallEncoder
 from openset.methods.fd.losses import triplet_loss
 from openset.methods.fd.pretexts import Feed, Task
 from openset.training.batches import on

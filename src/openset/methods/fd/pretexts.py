@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from openset.base.arrays import Ints
-from openset.encoders.small import SmallEncoder, decoder_for
+from openset.encoders.pytorch.small import SmallEncoder, decoder_for
 from openset.methods.fd.losses import barlow_loss
 from openset.training.batches import Views, draw, on
 from openset.training.loop import mixed_precision

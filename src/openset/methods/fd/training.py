@@ -13,8 +13,8 @@ from openset.base.errors import OpensetError, counted
 from openset.base.rows import stacked
 from openset.encoders.encoder import Encoder, TrainingLog, encode, warn_of_unreadable
 from openset.encoders.export import export_tail
-from openset.encoders.small import SmallEncoder, SmallTail, grey_of
-from openset.encoders.specs import SmallOutput, SmallSpec
+from openset.encoders.networks.specs import SmallOutput, SmallSpec
+from openset.encoders.pytorch.small import SmallEncoder, SmallTail, grey_of
 from openset.executors.executor import Executor
 from openset.methods.fd.finetuning import CrossEntropy, Triplet
 from openset.methods.fd.method import FdSettings, SmallSettings

@@ -12,9 +12,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from openset.base.arrays import Array, Floats
 from openset.base.streams import batched
-from openset.encoders.embedder import last_blocks_of
-from openset.encoders.summaries import TUNED_COUNT, patch_weights
-from openset.encoders.summary_features import first_tokens, tuned_features
+from openset.encoders.networks.summaries import TUNED_COUNT, patch_weights
+from openset.encoders.pytorch.embedder import last_blocks_of
+from openset.encoders.pytorch.summary_features import first_tokens, tuned_features
 from openset.training.batches import on
 from openset.training.loop import mixed_precision
 

@@ -11,11 +11,11 @@ from openset.base.arrays import Array, Floats, Mask
 from openset.base.cache import key_of
 from openset.base.errors import OpensetError
 from openset.base.rows import stacked
-from openset.encoders.assembly import with_tuned_blocks
 from openset.encoders.encoder import Encoder, embeddings_in_view
-from openset.encoders.modules import rebuild
-from openset.encoders.network import Network
-from openset.encoders.specs import BackboneSpec
+from openset.encoders.networks.assembly import with_tuned_blocks
+from openset.encoders.networks.network import Network
+from openset.encoders.networks.specs import BackboneSpec
+from openset.encoders.pytorch.rebuilding import rebuild
 from openset.executors.executor import Executor
 from openset.methods.doc.generated import generated_image
 from openset.methods.tuning.branch import Branch, frozen_tokens

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -25,8 +25,10 @@ from openset.base.settings import CommaSeparated, Settings
 from openset.base.streams import batched, threaded_map, usable_cores
 from openset.modalities.image.alignment import Thumbnails
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
+from openset.modalities.image.framing import PADDING, Resize
 from openset.modalities.image.intensity import Intensity, Range
 from openset.modalities.image.masks import from_runs, grown, other_shape, read_mask, to_runs
+from openset.modalities.image.onnx_resizing import resized
 from openset.modalities.image.raster import Bands
 from openset.modalities.image.reading import (
     FULL_SIZE,
@@ -41,12 +43,9 @@ from openset.samples.limits import MAX_PIXELS
 from openset.samples.packed import Packed
 from openset.samples.table import Source
 
-Resize = Literal["stretch", "pad", "crop"]
-
 MAX_SIZE = 2048
 MAX_TILES = 64
 THUMBNAIL_SIZE = 96
-PADDING = (124, 116, 104)  # ImageNet's mean colour, which networks normalise to about zero
 
 _FILL = np.array(PADDING, np.uint8)
 _HEADERS_AT_ONCE = 16
@@ -201,9 +200,8 @@ class Images(Modality):
         return Port("image", np.uint8, ["height", "width", 3])
 
     def to_onnx(self, g: GraphBuilder, image: str) -> str:
-        from openset.modalities.image.onnx_resizing import resized
-
-        pixels, ignored = resized(g, image, self), self.ignored()
+        pixels = resized(g, image, self.size, self.resize, self.tiles)
+        ignored = self.ignored()
         return pixels if ignored is None else g.Where(ignored[..., None], _FILL, pixels)
 
 

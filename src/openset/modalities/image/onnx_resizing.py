@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from openset.base.graph_builder import GraphBuilder
-from openset.modalities.image.modality import PADDING, Images
+from openset.modalities.image.framing import PADDING, Resize
 
 Filter = Literal["bilinear", "bicubic"]
 
@@ -17,18 +17,18 @@ _UNIT = np.float64(2**22)  # of Pillow's fixed-point weights
 _HALF, _ZERO, _ONE, _TWO = map(np.float64, (0.5, 0, 1, 2))
 
 
-def resized(g: GraphBuilder, image: str, preprocessing: Images) -> str:
+def resized(g: GraphBuilder, image: str, side: int, resize: Resize, tiles: tuple[int, int]) -> str:
     """From height x width x 3 bytes of any size to those that ``Images.row`` gives."""
-    size, shape = np.float64(preprocessing.size), g.cast(g.Shape(image, end=2), np.float64)
+    size, shape = np.float64(side), g.cast(g.Shape(image, end=2), np.float64)
     starts, spans = g.Mul(shape, _ZERO), shape
-    targets = g.constant(size * np.array(preprocessing.tiles[::-1]))
-    if preprocessing.resize == "crop":
+    targets = g.constant(size * np.array(tiles[::-1]))
+    if resize == "crop":
         spans = g.Expand(g.ReduceMin(shape), [2])
         starts = g.Mul(g.Sub(shape, spans), _HALF)
-    elif preprocessing.resize == "pad":
+    elif resize == "pad":
         targets = g.Max(g.Round(g.Div(g.Mul(shape, size), g.ReduceMax(shape))), _ONE)
     pixels = resampled(g, g.cast(image, np.float64), starts, spans, targets, "bicubic")
-    if preprocessing.resize == "pad":
+    if resize == "pad":
         room, colour = g.Sub(size, targets), np.array(PADDING, np.float64)
         before = g.Round(g.Mul(room, _HALF))
         margins = g.cast(g.Concat(before, g.Sub(room, before), axis=0), np.int64)

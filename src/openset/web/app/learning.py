@@ -19,7 +19,7 @@ from openset.model.file import load_model
 from openset.model.model import Model, Prediction
 from openset.model.verdict import UNKNOWN
 from openset.samples.table import Role, Samples
-from openset.scorers.clusters import choose_count, cluster
+from openset.scorers.numerics.clusters import choose_count, cluster
 from openset.web.app.features import Features
 from openset.web.app.learned import Doubt, Learned
 from openset.web.app.photos import Photos

@@ -4,7 +4,7 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints
 from openset.samples.table import Samples
-from openset.scorers.neighbours import squared_lengths
+from openset.scorers.numerics.neighbours import squared_lengths
 
 _LEAST_IN_GROUP = 3
 _LOOSER = 1.1  # than a known class, since a group's last links are its longest

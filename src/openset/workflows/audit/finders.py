@@ -19,7 +19,7 @@ from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.samples.files import file_digest
 from openset.samples.table import Samples
-from openset.scorers.geometry import unit_length
+from openset.scorers.numerics.geometry import unit_length
 from openset.screening.misfits import can_judge
 from openset.screening.outliers import LEAST_JUDGED
 from openset.screening.quality import LEAST_PICTURES

@@ -21,7 +21,7 @@ from openset.samples.splits import subsample
 from openset.samples.table import Label, Samples, name_key
 from openset.samples.tabular.rows import without_bad_rows
 from openset.samples.tabular.schema import Schema, column_key
-from openset.scorers.guard import Guarding
+from openset.scorers.combined.guard import Guarding
 from openset.scorers.recipe import Recipe
 from openset.workflows.guarding.checking import check_accuracy
 

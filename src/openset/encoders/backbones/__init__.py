@@ -1,0 +1,1 @@
+"""Finding a pretrained network's weights, and preparing it as a ``Network``."""

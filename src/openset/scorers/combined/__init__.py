@@ -1,0 +1,1 @@
+"""Scorers that combine another with more evidence, or with weights for a table's columns."""

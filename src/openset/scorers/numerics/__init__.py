@@ -1,0 +1,1 @@
+"""The calculations that several scorers share: distances, kernels, regressions and clusters."""

@@ -1,0 +1,30 @@
+"""Distance to the nearest of a few samples drawn from each class.
+
+Perera and Patel, "Learning Deep Features for One-Class Classification".
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveInt
+
+from openset.base.settings import Settings
+from openset.samples.table import Samples
+from openset.scorers.general.centroid import Centroid
+from openset.scorers.numerics.geometry import Points
+
+
+class TemplatesSettings(Settings):
+    templates: PositiveInt = 40  # a class
+
+
+@dataclass(frozen=True)
+class Templates(Centroid):
+    settings = TemplatesSettings
+
+    @classmethod
+    def fit(cls, samples: Samples, settings: TemplatesSettings, rng: np.random.Generator) -> Self:
+        members = (np.flatnonzero(samples.labels == label) for label in range(samples.class_count))
+        drawn = np.concatenate([rng.permutation(rows)[: settings.templates] for rows in members])
+        return cls(Points(samples.embeddings[drawn], samples.labels[drawn]))

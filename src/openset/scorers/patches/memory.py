@@ -1,0 +1,88 @@
+"""The distance of a sample's strangest patches from a memory bank of normal ones.
+
+The bank is a greedy coreset, as in PatchCore (Roth et al., "Towards Total Recall in Industrial
+Anomaly Detection").
+
+Patches are whitened, so that the ways in which normal ones vary count for less. Each class has
+its own memory, which is searched wherever in the picture a patch lay. The class is the one whose
+memory is nearest on average. A sample without patches counts as one patch.
+
+Models of formats 1 and 2 may hold this scorer. It cannot be fitted: ``defects`` takes its place.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from openset.base.arrays import Array, Floats, Ints
+from openset.base.graph_builder import GraphBuilder
+from openset.base.settings import Settings
+from openset.samples.outputs import EMBEDDING, PATCHES, Output
+from openset.samples.table import Samples
+from openset.scorers.numerics.geometry import probabilities_of
+from openset.scorers.numerics.neighbours import Neighbours, squared_lengths
+from openset.scorers.patches.patch_bank import peak, peak_in_onnx, smoothed, smoothed_in_onnx
+from openset.scorers.scorer import Scorer, Scores, Written
+
+
+@dataclass(frozen=True)
+class Memory(Scorer):
+    maps_from = PATCHES
+
+    centre: Floats
+    whitening: Floats  # (width, width)
+    rows: Floats  # centred and whitened, in order of label
+    labels: Ints
+
+    @classmethod
+    def fit(cls, samples: Samples, settings: Settings, rng: np.random.Generator) -> Self:
+        raise TypeError("the scorer memory only scores for the saved models that hold it")
+
+    def score(self, features: Iterable[Array]) -> Scores:
+        means, maps = [], []
+        for sample in features:
+            patches = _moved(sample, self.centre) @ self.whitening
+            distances = np.sqrt([index.least_squared(patches) for index in self._indexes])
+            means.append(distances.mean(axis=1, dtype=np.float64))
+            maps.append(
+                smoothed(distances[means[-1].argmin()].reshape(sample.shape[:-1] or (1, 1)))
+            )
+        return Scores(np.array([*map(peak, maps)]), probabilities_of(np.array(means)), maps)
+
+    def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
+        return self.score(_grids(outputs))
+
+    def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
+        x = g.cast(outputs.get(PATCHES, outputs[EMBEDDING]), np.float64)
+        moved = g.Reshape(g.Sub(x, g.double(self.centre)), [-1, len(self.centre)])
+        patches = g.MatMul(g.cast(moved, np.float32), self.whitening)
+        columns = [
+            g.ReduceMin(g.Gemm(patches, rows, squared_lengths(rows), alpha=-2.0, transB=1), [1])
+            for rows in self._banks()
+        ]
+        squared = g.Add(g.Concat(*columns, axis=1), g.ReduceSumSquare(patches, [1]))
+        distances = g.Transpose(g.Sqrt(g.Relu(squared)))
+        label = g.argmax(g.Neg(g.mean(distances)))
+        shape = g.Shape(x, end=2) if PATCHES in outputs else [1, 1]
+        grid = smoothed_in_onnx(g, g.Reshape(g.Gather(distances, label), shape))
+        return Written(peak_in_onnx(g, grid), label, grid)
+
+    def _banks(self) -> list[Floats]:
+        return np.split(self.rows, np.flatnonzero(np.diff(self.labels)) + 1)
+
+    @cached_property
+    def _indexes(self) -> list[Neighbours]:
+        return [Neighbours(rows, np.float32, centred=True) for rows in self._banks()]
+
+
+def _grids(outputs: Mapping[str, Output]) -> Output:
+    return outputs.get(PATCHES, outputs[EMBEDDING])
+
+
+def _moved(sample: Array, centre: Floats) -> Floats:
+    rows = sample[..., -len(centre) :].reshape(-1, len(centre))  # an embedding ends in the mean
+    patches: Floats = (rows - centre).astype(np.float32, copy=False)
+    return patches
