@@ -33,13 +33,41 @@ _DIGITS = 9
 
 @dataclass(frozen=True)
 class Ranking:
-    """The scores of known samples, in descending order, among which new scores are ranked."""
+    """The novelty scores of known samples, among which new scores are ranked.
+
+    Attributes
+    ----------
+    descending : ndarray of shape (n_known,)
+        The known samples' scores, from the highest to the lowest.
+    interpolated : bool, default=True
+        Whether a score between two known scores gets a fraction of a rank.
+
+    Examples
+    --------
+    >>> ranking = Ranking.of(np.array([1.0, 2.0, 3.0, 4.0]))
+    >>> ranking.ranks(np.array([9.0, 3.5, 0.0]))
+    array([1. , 1.5, 5. ])
+    """
 
     descending: Floats
     interpolated: bool = True
 
     @classmethod
     def of(cls, scores: Floats, *, interpolated: bool = True) -> Self:
+        """Make a ranking from scores in any order.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_known,)
+            The novelty of known samples that the scorer was not fitted on.
+        interpolated : bool, default=True
+            Whether a score between two known scores gets a fraction of a rank.
+
+        Returns
+        -------
+        Ranking
+            The scores, sorted.
+        """
         return cls(np.sort(scores.astype(float))[::-1], interpolated)
 
     def __len__(self) -> int:
@@ -55,25 +83,59 @@ class Ranking:
         return float(upper_quartile - median) / math.log(2) or math.inf
 
     def ranks(self, novelty: Floats) -> Floats:
-        """Rank each score, from 1 above all the known scores to n + 1 below them all."""
-        at_least = len(self) - np.searchsorted(self.descending[::-1], novelty)
-        ranks = at_least + 1.0
-        between = (at_least > 0) & (at_least < len(self)) & self.interpolated
-        lower = self.descending[at_least[between]]
-        gap = self.descending[at_least[between] - 1] - lower
-        height = novelty[between] - lower
+        """Rank new scores among the known ones.
+
+        Parameters
+        ----------
+        novelty : ndarray of shape (n_samples,)
+            The new samples' scores.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Each rank, from 1 above all the known scores to ``n_known + 1`` below them all.
+        """
+        known_at_least = len(self) - np.searchsorted(self.descending[::-1], novelty)
+        ranks = known_at_least + 1.0
+        in_a_gap = (known_at_least > 0) & (known_at_least < len(self)) & self.interpolated
+        upper_rank = known_at_least[in_a_gap]
+        lower = self.descending[upper_rank]
+        gap = self.descending[upper_rank - 1] - lower
+        height = novelty[in_a_gap] - lower
         by_tail = (1 / (1 + height / self.scale)).clip(LEAST_IN_A_WIDE_GAP)
         fraction = np.minimum(1 - height / gap, by_tail)
-        ranks[between] = at_least[between] + fraction.clip(BEHIND_A_TIE)
+        ranks[in_a_gap] = upper_rank + fraction.clip(BEHIND_A_TIE)
         return ranks
 
     def allowed_rank(self, rate: float) -> float:
-        """Give the last rank that is flagged at a rate. It is under 1 if the rate is too low."""
+        """Find the last rank that is flagged at a false-alarm rate.
+
+        Parameters
+        ----------
+        rate : float
+            The share of known samples that may be flagged.
+
+        Returns
+        -------
+        float
+            The rank. It is under 1 if there are too few known scores to keep so low a rate.
+        """
         rank = round(rate * (len(self) + 1), _DIGITS)
         return min(rank if self.interpolated else math.floor(rank), len(self))
 
     def score_at(self, rank: float) -> float:
-        """Give the score that must be exceeded to have this rank, from 1 to n, or a lower one."""
+        """Turn a rank into a threshold. This is the inverse of ``ranks``.
+
+        Parameters
+        ----------
+        rank : float
+            A rank from 1 to ``n_known``, which need not be a whole number.
+
+        Returns
+        -------
+        float
+            The score that a sample must exceed to have this rank or a lower one.
+        """
         whole, fraction = divmod(rank, 1)
         upper = float(self.descending[int(whole) - 1])
         if not fraction:
