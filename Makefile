@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test wheels windows
+.PHONY: demo docs test wheels windows
 
 demo: .venv-lite/ready
 	.venv-lite/bin/openset demo
 
-test: .venv/ready node_modules/ready
+docs: .venv/ready
+	$(BIN)/mkdocs build
+
+test: .venv/ready node_modules/ready docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

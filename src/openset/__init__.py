@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # ONNX Runtime reads this when it is imported, and would otherwise record and send usage events.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "OneClassDetector",
     "OpenSetClassifier",
