@@ -12,7 +12,7 @@ from programs import until
 
 from openset import load
 from openset.web.app import contents, filing, intake, learning
-from openset.web.app.news import effect, plain
+from openset.web.app.news import describe_effect, plain_sentence
 from openset.web.app.places import Root
 from openset.web.app.state import State
 from openset.workflows.sorting import Sorter
@@ -129,7 +129,7 @@ def test_each_day_is_a_batch_of_its_own(app):
 
     notes = app.do("check", folder="")["news"]["notes"]  # with the examples and Monday's in it
     assert sorted(app.labels()) == [f"inbox/IMG_{n}.bmp" for n in range(3)]
-    assert "Left out 60 files that it has as examples." in notes
+    assert "Left out 60 files that the model already has as examples." in notes
     app.answer("IMG_0", "zebra")
     app.do("sort", batch=2, move=True)
     assert files_in(app.root / "sorted") == monday
@@ -366,13 +366,15 @@ def test_changes_and_messages_are_told_in_plain_words(tmp_path):
     before = {"a": "unknown", "b": "unknown", "c": "hat", "answered": "unknown"}
     after = {"a": "hat", "b": "hat", "c": "unknown", "answered": "hat"}
     state = State(labels={"answered": "hat"})
-    assert effect(before, after, state) == "2 more are now “hat”; 1 more is now “unknown”."
-    assert effect(after, after, state) == "No other verdict changed."
+    assert describe_effect(before, after, state) == "2 more are now “hat”; 1 more is now “unknown”."
+    assert describe_effect(after, after, state) == "No other verdict changed."
     state.method = "patch"
-    assert effect(before, after, state) == "1 more is now “Faulty”; 2 flagged parts now pass."
+    assert (
+        describe_effect(before, after, state) == "1 more is now “Faulty”; 2 flagged parts now pass."
+    )
     root = Root(tmp_path)
     message = f"took {root.path / 'set'}; if it is one class, give --classes set; or move it"
-    assert plain(message, root) == "Took set; or move it."
+    assert plain_sentence(message, root) == "Took set; or move it."
 
 
 def test_a_project_of_format_2_opens_whole(tiny, tmp_path):

@@ -14,7 +14,7 @@ from openset.executors.executor import LocalExecutor
 from openset.model.file import load_model
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
-from openset.web.report.likeness import groups_in
+from openset.web.report.likeness import group_alike
 from openset.web.report.page import write_report
 from openset.workflows import gathering
 from openset.workflows.predict import predict
@@ -314,6 +314,6 @@ def test_a_hundred_thousand_long_names_fit_and_can_be_searched(
 def test_new_classes_form_groups_and_strays_do_not(seed):
     rng = np.random.default_rng(seed)
     new = np.vstack([blobs(rng, 2, 20, 64).embeddings, 30 * rng.normal(size=(5, 64))])
-    groups = groups_in(new, blobs(rng, 3, 30, 64))
+    groups = group_alike(new, blobs(rng, 3, 30, 64))
     assert sorted(set(rows // 20) == {rows[0] // 20} and rows[0] // 20 for rows in groups) == [0, 1]
     assert sum(map(len, groups)) >= 36

@@ -14,7 +14,7 @@ def joined(tmp_path, monkeypatch):
         for path, source in modules.items():
             (tmp_path / path).parent.mkdir(exist_ok=True)
             (tmp_path / path).write_text(source, "utf-8")
-        return scripts.linked_script("own/main.js")
+        return scripts.join_modules("own/main.js")
 
     return join
 

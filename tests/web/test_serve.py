@@ -31,7 +31,7 @@ from openset.samples.files import Held
 from openset.web.origins import is_own_request
 from openset.web.pictures import ClosestExamples
 from openset.web.serve.batching import Batcher
-from openset.web.serve.rows import with_view
+from openset.web.serve.rows import view_fields
 from openset.workflows.predict import predict
 
 KEY = {"X-API-Key": "sésame".encode()}
@@ -264,7 +264,7 @@ def test_the_pages_example_is_of_the_class_that_is_named(model_file, photos):
     path = str(photos / "test/red/00.png")
     (red,) = predict(model, [path], LocalExecutor())
     called_blue = replace(red, verdict=replace(red.verdict, closest_class="blue"))
-    (example,) = with_view(model, 0.05, called_blue, path, ClosestExamples(model))["view"][
+    (example,) = view_fields(model, 0.05, called_blue, path, ClosestExamples(model))["view"][
         "examples"
     ]
     assert example["name"].startswith("blue/")
@@ -358,7 +358,10 @@ def test_sigterm_lets_requests_finish(model_file, photos):
 
 
 def test_a_slow_upload_loses_its_place_and_holds_off_no_shutdown(model_file, photos):
-    hasty = "from openset.web.serve import gate, listening; gate.GRACE = listening.LAST_SECONDS = 1"
+    hasty = (
+        "from openset.web.serve import gate, listening; "
+        "gate.GRACE_SECONDS = listening.SHUTDOWN_SECONDS = 1"
+    )
     program = [sys.executable, "-c", f"{hasty}; import openset.__main__"]
     with serving(model_file, program=program) as client:
         with begun(client, photos / "test/red/00.png"):

@@ -1,4 +1,4 @@
-"""What a page needs of a calibration, to follow its slider with no arithmetic of its own."""
+"""The thresholds that a report's slider steps through, so that the page need not compute any."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,28 +11,59 @@ from openset.model.model import Model
 _SLIDER_RATES = np.arange(1, 501) / 1000
 
 
-def scale_of(model: Model, false_alarm: float) -> dict[str, Any]:
-    """Give the calibration scores, the lowest rate, and the thresholds at each rate of a slider.
+def slider_scale(model: Model, false_alarm: float) -> dict[str, Any]:
+    """Tabulate a model's calibration for a slider of the false-alarm rate.
 
-    There is one row of thresholds, unless each class has its own and needs them to colour maps.
+    Parameters
+    ----------
+    model : Model
+        The model whose verdicts the page shows.
+    false_alarm : float
+        The rate at which the slider starts, which is added to its steps. For 0 the model's lowest
+        rate is added.
+
+    Returns
+    -------
+    dict
+        The ``Scale`` of page/scale.js: the calibration scores, the lowest rate and p-value, the
+        slider's rates, and the threshold at each rate. There is one row of thresholds, unless each
+        class has its own threshold and the page needs those to colour anomaly maps.
     """
     calibration = model.calibration
     rates = np.unique([*_SLIDER_RATES, false_alarm or calibration.lowest_rate]).tolist()
     by_class = calibration.closest is not None and len(model.classes) > 1
     if by_class and model.has_maps:
-        rows = np.transpose([calibration.thresholds(rate, len(model.classes)) for rate in rates])
+        thresholds = np.transpose(
+            [calibration.thresholds(rate, len(model.classes)) for rate in rates]
+        )
     else:
-        rows = np.array([[calibration.threshold(rate) for rate in rates]])
+        thresholds = np.array([[calibration.threshold(rate) for rate in rates]])
     return {
-        "scores": rounded(np.sort(calibration.scores)),
-        "lowest": rounded([calibration.lowest_rate])[0],
-        "leastP": rounded([calibration.least_p_value])[0],
+        "scores": round_for_page(np.sort(calibration.scores)),
+        "lowest": round_for_page([calibration.lowest_rate])[0],
+        "leastP": round_for_page([calibration.least_p_value])[0],
         "byClass": by_class,
         "rates": rates,
-        "thresholds": [rounded(row) for row in rows],
+        "thresholds": [round_for_page(row) for row in thresholds],
     }
 
 
-def rounded(values: Iterable[float]) -> list[float]:
-    """Keep seven digits of each number, so that a page stays small."""
+def round_for_page(values: Iterable[float]) -> list[float]:
+    """Round numbers to seven significant digits, so that a page stays small.
+
+    Parameters
+    ----------
+    values : iterable of float
+        The numbers that will be written as JSON.
+
+    Returns
+    -------
+    list of float
+        The rounded numbers, in the same order.
+
+    Examples
+    --------
+    >>> round_for_page([1 / 3, 2.5])
+    [0.3333333, 2.5]
+    """
     return [float(f"{value:.7g}") for value in values]

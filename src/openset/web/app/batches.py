@@ -1,4 +1,7 @@
-"""The life of a batch: checking a folder, following it, and finishing or sorting it."""
+"""The life of a batch: checking a folder, following it, and finishing or sorting it.
+
+Undo and Redo are here too, because they may have to move files.
+"""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -17,17 +20,33 @@ from openset.web.app.worker import Job
 
 
 def check(session: Session, folder: str, *, follows: bool) -> None:
-    """Make a batch of the photos in a folder that the project has not seen."""
+    """Start a job that makes a batch of the photos in a folder that are new to the project.
+
+    Parameters
+    ----------
+    session : Session
+        The open project.
+    folder : str
+        The folder's path from the root. Files at any depth in it are checked.
+    follows : bool
+        Whether photos that arrive later join the batch. The folder may then be empty.
+
+    Raises
+    ------
+    OpensetError
+        If there is no such folder. The job fails, and the page shows why, if the project has no
+        examples, or if a folder that is not followed has no new photos.
+    """
 
     def job() -> None:
         if not session.state.is_started:
-            raise OpensetError("show it what you know first")
+            raise OpensetError("this project has no examples yet; add a folder of them first")
         files = intake.files_to_check(session.root, folder, session.selector)
         photos = _new_photos(session, files)
         if not (photos or follows):
             cause = f"“{session.root.title_of(folder)}” has no {session.noun}s"
             if files:
-                cause += " but those that are examples, or in a batch already"
+                cause += " that are new to this project"
             raise OpensetError(f"{cause}; choose another folder, or follow this one")
         number = max(session.state.batches, default=EXAMPLES) + 1
         started = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -39,34 +58,61 @@ def check(session: Session, folder: str, *, follows: bool) -> None:
 
 
 def follow(session: Session, number: int, *, follows: bool) -> None:
+    """Start or stop watching a batch's folder for new photos. This makes no step to undo.
+
+    Parameters
+    ----------
+    session : Session
+        The open project.
+    number : int
+        The batch's number.
+    follows : bool
+        Whether the folder is watched from now on.
+
+    Raises
+    ------
+    OpensetError
+        If there is no such batch.
+    """
     with session.lock:
         session.batch(number)
-        if step := _check_of(session, number):
+        step = _check_of(session, number)
+        if step:
             session.amend(step, step.model_copy(update={"follows": follows}))
 
 
 class Follower:
-    """It notices the files that arrive in followed folders."""
+    """Notices the files that arrive in the folders that open batches follow."""
 
     def __init__(self) -> None:
-        self._seen: dict[tuple[int, str], Stamp | None] = {}  # at the last look, by batch and file
+        # Both hold stamps by batch number and file: as at the last look, and as when taken in.
+        self._seen: dict[tuple[int, str], Stamp | None] = {}
         self._taken: dict[tuple[int, str], Stamp | None] = {}
 
     def find_job(self, session: Session) -> Job | None:
-        """Give the job that takes in a batch's arrivals, once they have stopped growing."""
-        stamps = {}
-        for batch in session.state.batches.values():
-            if batch.follows and batch.is_open:
-                with suppress(OpensetError, OSError):  # the folder may come back
-                    for file in intake.files_to_check(session.root, batch.folder, session.selector):
-                        stamps[batch.number, file] = session.photos.index.stamp_of(file)
-        still = {key: stamp for key, stamp in stamps.items() if self._seen.get(key) == stamp}
+        """Look at the followed folders, and make a job that adds new files to their batches.
+
+        A file is taken only once it is the same at two looks in a row, so that one that is still
+        being written has to wait.
+
+        Parameters
+        ----------
+        session : Session
+            The open project.
+
+        Returns
+        -------
+        Job or None
+            The job, or None if no file has arrived.
+        """
+        stamps = _stamps_of_followed_files(session)
+        unchanged = {key: stamp for key, stamp in stamps.items() if self._seen.get(key) == stamp}
         self._seen = stamps
         self._taken = {key: stamp for key, stamp in self._taken.items() if key in stamps}
-        # One that cannot be opened is tried again, since the camera's program may still hold it.
+        # A file that cannot be opened is tried again, since the camera's program may still hold it.
         arrived = {
             (number, file): stamp
-            for (number, file), stamp in still.items()
+            for (number, file), stamp in unchanged.items()
             if self._taken.get((number, file)) != stamp and session.photos.index.photo_at(file)
         }
         if not arrived:
@@ -74,14 +120,39 @@ class Follower:
 
         def job() -> None:
             for number in sorted({number for number, _ in arrived}):
-                _add_arrivals(session, number, [file for each, file in arrived if each == number])
+                files = [file for batch_number, file in arrived if batch_number == number]
+                _add_arrivals(session, number, files)
             self._taken |= arrived
 
-        return session.job(job)
+        return session.make_job(job)
+
+
+def _stamps_of_followed_files(session: Session) -> dict[tuple[int, str], Stamp | None]:
+    """Give the stamp of each file in a followed folder, by its batch's number and its name."""
+    stamps = {}
+    for batch in session.state.batches.values():
+        if batch.follows and batch.is_open:
+            with suppress(OpensetError, OSError):  # the folder may come back
+                for file in intake.files_to_check(session.root, batch.folder, session.selector):
+                    stamps[batch.number, file] = session.photos.index.stamp_of(file)
+    return stamps
 
 
 def finish(session: Session, number: int) -> None:
-    """Settle a batch's verdicts, and leave its files where they are."""
+    """Freeze a batch's verdicts as they are on screen, and leave its files where they are.
+
+    Parameters
+    ----------
+    session : Session
+        The open project.
+    number : int
+        The batch's number.
+
+    Raises
+    ------
+    OpensetError
+        If the model is not up to date, or there is no such batch.
+    """
     with session.lock:
         session.check_is_up_to_date()
         session.batch(number)
@@ -90,13 +161,30 @@ def finish(session: Session, number: int) -> None:
 
 
 def sort(session: Session, number: int, *, move: bool) -> None:
-    """Finish a batch, and sort its files into a new folder by the verdicts that are on screen."""
+    """Start a job that finishes a batch, and sorts its files by the verdicts that are on screen.
+
+    Parameters
+    ----------
+    session : Session
+        The open project.
+    number : int
+        The batch's number, or ``EXAMPLES`` to sort the examples that came from folders.
+    move : bool
+        Whether the files are moved into the new folder. Otherwise they are copied.
+
+    Raises
+    ------
+    OpensetError
+        If the model is not up to date, or the batch is gone or sorted already. The job fails, and
+        the page shows why, if none of the files can be found.
+    """
 
     def job() -> None:
         sorting = Sorting(folder=_unused_folder(session), move=move)
         step = Finish(batches=[number], verdicts=verdicts, sorting=sorting)
-        if not (files := filing.files_to_sort(session.photos, session.state, step)):
-            raise OpensetError("none of these files is there to be sorted; put them back first")
+        files = filing.files_to_sort(session.photos, session.state, step)
+        if not files:
+            raise OpensetError("none of the files to sort can be found; put them back first")
         with session.lock:
             check_is_unsorted()
             session.is_moving_files = True
@@ -108,7 +196,7 @@ def sort(session: Session, number: int, *, move: bool) -> None:
         state = session.state
         photos = state.from_folders if number == EXAMPLES else state.batches[number].photos
         filing.warn_of_unsorted(session.photos, set(photos) - state.left_out, files)
-        _carry_out(session, step, files)
+        _carry_out_sort(session, step, files)
 
     def check_is_unsorted() -> None:
         if number != EXAMPLES and session.batch(number).sorted_into:
@@ -121,24 +209,43 @@ def sort(session: Session, number: int, *, move: bool) -> None:
         session.start_job(job)
 
 
-def go_on_sorting(session: Session) -> None:
-    """Complete each sort that was saved and not carried out, as after Redo or a kill."""
+def resume_sorts(session: Session) -> None:
+    """Start a job for each sort that is saved but not complete, as after Redo or a crash.
+
+    Parameters
+    ----------
+    session : Session
+        The open project.
+    """
     for step in session.project.done:
         if isinstance(step, Finish) and step.sorting and not step.sorting.complete:
             session.is_moving_files = True
-            session.start_job(partial(_carry_out, session, step, None), can_cancel=False)
+            session.start_job(partial(_carry_out_sort, session, step, None), can_cancel=False)
 
 
 def undo(session: Session) -> None:
-    """Take back the last step. If that is a sort, the files go back first."""
+    """Take back the last step, if there is one. For a sort, a job first puts the files back.
+
+    Parameters
+    ----------
+    session : Session
+        The open project.
+
+    Raises
+    ------
+    OpensetError
+        If files are being moved.
+    """
 
     def job() -> None:
         try:
             count = filing.bring_back(session.photos, sorting)
         finally:
             session.is_moving_files = False
-        done = "Put back" if sorting.move else "Removed"
-        result = f"{done} {counted(count, 'file' if sorting.move else 'copied file')}."
+        if sorting.move:
+            result = f"Put back {counted(count, 'file')}."
+        else:
+            result = f"Removed {counted(count, 'copied file')}."
         if not count:
             warn(f"found nothing to put back, since “{sorting.folder}” is gone or empty")
         session.undo(step, result, session.take_notes())
@@ -157,6 +264,18 @@ def undo(session: Session) -> None:
 
 
 def redo(session: Session) -> None:
+    """Take the last undone step again, if there is one. A sort goes into an unused folder.
+
+    Parameters
+    ----------
+    session : Session
+        The open project.
+
+    Raises
+    ------
+    OpensetError
+        If files are being moved.
+    """
     with session.lock:
         _check_is_not_moving(session)
         if not session.project.undone:
@@ -166,13 +285,16 @@ def redo(session: Session) -> None:
             sorting = Sorting(folder=_unused_folder(session), move=step.sorting.move)
             step = step.model_copy(update={"sorting": sorting})
         session.redo(step)
-        go_on_sorting(session)
+        resume_sorts(session)
 
 
-def _carry_out(session: Session, step: Finish, files: dict[str, str] | None) -> None:
-    """Sort the files of a step that is saved. If that is cancelled or fails, all go back."""
+def _carry_out_sort(session: Session, step: Finish, files: dict[str, str] | None) -> None:
+    """Sort the files of a saved step. If that is cancelled or fails, put them all back.
+
+    ``files`` holds the photo in each file to sort. With None the files are looked for here.
+    """
     assert step.sorting
-    session.tell(News())
+    session.announce(News())
     try:
         if files is None:
             files = filing.files_to_sort(session.photos, session.state, step)
@@ -181,7 +303,7 @@ def _carry_out(session: Session, step: Finish, files: dict[str, str] | None) -> 
         with progress.listening(None):
             filing.bring_back(session.photos, step.sorting)
         session.amend(step, None)
-        session.tell(News("The sort was stopped, and the files are where they were."))
+        session.announce(News("The sort was stopped, and the files are where they were."))
         raise
     finally:
         session.is_moving_files = False
@@ -189,49 +311,58 @@ def _carry_out(session: Session, step: Finish, files: dict[str, str] | None) -> 
     with session.lock:
         is_last = bool(session.project.done) and session.project.done[-1] is step
         session.amend(step, step.model_copy(update={"sorting": complete}))
-        done = "Moved" if complete.move else "Copied"
-        text = f"{done} {counted(count, 'file')} into “{complete.folder}”."
-        session.tell(News(text, "undo" if is_last else None, session.take_notes()))
+        verb = "Moved" if complete.move else "Copied"
+        text = f"{verb} {counted(count, 'file')} into “{complete.folder}”."
+        session.announce(News(text, "undo" if is_last else None, session.take_notes()))
 
 
 def _new_photos(session: Session, files: Collection[str]) -> list[str]:
-    """Enter and encode the photos of these files that are neither examples nor in a batch."""
+    """Register and encode the photos in these files that are new to the project, and list them."""
     state = session.state
-    new = intake.new_files(session.photos, state, files)
-    photos = list(dict.fromkeys(intake.registered(session.photos, new).values()))
-    rows = session.learner.look_at(state, photos).rows
+    new_files = intake.new_files(session.photos, state, files)
+    photos = list(dict.fromkeys(intake.register_files(session.photos, new_files).values()))
+    rows = session.learner.encode(state, photos).rows
     if not state.model_rows:
         return photos
-    digests = set(session.learner.saved_model.samples.digests.tolist()) - {0}
-    unseen = [photo for photo in photos if photo not in rows or rows[photo].digest not in digests]
-    if len(unseen) < len(photos):
-        warn(f"left out {counted(len(photos) - len(unseen), 'file')} that it has as examples")
+    model_digests = set(session.learner.saved_model.samples.digests.tolist()) - {0}
+    unseen = [
+        photo for photo in photos if photo not in rows or rows[photo].digest not in model_digests
+    ]
+    example_count = len(photos) - len(unseen)
+    if example_count:
+        warn(f"left out {counted(example_count, 'file')} that the model already has as examples")
     return unseen
 
 
 def _add_arrivals(session: Session, number: int, files: list[str]) -> None:
-    if not (photos := _new_photos(session, files)):
+    """Add the new photos in these files to a batch, if the batch is still open."""
+    photos = _new_photos(session, files)
+    if not photos:
         return
     with session.lock:
         step = _check_of(session, number)
         if not (step and session.batch(number).is_open):
             return
-        # A file that was caught half written could not be read, and has now come whole.
+        # An unreadable photo under one of these names was a half-written file that is now whole.
         names = set(files)
-        halves = {p for p in session.learned.unreadable if session.photos.name_of(p) in names}
-        earlier = [photo for photo in step.photos if photo not in halves]
+        half_written = {
+            photo for photo in session.learned.unreadable if session.photos.name_of(photo) in names
+        }
+        earlier = [photo for photo in step.photos if photo not in half_written]
         session.amend(step, step.model_copy(update={"photos": [*earlier, *photos]}))
 
 
 def _check_of(session: Session, number: int) -> Check | None:
-    steps = (each for each in session.project.done if isinstance(each, Check))
+    """Find the action that made a batch, or None if it has been undone."""
+    steps = (step for step in session.project.done if isinstance(step, Check))
     return next((step for step in steps if step.batch == number), None)
 
 
 def _unused_folder(session: Session) -> str:
-    """Name a new folder. No two of a project's sorts share a name, even if one was renamed."""
-    steps = (each for each in session.project.done if isinstance(each, Finish))
-    return session.root.new_folder("sorted", {s.sorting.folder for s in steps if s.sorting})
+    """Name a new folder to sort into. No two sorts share a name, even if a folder was renamed."""
+    steps = (step for step in session.project.done if isinstance(step, Finish))
+    taken = {step.sorting.folder for step in steps if step.sorting}
+    return session.root.new_folder("sorted", taken)
 
 
 def _check_is_not_moving(session: Session) -> None:

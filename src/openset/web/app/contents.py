@@ -1,7 +1,7 @@
-"""Knowing files by their content, without reading any file twice.
+"""Recognising files by their content, without reading any file twice.
 
 A photo's id is the start of its SHA-256. The index keeps the id of each file that was read, beside
-its size and times. It only saves time: without it, the files are read again.
+the file's size and times. The index only saves time: without it, the files are read again.
 """
 
 import hashlib
@@ -18,42 +18,92 @@ from openset.base.errors import OpensetError
 from openset.samples.files import file_digest
 from openset.web.app.places import Root
 
+# A photo's id is this many bytes of its SHA-256, in hexadecimal.
 _ID_BYTES = 16
 
 
 class Stamp(NamedTuple):
-    """If a file's content changes, so does one of these."""
+    """A file's size and times, at least one of which changes when its content does.
+
+    Attributes
+    ----------
+    size : int
+        The size in bytes.
+    modified : int
+        The modification time in nanoseconds, which a program can set to anything.
+    changed : int
+        The ``ctime`` in nanoseconds. The system sets it, so it differs even when a camera without
+        a clock gives each photo the same modification time.
+    """
 
     size: int
     modified: int
-    changed: int  # the system's own time, which a camera without a clock cannot repeat
+    changed: int
 
 
 class _Entry(NamedTuple):
+    """The id of the photo that a file held when it had this stamp."""
+
     photo: str
     stamp: Stamp
 
 
 def id_of(content: bytes) -> str:
+    """Compute a photo's id from its content.
+
+    Parameters
+    ----------
+    content : bytes
+        The whole file.
+
+    Returns
+    -------
+    str
+        The first 32 hexadecimal digits of the SHA-256.
+
+    Examples
+    --------
+    >>> id_of(b"abc")
+    'ba7816bf8f01cfea414140de5dae2223'
+    """
     return hashlib.sha256(content).digest()[:_ID_BYTES].hex()
 
 
 class Index:
-    """Files are named as the root names them. Any thread may ask."""
+    """Remembers which photo each file holds. Any thread may call its methods.
+
+    Parameters
+    ----------
+    root : Root
+        The folder whose files are indexed. The saved index is read from its work folder, and one
+        that is missing or damaged is ignored.
+    """
 
     def __init__(self, root: Root) -> None:
         self.root = root
         self._file = root.own / "index.json"
         self._lock = threading.Lock()
         self._entries: dict[str, _Entry] = {}
-        self._names: dict[str, set[str]] = defaultdict(set)  # by id; some may be out of date
+        # The files in which each photo was seen, by its id. Some may have changed since.
+        self._names: dict[str, set[str]] = defaultdict(set)
         with suppress(OSError, ValueError, TypeError, AttributeError):
             for name, (photo, stamp) in json.loads(self._file.read_bytes()).items():
                 self._enter(name, _Entry(photo, Stamp(*stamp)))
         self._is_saved = True
 
     def stamp_of(self, name: str) -> Stamp | None:
-        """Give None for anything but a file."""
+        """Look up a file's present size and times.
+
+        Parameters
+        ----------
+        name : str
+            The file's path from the root.
+
+        Returns
+        -------
+        Stamp or None
+            None if there is no regular file of that name.
+        """
         try:
             status = os.stat(self.root.path_of(name))  # noqa: PTH116 - Path would double the time
         except (OSError, ValueError):
@@ -63,10 +113,23 @@ class Index:
         return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     def photo_at(self, name: str) -> str | None:
-        """Give the id of what a file holds now, or None if it cannot be opened or lies outside."""
-        if not (stamp := self.stamp_of(name)):
+        """Identify the photo that a file holds now. Only a new or changed file is read.
+
+        Parameters
+        ----------
+        name : str
+            The file's path from the root.
+
+        Returns
+        -------
+        str or None
+            The photo's id, or None if the file cannot be opened or leads outside the root.
+        """
+        stamp = self.stamp_of(name)
+        if not stamp:
             return None
-        if (entry := self._entries.get(name)) and entry.stamp == stamp:
+        entry = self._entries.get(name)
+        if entry and entry.stamp == stamp:
             return entry.photo
         path = self.root.path_of(name)
         if not self.root.holds(path):
@@ -78,18 +141,39 @@ class Index:
         self._enter(name, _Entry(photo, stamp))
         return photo
 
-    def note(self, name: str, photo: str) -> None:
-        """Enter a file whose content the caller knows."""
-        if stamp := self.stamp_of(name):
+    def record(self, name: str, photo: str) -> None:
+        """Enter a file whose content the caller knows, so that it need not be read.
+
+        Parameters
+        ----------
+        name : str
+            The file's path from the root. Nothing is entered if there is no such file.
+        photo : str
+            The id of the photo that it holds.
+        """
+        stamp = self.stamp_of(name)
+        if stamp:
             self._enter(name, _Entry(photo, stamp))
 
     def files_of(self, photo: str) -> list[str]:
-        """List the files that were seen to hold this photo, and still do."""
+        """List the files that were seen to hold a photo, and still do.
+
+        Parameters
+        ----------
+        photo : str
+            The photo's id.
+
+        Returns
+        -------
+        list of str
+            The files' paths from the root, sorted.
+        """
         with self._lock:
             names = sorted(self._names.get(photo, ()))
         return [name for name in names if self.photo_at(name) == photo]
 
     def save(self) -> None:
+        """Write the index if it has changed, without the files that are gone. Ignore a failure."""
         with self._lock:
             if self._is_saved:
                 return

@@ -9,7 +9,7 @@ from openset.base import progress
 from openset.base.errors import OpensetError, cause_of, counted, listed, warn
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.web.app.actions import Finish, Sorting
-from openset.web.app.naming import words_for
+from openset.web.app.naming import display_names
 from openset.web.app.photos import Photos
 from openset.web.app.places import Root, lies_in
 from openset.web.app.state import EXAMPLES, State
@@ -17,53 +17,94 @@ from openset.workflows.sorting import Sorter, unsort
 from openset.workflows.sorting.origins import origin_of
 from openset.workflows.sorting.record import read_steps
 
-_MOST_NAMED = 3  # files in one note
+# A warning names at most this many files.
+_MOST_NAMED = 3
 
 
 def files_to_sort(photos: Photos, state: State, finish: Finish) -> dict[str, str]:
-    """Find the files that hold the photos of a batch, and give the photo of each.
+    """Find the files that hold the photos of a batch.
 
     Only the files in the batch's own folder count, and not copies that lie elsewhere. If that
     folder has none of them, it was renamed, and they are taken from wherever they are.
+
+    Parameters
+    ----------
+    photos : Photos
+        Finds the files that hold each photo.
+    state : State
+        The project's state, which says what folders the batches and the examples came from.
+    finish : Finish
+        The action that sorts. Only the photos that it has verdicts for are looked for.
+
+    Returns
+    -------
+    dict of str to str
+        The id of the photo in each file, by the file's path from the root.
     """
     folders: list[str] = []
     for number in finish.batches:
         folders += state.taught_folders if number == EXAMPLES else [state.batches[number].folder]
-    # What is sorted stays where it is, unless the user has chosen that very folder.
-    finished = [
-        each
-        for each in photos.root.sorted_folders(photos.root.path)
-        if not any(lies_in(folder, each) for folder in folders)
+    # Files that were sorted earlier stay where they are, unless the batch was made from them.
+    earlier_sorts = [
+        sorted_folder
+        for sorted_folder in photos.root.sorted_folders(photos.root.path)
+        if not any(lies_in(folder, sorted_folder) for folder in folders)
     ]
     photos.search_again()
     found = {
         file: photo
         for photo in progress.track(finish.verdicts, "Finding the files")
         for file in photos.files_of(photo)
-        if not _in_any(file, finished) and photos.root.holds(photos.root.path_of(file))
+        if not _lies_in_any(file, earlier_sorts) and photos.root.holds(photos.root.path_of(file))
     }
-    own = {file: photo for file, photo in found.items() if _in_any(file, folders)}
-    return own or found
+    in_batch_folders = {file: photo for file, photo in found.items() if _lies_in_any(file, folders)}
+    return in_batch_folders or found
 
 
 def sort(photos: Photos, state: State, finish: Finish, files: dict[str, str]) -> int:
-    """Sort these files by their photos' verdicts, and count them. One that fails stops no other."""
+    """Move or copy files into a subfolder for each verdict.
+
+    A file that fails does not stop the others. A warning names the failures.
+
+    Parameters
+    ----------
+    photos : Photos
+        The project's photos. Their index is told where each file has gone.
+    state : State
+        The project's state, from which the subfolders get the names that the screen shows.
+    finish : Finish
+        The action with the verdicts. Its ``sorting`` must be set.
+    files : dict of str to str
+        The id of the photo in each file to sort, as ``files_to_sort`` gives them.
+
+    Returns
+    -------
+    int
+        The number of files that did not fail.
+
+    Raises
+    ------
+    OpensetError
+        If the folder to sort into leads outside the root.
+    """
     assert finish.sorting
     root = photos.root
-    words = words_for(state, finish.verdicts.values())
+    words = display_names(state, finish.verdicts.values())
     folder = root.path / finish.sorting.folder
     if not root.holds(folder):
         raise OpensetError(f"{finish.sorting.folder} leads outside {root.path.name}; move it away")
     sorter = Sorter(folder, sorted(set(words.values()) - {UNKNOWN}), move=finish.sorting.move)
-    # A link comes last, so that one to a file of the batch is seen to be that.
+    # Links come last, so that the sorter recognises a link to a file that it has already placed.
     in_order = sorted(files, key=lambda file: os.path.islink(root.path_of(file)))  # noqa: PTH114
     failures = []
     with photos.moving():
         for file in progress.track(in_order, "Sorting"):
-            verdict = Verdict(path=root.path_of(file), label=words[finish.verdicts[files[file]]])
+            photo = files[file]
+            verdict = Verdict(path=root.path_of(file), label=words[finish.verdicts[photo]])
             try:
-                if target := sorter.place(verdict):
-                    photos.index.note(root.name_of(target), files[file])
+                target = sorter.place(verdict)
+                if target:
+                    photos.index.record(root.name_of(target), photo)
             except OpensetError as error:
                 failures.append(f"{file} ({cause_of(error.__cause__ or error)})")
     if failures:
@@ -72,9 +113,20 @@ def sort(photos: Photos, state: State, finish: Finish, files: dict[str, str]) ->
 
 
 def warn_of_unsorted(photos: Photos, wanted: Iterable[str], files: dict[str, str]) -> None:
-    """Name the photos that were to be sorted, and have no file or no verdict."""
+    """Warn of the photos that a sort leaves out, because they have no file or no verdict.
+
+    Parameters
+    ----------
+    photos : Photos
+        Gives each photo's file name.
+    wanted : iterable of str
+        The ids of the photos that the user expects to be sorted.
+    files : dict of str to str
+        The id of the photo in each file that will be sorted.
+    """
     found = set(files.values())
-    if names := [photos.name_of(photo) for photo in wanted if photo not in found]:
+    names = [photos.name_of(photo) for photo in wanted if photo not in found]
+    if names:
         warn(
             f"did not sort {counted(len(names), 'file')} that could not be read, or no longer lay "
             f"in the folder: {listed(names, _MOST_NAMED)}"
@@ -82,9 +134,30 @@ def warn_of_unsorted(photos: Photos, wanted: Iterable[str], files: dict[str, str
 
 
 def bring_back(photos: Photos, sorting: Sorting) -> int:
-    """Undo a sort, even if its folder has been renamed, and count the files."""
+    """Undo a sort, even if its folder has been renamed since.
+
+    Moved files go back to where they came from, and copies are removed.
+
+    Parameters
+    ----------
+    photos : Photos
+        The project's photos, none of which is opened meanwhile.
+    sorting : Sorting
+        The sort to undo.
+
+    Returns
+    -------
+    int
+        The number of files that were put back or removed, which is 0 if the folder is gone.
+
+    Raises
+    ------
+    OpensetError
+        If the files came from outside the root, as when the root was moved after the sort.
+    """
     root = photos.root
-    if not (folder := _sorted_folder(root, sorting.folder)):
+    folder = _sorted_folder(root, sorting.folder)
+    if not folder:
         return 0
     origins = (origin_of(step, folder) for step in read_steps(folder))
     if not all(root.holds(origin) for origin in origins if origin):
@@ -100,18 +173,21 @@ def bring_back(photos: Photos, sorting: Sorting) -> int:
 
 
 def _sorted_folder(root: Root, name: str) -> Path | None:
-    """Find the folder that had this name when files were sorted into it."""
-    folders = [root.path / each for each in root.sorted_folders(root.path)]
+    """Find the folder that had this name when files were sorted into it.
+
+    The result is None if no folder had the name, or if several renamed folders had it.
+    """
+    folders = [root.path / folder_name for folder_name in root.sorted_folders(root.path)]
     renamed = []
     for folder in folders:
         steps = read_steps(folder)
-        first_name = Path(steps[0].root).name if steps and steps[0].root else folder.name
-        if first_name == name and folder == root.path / name:
+        original_name = Path(steps[0].root).name if steps and steps[0].root else folder.name
+        if original_name == name and folder == root.path / name:
             return folder
-        if first_name == name:
+        if original_name == name:
             renamed.append(folder)
     return renamed[0] if len(renamed) == 1 else None
 
 
-def _in_any(file: str, folders: Iterable[str]) -> bool:
+def _lies_in_any(file: str, folders: Iterable[str]) -> bool:
     return any(lies_in(file, folder) for folder in folders)

@@ -1,15 +1,16 @@
-"""Opening a project of format 1, which knew its files only by their names.
+"""Converting a project of format 1, which knew its files only by their names.
 
-Each file is looked for where a sort put it, then under its name, and then in a folder that seems to
-be its own under a new name. One that is not found keeps its answer, and is listed as missing.
+Each file is looked for where a sort put it or under its old name, and then in a folder that seems
+to be its old folder renamed. A file that is not found keeps its answer, and is listed as missing.
 """
 
 import json
 import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -26,12 +27,19 @@ from openset.web.app.state import EXAMPLES, State
 from openset.workflows.sorting.names import folder_names
 from openset.workflows.sorting.record import Step, read_steps
 
-# A file that was written so many seconds after the project was last saved is another photo.
+# A file written over this many seconds after the project's last save is taken for another photo.
 _LATER_SECONDS = 60
 
 
+class _SortedFile(NamedTuple):
+    """The folder that a file was sorted into, and the file's entry in that sort's record."""
+
+    folder: str
+    step: Step
+
+
 class _OldAction(Record):
-    """Files are numbered by their place in the project's list."""
+    """An action of format 1, in which files are numbered by their place in the project's list."""
 
     kind: Literal["learn", "pile", "check", "label", "forget", "rename", "rate", "method", "sort"]
     files: list[int] = Field(default_factory=list)
@@ -50,32 +58,49 @@ class _OldProject(Record):
 
 
 def migrate(file: Path, project: Project, index: Index) -> None:
-    """Fill a new project from an old one's file, and save it. The old file is not changed."""
+    """Fill a new project from the file of an old one, and save it.
+
+    Parameters
+    ----------
+    file : Path
+        The project file of format 1. It is not changed.
+    project : Project
+        An empty project, which gets the converted actions and a copy of each example.
+    index : Index
+        The index of the root folder, in which the old project's files are looked for.
+
+    Raises
+    ------
+    OpensetError
+        If the old file cannot be read or understood, or the new project cannot be saved.
+    """
     try:
         old = _OldProject(**json.loads(file.read_bytes()))
-        sorted_steps = _sorted_steps(index.root, old.files)
-        places = _places(index, old.files, sorted_steps, file.stat().st_mtime)
+        sorted_files = _find_sorted_files(index.root, old.files)
+        places = _locate_files(index, old.files, sorted_files, file.stat().st_mtime)
         photos = Photos(project, index)
-        ids = _registered(photos, old.files, places)
+        ids = _register_old_files(photos, old.files, places)
         steps: list[actions.Action] = []
-        folders = {ids[number]: step for number, step in sorted_steps.items()}
+        sorted_photos = {ids[number]: sorted_file for number, sorted_file in sorted_files.items()}
         for action in old.done:
-            steps += _converted(action, ids, State.after(steps), folders)
+            steps += _convert_action(action, ids, State.after(steps), sorted_photos)
         done = list(steps)
         for action in reversed(old.undone):
-            steps += _converted(action, ids, State.after(steps), folders)
+            steps += _convert_action(action, ids, State.after(steps), sorted_photos)
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise OpensetError(
-            f"cannot go on from {file}: {cause_of(error)}; move it away to start afresh"
+            f"cannot open the old project {file}: {cause_of(error)}; move it away to start afresh"
         ) from error
     project.done = done
     project.undone = steps[len(done) :][::-1]
-    photos.keep(project.taught_photos())
+    photos.keep_copies(project.taught_photos())
     project.save(project.done, project.undone)
 
 
-def _registered(photos: Photos, names: Sequence[str], places: Mapping[int, str]) -> list[str]:
-    """Give each old file's id. One that is missing gets an id that no content has."""
+def _register_old_files(
+    photos: Photos, names: Sequence[str], places: Mapping[int, str]
+) -> list[str]:
+    """Register the old files, and give their ids. A missing file gets an id that no photo has."""
     ids = []
     for number, name in enumerate(progress.track(names, "Reading the project's files")):
         photo = photos.register(places[number]) if number in places else None
@@ -86,24 +111,27 @@ def _registered(photos: Photos, names: Sequence[str], places: Mapping[int, str])
     return ids
 
 
-def _converted(
+def _convert_action(
     old: _OldAction,
     ids: Sequence[str],
     state: State,
-    sorted_steps: Mapping[str, tuple[str, Step]],
+    sorted_photos: Mapping[str, _SortedFile],
 ) -> list[actions.Action]:
-    """Give the step that an old one stands for, if it still does anything."""
+    """Convert an old action to a list of one new action, or of none if it would do nothing."""
     photos = [ids[number] for number in old.files]
     match old.kind:
         case "learn" | "pile":
-            names = old.labels if len(old.labels) > 1 else (old.labels or ["group 1"]) * len(photos)
+            names = old.labels or ["group 1"]
+            if len(names) == 1:
+                names = names * len(photos)
             labels = dict(zip(photos, names, strict=True))
             groups = dict(zip(photos, old.groups, strict=False))
             return [actions.Teach(folder=old.name, labels=labels, groups=groups, method=old.method)]
         case "check":
             seen = {photo for batch in state.batches.values() for photo in batch.photos}
             seen |= state.from_folders.keys()
-            if new := [photo for photo in dict.fromkeys(photos) if photo not in seen]:
+            new = [photo for photo in dict.fromkeys(photos) if photo not in seen]
+            if new:
                 number = len(state.batches) + 1
                 return [actions.Check(batch=number, folder=old.name, started=None, photos=new)]
         case "label" if photos:
@@ -119,30 +147,34 @@ def _converted(
         case "method" if old.method:
             return [actions.SetMethod(method=old.method)]
         case "sort":
-            return _finished(state, sorted_steps)
+            return _convert_sort(state, sorted_photos)
     return []
 
 
-def _finished(state: State, sorted_steps: Mapping[str, tuple[str, Step]]) -> list[actions.Action]:
-    """An old sort took all the checked files. Their verdicts are the folders that they went to."""
+def _convert_sort(state: State, sorted_photos: Mapping[str, _SortedFile]) -> list[actions.Action]:
+    """Convert an old sort, which took all the checked files at once.
+
+    Format 1 kept no verdicts, so they are read from the subfolders that the files went to.
+    """
     batches = [batch for batch in state.batches.values() if batch.is_open]
     photos = [photo for batch in batches for photo in batch.photos] or state.from_folders
-    found = {photo: sorted_steps[photo] for photo in photos if photo in sorted_steps}
+    found = {photo: sorted_photos[photo] for photo in photos if photo in sorted_photos}
     if not found:
         return []
     labels = {name: str(label) for label, name in folder_names(state.classes).items()}
-    verdicts = {photo: labels.get(step.folder, step.folder) for photo, (_, step) in found.items()}
-    folder, step = next(iter(found.values()))
-    sorting = actions.Sorting(folder=folder, move=step.moved, complete=True)
+    subfolders = {photo: sorted_file.step.folder for photo, sorted_file in found.items()}
+    verdicts = {photo: labels.get(subfolder, subfolder) for photo, subfolder in subfolders.items()}
+    first = next(iter(found.values()))
+    sorting = actions.Sorting(folder=first.folder, move=first.step.moved, complete=True)
     numbers = [batch.number for batch in batches] or [EXAMPLES]
     return [actions.Finish(batches=numbers, verdicts=verdicts, sorting=sorting)]
 
 
-def _sorted_steps(root: Root, names: Sequence[str]) -> dict[int, tuple[str, Step]]:
-    """Find the folder and the step by which each file was last sorted, by the file's number.
+def _find_sorted_files(root: Root, names: Sequence[str]) -> dict[int, _SortedFile]:
+    """Find where each old file was last sorted to, by the file's number.
 
-    A record holds absolute paths, and the root or the sorted folder may have been renamed since. So
-    a step belongs to the file whose name is the longest end of its source.
+    A sort's record holds absolute paths, and the root or the sorted folder may have been renamed
+    since. So an entry is matched to the file whose name is the longest ending of its source path.
     """
     numbers = {name: number for number, name in enumerate(names)}
     records = {folder: read_steps(root.path / folder) for folder in root.sorted_folders(root.path)}
@@ -152,70 +184,80 @@ def _sorted_steps(root: Root, names: Sequence[str]) -> dict[int, tuple[str, Step
         for step in records[folder]:
             parts = step.source.replace("\\", "/").split("/")
             ends = ("/".join(parts[start:]) for start in range(len(parts)))
-            if (name := next((end for end in ends if end in numbers), None)) is not None:
-                found[numbers[name]] = (folder, step)
+            name = next((end for end in ends if end in numbers), None)
+            if name is not None:
+                found[numbers[name]] = _SortedFile(folder, step)
                 numbers[f"{folder}/{step.folder}/{step.name}"] = numbers[name]
     return found
 
 
-def _places(
-    index: Index, names: Sequence[str], sorted_steps: Mapping[int, tuple[str, Step]], saved: float
+def _locate_files(
+    index: Index, names: Sequence[str], sorted_files: Mapping[int, _SortedFile], saved_at: float
 ) -> dict[int, str]:
     """Find where each old file lies now, by its number."""
-    times = {
-        file: stamp.modified / 1e9
-        for file in index.root.files_in(index.root.path)
-        if (stamp := index.stamp_of(file))
-    }
-    for name in names:  # the walk follows no links
-        if stamp := index.stamp_of(name):
-            times[name] = stamp.modified / 1e9
-    later = {file for file, time in times.items() if time > saved + _LATER_SECONDS}
-    # If most of the project's files are later, they were all copied, and times tell nothing.
-    listed = [name for name in names if name in times]
-    was_copied = 2 * len(later.intersection(listed)) > len(listed)
-    files = set(times) if was_copied else times.keys() - later
-
+    files = _files_old_enough(index, names, saved_at)
     places = {}
     for number, name in enumerate(names):
         options = [name]
-        if number in sorted_steps:
-            folder, step = sorted_steps[number]
+        if number in sorted_files:
+            folder, step = sorted_files[number]
             target = f"{folder}/{step.folder}/{step.name}"
             options = [target] if step.moved else [name, target]
-        if place := next((each for each in options if each in files), None):
+        place = next((option for option in options if option in files), None)
+        if place:
             places[number] = place
     missing = {number: name for number, name in enumerate(names) if number not in places}
-    return places | _found_again(missing, files - set(places.values()))
+    return places | _find_moved_files(missing, files - set(places.values()))
 
 
-def _found_again(missing: Mapping[int, str], free: set[str]) -> dict[int, str]:
-    """Find files that were moved with their folder, or alone if no other has the same name."""
-    wanted = _by_folder(missing.values())
-    on_disk = _by_folder(free)
+def _files_old_enough(index: Index, names: Sequence[str], saved_at: float) -> set[str]:
+    """List the root's files that were already there when the old project was last saved."""
+    times = {}
+    # The project's own files are added by name, because the walk follows no links.
+    for file in chain(index.root.files_in(index.root.path), names):
+        stamp = index.stamp_of(file)
+        if stamp:
+            times[file] = stamp.modified / 1e9
+    later = {file for file, time in times.items() if time > saved_at + _LATER_SECONDS}
+    # If most of the project's files are later, they were all copied, and times tell nothing.
+    listed = [name for name in names if name in times]
+    was_copied = 2 * len(later.intersection(listed)) > len(listed)
+    return set(times) if was_copied else times.keys() - later
+
+
+def _find_moved_files(missing: Mapping[int, str], unclaimed: set[str]) -> dict[int, str]:
+    """Look for missing files among the unclaimed ones, and give their new paths by their numbers.
+
+    A folder counts as moved if another folder holds exactly its missing names. A single file counts
+    as moved if exactly one other file has its name.
+    """
+    wanted = _names_by_folder(missing.values())
+    on_disk = _names_by_folder(unclaimed)
     new_folders = {}
     for folder, names in wanted.items():
-        alike = [each for each, found in on_disk.items() if found == names]
-        likeness = {each: _shared_end(each, folder) for each in alike}
-        best = [each for each in alike if likeness[each] == max(likeness.values())]
+        alike = [candidate for candidate, names_there in on_disk.items() if names_there == names]
+        likeness = {candidate: _count_shared_end(candidate, folder) for candidate in alike}
+        best = [candidate for candidate in alike if likeness[candidate] == max(likeness.values())]
         if len(best) == 1:
             new_folders[folder] = best[0]
     claims = list(new_folders.values())
 
     namesakes = defaultdict(list)
-    for file in (*missing.values(), *free):
+    for file in (*missing.values(), *unclaimed):
         namesakes[PurePosixPath(file).name].append(file)
     places = {}
     for number, file in missing.items():
         folder, _, name = file.rpartition("/")
         if folder in new_folders and claims.count(new_folders[folder]) == 1:
             places[number] = str(PurePosixPath(new_folders[folder], name))
-        elif len(others := set(namesakes[name]) - {file}) == 1 and others <= free:
+            continue
+        others = set(namesakes[name]) - {file}
+        if len(others) == 1 and others <= unclaimed:
             places[number] = others.pop()
     return places
 
 
-def _by_folder(files: Collection[str]) -> dict[str, set[str]]:
+def _names_by_folder(files: Collection[str]) -> dict[str, set[str]]:
     names = defaultdict(set)
     for file in files:
         folder, _, name = file.rpartition("/")
@@ -223,7 +265,7 @@ def _by_folder(files: Collection[str]) -> dict[str, set[str]]:
     return names
 
 
-def _shared_end(one: str, other: str) -> int:
-    """Count the last steps that two paths have in common."""
-    reversed_steps = [one.split("/")[::-1], other.split("/")[::-1]]
-    return len(os.path.commonprefix(reversed_steps))  # noqa: RUF071 - by steps
+def _count_shared_end(one: str, other: str) -> int:
+    """Count the parts that two paths have in common at their ends."""
+    reversed_parts = [one.split("/")[::-1], other.split("/")[::-1]]
+    return len(os.path.commonprefix(reversed_parts))  # noqa: RUF071 - these are lists of parts

@@ -1,4 +1,7 @@
-"""What the page may ask for. A request about a project names it, and is refused for any other."""
+"""The requests that the app's page may make.
+
+A request about a project names that project, and is refused if another one is open.
+"""
 
 import json
 import threading
@@ -18,7 +21,7 @@ from openset.web.app import batches, teaching, views
 from openset.web.app.actions import QuickAction
 from openset.web.app.choosing import Chooser
 from openset.web.app.intake import Choice
-from openset.web.app.saving import FileKind, saved
+from openset.web.app.saving import FileKind, make_download
 from openset.web.app.session import Session
 from openset.web.app.state import State
 from openset.web.app.workspace import Workspace
@@ -27,12 +30,28 @@ from openset.web.pictures import sample_jpeg
 
 JSON = "application/json"
 JPEG = "image/jpeg"
-_SIDES = {"small": 240, "large": 2048}  # pixels
+# The pixels along a picture's longer side, for each size that the page may ask for.
+_SIDES = {"small": 240, "large": 2048}
+# Only this many digits of a batch's number are read, so that no huge number is ever converted.
+_MOST_DIGITS = 9
 
 
 class Reply(NamedTuple):
+    """The body of a response.
+
+    Attributes
+    ----------
+    content : bytes
+        What is sent.
+    media : str
+        Its ``Content-Type``.
+    """
+
     content: bytes
     media: str
+
+
+# The bodies of the page's POST requests.
 
 
 class _Folder(Record):
@@ -80,7 +99,13 @@ class _Save(_Batch):
 
 
 class Routes:
-    """Each method gives None for a route that there is not."""
+    """Answers the page's requests, once the server has checked that they are the user's.
+
+    Parameters
+    ----------
+    workspace : Workspace
+        The projects, of which one is open.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -89,6 +114,23 @@ class Routes:
         self._decoding = threading.Semaphore(usable_cores())
 
     def get(self, route: list[str]) -> Reply | None:
+        """Answer a GET request: for the page, the state of the project, or a picture.
+
+        Parameters
+        ----------
+        route : list of str
+            The parts of the address's path that follow the token.
+
+        Returns
+        -------
+        Reply or None
+            None if there is no such route or picture.
+
+        Raises
+        ------
+        OpensetError
+            If the request names a project that is not the open one.
+        """
         workspace = self._workspace
         match route:
             case [""]:
@@ -98,21 +140,45 @@ class Routes:
             case ["overview"]:
                 return _json(views.overview(workspace.session, None))
             case ["overview", number] if number.isascii() and number.isdecimal():
-                return _json(views.overview(workspace.session, int(number[:9])))
+                return _json(views.overview(workspace.session, int(number[:_MOST_DIGITS])))
             case ["projects"]:
-                return _json([asdict(each) for each in workspace.projects()])
-            case ["preview", address] if path := self._chooser.previewed(address):
+                return _json([asdict(listed) for listed in workspace.projects()])
+            case ["preview", address]:
+                path = self._chooser.path_of_preview(address)
+                if not path:
+                    return None
                 with self._decoding:
                     return _jpeg(sample_jpeg(Images(size=1), path, _SIDES["small"]))
             case ["projects", project, "detail", photo]:
-                return _json(views.detail(workspace.opened(project), photo))
+                return _json(views.detail(workspace.session_of(project), photo))
             case ["projects", project, size, photo] if size in _SIDES:
                 with self._decoding:
-                    return _jpeg(views.picture(workspace.opened(project), photo, _SIDES[size]))
+                    return _jpeg(views.picture(workspace.session_of(project), photo, _SIDES[size]))
         return None
 
     def post(self, route: list[str], body: Any) -> Reply | None:
-        """A request that changes something is answered with the status."""
+        """Answer a POST request.
+
+        Parameters
+        ----------
+        route : list of str
+            The parts of the address's path that follow the token.
+        body : Any
+            The request's JSON, parsed.
+
+        Returns
+        -------
+        Reply or None
+            What was asked for, or the new status if the request changes something. None if there is
+            no such route.
+
+        Raises
+        ------
+        OpensetError
+            If the request is refused. The page shows the message.
+        ValidationError or TypeError
+            If the body does not have the form that the route takes.
+        """
         workspace = self._workspace
         match route:
             case ["folders"]:
@@ -131,13 +197,31 @@ class Routes:
             case ["projects", project, "delete"]:
                 workspace.delete(project)
             case ["projects", project, name]:
-                return self._post_to(workspace.opened(project), name, body)
+                return self._post_to_project(workspace.session_of(project), name, body)
             case _:
                 return None
         return self._status()
 
     def open_model(self, name: str, content: Iterable[bytes]) -> Reply:
-        """Start a project from a model file that the browser sends."""
+        """Start a project from a model file that the browser sends.
+
+        Parameters
+        ----------
+        name : str
+            The file's name, after which the project is named.
+        content : iterable of bytes
+            The file, in pieces.
+
+        Returns
+        -------
+        Reply
+            The new project's status. The model is loaded afterwards, by a job.
+
+        Raises
+        ------
+        OpensetError
+            If files are being moved, or the model cannot be received or written.
+        """
         session = self._workspace.start(PurePath(name).stem or "model")
         make_folder(session.project.folder)
         with replacing(session.project.model_file, cached=True) as file:
@@ -145,7 +229,8 @@ class Routes:
         teaching.open_model(session)
         return self._status()
 
-    def _post_to(self, session: Session, name: str, body: Any) -> Reply | None:
+    def _post_to_project(self, session: Session, name: str, body: Any) -> Reply | None:
+        """Answer the POST request ``projects/ID/name``, which is about the open project."""
         match name:
             case "survey":
                 folder = _Folder(**body).folder
@@ -154,7 +239,8 @@ class Routes:
                 return _json(views.marks(session, _Photos(**body).photos))
             case "save":
                 save = _Save(**body)
-                return Reply(saved(session, save.kind, save.batch), "application/octet-stream")
+                content = make_download(session, save.kind, save.batch)
+                return Reply(content, "application/octet-stream")
             case "act":
                 teaching.act(session, _Step(action=body).action)
             case "teach":
@@ -184,8 +270,10 @@ class Routes:
         return self._status()
 
     def _start(self, start: _Start) -> None:
+        """Open a new project that is named after a folder, and teach it that folder."""
         root = self._workspace.root
-        session = self._workspace.start(root.title_of(root.name_of(root.folder(start.folder))))
+        folder = root.name_of(root.folder(start.folder))
+        session = self._workspace.start(root.title_of(folder))
         if start.way == "pile":
             teaching.add_pile(session, start.folder)
         elif start.way == "parts":

@@ -1,4 +1,4 @@
-"""What the user takes away: a batch's table and report, and the model."""
+"""The files that the user can save from the app: a batch's table or report, and the model."""
 
 import io
 from contextlib import nullcontext
@@ -12,7 +12,7 @@ from openset.base.table_files import write_csv
 from openset.model.file import save_model
 from openset.model.model import Model
 from openset.model.verdict import COLUMNS, UNKNOWN, Verdict
-from openset.web.app.naming import words_for
+from openset.web.app.naming import display_names
 from openset.web.app.session import Session
 from openset.web.app.state import EXAMPLES, State
 from openset.web.report.page import report_of
@@ -23,12 +23,33 @@ from openset.workflows.inspection import Inspection
 FileKind = Literal["table", "report", "model"]
 
 _MODEL_NAME = "model.openset"
-# After those of ``predict`` comes the verdict in the screen's words, with a fault's name.
+# The table has the columns of ``predict``, and then the verdict as the screen words it.
 _COLUMNS = COLUMNS | {"verdict": str}
 
 
-def saved(session: Session, kind: FileKind, number: int) -> bytes:
-    """Make the file that the commands would, for a batch or for the examples."""
+def make_download(session: Session, kind: FileKind, number: int) -> bytes:
+    """Make a file for the user to save, in the same way as the commands make it.
+
+    Parameters
+    ----------
+    session : Session
+        The open project.
+    kind : {"table", "report", "model"}
+        A CSV table of the verdicts on screen, an HTML report of the model's own verdicts, or the
+        model's file.
+    number : int
+        The number of the batch that a table or a report is about, or ``EXAMPLES`` for the examples.
+
+    Returns
+    -------
+    bytes
+        The file's content.
+
+    Raises
+    ------
+    OpensetError
+        If the model is not up to date, files are being moved, or the batch or its files are gone.
+    """
     with session.lock:
         session.check_is_up_to_date()
         if session.is_moving_files:
@@ -52,31 +73,48 @@ def saved(session: Session, kind: FileKind, number: int) -> bytes:
     if kind == "report":
         return Inspection(judging, draw_report=_draw_report).run(sources, executor).page
 
-    found: list[Verdict] = []
-    Inspection(judging, receive=found.extend).run(sources, executor)
-    by_path = dict(zip(sources, found, strict=True))
-    labels = learned.verdicts(state, number)
-    words = words_for(state, labels.values())
+    verdicts: list[Verdict] = []
+    Inspection(judging, receive=verdicts.extend).run(sources, executor)
+    by_path = dict(zip(sources, verdicts, strict=True))
+    return _make_table(session, state, paths, by_path, learned.verdicts(state, number))
+
+
+def _make_table(
+    session: Session,
+    state: State,
+    paths: dict[str, str | None],
+    by_path: dict[str, Verdict],
+    labels: dict[str, str],
+) -> bytes:
+    """Write a CSV row for each photo in ``paths``, where a missing file's path is None.
+
+    ``by_path`` holds the model's verdicts, and ``labels`` the labels on screen, which prevail.
+    """
+    words = display_names(state, labels.values())
     rows = []
     for photo, path in paths.items():
         old_path = session.root.path_of(session.photos.name_of(photo))
         verdict = by_path[path] if path else Verdict(path=old_path, error="no longer there")
+        shown = None
         if photo in labels:
             verdict = _as_on_screen(verdict, labels[photo], state)
-        rows.append(vars(verdict) | {"verdict": words[labels[photo]] if photo in labels else None})
+            shown = words[labels[photo]]
+        rows.append(vars(verdict) | {"verdict": shown})
     table = io.BytesIO()
     write_csv(table, _COLUMNS, rows)
     return table.getvalue()
 
 
 def _path_of(session: Session, photo: str) -> str | None:
-    """Give the user's own file of a photo, by its first name if it still has that."""
+    """Find the user's own file of a photo, preferring the name that it was registered under."""
     files = session.photos.files_of(photo)
     files.sort(key=lambda file: file != session.photos.name_of(photo))
-    return next(filter(session.root.holds, map(session.root.path_of, files)), None)
+    paths = (session.root.path_of(file) for file in files)
+    return next((path for path in paths if session.root.holds(path)), None)
 
 
 def _as_on_screen(verdict: Verdict, label: str, state: State) -> Verdict:
+    """Replace the model's label in a verdict by the one on screen, which may be the user's."""
     is_unknown = label in state.faults
     return replace(verdict, label=UNKNOWN if is_unknown else label, is_unknown=is_unknown)
 

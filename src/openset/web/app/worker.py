@@ -1,7 +1,7 @@
 """The one thread that does a project's slow work: its jobs, and learning after each change.
 
-Cancelling never takes back a step of the user's. A job makes its step only when it is done, so a
-cancelled one leaves nothing. Cancelled learning is only paused, until the next step.
+Cancelling never takes back a step of the user's. A job takes its step only when it is done, so a
+cancelled job leaves nothing behind. Cancelled learning is only paused, until the next step.
 """
 
 import threading
@@ -14,15 +14,31 @@ from dataclasses import dataclass
 from openset.base import progress
 from openset.base.errors import OpensetError, cause_of
 
-_IDLE_SECONDS = 1.0  # between looks for other work
+# An idle worker looks for work, such as new files in a followed folder, once in this many seconds.
+_IDLE_SECONDS = 1.0
 
 
 class Cancelled(BaseException):
-    """No handler of errors on the way up may take it for one."""
+    """Stops a job that the user has cancelled, at its next report of progress.
+
+    It is not an ``Exception``, so that no handler of errors on the way up catches it.
+    """
 
 
 @dataclass
 class Task:
+    """The progress of one stage of a job, as the page shows it.
+
+    Attributes
+    ----------
+    words : str
+        What is being done, such as "Learning".
+    total : int or None
+        The number of items to do, or None if that is not known.
+    done : int, default=0
+        The number of items that are done.
+    """
+
     words: str
     total: int | None
     done: int = 0
@@ -30,12 +46,41 @@ class Task:
 
 @dataclass(frozen=True)
 class Job:
+    """A piece of slow work for the worker.
+
+    Attributes
+    ----------
+    run : callable
+        Does the work. It takes no arguments.
+    can_cancel : bool, default=True
+        Whether the user's Cancel stops it.
+    """
+
     run: Callable[[], None]
     can_cancel: bool = True
 
 
 class Worker:
-    """``learn`` brings the model up to date. ``find_job`` is asked whenever there is no work."""
+    """Runs a project's jobs one at a time. Learning goes before any job that is waiting.
+
+    Parameters
+    ----------
+    lock : threading.Condition
+        The session's lock. It is notified when there is new work, and when a job ends.
+    learn : callable
+        Brings the model up to date with the project's state.
+    find_job : callable
+        Is called whenever there is no work, and returns a ``Job`` or None.
+
+    Attributes
+    ----------
+    error : str
+        Why the last job or the learning failed, or an empty string.
+    is_paused : bool
+        Whether learning was cancelled or has failed. The model then stays behind until ``resume``.
+    thread : threading.Thread
+        The thread that does the work. The owner starts it.
+    """
 
     def __init__(
         self,
@@ -44,7 +89,7 @@ class Worker:
         find_job: Callable[[], Job | None],
     ) -> None:
         self.error = ""
-        self.is_paused = False  # the model is behind, and stays so until it is asked for again
+        self.is_paused = False
         self._lock = lock
         self._learning = Job(learn)
         self._find_job = find_job
@@ -58,35 +103,46 @@ class Worker:
 
     @property
     def is_learning(self) -> bool:
+        """Whether the model is being brought up to date, or is about to be."""
         return self._current is self._learning or (self._is_behind and not self.is_paused)
 
     @property
     def is_busy(self) -> bool:
+        """Whether any job or learning is running or waiting."""
         return bool(self._current or self._jobs or self.is_learning)
 
     @property
     def task(self) -> Task | None:
-        """The outermost task, whose words are the app's own."""
+        """The outermost task under way, if any. The tasks inside it are worded for the commands."""
         return next(iter(self._tasks), None)
 
     def learn_again(self) -> None:
+        """Note that the model is behind the project's state, and have it brought up to date."""
         with self._lock:
             self._is_behind = True
             self.resume()
 
     def submit(self, job: Job) -> None:
+        """Queue a job, and resume learning if that was paused.
+
+        Parameters
+        ----------
+        job : Job
+            The work, which runs after the jobs that are already waiting.
+        """
         with self._lock:
             self._jobs.append(job)
             self.resume()
 
     def resume(self) -> None:
+        """Clear the last error, and go on with learning if that was paused."""
         with self._lock:
             self.error = ""
             self.is_paused = False
             self._lock.notify_all()
 
     def cancel(self) -> None:
-        """Drop the jobs. Only if there are none is learning paused."""
+        """Cancel the jobs that can be cancelled. Learning is paused only if no such job waits."""
         with self._lock:
             had_jobs = any(job.can_cancel for job in self._jobs)
             self._jobs = deque(job for job in self._jobs if not job.can_cancel)
@@ -94,6 +150,7 @@ class Worker:
                 self._is_cancelling = self._current.can_cancel
 
     def stop(self) -> None:
+        """Drop the waiting jobs, cancel the running one if possible, and let the thread end."""
         with self._lock:
             self._is_stopping = True
             self._jobs.clear()
@@ -102,13 +159,17 @@ class Worker:
 
     def _work(self) -> None:
         while not self._is_stopping:
-            if job := self._next_job():
+            job = self._next_job()
+            if job:
                 self._run(job)
-            elif not (self.is_paused or self._is_stopping) and (found := self._find_job()):
-                with self._lock:
-                    self._jobs.append(found)
+            elif not (self.is_paused or self._is_stopping):
+                new_job = self._find_job()
+                if new_job:
+                    with self._lock:
+                        self._jobs.append(new_job)
 
     def _next_job(self) -> Job | None:
+        """Wait a moment for work, and make it the current job. Give None if there is none."""
         with self._lock:
             self._lock.wait_for(lambda: self.is_busy or self._is_stopping, _IDLE_SECONDS)
             if self._is_stopping:
@@ -121,9 +182,10 @@ class Worker:
             return self._current
 
     def _run(self, job: Job) -> None:
-        error = None
+        """Run a job, and keep the reason for the page if it fails."""
+        error = None  # stays None after a success, and is empty after Cancel
         try:
-            with progress.listening(self._task):
+            with progress.listening(self._track_task):
                 job.run()
         except Cancelled:
             error = ""
@@ -147,7 +209,9 @@ class Worker:
             self._lock.notify_all()
 
     @contextmanager
-    def _task(self, words: str, total: int | None) -> Iterator[Callable[[], None]]:
+    def _track_task(self, words: str, total: int | None) -> Iterator[Callable[[], None]]:
+        """Track a task's progress for the page. Each report of progress is a chance to cancel."""
+
         def advance(steps: int = 1) -> None:
             if self._is_cancelling:
                 raise Cancelled
@@ -159,4 +223,4 @@ class Worker:
         try:
             yield advance
         finally:
-            self._tasks = [each for each in self._tasks if each is not task]
+            self._tasks = [other for other in self._tasks if other is not task]

@@ -1,8 +1,10 @@
 """All the projects that are kept for one root folder, of which one is open.
 
-WORK/projects/ID/   is a project, as project.py describes it
-WORK/open           holds the id of the project that was opened last
-WORK/index.json     spares reading the files again, as contents.py describes it
+They lie in the app's work folder:
+
+projects/ID/   is a project, as project.py describes it
+open           holds the id of the project that was opened last
+index.json     saves reading the user's files again, as contents.py describes it
 """
 
 import json
@@ -23,24 +25,66 @@ from openset.model.config import Config
 from openset.web.app import batches
 from openset.web.app.contents import Index
 from openset.web.app.migration import migrate
-from openset.web.app.news import News, plain
+from openset.web.app.news import News, plain_sentence
 from openset.web.app.places import Root
 from openset.web.app.project import FILE, Project
 from openset.web.app.session import Session
 
-_MOST_LETTERS = 100  # of a project's name
-_STOPPING_SECONDS = 5  # for the work to come to an end; a kill after that loses nothing
-_MIGRATED = "first"  # the id of the project that format 1 kept
+# The longest name of a project, in characters.
+_MOST_LETTERS = 100
+# When the app closes, it waits this long for the worker. Leaving after that loses no saved step.
+_STOPPING_SECONDS = 5
+# The id that a project of format 1 gets when it is converted.
+_MIGRATED = "first"
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedProject:
+    """A project as the first screen lists it.
+
+    Attributes
+    ----------
+    id : str
+        The name of the project's folder.
+    name : str
+        The name that the user sees.
+    changed : float
+        When the project was last saved, in seconds since 1970.
+    """
+
     id: str
     name: str
-    changed: float  # in seconds since 1970
+    changed: float
 
 
 class Workspace:
+    """The projects of one root folder.
+
+    The project that was opened last is opened again. If there is none, or it is damaged, a blank
+    one is opened. No work is done outside ``running``.
+
+    Parameters
+    ----------
+    root : Root
+        The folder that the app was opened on.
+    config : Config
+        The settings for new models, such as their backbone.
+    executor : Executor
+        Runs the encoders.
+
+    Attributes
+    ----------
+    index : Index
+        Knows which photo each of the root's files holds.
+    session : Session
+        The open project.
+
+    Raises
+    ------
+    OpensetError
+        If the work folder cannot be made, or a project of format 1 cannot be converted.
+    """
+
     def __init__(self, root: Root, config: Config, executor: Executor) -> None:
         self.root = root
         self.index = Index(root)
@@ -51,44 +95,111 @@ class Workspace:
         make_folder(self._folder)
         self._migrate()
         try:
-            self.session = self._begin(self._last_opened())
+            self.session = self._begin_session(self._last_opened())
         except OpensetError as error:
-            self.session = self._begin(self._blank())
-            self.session.tell(News(notes=[plain(str(error), root)]))
+            self.session = self._begin_session(self._blank_project())
+            self.session.announce(News(notes=[plain_sentence(str(error), root)]))
 
-    def projects(self) -> list[Listed]:
-        """List the projects, the last changed first. One that is damaged goes by its id."""
-        found = []
+    def projects(self) -> list[ListedProject]:
+        """List the saved projects.
+
+        Returns
+        -------
+        list of ListedProject
+            The projects, the last changed first. A damaged project has its id for a name.
+        """
+        projects = []
         for file in self._folder.glob(f"*/{FILE}"):
             name = file.parent.name
             with self.session.lock, suppress(OSError, ValueError, LookupError, TypeError):
                 name = str(json.loads(file.read_bytes())["name"])
-            found.append(Listed(file.parent.name, name, file.stat().st_mtime))
-        return sorted(found, key=lambda each: -each.changed)
+            projects.append(ListedProject(file.parent.name, name, file.stat().st_mtime))
+        return sorted(projects, key=lambda project: -project.changed)
 
-    def opened(self, project_id: str) -> Session:
-        """Give the open project's session, if that is the project that the page shows."""
+    def session_of(self, project_id: str) -> Session:
+        """Give the open project's session, if that is the project that the page shows.
+
+        Parameters
+        ----------
+        project_id : str
+            The id of the project that a request names.
+
+        Returns
+        -------
+        Session
+            The open project.
+
+        Raises
+        ------
+        OpensetError
+            If another project is open, as when it was opened in another tab.
+        """
         session = self.session
         if session.project.id != project_id:
-            raise OpensetError("another project has been opened meanwhile; look again")
+            raise OpensetError("another project has been opened meanwhile; reload the page")
         return session
 
     def start(self, name: str) -> Session:
-        """Open a new project. It is kept once it has a first step."""
+        """Open a new project. It is saved only once it has a first step.
+
+        Parameters
+        ----------
+        name : str
+            The project's name. A number is added if another project has that name.
+
+        Returns
+        -------
+        Session
+            The new project, which is now the open one.
+
+        Raises
+        ------
+        OpensetError
+            If the open project is moving files.
+        """
         with self._switching:
-            taken = {each.name for each in self.projects()}
-            options = (f"{name} {number}" for number in range(2, len(taken) + 3))
-            free = name if name not in taken else next(n for n in options if n not in taken)
-            self._switch_to(self._blank(free))
+            taken = {project.name for project in self.projects()}
+            free_name = name
+            if name in taken:
+                options = (f"{name} {number}" for number in range(2, len(taken) + 3))
+                free_name = next(option for option in options if option not in taken)
+            self._switch_to(self._blank_project(free_name))
             return self.session
 
     def open(self, project_id: str) -> None:
+        """Open a saved project, unless it is open already.
+
+        Parameters
+        ----------
+        project_id : str
+            The project's id.
+
+        Raises
+        ------
+        OpensetError
+            If the project is gone or damaged, or the open project is moving files.
+        """
         with self._switching:
             if project_id != self.session.project.id:
                 self._switch_to(Project.read(self._folder_of(project_id)))
 
     def rename(self, project_id: str, name: str) -> None:
-        if not 0 < len(name := name.strip()) <= _MOST_LETTERS:
+        """Give a project another name.
+
+        Parameters
+        ----------
+        project_id : str
+            The id of any project, open or not.
+        name : str
+            The new name. Spaces around it are dropped.
+
+        Raises
+        ------
+        OpensetError
+            If the name is empty or too long, or the project is gone or damaged.
+        """
+        name = name.strip()
+        if not 0 < len(name) <= _MOST_LETTERS:
             raise OpensetError(f"give the project a name of up to {_MOST_LETTERS} letters")
         with self._switching, self.session.lock:
             project = self.session.project
@@ -100,28 +211,44 @@ class Workspace:
             self.session.worker.learn_again()
 
     def delete(self, project_id: str) -> None:
-        """Delete a project with its copies. None of the user's own files is touched."""
+        """Delete a project, with its copies of the examples. The user's own files are not touched.
+
+        Parameters
+        ----------
+        project_id : str
+            The project's id. If that project is open, a blank one is opened first.
+
+        Raises
+        ------
+        OpensetError
+            If the project is gone, or is moving files.
+        """
         with self._switching:
             folder = self._folder_of(project_id)
             if project_id == self.session.project.id:
-                self._switch_to(self._blank())
+                self._switch_to(self._blank_project())
             shutil.rmtree(folder)
             self.session.version += 1
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Do the projects' work, and have warnings shown on the page and not in the terminal."""
+        """Run the open project's worker during a ``with`` block.
+
+        Meanwhile openset's warnings go to the page, and not to the terminal.
+        """
         with warnings.catch_warnings():
             warnings.simplefilter("always", OpensetWarning)
-            show = warnings.showwarning
+            show_in_terminal = warnings.showwarning
 
-            def hear(message: Any, category: type[Warning], *place: Any, **named: Any) -> None:
+            def show_on_page(
+                message: Any, category: type[Warning], *place: Any, **named: Any
+            ) -> None:
                 if issubclass(category, OpensetWarning):
-                    self.session.hear(str(message))
+                    self.session.record_warning(str(message))
                 else:
-                    show(message, category, *place, **named)
+                    show_in_terminal(message, category, *place, **named)
 
-            warnings.showwarning = hear
+            warnings.showwarning = show_on_page
             self.session.worker.thread.start()
             try:
                 yield
@@ -130,21 +257,23 @@ class Workspace:
                 self.session.worker.thread.join(_STOPPING_SECONDS)
 
     def _switch_to(self, project: Project) -> None:
+        """Stop the open project's work, and open another project."""
         leaving = self.session
         if leaving.is_moving_files:
             raise OpensetError("files are being moved; wait until that is done")
         leaving.worker.stop()
         leaving.worker.thread.join()
-        if not (leaving.project.folder / FILE).exists():  # what a cancelled start has left
+        if not (leaving.project.folder / FILE).exists():  # it never got a first step
             shutil.rmtree(leaving.project.folder, ignore_errors=True)
-        self.session = self._begin(project)
+        self.session = self._begin_session(project)
         self.session.worker.thread.start()
 
-    def _begin(self, project: Project) -> Session:
+    def _begin_session(self, project: Project) -> Session:
+        """Make a project's session, remember it as the open one, and queue any unfinished sort."""
         follower = batches.Follower()
         session = Session(project, self.index, self._config, self._executor, follower.find_job)
         self._note_as_open(project.id)
-        batches.go_on_sorting(session)
+        batches.resume_sorts(session)
         return session
 
     def _note_as_open(self, project_id: str) -> None:
@@ -152,13 +281,14 @@ class Workspace:
             file.write(project_id.encode())
 
     def _last_opened(self) -> Project:
+        """Load the project that was opened last, or make a blank one if that is not there."""
         with suppress(OSError, UnicodeError):
             wanted = (self.root.own / "open").read_text("utf-8")
             if wanted in self._ids():
                 return Project.read(self._folder / wanted)
-        return self._blank()
+        return self._blank_project()
 
-    def _blank(self, name: str = "") -> Project:
+    def _blank_project(self, name: str = "") -> Project:
         return Project(self._folder / secrets.token_hex(4), name)
 
     def _ids(self) -> list[str]:
@@ -170,13 +300,13 @@ class Workspace:
         return self._folder / project_id
 
     def _migrate(self) -> None:
-        """Take in a project of format 1. Its file is then kept in the new project's folder."""
+        """Convert a project of format 1, if there is one, and move its file into the new one."""
         old = self.root.own / FILE
         if not old.exists():
             return
         folder = self._folder / _MIGRATED
         if (folder / "format-1.json").exists():  # an older openset has been used here since
-            folder = self._blank().folder
+            folder = self._blank_project().folder
         migrate(old, Project(folder, self.root.path.name), self.index)
         self._note_as_open(folder.name)
         old.replace(folder / "format-1.json")

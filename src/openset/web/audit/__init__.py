@@ -1,1 +1,1 @@
-"""One HTML file that shows the faults of a data set."""
+"""The audit's report: one HTML file on which the faults of a data set are reviewed."""

@@ -1,1 +1,1 @@
-"""One HTML file that shows the verdicts of a run."""
+"""The report: one HTML file that shows a model's verdicts on a set of samples."""

@@ -1,1 +1,1 @@
-"""Verdicts over HTTP."""
+"""The server of ``openset serve``, which answers uploaded files with a model's verdicts."""

@@ -1,10 +1,11 @@
-"""Requests that wait together go through the model together."""
+"""Batching for the server: requests that are waiting at the same time share a pass of the model."""
 
 import asyncio
 import threading
 import traceback
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from openset.base.errors import cause_of
 from openset.executors.executor import Executor
@@ -14,54 +15,96 @@ from openset.samples.files import Held
 from openset.workflows.drift import Stream
 from openset.workflows.predict import predict
 
-_BATCHES_AT_ONCE = 2  # the next one starts while the last images of another finish
+# Two batches run at once, so that one can start while the last images of the other finish.
+_BATCHES_AT_ONCE = 2
+# A batch is full once it has this many images for each of the executor's lanes, by device.
 _IMAGES_A_LANE = {"cpu": 4, "cuda": 64, "mps": 32}
 
-_Waiting = tuple[Sequence[Held], "asyncio.Future[list[Prediction]]"]
+
+class _Request(NamedTuple):
+    """The samples of one request, and the future that will hold their predictions."""
+
+    files: Sequence[Held]
+    answer: "asyncio.Future[list[Prediction]]"
 
 
 class Batcher:
-    """It batches the requests of one event loop. No request waits for others to arrive."""
+    """Joins the waiting requests of one event loop into batches.
+
+    No request is held back for others to arrive. Batches form only while the model is busy.
+
+    Parameters
+    ----------
+    model : Model
+        The model that scores the samples.
+    executor : Executor
+        Runs the model. Its device and its number of lanes set the size of a batch.
+    false_alarm : float
+        The false-alarm rate at which samples are called unknown.
+    stream : Stream
+        The drift monitor, which is shown every prediction.
+    """
 
     def __init__(
         self, model: Model, executor: Executor, false_alarm: float, stream: Stream
     ) -> None:
-        self._stream, self._turn = stream, threading.Lock()
-        self._model, self._executor, self._false_alarm = model, executor, false_alarm
-        self._enough = executor.lanes * _IMAGES_A_LANE[executor.device]
-        self._waiting: deque[_Waiting] = deque()
+        self._stream = stream
+        self._stream_lock = threading.Lock()
+        self._model = model
+        self._executor = executor
+        self._false_alarm = false_alarm
+        self._full_batch_size = executor.lanes * _IMAGES_A_LANE[executor.device]
+        self._waiting: deque[_Request] = deque()
         self._running: set[asyncio.Task[None]] = set()
 
     async def predict(self, files: Sequence[Held]) -> list[Prediction]:
+        """Score one request's samples, together with those of other waiting requests.
+
+        Parameters
+        ----------
+        files : sequence of Held
+            The uploaded files, or the rows of uploaded tables.
+
+        Returns
+        -------
+        list of Prediction
+            A prediction for each sample, in order. One that failed has an error in its verdict.
+        """
         answer = asyncio.get_running_loop().create_future()
-        self._waiting.append((files, answer))
-        self._start()
+        self._waiting.append(_Request(files, answer))
+        self._start_batch()
         rows: list[Prediction] = await asyncio.shield(answer)
         return rows
 
-    def _start(self, finished: "asyncio.Task[None] | None" = None) -> None:
+    def _start_batch(self, finished: "asyncio.Task[None] | None" = None) -> None:
+        """Start a batch if requests wait and there is room. Called again whenever a batch ends."""
         self._running -= {finished}
         if self._waiting and len(self._running) < _BATCHES_AT_ONCE:
-            batch: list[_Waiting] = []
-            while self._waiting and sum(len(files) for files, _ in batch) < self._enough:
-                batch.append(self._waiting.popleft())
-            self._running.add(task := asyncio.create_task(self._answer(batch)))
-            task.add_done_callback(self._start)
+            batch: list[_Request] = []
+            size = 0
+            while self._waiting and size < self._full_batch_size:
+                request = self._waiting.popleft()
+                batch.append(request)
+                size += len(request.files)
+            task = asyncio.create_task(self._answer_batch(batch))
+            self._running.add(task)
+            task.add_done_callback(self._start_batch)
 
-    async def _answer(self, batch: list[_Waiting]) -> None:
-        together = [file for files, _ in batch for file in files]
-        rows = iter(await asyncio.to_thread(self._predictions, together))
-        for files, answer in batch:
-            answer.set_result([next(rows) for _ in files])
+    async def _answer_batch(self, batch: list[_Request]) -> None:
+        all_files = [file for request in batch for file in request.files]
+        rows = iter(await asyncio.to_thread(self._predict_files, all_files))
+        for request in batch:
+            request.answer.set_result([next(rows) for _ in request.files])
 
-    def _predictions(self, files: Sequence[Held]) -> list[Prediction]:
+    def _predict_files(self, files: Sequence[Held]) -> list[Prediction]:
+        """Score a batch. If that fails, score each file alone, so that only the bad one fails."""
         try:
-            found = list(predict(self._model, files, self._executor, self._false_alarm))
-            with self._turn:
-                return [*self._stream.watching(found)]
+            predictions = list(predict(self._model, files, self._executor, self._false_alarm))
+            with self._stream_lock:
+                return list(self._stream.watching(predictions))
         except Exception as error:  # noqa: BLE001 - whatever one file does, the others are answered
             if len(files) > 1:
-                return [each for file in files for each in self._predictions([file])]
+                return [prediction for file in files for prediction in self._predict_files([file])]
             traceback.print_exc()
-            why = f"could not be judged: {cause_of(error)}"
-            return [Prediction(Verdict(path=str(files[0]), error=why))]
+            cause = f"could not be judged: {cause_of(error)}"
+            return [Prediction(Verdict(path=str(files[0]), error=cause))]

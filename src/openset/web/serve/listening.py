@@ -1,4 +1,4 @@
-"""From an address to a running server."""
+"""Opening the server's socket, and running the server on it until it is told to stop."""
 
 import ipaddress
 import signal
@@ -9,10 +9,32 @@ from fastapi import FastAPI
 
 from openset.base.errors import OpensetError, cause_of
 
-LAST_SECONDS = 15
+# When the server is told to stop, the requests under way get this long to finish.
+SHUTDOWN_SECONDS = 15
 
 
 def listener(host: str, port: int, *, keyed: bool) -> socket.socket:
+    """Open a socket that listens on an address.
+
+    Parameters
+    ----------
+    host : str
+        The name or IP address to listen on.
+    port : int
+        The port, or 0 for any free one.
+    keyed : bool
+        Whether the server has an API key. Without one, only a loopback address is allowed.
+
+    Returns
+    -------
+    socket.socket
+        The listening socket, which the caller must close.
+
+    Raises
+    ------
+    OpensetError
+        If other machines could reach a server without a key, or the address cannot be used.
+    """
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if not (keyed or ipaddress.ip_address(address[0]).is_loopback):
@@ -29,15 +51,24 @@ def listener(host: str, port: int, *, keyed: bool) -> socket.socket:
 
 
 def run(app: FastAPI, bound: socket.socket) -> None:
-    """Serve until SIGTERM or Ctrl-C, and give the requests under way some seconds more."""
+    """Serve until SIGTERM or Ctrl-C, and then give the requests under way some time to finish.
+
+    Parameters
+    ----------
+    app : FastAPI
+        The application, from ``make_app``.
+    bound : socket.socket
+        The listening socket, from ``listener``.
+    """
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, timeout_graceful_shutdown=LAST_SECONDS
+        app, log_config=None, access_log=False, timeout_graceful_shutdown=SHUTDOWN_SECONDS
     )
     server = uvicorn.Server(config)
-    stops = signal.SIGINT, signal.SIGTERM  # uvicorn raises them again once it has finished
-    before = [signal.signal(number, server.handle_exit) for number in stops]
+    # uvicorn raises these signals again once it has finished, which must not kill the process.
+    stop_signals = (signal.SIGINT, signal.SIGTERM)
+    old_handlers = [signal.signal(number, server.handle_exit) for number in stop_signals]
     try:
         server.run([bound])
     finally:
-        for number, handler in zip(stops, before, strict=True):
+        for number, handler in zip(stop_signals, old_handlers, strict=True):
             signal.signal(number, handler)

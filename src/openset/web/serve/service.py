@@ -1,4 +1,4 @@
-"""The model that is being served, which gives way to a new one when its file changes."""
+"""The model that is being served, which is replaced by a new one when its file changes."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -11,18 +11,42 @@ from openset.base.errors import OpensetError, warn
 from openset.base.turns import version_of
 from openset.executors.executor import Executor
 from openset.model.verdict import COLUMNS
-from openset.web.pages import embedded, render
+from openset.web.pages import embedded_json, render
 from openset.web.pictures import ClosestExamples
 from openset.web.serve.batching import Batcher
 from openset.workflows.batch import Judging
 from openset.workflows.drift import Stream
 from openset.workflows.predict import verdicts
 
+# How often the model's file is checked for a new version.
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
 class Service:
-    """All that belongs to one model. A request keeps to the service that it started with."""
+    """One loaded model, with everything that the server keeps for it.
+
+    A request uses the service that was current when it started, even if the model is then replaced.
+
+    Parameters
+    ----------
+    judging : Judging
+        The model, with the false-alarm rate and the other options that make its final verdicts.
+    executor : Executor
+        Runs the model.
+
+    Attributes
+    ----------
+    model : Model
+        The model of ``judging``.
+    expected_rate : float
+        The share of known samples that are expected to be called unknown.
+    stream : Stream
+        Watches the latest samples for drift.
+    batcher : Batcher
+        Passes the requests' samples through the model.
+    closest : ClosestExamples
+        Finds the example that the server's page shows beside a sample.
+    """
 
     def __init__(self, judging: Judging, executor: Executor) -> None:
         self.judging = judging
@@ -32,37 +56,73 @@ class Service:
         self.batcher = Batcher(self.model, executor, judging.false_alarm, self.stream)
         self.closest = ClosestExamples(self.model)
         if not self.model.modality.ready:
-            verdicts(self.model, [np.eye(8, dtype=np.uint8)], executor)  # starts the network
+            # One made-up sample starts the network, so that the first request need not wait.
+            verdicts(self.model, [np.eye(8, dtype=np.uint8)], executor)
 
     def page(self, title: str, *, keyed: bool) -> bytes | str:
-        """Make the page that files can be dropped on."""
+        """Make the server's own page, on which files can be dropped.
+
+        Parameters
+        ----------
+        title : str
+            The page's heading, which is the name of the model's file.
+        keyed : bool
+            Whether the page asks for an API key.
+
+        Returns
+        -------
+        bytes
+            The HTML, in UTF-8.
+        """
         return render(
             __package__,
             title=title,
             keyed=keyed,
             noun="table" if self.model.schema else self.model.modality.noun,
             flagged="Faulty" if self.model.has_maps else "Unknown",
-            columns=embedded([*COLUMNS]),
+            columns=embedded_json(list(COLUMNS)),
         )
 
 
 class ModelFile:
-    """A model's file, and the ``current`` service, which ``start`` has made from it."""
+    """A model's file, and the service for the last version of it that could be loaded.
+
+    Parameters
+    ----------
+    path : Path
+        The file to watch for new versions.
+    start : callable
+        Loads the file and returns a ``Service``. It is called now, and for each new version.
+
+    Attributes
+    ----------
+    current : Service
+        The service that answers new requests.
+    """
 
     def __init__(self, path: Path, start: Callable[[], Service]) -> None:
         self.path = path
         self._start = start
-        self._seen = version_of(path)
+        self._seen_version = version_of(path)
         self.current = start()
 
     @contextmanager
     def followed(self, announce: Callable[[Service], None]) -> Iterator[None]:
-        """Take up each new version of the file. The old model answers until the new one runs."""
+        """Load each new version of the file in the background, while the ``with`` block runs.
+
+        The old model goes on answering until the new one is ready, or if the new one cannot be
+        loaded.
+
+        Parameters
+        ----------
+        announce : callable
+            Is called with the new ``Service`` each time that the model has been replaced.
+        """
         ended = threading.Event()
 
         def follow() -> None:
             while not ended.wait(_SECONDS_BETWEEN_LOOKS):
-                if self._take_up_change():
+                if self._reload_if_changed():
                     announce(self.current)
 
         thread = threading.Thread(target=follow, daemon=True)
@@ -73,11 +133,12 @@ class ModelFile:
             ended.set()
             thread.join()
 
-    def _take_up_change(self) -> bool:
+    def _reload_if_changed(self) -> bool:
+        """Load the file if it has changed, and tell whether another model is now current."""
         version = version_of(self.path)
-        if version in (None, self._seen):
+        if version in (None, self._seen_version):
             return False
-        self._seen = version
+        self._seen_version = version
         try:
             service = self._start()
         except OpensetError as error:  # it may be half copied, and will then change again
