@@ -1,6 +1,6 @@
 // Finding and making elements. Text always stays text, and never becomes markup.
 
-/** @typedef {Node | string | false | 0 | null | undefined} Child  Any that is falsy is left out. */
+/** @typedef {Node | string | false | 0 | null | undefined} Child  A falsy child is left out. */
 /** @typedef {Record<string, unknown>} Attributes  A function becomes an event handler. */
 
 /**
@@ -78,6 +78,7 @@ export function download(name, content) {
 }
 
 /**
+ * Set a new element's attributes and children, and give it back.
  * @template {Element} T
  * @param {T} element
  * @param {Attributes} attributes

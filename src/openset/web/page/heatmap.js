@@ -3,11 +3,11 @@
 import { byId, html } from "./dom.js";
 
 /**
- * A map in one byte a cell, as web/pictures.py packs it.
+ * An anomaly map in one byte a cell, as `pack_map` in web/pictures.py makes it.
  * @typedef {{columns: number, low: number, span: number, levels: string}} PackedMap
  */
 
-const MOST_SIDE = 400; // pixels of the canvas
+const MOST_SIDE = 400; // the most pixels along the canvas's longer side
 const PIXELS_A_CELL = 8;
 
 /**
@@ -27,6 +27,7 @@ export function paint(canvas, map, threshold, aspect) {
   const { columns } = map;
   const rows = cells.length / columns;
   const median = cells.toSorted((a, b) => a - b)[cells.length >> 1];
+  // The colours are scaled so that a usual place has the level 0, and the threshold the level 1.
   const usual = Math.min(median, 0.75 * threshold);
 
   const side = Math.min(MOST_SIDE, PIXELS_A_CELL * Math.max(columns, rows));

@@ -5,16 +5,17 @@ import { svg } from "./dom.js";
 /**
  * @typedef {object} Bins
  * @property {number} low  Where the first bin starts.
- * @property {number} width  Of each bin.
+ * @property {number} width  The width of each bin, in units of novelty.
  * @property {number[]} known  How many of the samples that pass are in each bin.
  * @property {number[]} unknown  The same for those that are flagged.
  * @property {number[]} usual  The same for the calibration scores.
  * @property {number} top  The height of the highest bar.
  */
 
-const OUTLYING_SHARE = 1 / 200; // of the strangest samples, which all go into the last bin
+const OUTLYING_SHARE = 1 / 200; // the last bin takes this share of the samples, however strange
 
 /**
+ * Count the samples and the calibration scores in bins of equal width.
  * @param {number[]} novelty
  * @param {(place: number) => boolean} isUnknown  Takes a sample's place in `novelty`.
  * @param {number[]} calibration  The calibration scores, in rising order.
@@ -44,8 +45,8 @@ export function binned(novelty, isUnknown, calibration, binCount) {
 /**
  * Draw the bins as SVG elements.
  * @param {Bins} bins
- * @param {(novelty: number) => number} x
- * @param {(count: number) => number} y
+ * @param {(novelty: number) => number} x  Turns a novelty score into a place across the chart.
+ * @param {(count: number) => number} y  Turns a count into a place down the chart.
  * @param {number | null} threshold  Where to draw a line, if anywhere.
  */
 export function bars({ low, width, known, unknown, usual, top }, x, y, threshold) {

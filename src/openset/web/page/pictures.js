@@ -9,14 +9,14 @@ import { paint } from "./heatmap.js";
  * @property {string} name
  * @property {import("./heatmap.js").PackedMap | null} [map]
  * @property {number} [threshold]  The novelty at which a place of the map is strange.
- * @property {number[][]} [outlines]  Each one's x and y in turn, in the picture's own pixels.
+ * @property {number[][]} [outlines]  Each defect's corners as x, y, x, y and so on, in pixels.
  * @property {number[]} [size]  The picture's own width and height.
  */
 
 const TINY = 64; // a picture of up to so many pixels is enlarged without smoothing
 
 /**
- * Make an address of a JPEG that is in Base64.
+ * Make a data URL from a JPEG in Base64.
  * @param {string} text
  */
 export function jpeg(text) {
@@ -25,7 +25,7 @@ export function jpeg(text) {
 
 /**
  * @param {Picture} picture
- * @param {"picture" | "stage"} [kind]  A small square, or the large view's.
+ * @param {"picture" | "stage"} [kind]  A small square, or the large view's picture.
  */
 export function pictureElement({ src, name, map, threshold, outlines, size }, kind = "picture") {
   const image = html("img", { src, alt: name, title: name, draggable: false });

@@ -1,4 +1,4 @@
-// Following a slider of false alarms, by the calibration that web/scale.py describes.
+// The verdicts and thresholds at a slider's false-alarm rate, from the table of web/scale.py.
 
 /**
  * @typedef {object} Scale
@@ -7,13 +7,13 @@
  * @property {number} leastP  The lowest p-value that it can give.
  * @property {boolean} byClass  Whether each class has a threshold of its own.
  * @property {number[]} rates  The slider's steps.
- * @property {number[][]} thresholds  At each step, for all the classes or else for each.
+ * @property {number[][]} thresholds  The threshold at each step: one row, or a row for each class.
  */
 
 const ROUNDING = 1e-12;
 
 /**
- * Give the rate that holds. One under the lowest counts as the lowest, but 0 flags nothing.
+ * Give the rate that is used. A rate under the model's lowest is raised to it, but 0 flags nothing.
  * @param {number} rate
  * @param {Scale} scale
  */
@@ -43,7 +43,7 @@ export function thresholdAt(rate, { rates, thresholds }, closest = 0) {
 }
 
 /**
- * Give the place of a histogram's line, or null if nothing is flagged or each class has its own.
+ * Give the threshold to draw on a histogram, or null if nothing is flagged or it differs by class.
  * @param {number} rate
  * @param {Scale} scale
  */

@@ -10,7 +10,7 @@ export function searchable(text) {
 }
 
 /**
- * Tell whether a path is one that was searched for. Both are `searchable`.
+ * Tell whether a path matches a search. Both must have been through `searchable`.
  * @param {string} path
  * @param {string} words  A part of the path, or the path with more folders before it.
  */

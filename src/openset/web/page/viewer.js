@@ -17,8 +17,8 @@ import { count } from "./words.js";
  * @property {Picture} picture
  * @property {string} verdict
  * @property {boolean} isUnknown
- * @property {string} [words]  A sentence about it.
- * @property {string} [figures]  Shown only to those who ask.
+ * @property {string} [words]  A sentence that explains the verdict.
+ * @property {string} [figures]  The novelty and the p-value, shown when the user unfolds them.
  * @property {(Picture & {label: string})[]} [examples]
  * @property {string} [examplesTitle]
  * @property {Steps} [steps]
@@ -52,7 +52,7 @@ export function showLarge(view) {
       html("span", { class: "verdict" }, view.verdict),
       html("button", { onclick: () => viewer.close() }, "Close"),
     ),
-    steps && stepButtons(steps), // above the text, whose length would move them under a finger
+    steps && stepButtons(steps), // above the text, so that its length does not move the buttons
     html("p", { class: "faint" }, picture.name),
     view.words && html("p", { class: "sentence" }, view.words),
     picture.map && html("p", {}, html("label", {}, marks, " Mark where it differs"), heatKey()),

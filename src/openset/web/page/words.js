@@ -42,7 +42,7 @@ export function verdictWords(label, { inspecting, classCount }) {
 export function strangeness(pValue, leastP) {
   if (pValue <= leastP) return "stranger than every known example";
   const share = (1 - pValue) / (1 - leastP);
-  if (share < 0.5) return "as usual as most known examples";
+  if (share < 0.5) return "as ordinary as most known examples";
   return `stranger than ${Math.floor(100 * share)}% of known examples`;
 }
 

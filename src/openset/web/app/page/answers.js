@@ -9,22 +9,23 @@ import { project } from "./store.js";
 /** @typedef {import("./types.js").Kind} Kind */
 
 /**
- * A step that lacks only the photos that it is about.
+ * An action for the server, still without the photos that it is about.
  * @typedef {{do: "answer", label: string, faulty: boolean} | {do: "leaveOut"}} Answer
  */
 
 /**
  * What a row of answers is about.
  * @typedef {object} Subject
- * @property {() => string[]} photos  The ids of those on screen. None while it may not be answered.
- * @property {(photos: string[]) => void} answered  Is called as an answer goes out.
+ * @property {() => string[]} photos  The ids of the photos to answer. It may be empty.
+ * @property {(photos: string[]) => void} answered  Is called when an answer has been sent.
  */
 
 /** @typedef {{key: string | null, words: string, faulty?: boolean, run: () => void}} Option */
 
-const MOST_BUTTONS = 12; // for kinds and named faults; the others are chosen by their names
+// At most this many kinds and named faults get a button. The others are chosen by typing a name.
+const MOST_BUTTONS = 12;
 
-/** A row of buttons. They stay in place, so that no answer slides under a finger. */
+/** The row of answer buttons. It is redrawn only if it changes, so no button moves during a tap. */
 export class AnswerRow {
   element = html("div", { class: "row answers" });
   #subject;
@@ -45,7 +46,7 @@ export class AnswerRow {
   }
 
   /**
-   * Answer by a key, and tell whether it is one of theirs. A key that is held down answers once.
+   * Answer by a key, and tell whether the key belongs to a button. A held key answers only once.
    * @param {KeyboardEvent} event
    */
   takeKey({ key, repeat }) {
@@ -94,7 +95,7 @@ export class AnswerRow {
     if (photos.length === 0) return;
     askForName({
       title: "What is it?",
-      words: "Type a new name, or one that it knows.",
+      words: "Type a new name, or one that is already in use.",
       use: (label, faulty) => this.#give({ do: "answer", label, faulty }, photos),
     });
   }
@@ -105,7 +106,7 @@ export class AnswerRow {
  * @param {object} question
  * @param {string} question.title
  * @param {string} question.words
- * @param {Kind} [question.kind]  The one that is being renamed.
+ * @param {Kind} [question.kind]  The kind or fault that is being renamed, if any.
  * @param {(name: string, faulty: boolean) => void} question.use
  */
 export function askForName({ title, words, kind, use }) {
@@ -128,7 +129,7 @@ export function askForName({ title, words, kind, use }) {
   const sides = html(
     "div",
     { class: "row choices", role: "radiogroup", "aria-label": "Good or faulty?" },
-    html("label", {}, good, inspecting ? "Good: such parts pass" : "A kind that belongs"),
+    html("label", {}, good, inspecting ? "Good: such parts pass" : "A kind to accept"),
     html("label", {}, faulty, inspecting ? "Faulty: such parts are flagged" : "A fault to flag"),
   );
   showDialog({

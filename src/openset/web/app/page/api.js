@@ -31,7 +31,7 @@ export async function call(route, body) {
 }
 
 /**
- * Read an answer. If it is refused, the page says why, and this gives null.
+ * Make a request and give its JSON. If it is refused, the page says why, and this gives null.
  * @param {string} route
  * @param {object} [body]
  * @returns {Promise<any>}
@@ -45,7 +45,10 @@ export async function ask(route, body) {
   }
 }
 
-/** @param {unknown} error */
+/**
+ * Show an error's message on the page, unless the page already says that the app has stopped.
+ * @param {unknown} error
+ */
 export function complain(error) {
   if (!store.hasStopped) store.trouble = error instanceof Error ? error.message : String(error);
   redraw("status");
@@ -81,6 +84,7 @@ export function refresh() {
 }
 
 /**
+ * Make a request after all the earlier ones, and take in the status that it is answered with.
  * @param {string} route
  * @param {object} [body]
  */
@@ -100,7 +104,10 @@ function inTurn(route, body) {
   return queue;
 }
 
-/** @param {Status} status */
+/**
+ * Store a new status, load the overview again if it is out of date, and redraw.
+ * @param {Status} status
+ */
 async function take(status) {
   const before = store.status;
   if (before && before.project !== status.project) {

@@ -8,6 +8,7 @@ import { dialog, firstClick, showDialog } from "./dialogs.js";
 /** @typedef {import("./types.js").Choice} Choice */
 
 /**
+ * Why a folder is being chosen: the dialog's words, and what to do with the folder.
  * @typedef {object} Purpose
  * @property {string} title
  * @property {string} words
@@ -24,7 +25,7 @@ const CHOICES = [
 
 /**
  * @param {Purpose} purpose
- * @param {string[]} [steps]  From the root to the folder that is shown.
+ * @param {string[]} [steps]  The parts of the path from the root to the folder to show.
  */
 export async function chooseFolder(purpose, steps = []) {
   const folder = steps.join("/");
@@ -58,7 +59,7 @@ export async function chooseFolder(purpose, steps = []) {
       {},
       html("div", { class: "row trail" }, ...trail),
       html("div", { class: "folders" }, ...folders, strip(listing.previews, "here")),
-      html("p", { class: "faint" }, `Here: ${here} that it can read.`),
+      html("p", { class: "faint" }, `Here: ${here} that the app can read.`),
       purpose.extra,
     ),
     endings: [{ words: `Use “${names.at(-1)}”`, run: () => purpose.use(folder), primary: true }],
@@ -107,6 +108,7 @@ export function askGoodOrFaulty(survey, learn) {
 }
 
 /**
+ * Make a row of preview pictures.
  * @param {string[]} previews
  * @param {string} [place]
  */

@@ -1,4 +1,4 @@
-// The working screen: the batches and their lists at the side, and what heads the grid.
+// The working screen: the batches and their lists at the side, and the heading above the grid.
 
 import { byId, fill, html, typedById } from "../../page/dom.js";
 import { matches, searchable } from "../../page/search.js";
@@ -16,7 +16,7 @@ import { EXAMPLES, onChange, own, project, redraw, shownBatch, store } from "./s
 
 const search = typedById("search", HTMLInputElement);
 const follow = typedById("follow", HTMLInputElement);
-let drawnFor = ""; // the project, the batch, the list and the search
+let drawnFor = ""; // the project, batch, list and search that the grid last showed
 /** @type {List | undefined} */
 let shownList;
 
@@ -129,8 +129,8 @@ function drawHead({ title, hint, kind }) {
 function checkFolder() {
   const follows = html("input", { type: "checkbox" });
   chooseFolder({
-    title: "Which folder should it check?",
-    words: "Open the folder. Whatever lies in folders inside it counts too.",
+    title: "Which folder should be checked?",
+    words: "Open the folder. Files in the folders inside it are checked too.",
     extra: html(
       "label",
       {},
@@ -157,7 +157,7 @@ function rename() {
   if (!kind) return;
   askForName({
     title: "Rename or merge",
-    words: "With a name that it knows already, the two become one.",
+    words: "If you give a name that is already in use, the two are merged.",
     kind,
     async use(label, faulty) {
       if (!(await act({ do: "rename", old: kind.label, label, faulty }))) return;

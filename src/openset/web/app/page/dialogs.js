@@ -16,7 +16,7 @@ export const dialog = typedById("dialog", HTMLDialogElement);
  * @param {string} question.title
  * @param {string} [question.words]
  * @param {Child} [question.content]
- * @param {Ending[]} question.endings  Enter presses the primary one, if there is one.
+ * @param {Ending[]} question.endings  The buttons beside Cancel. Enter presses the primary one.
  */
 export function showDialog({ title, words, content, endings }) {
   const form = html("form", { onsubmit: (/** @type {Event} */ event) => event.preventDefault() });

@@ -38,7 +38,7 @@ function askToSort() {
     title: title ? `Sort “${title}”` : "Sort the examples",
     words: title
       ? `Its ${noun}s go into a new folder in “${root}”, and the batch is finished.`
-      : `The ${noun}s of the folders that it learned from go into a new folder in “${root}”.`,
+      : `The ${noun}s of the folders that you taught go into a new folder in “${root}”.`,
     content: html(
       "div",
       {},
@@ -73,7 +73,7 @@ function askToSave() {
   }
 
   const subject = title ? `“${title}”` : "the examples";
-  const taught = `All that it has learned from ${counted(exampleCount, "example")}`;
+  const taught = `All that was learned from ${counted(exampleCount, "example")}`;
   showDialog({
     title: "Save",
     content: html(

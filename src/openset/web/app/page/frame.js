@@ -10,11 +10,11 @@ import { EXAMPLES, onChange, own, project, redraw, store } from "./store.js";
 
 /**
  * @typedef {object} Message
- * @property {string} id  It stays away once dismissed, until a message of another id comes.
+ * @property {string} id  Once the user has closed a message, none with its id is shown again.
  * @property {string} words
- * @property {boolean} [isWrong]
+ * @property {boolean} [isWrong]  Whether it is shown as an error.
  * @property {boolean} [stays]  Whether it cannot be dismissed.
- * @property {{words: string, run: () => unknown}} [offer]
+ * @property {{words: string, run: () => unknown}} [offer]  A button that does something about it.
  */
 
 const news = new NewsLine(undo);
@@ -104,7 +104,7 @@ function messagesNow({ error, paused, news }) {
   if (looksLikeParts && !store.atHome) {
     messages.push({
       id: `${id} parts`,
-      words: "These photos are nearly alike. If they show parts, it can look more closely.",
+      words: "These photos are nearly alike. If they show parts, the app can look more closely.",
       offer: { words: "Look for small defects", run: () => act({ do: "method", method: "patch" }) },
     });
   }

@@ -1,5 +1,5 @@
-// The grid, which holds only the tiles in sight, so that its size does not matter. The user's
-// choice is of photos and never of places, so it holds when the list changes.
+// The grid of photos. Only the tiles in sight exist, so a long list is no slower. The selection is
+// kept as photos' ids and not as places, so it stays right when the list changes.
 
 import { byId, fill } from "../../page/dom.js";
 import { viewer } from "../../page/viewer.js";
@@ -12,7 +12,7 @@ import { markDefects, Tile } from "./tiles.js";
 
 /** @typedef {import("./types.js").Photo} Photo */
 
-// In pixels.
+// In pixels: the least width of a tile, the gap between tiles, and the height of a tile's caption.
 const LEAST_WIDTH = 142;
 const GAP = 10;
 const CAPTION = 38;
@@ -26,8 +26,8 @@ const chosen = new Set();
 /** @type {Photo[]} */
 let listed = [];
 let current = 0; // the place that the arrow keys move from
-let anchor = 0; // and the one that Shift chooses from
-let drawnFor = ""; // the project, its method and its version
+let anchor = 0; // the place from which Shift extends the selection
+let drawnFor = ""; // the project, method and version that the tiles were last drawn for
 
 export const gridAnswers = new AnswerRow({
   photos: () => [...chosen],
@@ -60,7 +60,7 @@ export function showPhotos(photos, isAnotherList) {
   drawChoice();
 }
 
-/** A picture that failed is tried again at each change. Another project shares no tile. */
+/** Drop every tile if the project or its method has changed, and failed pictures at any change. */
 function dropOutdatedTiles() {
   const { project: id, method, version } = project();
   const isSameKind = drawnFor.startsWith(`${id} ${method} `);
@@ -137,7 +137,7 @@ function chooseNone() {
 
 /**
  * @param {number} place
- * @param {boolean} isRange  Whether all from the last choice to this place are meant.
+ * @param {boolean} isRange  Whether to choose every photo from the anchor to this place.
  */
 function choose(place, isRange) {
   current = place;
@@ -171,7 +171,7 @@ function moveBy(steps, isRange) {
 }
 
 /**
- * Move, choose or enlarge by a key, and tell whether it is one of those.
+ * Move, choose or enlarge by a key, and tell whether the key is one of the grid's.
  * @param {KeyboardEvent} event
  */
 export function takeGridKey({ key, shiftKey, target }) {

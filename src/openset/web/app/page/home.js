@@ -9,7 +9,7 @@ import { onChange, project, redraw, store } from "./store.js";
 /** @typedef {import("./types.js").ListedProject} ListedProject */
 
 const modelFile = typedById("model-file", HTMLInputElement);
-let listedFor = ""; // the project and its version
+let listedFor = ""; // the project and version for which the list was last fetched
 
 async function drawProjects() {
   const { started, project: id, version } = project();
@@ -67,14 +67,14 @@ function askToDelete({ id, name }) {
   showDialog({
     title: `Delete “${name}”?`,
     words:
-      "All that it was taught goes, with its copies of the examples, and that cannot be undone. " +
-      "Your own files stay where they are.",
+      "This deletes all that the project was taught, and its copies of the examples. " +
+      "It cannot be undone. Your own files stay where they are.",
     endings: [{ words: "Delete the project", run: () => send(`projects/${id}/delete`) }],
   });
 }
 
 /**
- * Send a request that opens a project, and show that.
+ * Send a request that opens a project, and then show that project.
  * @param {string} route
  * @param {object} body
  */
@@ -105,18 +105,19 @@ function offerStart(way, title, words) {
 export function setUpHome() {
   offerStart(
     "kinds",
-    "Where is what you know?",
+    "Where are your examples?",
     "Open the folder that holds one folder for each kind, or the files of one kind.",
   );
   offerStart(
     "parts",
     "Where are the good parts?",
-    "Open a folder with 20 good parts at least, and better 100. Faulty ones may have folders beside them.",
+    "Open a folder with photos of at least 20 good parts; 100 are better. " +
+      "Folders of faulty parts may lie beside them.",
   );
   offerStart(
     "pile",
     "Where is the pile?",
-    "Open the folder. Whatever lies in folders inside it counts too.",
+    "Open the folder. Files in the folders inside it are used too.",
   );
   byId("from-model").onclick = () => modelFile.click();
   modelFile.onchange = async () => {

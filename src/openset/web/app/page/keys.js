@@ -1,4 +1,4 @@
-// Which part of the page a key is for.
+// Passing each key press to the part of the page that it is meant for.
 
 import { byId } from "../../page/dom.js";
 import { viewer } from "../../page/viewer.js";

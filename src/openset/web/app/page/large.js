@@ -13,12 +13,12 @@ import { isFaulty, onChange, own, project, store, verdictOf, wordsFor } from "./
 /** @typedef {import("./types.js").Photo} Photo */
 /** @typedef {import("./types.js").Detail} Detail */
 
-// A photo can be answered once it has been on screen for so long. That outlasts a double tap.
+// A photo can be answered once it has been on screen this long, which outlasts a double tap.
 const SEEING_MS = 400;
 
 /** @type {string[]} */
 let list = [];
-/** @type {{id: string, place: number, isSeen: boolean} | null} Null while the next one loads. */
+/** @type {{id: string, place: number, isSeen: boolean} | null} Null while a photo is loading. */
 let shown = null;
 let visits = 0; // counts the moves, so that a late reply about an earlier photo is dropped
 /** @type {number[]} */

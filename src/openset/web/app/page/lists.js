@@ -1,4 +1,4 @@
-// The lists into which the photos of a batch, or the examples, fall. Each kind has one.
+// The lists at the side, which divide up a batch or the examples. Each kind has a list of its own.
 
 import { EXAMPLES, labelOf, project, shownBatch, store } from "./store.js";
 
@@ -14,7 +14,7 @@ import { EXAMPLES, labelOf, project, shownBatch, store } from "./store.js";
  */
 
 /**
- * Give the first list, each other one that has photos, and the one that the user is looking at.
+ * Give the lists to offer. An empty one is left out, unless it is the first or is being shown.
  * @returns {List[]}
  */
 export function listsNow() {
@@ -64,7 +64,7 @@ function ofExamples(photos) {
     {
       key: "doubts",
       title: "Look again",
-      hint: "These were learned, but may be in the wrong place.",
+      hint: "These were learned, but may be filed wrongly.",
       photos: photos.filter((photo) => photo.doubt && !photo.setAside),
     },
   ];
@@ -83,7 +83,8 @@ function ofBatch(photos) {
     photos: answered,
   };
   if (shownBatch()?.finished) {
-    const hint = "This batch is finished. An answer here still teaches it, but moves no file.";
+    const hint =
+      "This batch is finished. An answer here still teaches the model, but moves no file.";
     return [{ key: "all", title: "All", hint, photos }, ...byKind(photos, hint), byYou];
   }
   const open = photos.filter((photo) => photo.answer === undefined);
@@ -91,13 +92,13 @@ function ofBatch(photos) {
     {
       key: "all",
       title: "Strangest first",
-      hint: "Correct whatever it got wrong, and it learns from that.",
+      hint: "Correct any wrong verdict, and the model learns from it.",
       photos: open,
     },
     {
       key: "questions",
       title: "Worth answering",
-      hint: "Your answers on these would teach it most.",
+      hint: "Your answers on these would teach the model most.",
       photos: project().questions.flatMap((id) => store.photos.get(id) ?? []),
     },
     ...byKind([...open, ...answered], "The strangest come first, and your own answers last."),

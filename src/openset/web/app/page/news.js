@@ -28,14 +28,14 @@ export class NewsLine {
   #button = html("button", {});
   element = html("div", { class: "row news", role: "status" }, this.#text, this.#button);
 
-  /** @param {() => unknown} takeBack  What its Undo does. */
+  /** @param {() => unknown} takeBack  Is called when the line's Undo button is pressed. */
   constructor(takeBack) {
     this.#button.onclick = firstClick(() =>
       store.status?.news.offer === "redo" ? redo() : takeBack(),
     );
   }
 
-  /** @param {string} [trouble]  Is shown in place of the news. */
+  /** @param {string} [trouble]  An error, which is shown in place of the news. */
   draw(trouble = "") {
     const { text = "", offer = null } = store.status?.news ?? {};
     const words = trouble || text;

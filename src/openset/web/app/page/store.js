@@ -11,13 +11,13 @@ export const EXAMPLES = 0; // stands for the examples, wherever a batch's number
  * @typedef {object} Store
  * @property {import("./types.js").Status | null} status
  * @property {Overview | null} overview
- * @property {Map<string, Photo>} photos  Those of the overview, by id.
- * @property {number | null} batch  The one to show, or null for the server to choose.
+ * @property {Map<string, Photo>} photos  The overview's photos, by id.
+ * @property {number | null} batch  The batch to show, or null for the server to choose.
  * @property {string} list  The key of the list to show.
- * @property {number | null} draggedStep  The slider's, until the server has it.
+ * @property {number | null} draggedStep  Where the slider was dragged, until the server knows.
  * @property {boolean} atHome  Whether the user has asked for the list of projects.
  * @property {number} sending  How many of the user's requests are on their way.
- * @property {string} trouble  Why the last of them was refused.
+ * @property {string} trouble  Why the last request was refused, or "".
  * @property {boolean} hasStopped  Whether the server is out of reach.
  */
 
@@ -35,12 +35,16 @@ export const store = {
   hasStopped: false,
 };
 
-/** @typedef {"status" | "photos"} Change  The second is costly to draw, and includes the first. */
+/**
+ * What must be drawn again. "photos" is slow to draw, and includes "status".
+ * @typedef {"status" | "photos"} Change
+ */
 
 /** @type {{change: Change, draw: () => void}[]} */
 const drawers = [];
 
 /**
+ * Have `draw` called by each `redraw` that includes this change.
  * @param {Change} change
  * @param {() => void} draw
  */
@@ -62,7 +66,7 @@ export function project() {
   return store.overview;
 }
 
-/** Give the batch that is shown, unless the examples are. */
+/** Give the batch that is shown, or undefined while the examples are shown. */
 export function shownBatch() {
   const { batches, batch } = project();
   return batches.find((each) => each.number === batch);

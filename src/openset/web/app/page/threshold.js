@@ -50,7 +50,7 @@ function drawThreshold() {
     byId("costs"),
     html("b", {}, odds),
     `${inspecting ? "good parts" : `ordinary ${noun}s`} flagged by mistake`,
-    step === 0 && "; fewer takes more examples",
+    step === 0 && "; to go lower, add examples",
   );
 }
 
@@ -62,7 +62,7 @@ export function setUpThreshold() {
   };
   slider.onchange = async () => {
     const step = slider.valueAsNumber;
-    // The far left is sent as 0, so that it stays the lowest rate when more examples lower that.
+    // The far left is sent as 0, so that it still means "the lowest" when that rate falls.
     await act({ do: "rate", rate: step === 0 ? 0 : project().slider?.rates[step] });
     if (store.draggedStep === step) store.draggedStep = null;
     redraw("photos");

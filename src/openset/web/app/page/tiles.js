@@ -63,8 +63,8 @@ export class Tile {
 }
 
 /**
- * Fetch the marks for those of these flagged tiles that lack the present model's.
- * @param {Map<string, Tile>} tiles  By id.
+ * Fetch and draw the heatmaps of flagged tiles, unless they are up to date with the model.
+ * @param {Map<string, Tile>} tiles  The flagged tiles in sight, by their photos' ids.
  */
 export async function markDefects(tiles) {
   const { method, version } = project();

@@ -4,7 +4,7 @@
  * What changes from moment to moment.
  * @typedef {object} Status
  * @property {string} project  The id of the open project.
- * @property {number} version  A new one calls for a new overview.
+ * @property {number} version  When this changes, the overview must be loaded again.
  * @property {boolean} busy
  * @property {boolean} learning  Whether the verdicts are about to change.
  * @property {boolean} paused  Whether learning was cancelled or has failed.
@@ -19,7 +19,7 @@
 /**
  * What the last step did.
  * @typedef {object} News
- * @property {number} serial
+ * @property {number} serial  Rises with each piece of news, even if its text is the same.
  * @property {string} text
  * @property {"undo" | "redo" | null} offer
  * @property {string[]} notes
@@ -34,19 +34,19 @@
  * @property {string} name
  * @property {boolean} started
  * @property {boolean} hasModel
- * @property {string} noun  For one sample, such as "photo".
- * @property {boolean} inspecting  Whether it parts good from faulty, and does not name kinds.
+ * @property {string} noun  The word for one sample, such as "photo".
+ * @property {boolean} inspecting  Whether the project tells good from faulty, and names no kinds.
  * @property {boolean} asksFaulty  Whether a new name could be a fault's.
  * @property {"auto" | "patch"} method
  * @property {boolean} canChangeMethod
- * @property {boolean} looksLikeParts
- * @property {string[]} outlook
+ * @property {boolean} looksLikeParts  Whether to suggest looking for small defects.
+ * @property {string[]} outlook  Sentences on what the model should catch, and where it may fail.
  * @property {Kind[]} kinds
  * @property {number} exampleCount
  * @property {number} missingExamples
  * @property {boolean} canSortExamples
  * @property {Batch[]} batches
- * @property {number} batch  The number of the one that is shown, or 0 for the examples.
+ * @property {number} batch  The number of the batch that is shown, or 0 for the examples.
  * @property {Photo[]} photos
  * @property {string[]} questions  The ids of the photos that are most worth answering.
  * @property {Slider | null} slider
@@ -58,8 +58,8 @@
  * @property {string} label
  * @property {string} words  As it is shown.
  * @property {boolean} faulty
- * @property {string | null} key  Which answers with it, for as long as the project lasts.
- * @property {boolean} answerable
+ * @property {string | null} key  The keyboard key that answers with it, which never changes.
+ * @property {boolean} answerable  False if only the verdicts of a finished batch still use it.
  */
 
 /**
@@ -75,30 +75,30 @@
 
 /**
  * @typedef {object} Photo
- * @property {string} id  Stands for its content.
+ * @property {string} id  Follows from the file's content.
  * @property {string} name
  * @property {string} [answer]  The user's label.
  * @property {string} [settled]  Its label when its batch was finished.
  * @property {string} [closest]  The known kind that the model finds it most like.
  * @property {number} [flaggedFrom]  The first step of the slider at which it is flagged.
- * @property {string} [reason]  Why, if it is flagged.
+ * @property {string} [reason]  Why it is strange, to show if it is flagged.
  * @property {string} [likelyFault]  The named fault that it is most like, if it is flagged.
  * @property {number} [novelty]
  * @property {number} [pValue]
  * @property {string} [doubt]  Why it looks wrong as an example.
- * @property {boolean} [setAside]
- * @property {string} [unreadable]  The cause.
+ * @property {boolean} [setAside]  Whether it was not learned because of that doubt.
+ * @property {string} [unreadable]  Why it could not be read.
  * @property {boolean} [missing]
  * @property {boolean} [leftOut]
  */
 
 /**
  * @typedef {object} Slider
- * @property {number[]} rates  Of false alarms, at each step.
- * @property {number} step
+ * @property {number[]} rates  The false-alarm rate at each step.
+ * @property {number} step  The step at which the slider stands.
  * @property {number[] | null} thresholds  At each step, unless each kind has its own.
- * @property {number[]} scores  The novelty of the examples, in rising order.
- * @property {number} leastP
+ * @property {number[]} scores  The calibration scores, in rising order.
+ * @property {number} leastP  The lowest p-value that the model can give.
  */
 
 /**

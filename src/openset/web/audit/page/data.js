@@ -22,7 +22,7 @@ import { embedded } from "../../page/dom.js";
 /**
  * @typedef {object} Audit
  * @property {Finding[]} findings
- * @property {Partial<Record<Issue, number>>} counts  They may be more than are listed.
+ * @property {Partial<Record<Issue, number>>} counts  All the findings, even those not listed.
  * @property {Partial<Record<Issue, string>>} notChecked  Why a check did not run.
  * @property {Record<string, string | null>} pictures  Null where the page had no room for one.
  * @property {string[]} columns
@@ -66,8 +66,8 @@ export const WORDING = {
   duplicate: {
     title: "Copies",
     about:
-      "These repeat another file, exactly or nearly. The one that stays is the rightly filed " +
-      "one with the most pixels.",
+      "These repeat another file, exactly or nearly. Of the copies that are in the right class, " +
+      "the one with the most pixels stays.",
     verdict: () => "Copy",
     accept: moveAside,
     beside: () => "This one stays",
@@ -75,8 +75,8 @@ export const WORDING = {
   leak: {
     title: "Leaks",
     about:
-      "These repeat a file of an earlier part, such as train, so a test on them looks better " +
-      "than it should.",
+      "These repeat a file in an earlier part of the data set, such as train. A model would be " +
+      "tested on what it has already seen, and so look better than it is.",
     verdict: () => "Also in another part",
     accept: moveAside,
     beside: () => "This one stays",

@@ -1,4 +1,4 @@
-// What the user has decided of each finding. The browser keeps it, so it outlasts a reload.
+// What the user has decided about each finding. The browser keeps it, so it outlasts a reload.
 
 import { byId } from "../../page/dom.js";
 import { audit } from "./data.js";
@@ -18,6 +18,7 @@ export function decisionOf(finding) {
 }
 
 /**
+ * Pick the findings with this decision. Null picks those that are not decided yet.
  * @param {Finding[]} findings
  * @param {Decision} decision
  */

@@ -51,7 +51,7 @@ export function choicesOf(finding, choose) {
   function button(decision, kind, words) {
     /** @param {MouseEvent} event */
     const onclick = (event) => {
-      // The second click of a double click would decide of a finding that nobody has seen.
+      // The second click of a double click would decide the next finding before it is seen.
       if (event.detail < 2) choose(decision);
     };
     return html("button", { class: kind, "data-decision": decision, onclick }, words);

@@ -39,7 +39,7 @@ export function review(findings, place) {
     pairOf(finding),
     choicesOf(finding, choose),
     html("div", { class: "row head" }, previous, where, next),
-    html("p", { class: "faint" }, "Keys: A accepts, R rejects, and the arrows go back and on."),
+    html("p", { class: "faint" }, "Keys: A accepts, R rejects, and ← and → go back and forward."),
   );
 
   dialog.onkeydown = (event) => {

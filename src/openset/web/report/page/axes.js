@@ -10,11 +10,11 @@ import { fill, html, svg } from "../../page/dom.js";
  * @property {string} xTitle
  * @property {string} yTitle
  * @property {(value: number) => string} format  Words a tick's value.
- * @property {number} [leastYStep]  Between two ticks, such as 1 for counts.
+ * @property {number} [leastYStep]  The least distance between two ticks, such as 1 for counts.
  */
 
 const PLOT = { left: 56, right: 540, top: 10, bottom: 262 }; // within a view box of 560 by 300
-const MOST_STEPS = 6.5; // between an axis's ticks
+const MOST_STEPS = 6.5; // the ticks divide an axis into at most this many steps
 
 /**
  * Empty a chart and draw its axes. Give the functions from values to places.

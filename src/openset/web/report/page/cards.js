@@ -32,7 +32,7 @@ export function card(row, list) {
 
 /**
  * Open the large view.
- * @param {number} row  One that has a picture.
+ * @param {number} row  A row that has a picture.
  * @param {number[]} list  Previous and Next go through those of these rows that have pictures.
  */
 export function enlarge(row, list) {
@@ -92,7 +92,7 @@ function wordsOf(row) {
 }
 
 /**
- * Show a row's picture beside its examples. One with a heatmap is shown bare as well.
+ * Show a row's picture beside its examples. A picture with a heatmap is also shown without it.
  * @param {number} row
  * @param {() => void} open
  */

@@ -7,9 +7,12 @@ import { labelWords } from "./wording.js";
 
 /** @typedef {import("./run.js").Labelled} Labelled */
 
-const MOST_CLASSES = 40; // that get a row of their own
-const MOST_HEAD_LETTERS = 48; // in all the columns' names; with more, the columns go by number
-const MOST_NARROW_COLUMNS = 9; // that fit into half of the page's width
+// At most this many classes get a row of their own. The others share one.
+const MOST_CLASSES = 40;
+// If the columns' names have more letters than this in all, the columns are numbered instead.
+const MOST_HEAD_LETTERS = 48;
+// A table of more columns than this takes the page's whole width.
+const MOST_NARROW_COLUMNS = 9;
 
 /** @param {Labelled} labelled */
 export function drawConfusion(labelled) {
@@ -43,8 +46,7 @@ export function drawConfusion(labelled) {
   fill(
     byId("confused"),
     "A row for each true class, and a column for each answer in the same order.",
-    isPooled &&
-      ` The ${MOST_CLASSES} classes with the most mistakes stand alone, and the others together.`,
+    isPooled && ` Only the ${MOST_CLASSES} classes with the most mistakes have a row of their own.`,
   );
 }
 
@@ -79,7 +81,7 @@ function head(words, title) {
 }
 
 /**
- * @param {number[]} counts  Of each answer, for one true class.
+ * @param {number[]} counts  How often each answer was given, for one true class.
  * @param {number} truth  That class's place among the names.
  * @param {string[]} names
  */

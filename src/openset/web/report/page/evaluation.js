@@ -10,7 +10,7 @@ import { terms } from "./wording.js";
 
 /** @typedef {import("./run.js").Labelled} Labelled */
 
-const MOST_MISTAKES = 6; // of each kind
+const MOST_MISTAKES = 6; // this many mistakes of each kind are shown
 
 /** @param {Labelled} labelled */
 export function drawEvaluation(labelled) {

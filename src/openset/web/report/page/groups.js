@@ -10,7 +10,7 @@ import { hasPicture, rows, run } from "./run.js";
 
 const GROUPS_AT_ONCE = 6;
 
-// A model of one class is there to find what is wrong, so that must not be taught to it as usual.
+// A model of one class is there to find faults, so by default a group is taught to it as a fault.
 const areFaultsAtFirst = run.inspecting || run.classes.length === 1;
 
 export function startGroups() {
@@ -22,7 +22,8 @@ export function startGroups() {
     mapped < rows.length && `, among the ${count(mapped)} on the map`,
     `. A large group may be ${areFaultsAtFirst ? "one kind of fault" : "a new class"}. `,
     run.addCommand &&
-      "To teach it, click any that do not belong, and run the command where this report was made.",
+      "To teach a group to the model, click any that do not belong in it, and run its command in " +
+        "the folder where this report was made.",
   );
   byId("more-groups").onclick = showMore;
   showMore();

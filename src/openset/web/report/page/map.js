@@ -7,12 +7,12 @@ import { card, enlarge } from "./cards.js";
 import { hasPicture, isUnknown, rows, run } from "./run.js";
 import { labelWords, terms } from "./wording.js";
 
-// None is red, which stands for a flagged sample.
+// The classes' colours. None of them is red, because red stands for a flagged sample.
 const COLOURS = "3572d4 2f9e57 9a5bd0 d3ac19 1fb6c9 7b8494 e58ad0 97c93d 3b4a9e 8a6d4b".split(" ");
 const AREA = { margin: 8, width: 544, height: 264 }; // within a view box of 560 by 280
-const CROWDED = 300; // samples, past which the dots are smaller
+const CROWDED = 300; // with more samples than this, the dots are smaller
 const REACH = 16; // how far from a dot a finger or the pointer may be, in the view box's units
-const PEEK_OFFSET = 12; // pixels from the pointer
+const PEEK_OFFSET = 12; // the pixels between the pointer and the card that it brings up
 
 const chart = typedById("map", SVGSVGElement);
 const peek = byId("peek");

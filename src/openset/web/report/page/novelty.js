@@ -8,7 +8,7 @@ import { isUnknown, run, slider } from "./run.js";
 import { terms } from "./wording.js";
 
 const BIN_COUNT = 48;
-const HEADROOM = 1.08; // over the highest bar, for the threshold's label
+const HEADROOM = 1.08; // leaves room over the highest bar for the threshold's label
 
 export function drawHistogram() {
   const chart = byId("histogram");
@@ -27,7 +27,7 @@ export function drawHistogram() {
   const threshold = thresholdLine(slider.rate, run.scale);
   chart.append(...bars(bins, x, y, threshold));
   if (threshold !== null) {
-    const hasRoom = threshold < (bins.low + right) / 2; // on the line's right
+    const hasRoom = threshold < (bins.low + right) / 2; // for a label right of the line
     const beside = { dx: hasRoom ? 5 : -5, "text-anchor": hasRoom ? "start" : "end" };
     chart.append(svg("text", { x: x(threshold), y: y(top) + 9, ...beside }, "threshold"));
   }
@@ -36,12 +36,12 @@ export function drawHistogram() {
     byId("histogram-legend"),
     legendEntry(terms.passed, "var(--known)"),
     legendEntry(terms.flagged, "var(--unknown)"),
-    legendEntry(`the ${terms.usual} ${run.noun}s that set the threshold, to their own scale`),
+    legendEntry(`the ${terms.usual} ${run.noun}s that set the threshold (scaled to fit)`),
   );
 }
 
 function lineWords() {
   if (slider.rate === 0) return "At a rate of 0 nothing is flagged.";
   if (run.scale.byClass) return "Each class has a threshold of its own.";
-  return `Right of the dashed line is ${terms.flagged.toLowerCase()}.`;
+  return `Anything to the right of the dashed line is ${terms.flagged.toLowerCase()}.`;
 }

@@ -4,12 +4,12 @@ import { embedded } from "../../page/dom.js";
 import { isFlagged } from "../../page/scale.js";
 
 /**
- * What is shown of only some rows. Pictures are JPEGs in Base64, and empty where there is none.
+ * The pictures of one row, which only some rows have. Each is a JPEG in Base64, or empty.
  * @typedef {object} Detail
  * @property {string} small
  * @property {string} [large]
  * @property {import("../../page/heatmap.js").PackedMap | null} map
- * @property {number[]} near  The closest examples of the row's closest class.
+ * @property {number[]} near  The closest examples of the row's closest class, as `examples` keys.
  */
 
 /**
@@ -23,29 +23,29 @@ import { isFlagged } from "../../page/scale.js";
  * @property {{alarms: number[], misses: number[], misnamed: number[]}} mistakes  The worst rows.
  */
 
-/** @typedef {{row: number, word: string}} Member  Its word is its path, quoted for a shell. */
+/** @typedef {{row: number, word: string}} Member  `word` is its path, quoted for a shell. */
 /** @typedef {{x: number, y: number}} Point  Both run from 0 to 1. */
 
 /**
  * @typedef {object} Run
  * @property {string} folder  What all the paths start with.
- * @property {string} noun  For one sample.
+ * @property {string} noun  The word for one sample, such as "image".
  * @property {boolean} inspecting  Whether the model looks for faults in parts.
  * @property {string[]} classes
- * @property {number} rate  Of false alarms, when the report was made.
+ * @property {number} rate  The false-alarm rate at which the report was made.
  * @property {import("../../page/scale.js").Scale} scale
  * @property {string | null} addCommand  The start of the command that teaches the model, if any.
  * @property {boolean} onWindows  Whether that command is for the shells of Windows.
  * @property {string[]} names  This and the next four have one value for each row.
  * @property {number[]} novelty
  * @property {number[]} pValues
- * @property {number[]} closest  The number of a class.
- * @property {number[]} confidence  In percent.
+ * @property {number[]} closest  The number of the closest class.
+ * @property {number[]} confidence  How sure the model is of that class, in percent.
  * @property {Record<number, string | undefined>} reasons  By row.
  * @property {Record<number, Detail | undefined>} details  By row.
  * @property {Record<number, {name: string, label: string, picture: string}>} examples
  * @property {{name: string, why: string}[]} errors
- * @property {number} errorCount  With those that are not listed.
+ * @property {number} errorCount  All the unreadable files, including those not in `errors`.
  * @property {Member[][]} groups
  * @property {{samples: (Point & {row: number})[], examples: (Point & {label: number})[]}} map
  * @property {Labelled | null} labelled

@@ -36,14 +36,15 @@ export function startSamples() {
 
   const pictured = rows.filter(hasPicture);
   if (pictured.length === 0) return;
-  const what = run.noun === "graph" ? "graph's call matrix" : run.noun;
+  const what =
+    run.noun === "graph" ? "graph's call matrix (a picture of what calls what)" : run.noun;
   fill(
     byId("pictured"),
     `Each ${what} stands beside the ${terms.usual} examples that are most like it`,
     run.classes.length > 1 && ", from the class that is named",
     ". Click it to enlarge it.",
     pictured.length < rows.length &&
-      ` ${count(pictured.length)} have pictures: the strangest, and a draw of the rest.`,
+      ` ${count(pictured.length)} have pictures: the strangest, and some chosen at random.`,
     run.inspecting && heatKey(),
   );
 }
@@ -68,7 +69,7 @@ export function drawSamples() {
   drawErrors(errors, words ? errors.length : run.errorCount);
 }
 
-/** @param {number} number  Of cards. */
+/** @param {number} number  How many cards to show. */
 function show(number) {
   shown = number;
   drawSamples();
@@ -111,7 +112,7 @@ function unreadableCard({ name, why }) {
 
 /**
  * @param {{name: string, why: string}[]} errors
- * @param {number} total  With those that the report does not hold.
+ * @param {number} total  How many there are, including those that the report does not list.
  */
 function drawErrors(errors, total) {
   const lines = errors

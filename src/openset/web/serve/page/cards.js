@@ -43,7 +43,7 @@ export function card(result, { open, retry }) {
 /**
  * Open the large view. It keeps its own list, so answers that come meanwhile do not move it.
  * @param {Result} result
- * @param {Result[]} list  Previous and Next go through those of these that have pictures.
+ * @param {Result[]} list  Previous and Next go through the results in it that have pictures.
  */
 export function enlarge(result, list) {
   const { verdict } = result;

@@ -39,7 +39,7 @@ async function filesOfItem(item) {
   const file = item.getAsFile();
   const entry = item.webkitGetAsEntry();
   if (!file) return [];
-  // A folder that cannot be listed stands as one file, which then cannot be read.
+  // A folder that cannot be listed is passed on as one file, so that it shows as unreadable.
   const itself = [{ file, path: file.name }];
   return entry?.isDirectory ? filesUnder(entry).catch(() => itself) : itself;
 }

@@ -16,7 +16,7 @@ let shown = CARDS_AT_ONCE;
 /** @type {Result[]} In the order that is shown. */
 let results = [];
 
-/** @type {Map<unknown, HTMLElement>} By verdict, so that a heatmap is not painted at each answer. */
+/** @type {Map<unknown, HTMLElement>} Cards are kept by verdict, so each heatmap is painted once. */
 let cards = new Map();
 
 /**

@@ -15,7 +15,7 @@ const keyField = typedById("key", HTMLInputElement);
 /** @type {Upload[]} In the order in which they were given. */
 let uploads = [];
 
-/** @type {Upload[]} Those that Undo brings back. */
+/** @type {Upload[]} The uploads that Clear removed, which Undo brings back. */
 let cleared = [];
 
 let isWorking = false;
@@ -35,7 +35,7 @@ function add(chosen) {
   const batch = crypto.getRandomValues(new Uint32Array(2)).join("-");
   const added = chosen.map((each, place) => ({ ...each, id: `${batch}-${place}`, time, place }));
 
-  // A file that is chosen again takes the place of the note that a reload had lost it.
+  // If a reload lost a file before it was checked, choosing it again replaces the card for that.
   const paths = new Set(chosen.map(({ path }) => path));
   /** @param {Upload} upload */
   const isReplaced = ({ rows, file, path }) => !rows && !file && paths.has(path);

@@ -11,7 +11,8 @@
  * @property {boolean} [needsKey]
  */
 
-const PATIENCE_SECONDS = 60; // for any one file, besides the time that its bytes take
+// The page waits this long for a file's verdict, plus the time that a slow upload would take.
+const PATIENCE_SECONDS = 60;
 const SLOWEST_BYTES_A_SECOND = 50_000;
 const STATUS = { unauthorized: 401, tooLarge: 413, unreadable: 422 };
 

@@ -6,7 +6,7 @@ import { UNKNOWN, verdictWords } from "../../page/words.js";
  * What web/serve/rows.py adds to a row for this page. Pictures are JPEGs in Base64, or empty.
  * @typedef {object} View
  * @property {string} picture
- * @property {{name: string, label: string, picture: string}[]} examples  Of the closest class.
+ * @property {{name: string, label: string, picture: string}[]} examples  From the closest class.
  * @property {import("../../page/heatmap.js").PackedMap | null} map
  * @property {number} threshold
  * @property {number[][]} outlines
@@ -37,10 +37,10 @@ import { UNKNOWN, verdictWords } from "../../page/words.js";
 /**
  * @typedef {object} Upload
  * @property {string} id
- * @property {string} path  With the folders that it was given in.
+ * @property {string} path  Its name, after the folders that it was chosen or dropped with.
  * @property {number} time  When it was given, in milliseconds.
- * @property {number} place  Among the files that were given together.
- * @property {File} [file]  Until it has rows. A reload loses it.
+ * @property {number} place  Its position among the files that were given together.
+ * @property {File} [file]  The file itself, kept until it has rows. A reload loses it.
  * @property {Row[]} [rows]  One for a picture, and one for each sample of a table.
  * @property {string} [model]  The name of the model that gave the rows.
  * @property {string} [problem]  Why it has no rows, unless it is still waiting for them.
@@ -58,7 +58,7 @@ import { UNKNOWN, verdictWords } from "../../page/words.js";
  * @property {string} [error]  Why it has no verdict.
  */
 
-/** @type {Kind[]} Those that need a look come first. */
+/** @type {Kind[]} The kinds of result, with those that need a look first. */
 export const KINDS = ["flagged", "unreadable", "unchecked", "waiting", "passed"];
 
 const WITHOUT_VERDICT = {
