@@ -46,7 +46,7 @@ def check(session: Session, folder: str, *, follows: bool) -> None:
         if not (photos or follows):
             cause = f"“{session.root.title_of(folder)}” has no {session.noun}s"
             if files:
-                cause += " that are new to this project"
+                cause += " except those that are examples or in a batch already"
             raise OpensetError(f"{cause}; choose another folder, or follow this one")
         number = max(session.state.batches, default=EXAMPLES) + 1
         started = datetime.now().astimezone().isoformat(timespec="seconds")
