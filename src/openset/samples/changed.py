@@ -1,7 +1,7 @@
-"""The turned, brighter and dimmer copies that some pictures of a table have beside them.
+"""The turned, brighter and dimmer copies that some pictures in a sample table have.
 
-A copy is kept in its picture's own row, so it goes wherever that row goes. It is never learned
-while its picture is held out.
+A copy is kept in its picture's own row, so it goes wherever that row goes. It is therefore never
+learned while its picture is held out.
 """
 
 from dataclasses import replace
@@ -13,12 +13,24 @@ from openset.samples.table import Role, Samples
 
 
 def with_copies_as_rows(samples: Samples) -> Samples:
-    """Put each copy below the table as a row of its picture's group, which never calibrates."""
+    """Give each changed copy a row of its own, so that it can be learned.
+
+    Parameters
+    ----------
+    samples : Samples
+        Encoded pictures. If they have no changed copies, they are returned as they are.
+
+    Returns
+    -------
+    Samples
+        The pictures and then the copies, with only embeddings and patches as outputs. A copy is in
+        its picture's group, and has the role ``CORRECTION`` so that it never calibrates.
+    """
     if CHANGED not in samples.outputs:
         return samples
-    owners = np.flatnonzero(samples.outputs[CHANGED].array.any(axis=1))
-    copies = samples[owners].outputs
-    both = samples[np.concatenate([np.arange(len(samples)), owners])]
+    originals = np.flatnonzero(samples.outputs[CHANGED].array.any(axis=1))
+    copies = samples[originals].outputs
+    both = samples[np.concatenate([np.arange(len(samples)), originals])]
     is_copy = np.arange(len(both)) >= len(samples)
     return replace(
         both,

@@ -11,24 +11,45 @@ from PIL import Image
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, cause_of
 
-_KNOWN = 6
-_TRAIN_EACH, _TEST_EACH = 50, 20
-_DARKEST = 16
+_KNOWN_DIGITS = 6  # 0 to 5 are trained on, and the others are unknown
+_TRAIN_PER_DIGIT = 50
+_TEST_PER_DIGIT = 20
+_DARKEST = 16  # the value of a pixel that is full of ink
 
 
 def write_digits(folder: Path) -> tuple[Path, Path]:
-    """Write the folders ``train`` (0 to 5) and ``test`` (0 to 9), which share no image."""
+    """Write the demo's images, with one subfolder for each digit.
+
+    Parameters
+    ----------
+    folder : Path
+        Where to make the folders ``train`` and ``test``, which share no image.
+
+    Returns
+    -------
+    train : Path
+        The folder with 50 images each of the digits 0 to 5.
+    test : Path
+        The folder with 20 images each of the digits 0 to 9.
+
+    Raises
+    ------
+    OpensetError
+        If those folders already hold other files, or cannot be written.
+    """
     from sklearn.datasets import load_digits
 
-    digits, rng = load_digits(), np.random.default_rng(0)
-    train, test = folder / "train", folder / "test"
+    digits = load_digits()
+    rng = np.random.default_rng(0)
+    train = folder / "train"
+    test = folder / "test"
     pictures: dict[Path, Floats] = {}
     for digit in range(10):
         rows = rng.permutation(np.flatnonzero(digits.target == digit))
-        for part, chosen in (
-            (test, rows[:_TEST_EACH]),
-            (train, rows[_TEST_EACH:][: _TRAIN_EACH if digit < _KNOWN else 0]),
-        ):
+        train_count = _TRAIN_PER_DIGIT if digit < _KNOWN_DIGITS else 0
+        test_rows = rows[:_TEST_PER_DIGIT]
+        train_rows = rows[_TEST_PER_DIGIT:][:train_count]
+        for part, chosen in ((test, test_rows), (train, train_rows)):
             pictures |= {
                 part / str(digit) / f"digit-{row}.png": digits.images[row] for row in chosen
             }

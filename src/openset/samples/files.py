@@ -17,77 +17,212 @@ from openset.samples.addresses import without_query
 
 T = TypeVar("T")
 
-_DOWNLOADS = 8
+_PARALLEL_DOWNLOADS = 8
 
 
 class Held(str):
-    """This is a name whose content is already open. The name itself is never opened."""
+    """A file's name that carries the file's content with it, as an upload or a download does.
+
+    ``open_file`` reads that content, and never looks for a file of this name.
+
+    Attributes
+    ----------
+    file : binary file
+        The content, which must be seekable.
+    """
 
     file: BinaryIO
 
     @classmethod
     def of(cls, name: str, file: BinaryIO) -> Self:
+        """Attach content to a name.
+
+        Parameters
+        ----------
+        name : str
+            What the sample is called in results. Its suffix may decide how it is read.
+        file : binary file
+            The open, seekable content. It is not closed after it has been read.
+
+        Returns
+        -------
+        Held
+            A string that equals ``name``.
+        """
         held = cls(name)
         held.file = file
         return held
 
 
 def fetched_ahead(sources: Iterable[T]) -> Generator[T | Held | UnreadableError, None, None]:
-    """Pass each source on as it is, but download remote objects, several at a time."""
+    """Download the remote objects among some sources, several at a time, ahead of their use.
+
+    Parameters
+    ----------
+    sources : iterable
+        Paths, remote locations and samples in memory.
+
+    Yields
+    ------
+    source, Held or UnreadableError
+        One item for each source, in order. A remote object gives its content, or else the error
+        that says why it cannot be read. Any other source is passed on as it is.
+
+    Raises
+    ------
+    OpensetError
+        If a store cannot be reached at all.
+    """
 
     def fetch(source: T) -> Held | UnreadableError:
         try:
-            return _fetched(str(source))
+            return _download(str(source))
         except UnreadableError as error:
             return error
 
-    for far, some in groupby(sources, is_remote):
-        if far:
-            yield from threaded_map(fetch, some, _DOWNLOADS, _DOWNLOADS)
+    for are_remote, run in groupby(sources, is_remote):
+        if are_remote:
+            yield from threaded_map(fetch, run, _PARALLEL_DOWNLOADS, _PARALLEL_DOWNLOADS)
         else:
-            yield from some
+            yield from run
 
 
-def _fetched(name: str) -> Held:
+def _download(name: str) -> Held:
     return Held.of(name, io.BytesIO(remote.content_of(name)))
 
 
 def suffix_of(name: str) -> str:
+    """Find a file's suffix, ignoring the query of a web address.
+
+    Parameters
+    ----------
+    name : str
+        A path or a remote location.
+
+    Returns
+    -------
+    str
+        The last suffix in lower case and with its dot, such as '.jpg', or "" if there is none.
+    """
     return os.path.splitext(without_query(name))[1].lower()  # noqa: PTH122 - far quicker than Path
 
 
 def file_digest(name: str) -> bytes:
+    """Hash a file's content.
+
+    Parameters
+    ----------
+    name : str
+        Anything that ``open_file`` can open.
+
+    Returns
+    -------
+    bytes
+        The SHA-256 digest.
+
+    Raises
+    ------
+    UnreadableError
+        If the file cannot be opened.
+    """
     with open_file(name) as file:
         return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").digest()
 
 
 def is_remote(source: object) -> bool:
+    """Tell whether a source would have to be downloaded.
+
+    Parameters
+    ----------
+    source : object
+        A path, a remote location, or a sample in memory.
+
+    Returns
+    -------
+    bool
+        True for a location such as ``s3://bucket/1.jpg``, unless it already carries its content.
+    """
     return isinstance(source, str) and not isinstance(source, Held) and remote.is_location(source)
 
 
 def is_file(name: str) -> bool:
-    """Tell whether this is a local file, or a member of an archive. An archive is a folder."""
-    inside = archives.locate(name)
-    return inside[1] in inside[0].members if inside else os.path.isfile(name)  # noqa: PTH113
+    """Tell whether a path names a local file, or a file inside an archive.
+
+    Parameters
+    ----------
+    name : str
+        The path, which may pass through an archive.
+
+    Returns
+    -------
+    bool
+        False for an archive itself, which counts as a folder.
+    """
+    if inside := archives.locate(name):
+        return inside.member in inside.archive.members
+    return os.path.isfile(name)  # noqa: PTH113
 
 
 def is_folder(name: str) -> bool:
-    """Tell whether this is a local folder, an archive, or a folder in an archive."""
+    """Tell whether a path names a local folder, an archive, or a folder inside an archive.
+
+    Parameters
+    ----------
+    name : str
+        The path, which may pass through an archive.
+
+    Returns
+    -------
+    bool
+        False for a remote location, which is not looked up.
+    """
     if inside := archives.locate(name):
-        archive, rest = inside
-        return not rest or (rest not in archive.members and bool(archive.below(rest)))
+        archive, member = inside
+        return not member or (member not in archive.members and bool(archive.files_below(member)))
     return os.path.isdir(name)  # noqa: PTH112 - it never raises
 
 
 def exists(name: str) -> bool:
+    """Tell whether a path names anything on the local disk, or a file inside an archive.
+
+    Parameters
+    ----------
+    name : str
+        The path, which may pass through an archive.
+
+    Returns
+    -------
+    bool
+        True even for a broken link, so that it can be reported as such.
+    """
     return os.path.lexists(name) or is_file(name)
 
 
 @contextmanager
 def open_file(name: str) -> Iterator[BinaryIO]:
-    name = _fetched(name) if is_remote(name) else name
-    if not isinstance(name, Held) and (inside := archives.locate(name)) and inside[1]:
-        name = Held.of(name, io.BytesIO(inside[0].content_of(inside[1])))
+    """Open a file for reading, wherever it lies. This is a context manager.
+
+    Parameters
+    ----------
+    name : str
+        A local path, a path through an archive, a remote location, or a ``Held`` name.
+
+    Yields
+    ------
+    binary file
+        The seekable content, positioned at its start.
+
+    Raises
+    ------
+    UnreadableError
+        If this file is missing, damaged or too large, is no regular file, or may not be read.
+    OpensetError
+        If its whole archive cannot be read, or its store cannot be reached.
+    """
+    name = _download(name) if is_remote(name) else name
+    inside = None if isinstance(name, Held) else archives.locate(name)
+    if inside and inside.member:
+        name = Held.of(name, io.BytesIO(inside.archive.content_of(inside.member)))
     if isinstance(name, Held):
         name.file.seek(0)
         yield name.file

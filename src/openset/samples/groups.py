@@ -1,4 +1,4 @@
-"""The table that says which files belong together: a burst, a video, a patient."""
+"""Reading a table that says which files belong together, such as the photos of one patient."""
 
 import os
 from collections.abc import Sequence
@@ -12,36 +12,55 @@ from openset.samples.table import name_key
 
 
 def read_groups(table: Path, folder: str, paths: Sequence[str]) -> list[str | None]:
-    """Find the group of each of ``paths``, or None for one that the table leaves out.
+    """Look up the group of each sample in a table, and warn of listed files that do not exist.
 
-    The table's paths may start from ``folder``, from the table's own folder or from the working
-    folder.
+    Parameters
+    ----------
+    table : Path
+        A file with the columns 'path' and 'group'. Its paths may be relative to ``folder``, to the
+        table's own folder, or to the working folder.
+    folder : str
+        The folder in which the samples were found.
+    paths : sequence of str
+        The samples' paths.
+
+    Returns
+    -------
+    list of str or None
+        The name of each sample's group, or None where the table gives it none.
+
+    Raises
+    ------
+    OpensetError
+        If the table cannot be read, puts a sample in two groups, or gives no sample a group.
     """
-    known = {_place(path): index for index, path in enumerate(paths)}
+    indices = {_path_key(path): index for index, path in enumerate(paths)}
     groups: list[str | None] = [None] * len(paths)
-    strangers = []
-    for line, name, _, group, *_ in filter(lambda entry: entry.group, read_sheet(str(table))):
-        tries = possible_places(name, folder, str(table.parent))
-        index = next((known[key] for key in map(_place, tries) if key in known), None)
+    missing = []
+    for entry in read_sheet(str(table)):
+        if not entry.group:
+            continue
+        candidates = possible_places(entry.path, folder, str(table.parent))
+        index = next((indices[key] for key in map(_path_key, candidates) if key in indices), None)
         if index is None:
-            if not any(map(exists, tries)):
-                strangers.append(f"{name!r} (line {line})")
-        elif groups[index] not in (None, group):
+            if not any(map(exists, candidates)):
+                missing.append(f"{entry.path!r} (line {entry.line})")
+        elif groups[index] not in (None, entry.group):
             raise OpensetError(
-                f"{table} line {line}: {name} is in both {groups[index]!r} and {group!r}; "
-                "keep one of them"
+                f"{table} line {entry.line}: {entry.path} is in both {groups[index]!r} and "
+                f"{entry.group!r}; keep one of them"
             )
         else:
-            groups[index] = group
+            groups[index] = entry.group
     if not any(groups):
         raise OpensetError(
             f"{table} gives a 'group' to no training image; add that column, and write each path "
             f"as it is below {folder}, such as {os.path.relpath(paths[0], folder)}"
         )
-    if strangers:
-        warn(f"{table} names {counted(len(strangers), 'missing file')}: {listed(strangers, 3)}")
+    if missing:
+        warn(f"{table} names {counted(len(missing), 'missing file')}: {listed(missing, 3)}")
     return groups
 
 
-def _place(path: str | Path) -> str:
+def _path_key(path: str | Path) -> str:
     return name_key(os.path.abspath(path))  # noqa: PTH100 - links to one file are separate inputs

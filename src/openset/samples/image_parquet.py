@@ -1,4 +1,4 @@
-"""Pictures that lie inside Parquet files, as Hugging Face's data sets keep them."""
+"""Reading pictures that lie inside Parquet files, as Hugging Face's data sets keep them."""
 
 import io
 import json
@@ -22,15 +22,33 @@ from openset.samples.tree import part_named
 
 _SHARD = re.compile(r"([a-z]+)-\d+-of-\d+.*")
 # Where a downloaded data set keeps its files: at its top, in 'data', or under the name of a part.
-_PLACES = ("*.parquet", "*/*.parquet", "*/*/*.parquet")
-_UNLABELLED = -1  # the number that a test part has in place of every class
+_FILE_PATTERNS = ("*.parquet", "*/*.parquet", "*/*/*.parquet")
+_UNLABELLED = -1  # the label of every picture in a test part whose classes are withheld
 
 
 def image_files(place: Path, part: Part) -> list[Path]:
-    """Give the file itself if it holds pictures, or else a folder's files for that part."""
+    """Find the Parquet files that hold pictures.
+
+    Parameters
+    ----------
+    place : Path
+        A file, or the folder of a downloaded data set.
+    part : {"train", "test"}
+        Which files to take from a folder, if their names show that the set is split.
+
+    Returns
+    -------
+    list of Path
+        The file itself, or the folder's files in sorted order. It is empty if none holds pictures.
+
+    Raises
+    ------
+    OpensetError
+        If the folder holds several data sets, or PyArrow is needed and not installed.
+    """
     if not place.is_dir():
         return [place] if place.suffix.lower() == ".parquet" and _holds_images(place) else []
-    found = (sorted(filter(_holds_images, place.glob(pattern))) for pattern in _PLACES)
+    found = (sorted(filter(_holds_images, place.glob(pattern))) for pattern in _FILE_PATTERNS)
     files = next(filter(None, found), [])
     sets = {file.parent for file in files if not part_named(file.parent.name)}
     if len(sets) > 1:
@@ -42,21 +60,40 @@ def image_files(place: Path, part: Part) -> list[Path]:
 
 
 def read_images(files: Sequence[Path], choices: ColumnChoices, *, labelled: bool) -> Samples:
-    """Read the pictures, which are named ``FILE#NUMBER``. Without labels they are one class.
+    """Read the pictures in Parquet files into memory, with their labels.
 
-    ``labelled`` tells whether the labels matter, so that any which are not understood are refused.
+    Parameters
+    ----------
+    files : sequence of Path
+        Files that ``image_files`` found.
+    choices : ColumnChoices
+        The user's options for the columns.
+    labelled : bool
+        Whether the labels matter, so that missing or unclear ones are refused.
+
+    Returns
+    -------
+    Samples
+        The pictures, still encoded, and named ``FILE#NUMBER``. Those without a label are in a class
+        that is named after the data set.
+
+    Raises
+    ------
+    OpensetError
+        If a file is damaged, the set is too large, or it is unclear which column holds the
+        pictures. With ``labelled``, also if a label is missing or their column is unclear.
     """
     sources: list[str] = []
     labels: list[str] = []
-    unpacked = 0
+    unpacked_bytes = 0
     for file in files:
         with opened(str(file)) as stream:
             from pyarrow.parquet import ParquetFile
 
             source = ParquetFile(stream)
-            groups = range(source.metadata.num_row_groups)
-            unpacked += sum(source.metadata.row_group(each).total_byte_size for each in groups)
-            if unpacked > MAX_BYTES:
+            row_groups = range(source.metadata.num_row_groups)
+            unpacked_bytes += sum(source.metadata.row_group(group).total_byte_size for group in row_groups)
+            if unpacked_bytes > MAX_BYTES:
                 raise ValueError(f"the set holds over {MAX_BYTES // 2**30} GiB; give fewer files")
             table = source.read()
             pictures = table[_image_column(table.schema, choices)].to_pylist()
@@ -71,8 +108,8 @@ def read_images(files: Sequence[Path], choices: ColumnChoices, *, labelled: bool
         for row, picture in enumerate(pictures):
             content = io.BytesIO((picture or {}).get("bytes") or b"")
             sources.append(Held.of(f"{file}#{row:0{digits}}", content))
-        own_name = _own_name(files[0])
-        labels += [name or own_name for name in classes or [""] * len(pictures)]
+        default_class = _single_class_name(files[0])
+        labels += [name or default_class for name in classes or [""] * len(pictures)]
     return Samples.of(sources, labels)
 
 
@@ -85,7 +122,7 @@ def _holds_images(file: Path) -> bool:
 
     try:
         return bool(_image_columns(read_schema(file)))
-    except (OSError, ValueError):  # whichever reader it goes to then names the damage
+    except (OSError, ValueError):  # the reader that gets the file will report the damage
         return False
 
 
@@ -95,11 +132,11 @@ def _image_columns(schema: Any) -> list[str]:
 
     features = _features(schema)
     return [
-        each.name
-        for each in schema
-        if types.is_struct(each.type)
-        and each.type.get_field_index("bytes") >= 0
-        and features.get(each.name, {}).get("_type", "Image") == "Image"
+        field.name
+        for field in schema
+        if types.is_struct(field.type)
+        and field.type.get_field_index("bytes") >= 0
+        and features.get(field.name, {}).get("_type", "Image") == "Image"
     ]
 
 
@@ -118,31 +155,32 @@ def _features(schema: Any) -> dict[str, dict[str, Any]]:
     """Read what the library ``datasets`` noted of each column, such as the names of the classes."""
     notes = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = notes.get("info", {}).get("features", {})
-    return {name: each for name, each in features.items() if isinstance(each, dict)}
+    return {name: feature for name, feature in features.items() if isinstance(feature, dict)}
 
 
 def _classes_in(table: Any, choices: ColumnChoices) -> list[str] | None:
-    """Give each picture's class, which is empty where it has none. None means no such column."""
+    """Read each picture's class, which is "" if it has none. None means no clear column."""
     features = _features(table.schema)
     columns = _plain_columns(table, choices)
     chosen = (column_key(choices.label),) if choices.label else ()
-    ranks = [[n for n in columns if column_key(n) in rank] for rank in (chosen, *LABEL_RANKS)]
+    ranks = [[name for name in columns if column_key(name) in rank] for rank in (chosen, *LABEL_RANKS)]
     ranks.append([name for name in columns if "names" in features.get(name, {})])
     found = next(filter(None, ranks), [])
     if len(found) != 1:
         return None
-    names = {str(at): name for at, name in enumerate(features.get(found[0], {}).get("names", []))}
+    names = {str(number): name for number, name in enumerate(features.get(found[0], {}).get("names", []))}
     names[str(_UNLABELLED)] = ""
     return [names.get(cell, cell) for cell in columns[found[0]]]
 
 
 def _plain_columns(table: Any, choices: ColumnChoices) -> dict[str, list[str]]:
+    """Read as text the columns that are neither nested nor dropped."""
     from pyarrow import types
 
     return {
-        each.name: [text_of(cell) for cell in table[each.name].to_pylist()]
-        for each in table.schema
-        if not (types.is_nested(each.type) or _is_dropped(each.name, choices))
+        field.name: [text_of(cell) for cell in table[field.name].to_pylist()]
+        for field in table.schema
+        if not (types.is_nested(field.type) or _is_dropped(field.name, choices))
     }
 
 
@@ -151,13 +189,15 @@ def _is_dropped(name: str, choices: ColumnChoices) -> bool:
 
 
 def _part_of(file: Path) -> str | None:
+    """Tell a file's part from its name, such as 'train-00000-of-00002', or from its folder's."""
     shard = _SHARD.fullmatch(file.stem)
     return part_named(shard[1] if shard else file.stem) or part_named(file.parent.name)
 
 
-def _own_name(file: Path) -> str:
+def _single_class_name(file: Path) -> str:
     """Name a class of unlabelled pictures after the set, so that all its parts agree."""
     if not _part_of(file):
         return file.stem
-    folders = (each.name for each in file.resolve().parents)
-    return next((n for n in folders if n != "data" and not part_named(n)), "") or file.stem
+    folders = (folder.name for folder in file.resolve().parents)
+    set_name = next((name for name in folders if name != "data" and not part_named(name)), "")
+    return set_name or file.stem

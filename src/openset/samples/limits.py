@@ -1,4 +1,4 @@
-"""The size past which an image is refused, from its header and before any decoding."""
+"""The limits on an image's size, which are checked from its header before it is decoded."""
 
 from dataclasses import dataclass
 
@@ -11,15 +11,34 @@ TOO_MANY_PIXELS = (
 
 
 @dataclass
-class _Limit:
+class _DecodingLimit:
     megapixels: int
 
 
-DECODED = _Limit(MAX_PIXELS // 10**6)  # for the whole process, so that a server can lower it
+# The most pixels that are decoded of one image. It holds for the whole process, and a server may
+# lower it.
+DECODED = _DecodingLimit(MAX_PIXELS // 10**6)
 
 
 def check_size(width: int, height: int, shrinking: float = 1) -> None:
-    """Refuse an image of this size, of whose pixels only one in ``shrinking`` is decoded."""
+    """Refuse an image that is empty, or too large to decode safely.
+
+    Parameters
+    ----------
+    width : int
+        The image's stored width, in pixels.
+    height : int
+        Its stored height, in pixels.
+    shrinking : float, default=1
+        The number of stored pixels for each decoded one. It is above 1 for a JPEG that is decoded
+        at a reduced size.
+
+    Raises
+    ------
+    UnreadableError
+        If the image has no pixels or more than ``MAX_PIXELS``, or if more would be decoded than
+        ``DECODED`` allows.
+    """
     if width * height > MAX_PIXELS:
         raise UnreadableError(TOO_MANY_PIXELS)
     if width * height / shrinking > DECODED.megapixels * 10**6:

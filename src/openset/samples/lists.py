@@ -1,4 +1,4 @@
-"""A table of paths as ``DATA`` or ``INPUT``."""
+"""Turning a list of files, which is a table with a column of paths, into samples."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,42 +18,99 @@ from openset.samples.tabular.bookkeeping import bookkeeping_in
 from openset.samples.tabular.frame import Column, frame_of_texts
 from openset.samples.tabular.schema import ColumnChoices, column_key
 
-_MOST_CODES = 100  # whole numbers from this on are sizes or years, and no numbers of classes
+_MOST_CLASS_NUMBERS = 100  # whole numbers from this on are more likely sizes or years
 
 
 def listed_paths(table: str) -> Iterator[str]:
-    return (_place_of(entry.path, table) for entry in read_sheet(table))
+    """Read the paths in a list of files, and ignore its other columns.
+
+    Parameters
+    ----------
+    table : str
+        The list's path or remote location.
+
+    Returns
+    -------
+    iterator of str
+        The paths in the list's order, resolved so that they can be opened from the working folder.
+
+    Raises
+    ------
+    OpensetError
+        During the iteration, if the list cannot be read.
+    """
+    return (_resolve_path(entry.path, table) for entry in read_sheet(table))
 
 
 def listed_classes(table: str, choices: ColumnChoices, part: Part, *, pooled: bool) -> Samples:
-    """Read a list's paths, labels and groups. Without labels it is one class, named after it."""
+    """Read the paths, the labels and the groups in a list of files.
+
+    Parameters
+    ----------
+    table : str
+        The list's path or remote location.
+    choices : ColumnChoices
+        The user's options for its columns.
+    part : {"train", "test"}
+        Which rows to take, if a column 'split' divides them.
+    pooled : bool
+        Whether the labels are unimportant, so that rows may lack them.
+
+    Returns
+    -------
+    Samples
+        Each listed file once, sorted by path. A file without a label is in a class that is named
+        after the list.
+
+    Raises
+    ------
+    OpensetError
+        If the list is unreadable or empty, or gives one file two labels or two groups. Unless
+        ``pooled``, also if only some rows have labels, or the column of labels is unclear.
+    """
     rows = list(read_sheet(table, choices))
     if not rows:
         raise OpensetError(f"{table} lists no files; add a row for each")
     entries: dict[str, Entry] = {}
-    for entry in compress(rows, rows_of_part([each.split for each in rows], part, table)):
-        first = entries.setdefault(_place_of(entry.path, table), entry)
+    wanted = rows_of_part([row.split for row in rows], part, table)
+    for entry in compress(rows, wanted):
+        first = entries.setdefault(_resolve_path(entry.path, table), entry)
         for one, other in ((first.label, entry.label), (first.group, entry.group)):
             if name_key(one) != name_key(other):
                 raise OpensetError(
                     f"{table} line {entry.line}: {entry.path} is in both {one!r} and {other!r}; "
                     "keep one of them"
                 )
-    bare = [entry for entry in entries.values() if not entry.label]
-    if 0 < len(bare) < len(entries) and not pooled:
+    unlabelled = [entry for entry in entries.values() if not entry.label]
+    if 0 < len(unlabelled) < len(entries) and not pooled:
         raise OpensetError(
-            f"{table} line {bare[0].line}: {bare[0].path} has no label, though others do; "
+            f"{table} line {unlabelled[0].line}: {unlabelled[0].path} has no label, though others do; "
             "fill it in, or remove the row"
         )
-    if len(bare) == len(entries) and not pooled:
-        check_unlabelled(table, {n: [each.others[n] for each in bare] for n in bare[0].others})
+    if len(unlabelled) == len(entries) and not pooled:
+        names = unlabelled[0].others
+        columns = {name: [entry.others[name] for entry in unlabelled] for name in names}
+        check_unlabelled(table, columns)
     paths = sorted(entries)
     labels = one_spelling([entries[path].label or stem_of(table) for path in paths])
     return Samples.of(paths, labels, [entries[path].group or None for path in paths])
 
 
 def check_choices(table: str, choices: ColumnChoices) -> None:
-    """Refuse a column that the user named, and that the list does not have."""
+    """Check that a list of files has the columns that the user named.
+
+    Parameters
+    ----------
+    table : str
+        The list's path or remote location.
+    choices : ColumnChoices
+        The user's options, of which the label and the dropped columns are checked.
+
+    Raises
+    ------
+    OpensetError
+        If one of those columns is missing.
+    """
     header = header_of(table, choices)
     known = set(map(column_key, header))
     for name in filter(None, (choices.label, *choices.drop)):
@@ -64,22 +121,39 @@ def check_choices(table: str, choices: ColumnChoices) -> None:
 
 
 def check_unlabelled(table: str, columns: Mapping[str, Sequence[str]]) -> None:
-    """Refuse a table that seems to have no labels, if one of these columns may hold them."""
+    """Check that a table with no recognised labels does not hold them in another column.
+
+    A column whose values vary, but do not look like classes, only causes a warning.
+
+    Parameters
+    ----------
+    table : str
+        The table's name, for the messages.
+    columns : mapping of str to sequence of str
+        The cells of each column that has no other use, by its name.
+
+    Raises
+    ------
+    OpensetError
+        If a column is named like a label, or its values look like classes.
+    """
     if not columns:
         return
     frame = frame_of_texts(list(columns), list(columns.values()), "")
-    varied = [each for each in frame.columns if len(set(each.texts)) > 1]
-    rivals = [name for name in columns if is_label_name(name)]
-    if rivals := rivals or [each.name for each in varied if _may_hold_classes(each)]:
+    varied = [column for column in frame.columns if len(set(column.texts)) > 1]
+    suspects = [name for name in columns if is_label_name(name)]
+    if not suspects:
+        suspects = [column.name for column in varied if _may_hold_classes(column)]
+    if suspects:
         raise OpensetError(
             f"the classes in {table} are unclear, since they could be in "
-            f"{' or '.join(map(repr, rivals))}; name the column with --label-column, or learn "
-            f'one class with --drop-columns "{",".join(rivals)}"'
+            f"{' or '.join(map(repr, suspects))}; name the column with --label-column, or learn "
+            f'one class with --drop-columns "{",".join(suspects)}"'
         )
     if varied:
         warn(
             f"{table} has no column 'label', so its files count as one class; if one of "
-            f"{listed(repr(each.name) for each in varied)} holds their classes, name it with "
+            f"{listed(repr(column.name) for column in varied)} holds their classes, name it with "
             "--label-column"
         )
 
@@ -89,17 +163,31 @@ def _may_hold_classes(column: Column) -> bool:
     if column.holds_text.any():
         return not bookkeeping_in(column, as_text=True)
     numbers = column.numbers[column.filled]
-    are_codes = (numbers == numbers.round()).all() and (abs(numbers) < _MOST_CODES).all()
-    return bool(are_codes) and not bookkeeping_in(column, as_text=True)
+    are_class_numbers = (numbers == numbers.round()).all() and (abs(numbers) < _MOST_CLASS_NUMBERS).all()
+    return bool(are_class_numbers) and not bookkeeping_in(column, as_text=True)
 
 
 def possible_places(name: str, *folders: str) -> list[str]:
-    """List where a table's path may lead, from each of these folders and the working one."""
+    """List the files that a path in a table may mean.
+
+    Parameters
+    ----------
+    name : str
+        The path as the table has it, with slashes or backslashes.
+    *folders : str
+        The folders that it may be relative to, the likeliest first. The working folder comes last.
+
+    Returns
+    -------
+    list of str
+        The candidates in that order. They need not exist.
+    """
     spellings = dict.fromkeys([name.replace("/", os.sep), name.replace("\\", "/")])
-    return [os.path.join(base, each) for base in (*folders, "") for each in spellings]  # noqa: PTH118
+    bases = (*folders, "")
+    return [os.path.join(base, path) for base in bases for path in spellings]  # noqa: PTH118
 
 
-def _place_of(name: str, table: str) -> str:
+def _resolve_path(name: str, table: str) -> str:
     """Resolve a relative path from the table's folder, or else from the working folder.
 
     A bare name in ``train.csv`` may also lie in ``train`` or ``images`` beside it.
@@ -109,6 +197,7 @@ def _place_of(name: str, table: str) -> str:
     folder = os.path.dirname(without_query(table))  # noqa: PTH120 - Path would spoil "s3://"
     if is_remote(table):
         return f"{folder}/" + name.replace("\\", "/").removeprefix("./")
-    tries = possible_places(name, folder)
-    inner = (os.path.join(folder, each, name) for each in (PurePath(table).stem, "images"))  # noqa: PTH118
-    return next(filter(exists, tries), None) or next(filter(exists, inner), tries[0])
+    candidates = possible_places(name, folder)
+    subfolders = (PurePath(table).stem, "images")
+    inner = (os.path.join(folder, subfolder, name) for subfolder in subfolders)  # noqa: PTH118
+    return next(filter(exists, candidates), None) or next(filter(exists, inner), candidates[0])

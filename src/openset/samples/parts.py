@@ -1,4 +1,4 @@
-"""Choosing the training or the test rows of a set that says which part each sample is in."""
+"""Choosing the training or the test samples of a data set that says which part each is in."""
 
 from collections.abc import Collection, Sequence
 
@@ -9,18 +9,48 @@ from openset.base.errors import counted, warn
 from openset.samples.packed import Part
 from openset.samples.tree import part_named
 
-SERVING = {"train": ["train"], "test": ["test", "val"]}  # the parts for a request, the best first
+# The parts of a data set that will do when training or test samples are wanted, the best first.
+PARTS_FOR = {"train": ["train"], "test": ["test", "val"]}
 
 
 def part_to_take(parts: Collection[str | None], request: Part) -> str | None:
-    """Choose among the parts that a set has, or give None if it is not split."""
-    serving = [part for part in SERVING[request] if part in parts]
-    is_split = "train" in parts and any(part in parts for part in SERVING["test"])
-    return serving[0] if is_split else None
+    """Choose the part of a data set that suits a request.
+
+    Parameters
+    ----------
+    parts : collection of str or None
+        The parts that the set has, as ``part_named`` calls them.
+    request : {"train", "test"}
+        Which samples are wanted. For "test", the part "val" will do if there is no other.
+
+    Returns
+    -------
+    str or None
+        The part's name. None means that the set is not split, since it lacks a training part or a
+        part to test on.
+    """
+    suitable = [part for part in PARTS_FOR[request] if part in parts]
+    is_split = "train" in parts and any(part in parts for part in PARTS_FOR["test"])
+    return suitable[0] if is_split else None
 
 
 def rows_of_part(cells: Sequence[str], request: Part, table: str) -> Mask:
-    """Mark the rows to take by a table's column 'split', and say what is left out."""
+    """Choose the rows of a table by its column 'split', and warn of those that are left out.
+
+    Parameters
+    ----------
+    cells : sequence of str
+        That column's text in each row, such as 'train' or 'valid'.
+    request : {"train", "test"}
+        Which samples are wanted.
+    table : str
+        The table's name, for the warning.
+
+    Returns
+    -------
+    ndarray of bool of shape (n_rows,)
+        True for the rows to take, which are all of them if the table is not split.
+    """
     parts = {cell: part_named(cell) for cell in set(cells)}
     if (wanted := part_to_take(set(parts.values()), request)) is None:
         return np.ones(len(cells), bool)

@@ -12,7 +12,15 @@ from openset.base.arrays import Array, Floats, Ints, Mask
 
 @dataclass(frozen=True)
 class Rounded:
-    """Rows in 8-bit integers, with a step for each row."""
+    """Rows of numbers that are quantised to 8-bit integers, to save space.
+
+    Attributes
+    ----------
+    levels : ndarray of int8 of shape (n_rows, width)
+        Each number as a multiple of its row's step.
+    steps : ndarray of shape (n_rows,)
+        The value of one level in each row.
+    """
 
     levels: Array
     steps: Floats
@@ -23,48 +31,94 @@ class Rounded:
 
     @classmethod
     def of(cls, rows: Floats) -> Self:
+        """Quantise rows, so that the largest magnitude in each becomes level 127.
+
+        Parameters
+        ----------
+        rows : ndarray of shape (n_rows, width)
+            The exact numbers.
+
+        Returns
+        -------
+        Rounded
+            The nearest levels, and their steps.
+        """
         steps = np.abs(rows).max(axis=1, initial=1e-30) / 127
         return cls(np.rint(rows / steps[:, None]).astype(np.int8), steps.astype(np.float32))
 
     @property
     def values(self) -> Floats:
+        """The numbers that the levels stand for, of shape (n_rows, width)."""
         return self.levels * self.steps[:, None]
 
 
 @dataclass(frozen=True)
 class PatchStore:
-    """It gives each picture's grid of patches, with NaN for those that were not kept."""
+    """Some of the patches of each picture, in compact form.
 
-    kept: Mask  # (pictures, rows, columns)
-    centres: Floats  # (pictures, width)
-    offsets: Rounded  # of the kept patches from their picture's centre, in order
+    Indexing gives one picture's whole grid, with NaN for the patches that were not kept. So this
+    can be the store of an ``Output``.
+
+    Attributes
+    ----------
+    kept : ndarray of bool of shape (n_pictures, n_rows, n_columns)
+        Which cells of each picture's grid are stored.
+    centres : ndarray of shape (n_pictures, width)
+        The point from which each picture's patches are measured.
+    offsets : Rounded
+        Each kept patch minus its picture's centre, picture by picture and row by row.
+    """
+
+    kept: Mask
+    centres: Floats
+    offsets: Rounded
 
     def __post_init__(self) -> None:
         pictures, width = self.centres.shape
-        sound = self.kept.dtype == bool and self.kept.shape[:-2] == (pictures,)
-        if not sound or self.offsets.levels.shape != (self.kept.sum(), width):
+        is_valid_mask = self.kept.dtype == bool and self.kept.shape[:-2] == (pictures,)
+        if not is_valid_mask or self.offsets.levels.shape != (self.kept.sum(), width):
             raise ValueError("its patches and their places do not agree")
 
     @classmethod
     def of(cls, grids: Iterable[Array], centres: Floats, wanted: Iterable[Mask] = ()) -> Self:
-        """Keep the ``wanted`` cells of each grid, or else all that it has."""
-        masks, parts, wanted = [], [], iter(wanted)
+        """Store the wanted patches of each picture.
+
+        Parameters
+        ----------
+        grids : iterable of ndarray of shape (n_rows, n_columns, width)
+            Each picture's patches. Those that are NaN are never kept.
+        centres : ndarray of shape (n_pictures, width)
+            A point near each picture's patches, such as their mean.
+        wanted : iterable of ndarray of bool of shape (n_rows, n_columns), optional
+            The cells to keep of each grid. By default, all are kept.
+
+        Returns
+        -------
+        PatchStore
+            The kept patches, quantised to 8 bits.
+        """
+        masks = []
+        parts = []
+        wanted_cells = iter(wanted)
         for grid, centre in zip(grids, centres.astype(np.float32), strict=True):
-            masks.append(next(wanted, True) & ~np.isnan(grid[..., 0]))
-            parts.append(Rounded.of(grid[masks[-1]] - centre))
-        levels, steps = ([getattr(part, name) for part in parts] for name in ("levels", "steps"))
-        offsets = Rounded(np.concatenate(levels), np.concatenate(steps))
-        return cls(np.array(masks), centres.astype(np.float32), offsets)
+            kept = next(wanted_cells, True) & ~np.isnan(grid[..., 0])
+            masks.append(kept)
+            parts.append(Rounded.of(grid[kept] - centre))
+        levels = np.concatenate([part.levels for part in parts])
+        steps = np.concatenate([part.steps for part in parts])
+        return cls(np.array(masks), centres.astype(np.float32), Rounded(levels, steps))
 
     def __len__(self) -> int:
         return len(self.kept)
 
     def __getitem__(self, place: int) -> Floats:
-        centre, own = self.centres[place], slice(*self._starts[place : place + 2])
+        centre = self.centres[place]
+        rows = slice(*self._starts[place : place + 2])
         grid = np.full((*self.kept.shape[1:], len(centre)), np.nan, np.float32)
-        grid[self.kept[place]] = centre + self.offsets.levels[own] * self.offsets.steps[own, None]
+        grid[self.kept[place]] = centre + self.offsets.levels[rows] * self.offsets.steps[rows, None]
         return grid
 
     @cached_property
     def _starts(self) -> Ints:
+        """The row of ``offsets`` at which each picture starts, and then the end of the last."""
         return np.append(0, np.cumsum(self.kept.sum(axis=(1, 2))))

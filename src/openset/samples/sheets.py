@@ -1,4 +1,4 @@
-"""Reading a list of files, as a spreadsheet or a data frame saved it."""
+"""Reading the rows of a list of files, as a spreadsheet or a data frame saved it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,58 +17,148 @@ _FAILED_FORMULA = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!)")
 
 
 class Entry(NamedTuple):
+    """One row of a list of files. A cell that is empty or has no column is "".
+
+    Attributes
+    ----------
+    line : int
+        The row's number in the file, from 1, for messages.
+    path : str
+        The listed file's path, as it is written there.
+    label : str
+        The file's class.
+    group : str
+        The name of its group.
+    split : str
+        The part of the data set that it is in, as it is written there.
+    others : mapping of str to str
+        The cells of the other named columns. It is filled only if the list has no column of labels.
+    """
     line: int
     path: str
     label: str = ""
     group: str = ""
     split: str = ""
-    others: Mapping[str, str] = {}  # the other named columns, where none holds the label
+    others: Mapping[str, str] = {}
 
 
 class _Header(NamedTuple):
     reading: Reading
-    place: int  # among the reading's lines
+    place: int  # the header's index among the reading's lines
 
 
 def is_list(table: str, choices: ColumnChoices = NO_CHOICES) -> bool:
-    """Tell whether the file has the header of a list of paths, which a table of calls has not."""
+    """Tell whether a table has the header of a list of files, unlike a table of calls or features.
+
+    Parameters
+    ----------
+    table : str
+        The file's path or remote location.
+    choices : ColumnChoices, optional
+        The user's options for its columns.
+
+    Returns
+    -------
+    bool
+        True if there is a column of paths. A file that cannot be read also gives True, unless it is
+        not in UTF-8, so that the reader of lists reports the damage.
+    """
     try:
         with sheets_in(table) as sheets:
-            return any(_header(readings, choices) for readings in sheets.values())
-    except OpensetError as error:  # whichever reader it goes to then names the damage
+            return any(_find_header(readings, choices) for readings in sheets.values())
+    except OpensetError as error:  # the reader that gets the file will report the damage
         return not isinstance(error.__cause__, UnicodeError)
 
 
 def first_cells(table: str) -> list[list[str]]:
-    """Give the cells of a table's first lines, in every way that they may be split."""
+    """Read the cells of a table's first lines, in every way that they may be split.
+
+    Parameters
+    ----------
+    table : str
+        The file's path or remote location.
+
+    Returns
+    -------
+    list of list of str
+        One flat list of cells for each sheet, or for each separator that the file may use.
+
+    Raises
+    ------
+    OpensetError
+        If the file cannot be read.
+    """
     with sheets_in(table) as sheets:
-        readings = [reading for each in sheets.values() for reading in each]
+        readings = [reading for sheet in sheets.values() for reading in sheet]
         return [[cell for row in reading.start for cell in row] for reading in readings]
 
 
-def no_header(table: str) -> OpensetError:
+def _no_header_error(table: str) -> OpensetError:
     return OpensetError(f"{table} has no header with the column 'path'; add one")
 
 
 def read_sheet(table: str, choices: ColumnChoices = NO_CHOICES) -> Iterator[Entry]:
-    """Read the entries, passing over rows that are wholly empty."""
+    r"""Read the rows of a list of files.
+
+    Parameters
+    ----------
+    table : str
+        The list's path or remote location.
+    choices : ColumnChoices, optional
+        The user's options for its columns.
+
+    Yields
+    ------
+    Entry
+        Each row in order, except empty rows and repetitions of the header.
+
+    Raises
+    ------
+    OpensetError
+        If the file cannot be read, has no column of paths, or has a malformed row.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("list.csv").write_text("File name;Class\n1.jpg;cat\n2.jpg;dog\n")
+    >>> [(entry.path, entry.label) for entry in read_sheet("list.csv")]
+    [('1.jpg', 'cat'), ('2.jpg', 'dog')]
+    """
     with sheets_in(table) as sheets:
-        if header := the_one_sheet(sheets, partial(_header, choices=choices)):
+        if header := the_one_sheet(sheets, partial(_find_header, choices=choices)):
             yield from _entries(header, choices)
             return
-    raise no_header(table)
+    raise _no_header_error(table)
 
 
 def header_of(table: str, choices: ColumnChoices) -> list[str]:
-    """Name the columns of a list."""
+    """Read the names of the columns in a list of files.
+
+    Parameters
+    ----------
+    table : str
+        The list's path or remote location.
+    choices : ColumnChoices
+        The user's options for its columns.
+
+    Returns
+    -------
+    list of str
+        The cells of the header. It is empty if no header with a column of paths is found.
+
+    Raises
+    ------
+    OpensetError
+        If the file cannot be read.
+    """
     with sheets_in(table) as sheets:
-        header = the_one_sheet(sheets, partial(_header, choices=choices))
+        header = the_one_sheet(sheets, partial(_find_header, choices=choices))
         return header.reading.start[header.place] if header else []
 
 
-def _header(readings: list[Reading], choices: ColumnChoices) -> _Header | None:
-    found = header_in([each.start for each in readings], choices)
-    return _Header(readings[found[0]], found[1]) if found else None
+def _find_header(readings: list[Reading], choices: ColumnChoices) -> _Header | None:
+    found = header_in([reading.start for reading in readings], choices)
+    return _Header(readings[found.reading], found.row) if found else None
 
 
 def _entries(header: _Header, choices: ColumnChoices) -> Iterator[Entry]:
@@ -76,22 +166,22 @@ def _entries(header: _Header, choices: ColumnChoices) -> Iterator[Entry]:
     places = places_in(names, below, choices)
     check_unique(names, places)
     dropped = set(map(column_key, choices.drop))
-    spare = [
-        at
-        for at, name in enumerate(names)
-        if name and at not in places.values() and column_key(name) not in dropped
+    other_columns = [
+        column
+        for column, name in enumerate(names)
+        if name and column not in places.values() and column_key(name) not in dropped
     ]
     for line, row in islice(header.reading.lines(), header.place + 1, None):
         cells = row + [""] * (len(names) - len(row))
         if any(cells[len(names) :]):
             raise ValueError(f"line {line} has more cells than the header")
-        kept = {name: cells[at] for name, at in places.items()}
-        for name, cell in kept.items():
+        fields = {name: cells[column] for name, column in places.items()}
+        for name, cell in fields.items():
             _check_cell(cell, f"the {name} on line {line}")
-        if kept["path"] and cells != names:  # tables that were joined repeat their header
-            others = {} if "label" in places else {names[at]: cells[at] for at in spare}
-            yield Entry(line, **kept, others=others)
-        elif any(kept.values()) and not kept["path"]:
+        if fields["path"] and cells != names:  # tables that were joined repeat their header
+            others = {} if "label" in places else {names[column]: cells[column] for column in other_columns}
+            yield Entry(line, **fields, others=others)
+        elif any(fields.values()) and not fields["path"]:
             raise ValueError(f"line {line} has no path")
 
 

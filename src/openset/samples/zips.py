@@ -1,4 +1,4 @@
-"""What a zip's directory says: how many members it has, and what they are called."""
+"""Reading a zip's directory: how many members it has, and what they are called."""
 
 import os
 import re
@@ -24,20 +24,43 @@ _SPLIT_LETTER = re.compile(r"[^\0-\x7f]\\")
 _REMEDY = f"set {ENCODING_VARIABLE} to the code page that wrote it, such as cp932, gbk or cp866"
 
 
-class Names(NamedTuple):
+class MemberNames(NamedTuple):
+    """The decoded names of a zip's members.
+
+    Attributes
+    ----------
+    names : list of str
+        One name for each member, in the directory's order.
+    warning : str or None
+        If a code page had to be assumed, what to tell the user after the zip's name.
+    """
     names: list[str]
-    doubt: str | None = None  # for the user, where a code page had to be assumed
+    warning: str | None = None
 
 
 class UnknownEncodingError(ValueError):
+    """A zip does not say how its names are encoded, and the assumed encoding does not fit."""
     def __init__(self) -> None:
         super().__init__(f"it does not say how its names are encoded; {_REMEDY}")
 
 
 def holds_more_than(file: IO[bytes], most: int) -> bool:
-    """Count the directory's entries without parsing them, which takes a hundred times as long.
+    """Tell quickly whether a zip has too many members.
 
+    This counts the directory's entries without parsing them, which takes a hundred times as long.
     The count that a zip states is of no use, since some programs let it wrap around at 65,536.
+
+    Parameters
+    ----------
+    file : binary file
+        The open zip. Its position is moved.
+    most : int
+        The largest number of members that is allowed.
+
+    Returns
+    -------
+    bool
+        True if there are more. A file that is no zip gives False.
     """
     end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
     if not end:
@@ -53,16 +76,35 @@ def holds_more_than(file: IO[bytes], most: int) -> bool:
     return False
 
 
-def names_of(members: Sequence[zipfile.ZipInfo]) -> Names:
-    """Give each member's name. All the names with no stated encoding are read in the same one."""
-    stated = [_stated_name(each) for each in members]
+def names_of(members: Sequence[zipfile.ZipInfo]) -> MemberNames:
+    """Decode the names of a zip's members.
+
+    All the names with no stated encoding are read in the same one. That is UTF-8 if it fits, or
+    else the code page in ``OPENSET_ZIP_ENCODING``, or else the usual one.
+
+    Parameters
+    ----------
+    members : sequence of zipfile.ZipInfo
+        The entries of the zip's directory.
+
+    Returns
+    -------
+    MemberNames
+        The names, with a warning if their encoding was assumed.
+
+    Raises
+    ------
+    UnknownEncodingError
+        If the chosen or assumed code page does not fit the names.
+    """
+    stated = [_stated_name(member) for member in members]
 
     def read_as(encoding: str) -> list[str]:
         pairs = zip(stated, members, strict=True)
-        return [name or _stored_name(each).decode(encoding) for name, each in pairs]
+        return [name or _stored_name(member).decode(encoding) for name, member in pairs]
 
     try:
-        return Names(read_as("utf-8"))  # as macOS and Linux write them
+        return MemberNames(read_as("utf-8"))  # as macOS and Linux write them
     except UnicodeDecodeError:
         chosen = os.environ.get(ENCODING_VARIABLE)
     try:
@@ -70,13 +112,13 @@ def names_of(members: Sequence[zipfile.ZipInfo]) -> Names:
     except (UnicodeDecodeError, LookupError) as error:
         raise UnknownEncodingError from error
     if chosen:
-        return Names(names)
-    assumed = [name for name, sure in zip(names, stated, strict=True) if not sure]
+        return MemberNames(names)
+    assumed = [name for name, utf8_name in zip(names, stated, strict=True) if not utf8_name]
     if any(map(_SPLIT_LETTER.search, assumed)):
         raise UnknownEncodingError
     example = next(name for name in assumed if not name.isascii())
-    doubt = f"does not say how its names are encoded; if {example!r} is misspelled, {_REMEDY}"
-    return Names(names, doubt)
+    warning = f"does not say how its names are encoded; if {example!r} is misspelled, {_REMEDY}"
+    return MemberNames(names, warning)
 
 
 def _stored_name(member: zipfile.ZipInfo) -> bytes:

@@ -23,9 +23,9 @@ from openset.samples.tree import Tree
 _JSON_FORMATS = (coco, fiftyone, label_studio)
 
 
-def find_annotations(way: Sequence[Tree]) -> Annotations | None:
+def find_annotations(trail: Sequence[Tree]) -> Annotations | None:
     """Read what labels the images in the last folder of ``way``, which leads from DATA to them."""
-    around = Surroundings(way)
+    around = Surroundings(trail)
     tables = list(filter(is_label_table, around.nearby(*reader.SUFFIXES)))
     metadata = [file for file in tables if stem_of(file) == METADATA]
     strays: list[Annotations] = []
@@ -43,7 +43,7 @@ def find_annotations(way: Sequence[Tree]) -> Annotations | None:
     if strays:
         raise OpensetError(
             f"{strays[0].sources[0]} labels files such as {next(iter(strays[0].shown))}, which "
-            f"cannot be told among those in {way[-1].path}; write their paths as they are there"
+            f"cannot be told among those in {trail[-1].path}; write their paths as they are there"
         )
     return None
 

@@ -34,9 +34,9 @@ def spellings(name: str) -> Iterator[list[str]]:
 def _by_path(names: Collection[str], file: str, around: Surroundings) -> dict[str, str]:
     places = {around.place_of(image): image for image in around.images}
     known = {posixpath.splitext(place)[0]: image for place, image in places.items()} | places
-    inner = [each for each in around.way[-1].folders.values() if each.named(*IMAGE_FOLDERS)]
+    inner = [each for each in around.trail[-1].folders.values() if each.named(*IMAGE_FOLDERS)]
     starts = [posixpath.dirname(around.place_of(file))]
-    starts += [around.place_of(tree.path) for tree in (*reversed(around.way), *inner)]
+    starts += [around.place_of(tree.path) for tree in (*reversed(around.trail), *inner)]
     found = {}
     for name in names:
         path = name_key(name).replace("\\", "/")
@@ -49,7 +49,7 @@ def _by_path(names: Collection[str], file: str, around: Surroundings) -> dict[st
 def _by_ending(names: Collection[str], around: Surroundings) -> dict[str, str]:
     """Match each name with the sample whose path ends most like it, unless two do equally."""
     endings: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for image in around.way[0].paths():
+    for image in around.trail[0].paths():
         *folders, last = folded(around.place_of(image)).split("/")
         for start in range(len(folders) + 1):
             for each in {last, posixpath.splitext(last)[0]}:

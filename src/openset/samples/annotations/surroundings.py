@@ -11,38 +11,38 @@ from openset.base.file_kinds import Kind, kind_of
 from openset.samples.files import suffix_of
 from openset.samples.paths import name_of, steps_to
 from openset.samples.table import name_key
-from openset.samples.tree import ANNOTATIONS, IMAGES, Tree, part_named
+from openset.samples.tree import ANNOTATION_FOLDER_NAMES, IMAGE_FOLDER_NAMES, Tree, part_named
 
-IMAGE_FOLDERS = (*IMAGES, "data")
+IMAGE_FOLDERS = (*IMAGE_FOLDER_NAMES, "data")
 
 # Folders that only keep the images apart from their annotations.
-_CONTAINERS = (*IMAGE_FOLDERS, *ANNOTATIONS, "xml", "xmls")
+_CONTAINERS = (*IMAGE_FOLDERS, *ANNOTATION_FOLDER_NAMES, "xml", "xmls")
 _LABELS = re.compile(r"label|(?<![a-z])(anno|coco|instances|gt(?![a-z]))|annotation|ground.?truth")
 
 
 class Surroundings:
     """``way`` leads from ``DATA`` to the folder that holds the images."""
 
-    def __init__(self, way: Sequence[Tree]) -> None:
-        self.way = way
-        self.images = way[-1].paths()
-        self.part = next(filter(None, (part_named(tree.name) for tree in reversed(way))), None)
+    def __init__(self, trail: Sequence[Tree]) -> None:
+        self.trail = trail
+        self.images = trail[-1].paths()
+        self.part = next(filter(None, (part_named(tree.name) for tree in reversed(trail))), None)
 
     def place_of(self, path: str) -> str:
         """Spell a path from ``DATA`` on, with slashes, the same on every system."""
-        return name_key("/".join(steps_to(path, self.way[0].path)))
+        return name_key("/".join(steps_to(path, self.trail[0].path)))
 
     def nearby(self, *suffixes: str) -> list[str]:
         """List the files on the way and in its annotation folders that may speak of many images."""
-        inner = [each for tree in self.way for each in tree.folders.values()]
-        trees = [*reversed(self.way), *(each for each in inner if each.named(*ANNOTATIONS))]
+        inner = [each for tree in self.trail for each in tree.folders.values()]
+        trees = [*reversed(self.trail), *(each for each in inner if each.named(*ANNOTATION_FOLDER_NAMES))]
         files = (file for tree in trees for file in tree.others if suffix_of(file) in suffixes)
         return [file for file in files if not self.owner_of(file) and self._of_this_part(file)]
 
     def everything(self) -> list[str]:
         """List the files at any depth that may be about these images, and not about others."""
-        trees = list(self.way[-1].walk())
-        for tree in self.way[:-1]:
+        trees = list(self.trail[-1].walk())
+        for tree in self.trail[:-1]:
             trees.append(tree)
             for inner in tree.folders.values():
                 if not inner.paths():
@@ -76,7 +76,7 @@ class Surroundings:
         """Find each image's own file anywhere in the set, where no other has the same name."""
         if not (files := _by_stem(filter(self._of_this_part, self._files(suffix)))):
             return {}
-        images = _by_stem(self.way[0].paths())
+        images = _by_stem(self.trail[0].paths())
         stems = {image: stem_of(image) for image in self.images}
         return {
             image: files[stem][0]
@@ -86,7 +86,7 @@ class Surroundings:
 
     def lies_apart(self, file: str) -> bool:
         """Tell whether a file lies in a folder that is meant for annotations."""
-        return any(step in ANNOTATIONS for step in self.place_of(file).lower().split("/")[:-1])
+        return any(step in ANNOTATION_FOLDER_NAMES for step in self.place_of(file).lower().split("/")[:-1])
 
     def is_of_other_part(self, name: str) -> bool:
         """Tell whether a path that an annotation gives leads through another part's folder."""
@@ -95,7 +95,7 @@ class Surroundings:
         return bool(self.part and part and part != self.part)
 
     def _files(self, suffix: str) -> list[str]:
-        return [f for tree in self.way[0].walk() for f in tree.others if suffix_of(f) == suffix]
+        return [f for tree in self.trail[0].walk() for f in tree.others if suffix_of(f) == suffix]
 
     def _bare_place(self, path: str) -> tuple[str, ...]:
         *folders, name = self.place_of(path).split("/")
@@ -107,7 +107,7 @@ class Surroundings:
         if not self.part:
             return True
         parts = {part_named(folder) for folder in self.place_of(file).split("/")[:-1]}
-        parts -= {part_named(tree.name) for tree in self.way}
+        parts -= {part_named(tree.name) for tree in self.trail}
         if not self.owner_of(file):
             parts |= parts_in_name(file)
         return parts <= {None, self.part}

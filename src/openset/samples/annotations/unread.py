@@ -48,9 +48,9 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _MEASURE = re.compile(r"[-+]?\d*\.\d*[1-9]\d*|\d{2,4}[-:/]\d\d[-:/]\d\d.*")  # a fraction or a date
 
 
-def check_nothing_unread(way: Sequence[Tree]) -> None:
+def check_nothing_unread(trail: Sequence[Tree]) -> None:
     """Refuse a file that seems to label the images in the last folder of ``way``."""
-    around = Surroundings(way)
+    around = Surroundings(trail)
     own_files: list[str] = []
     others: list[str] = []
     for file in around.everything():
@@ -151,7 +151,7 @@ def _lists_labels_alone(file: str, content: bytes, around: Surroundings) -> bool
         return not around.part
     if suffix_of(file) == ".txt":  # or else it lists the classes' names
         return len(text.strip().splitlines()) == len(around.images) > 1
-    elsewhere = set(around.way[0].paths()) - set(around.images)
+    elsewhere = set(around.trail[0].paths()) - set(around.images)
     stems = {posixpath.splitext(folded(name_of(image)))[0] for image in elsewhere}
     return stems.isdisjoint(re.findall(r"[\w-]+", folded(text)))
 

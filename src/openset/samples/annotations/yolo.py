@@ -53,15 +53,15 @@ def _hold_boxes(files: Iterable[str]) -> bool:
 
 def _names_file(around: Surroundings) -> str | None:
     """Find the list of class names. It lies above DATA where that is one part of a set."""
-    way = around.way
-    inner = [each for tree in way for each in tree.folders.values() if each.named("labels")]
-    trees = [*reversed(way), *(tree for each in inner for tree in each.walk())]
+    trail = around.trail
+    inner = [each for tree in trail for each in tree.folders.values() if each.named("labels")]
+    trees = [*reversed(trail), *(tree for each in inner for tree in each.walk())]
     files = [file for tree in trees for file in tree.others]
     usual = [file for name in _NAMES for file in files if name_of(file).lower() == name]
     yamls = (file for file in files if suffix_of(file) in _YAML and _names_in(file))
     above = []
-    if part_named(way[0].name) and not is_remote(way[0].path):
-        above = [os.path.normpath(f"{way[0].path}/../{name}") for name in _YAML_NAMES]
+    if part_named(trail[0].name) and not is_remote(trail[0].path):
+        above = [os.path.normpath(f"{trail[0].path}/../{name}") for name in _YAML_NAMES]
     return next(chain(usual, yamls, filter(is_file, above)), None)
 
 

@@ -33,7 +33,7 @@ def holds_features(place: str, selector: Selector) -> bool:
 
 def _names_samples(table: str, selector: Selector) -> bool:
     """Tell a list that lacks its header by the names of images or graphs in its first lines."""
-    cells = {cell for way in sheets.first_cells(table) for cell in way}
+    cells = {cell for trail in sheets.first_cells(table) for cell in trail}
     names = [cell for cell in cells if suffix_of(cell)[1:2].isalpha()]
     return any(selector.owns(name) for name in names if len(name) < _MOST_NAME_LENGTH)
 
