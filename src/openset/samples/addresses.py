@@ -24,6 +24,7 @@ class WebAddress(NamedTuple):
     query_and_fragment : str
         Everything from the first '?' or '#' on, or "".
     """
+
     root: str
     path: str
     query_and_fragment: str
@@ -129,7 +130,11 @@ def escape_address(address: str) -> str:
         them.
     """
     root, path, query_and_fragment = WebAddress.of(address)
-    return root + quote(_STRAY_PERCENT.sub("%25", path) + query_and_fragment, _ALLOWED_IN_ADDRESS, errors="surrogateescape")
+    return root + quote(
+        _STRAY_PERCENT.sub("%25", path) + query_and_fragment,
+        _ALLOWED_IN_ADDRESS,
+        errors="surrogateescape",
+    )
 
 
 def unescape_path(path: str) -> str:

@@ -20,7 +20,7 @@ from openset.samples.image_parquet import image_files, read_images
 from openset.samples.layouts import Request, read_layout
 from openset.samples.lists import check_choices, listed_classes, listed_paths
 from openset.samples.names import one_spelling, warn_of_clashes
-from openset.samples.packed import Part, read_named_images, packed_files, read_packed
+from openset.samples.packed import Part, packed_files, read_named_images, read_packed
 from openset.samples.paths import with_slashes
 from openset.samples.scanning import Scan, Selector, is_hidden, scan
 from openset.samples.table import Label, Samples, name_key
@@ -29,7 +29,7 @@ from openset.samples.tabular.finding import holds_features, rows_in
 from openset.samples.tabular.rows import TableRequest, without_bad_rows
 from openset.samples.tabular.schema import NO_CHOICES
 from openset.samples.tree import Tree
-from openset.samples.video import sample_frames, is_video
+from openset.samples.video import is_video, sample_frames
 
 
 def find_inputs(arguments: Sequence[str], selector: Selector) -> Samples:
@@ -53,7 +53,9 @@ def find_inputs(arguments: Sequence[str], selector: Selector) -> Samples:
     OpensetError
         If none of the arguments exists, they hold no sample, or a folder or a list cannot be read.
     """
-    if not any(is_remote(argument) or exists(argument) or is_folder(argument) for argument in arguments):
+    if not any(
+        is_remote(argument) or exists(argument) or is_folder(argument) for argument in arguments
+    ):
         raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
     if selector.schema:
         return rows_in(arguments, TableRequest(schema=selector.schema, choices=selector.choices))
@@ -125,8 +127,10 @@ def find_classes(
     if listed_samples := _from_table(folder, selector, request):
         found = _select_classes(_without_faulty(listed_samples, request), only, folder)
     elif selector.takes_tables and selector.choices != NO_CHOICES:
-        raise OpensetError(f"{folder} is not a table, so it has no columns; leave out the options that name "
-            "columns")
+        raise OpensetError(
+            f"{folder} is not a table, so it has no columns; leave out the options that name "
+            "columns"
+        )
     elif is_video(folder) and Path(folder).is_file():
         video = Samples.of([folder], [PurePath(folder).stem])
         found = _frames_of(_select_classes(video, only, folder))
@@ -331,8 +335,10 @@ def with_unknown(samples: Samples, unknown: Samples) -> Samples:
         If only one of the two holds rows of features, or no known sample would be left.
     """
     if bool(samples.outputs) != bool(unknown.outputs):
-        raise OpensetError("the known samples and the examples of the unknown are of different kinds; "
-            "give both as tables, or neither")
+        raise OpensetError(
+            "the known samples and the examples of the unknown are of different kinds; "
+            "give both as tables, or neither"
+        )
     samples = without_bad_rows(samples)
     unknown = without_bad_rows(unknown)
     unreadable = {**samples.left_out.unreadable, **unknown.left_out.unreadable}
@@ -358,8 +364,12 @@ def _holds_many(file: str) -> bool:
 def _read_named_parquet_images(names: Sequence[str]) -> dict[str, str]:
     """Read the single pictures of Parquet files that are named as ``FILE#NUMBER``."""
     files = {Path(name.rpartition("#")[0]) for name in names if "#" in name and not exists(name)}
-    picture_files = [file for file in sorted(files) if file.is_file() and image_files(file, "train")]
-    found = {source: source for source in read_images(picture_files, NO_CHOICES, labelled=False).sources}
+    picture_files = [
+        file for file in sorted(files) if file.is_file() and image_files(file, "train")
+    ]
+    found = {
+        source: source for source in read_images(picture_files, NO_CHOICES, labelled=False).sources
+    }
     return {name: found[str(Path(name))] for name in names if str(Path(name)) in found}
 
 

@@ -16,7 +16,7 @@ from openset.samples.packed import MAX_BYTES, Part
 from openset.samples.parts import part_to_take
 from openset.samples.table import Samples
 from openset.samples.tabular.lines import text_of
-from openset.samples.tabular.reader import opened
+from openset.samples.tabular.reader import open_table
 from openset.samples.tabular.schema import ColumnChoices, column_key
 from openset.samples.tree import part_named
 
@@ -87,12 +87,14 @@ def read_images(files: Sequence[Path], choices: ColumnChoices, *, labelled: bool
     labels: list[str] = []
     unpacked_bytes = 0
     for file in files:
-        with opened(str(file)) as stream:
+        with open_table(str(file)) as stream:
             from pyarrow.parquet import ParquetFile
 
             source = ParquetFile(stream)
             row_groups = range(source.metadata.num_row_groups)
-            unpacked_bytes += sum(source.metadata.row_group(group).total_byte_size for group in row_groups)
+            unpacked_bytes += sum(
+                source.metadata.row_group(group).total_byte_size for group in row_groups
+            )
             if unpacked_bytes > MAX_BYTES:
                 raise ValueError(f"the set holds over {MAX_BYTES // 2**30} GiB; give fewer files")
             table = source.read()
@@ -163,12 +165,16 @@ def _classes_in(table: Any, choices: ColumnChoices) -> list[str] | None:
     features = _features(table.schema)
     columns = _plain_columns(table, choices)
     chosen = (column_key(choices.label),) if choices.label else ()
-    ranks = [[name for name in columns if column_key(name) in rank] for rank in (chosen, *LABEL_RANKS)]
+    ranks = [
+        [name for name in columns if column_key(name) in rank] for rank in (chosen, *LABEL_RANKS)
+    ]
     ranks.append([name for name in columns if "names" in features.get(name, {})])
     found = next(filter(None, ranks), [])
     if len(found) != 1:
         return None
-    names = {str(number): name for number, name in enumerate(features.get(found[0], {}).get("names", []))}
+    names = {
+        str(number): name for number, name in enumerate(features.get(found[0], {}).get("names", []))
+    }
     names[str(_UNLABELLED)] = ""
     return [names.get(cell, cell) for cell in columns[found[0]]]
 

@@ -25,7 +25,14 @@ from openset.samples.packed import Part
 from openset.samples.parts import PARTS_FOR, part_to_take
 from openset.samples.paths import steps_to
 from openset.samples.table import Label, name_key
-from openset.samples.tree import ANNOTATION_FOLDER_NAMES, IMAGE_FOLDER_NAMES, FAULTLESS_NAMES, RARER_PARTS, Tree, part_named
+from openset.samples.tree import (
+    ANNOTATION_FOLDER_NAMES,
+    FAULTLESS_NAMES,
+    IMAGE_FOLDER_NAMES,
+    RARER_PARTS,
+    Tree,
+    part_named,
+)
 
 # A folder is no wrapper around class folders if more than one in this many of its samples lies
 # loose in it.
@@ -164,6 +171,7 @@ def _note_of_what_was_taken(layout: Layout, masks: list[Tree], *, pooled: bool) 
 
 class _LayoutReader:
     """The search for the classes. Its methods look at the last folder of the given trail."""
+
     def __init__(self, request: Request, noun: str) -> None:
         self.part = request.part
         self.pooled = request.pooled
@@ -175,7 +183,9 @@ class _LayoutReader:
     def read(self, trail: list[Tree]) -> Layout:
         """Go further down if the folder is split or is a wrapper, or else label its samples."""
         tree = trail[-1]
-        names = {name_key(folder.name) for folder in tree.full()} or {name_key(_single_class_name(trail))}
+        names = {name_key(folder.name) for folder in tree.full()} or {
+            name_key(_single_class_name(trail))
+        }
         if self.only and self.only <= names:
             return self._by_folders(trail)
         if tree.parts():
@@ -251,7 +261,9 @@ class _LayoutReader:
         return first
 
     def _has_labels(self, trail: list[Tree]) -> bool:
-        has_class_folders = any(not folder.named(*IMAGE_FOLDER_NAMES) for folder in trail[-1].full())
+        has_class_folders = any(
+            not folder.named(*IMAGE_FOLDER_NAMES) for folder in trail[-1].full()
+        )
         return has_class_folders or bool(self._annotations(trail))
 
     def _wanted_parts(self, tree: Tree) -> Iterator[Tree]:
@@ -281,7 +293,9 @@ class _LayoutReader:
             return self._by_folders(trail)
         found = self._annotations(trail)
         # A single subfolder may be anything, so it counts as a class only with a name like 'good'.
-        no_class_folders = len(folders) < 2 and not any(folder.named(*FAULTLESS_NAMES) for folder in tree.full())
+        no_class_folders = len(folders) < 2 and not any(
+            folder.named(*FAULTLESS_NAMES) for folder in tree.full()
+        )
         # The subfolders of a folder such as 'images' may be mere batches, and no classes.
         in_image_folder = any(folder.named(*IMAGE_FOLDER_NAMES) for folder in trail[1:])
         if isinstance(found, Annotations):
@@ -323,9 +337,12 @@ class _LayoutReader:
         layout = Layout(trail, {}, groups=found.groups)
         paths = self._paths_of_wanted_part(trail[-1].paths(), found, layout)
         for path in paths:
-            if path in found.shown and len(set(map(name_key, found.shown[path]))) < 2:
-                layout.labels[path] = min(found.shown[path], default=BACKGROUND)
-        unmarked = [path for path in layout.labels if not found.shown[path]]
+            if (
+                path in found.classes_by_image
+                and len(set(map(name_key, found.classes_by_image[path]))) < 2
+            ):
+                layout.labels[path] = min(found.classes_by_image[path], default=BACKGROUND)
+        unmarked = [path for path in layout.labels if not found.classes_by_image[path]]
         if unmarked:  # beside these, a class of marks with a name such as 'defect' is faulty
             layout.faulty = faulty_among([*FAULTLESS_NAMES, *layout.labels.values()])
         if self.pooled:
@@ -350,7 +367,9 @@ class _LayoutReader:
             layout.notes.append(note)
         return layout
 
-    def _paths_of_wanted_part(self, paths: list[str], found: Annotations, layout: Layout) -> list[str]:
+    def _paths_of_wanted_part(
+        self, paths: list[str], found: Annotations, layout: Layout
+    ) -> list[str]:
         """Keep only the wanted part, if the annotations say which part each sample is in."""
         wanted = part_to_take(set(found.parts.values()), self.part)
         if wanted is None:
@@ -362,10 +381,15 @@ class _LayoutReader:
 
     def _by_folders(self, trail: list[Tree]) -> Layout:
         """Make each subfolder a class. If there is none, the loose files are one class."""
-        tree, subfolders = trail[-1], trail[-1].full()
+        tree = trail[-1]
+        subfolders = tree.full()
         layout = Layout(trail, {}, has_labels=bool(subfolders))
         for folder in subfolders:
-            if not self.only or name_key(folder.name) in self.only or not self._include_all_wanted(subfolders):
+            if (
+                not self.only
+                or name_key(folder.name) in self.only
+                or not self._include_all_wanted(subfolders)
+            ):
                 self._take_class(folder, folder.name, layout)
         if self.pooled or not subfolders:
             layout.labels |= dict.fromkeys(tree.files, _single_class_name(trail))
@@ -457,7 +481,7 @@ def _check_no_unnamed_part(tree: Tree) -> None:
 
 def _named_as_classes(folders: list[str], found: Annotations) -> bool:
     """Tell whether most of the folders are named after classes in the annotations."""
-    classes = {folded(name) for names in found.shown.values() for name in names}
+    classes = {folded(name) for names in found.classes_by_image.values() for name in names}
     return 2 * sum(folded(name) in classes for name in folders) > len(folders)
 
 
@@ -467,7 +491,7 @@ def _sort_alike(tree: Tree, found: Annotations) -> bool:
         (name_key(folder.name), name_key(label))
         for folder in tree.full()
         for path in folder.paths()
-        for label in found.shown.get(path, ())
+        for label in found.classes_by_image.get(path, ())
     }
     folders = {folder for folder, _ in pairs}
     labels = {label for _, label in pairs}

@@ -84,8 +84,8 @@ def listed_classes(table: str, choices: ColumnChoices, part: Part, *, pooled: bo
     unlabelled = [entry for entry in entries.values() if not entry.label]
     if 0 < len(unlabelled) < len(entries) and not pooled:
         raise OpensetError(
-            f"{table} line {unlabelled[0].line}: {unlabelled[0].path} has no label, though others do; "
-            "fill it in, or remove the row"
+            f"{table} line {unlabelled[0].line}: {unlabelled[0].path} has no label, "
+            "though others do; fill it in, or remove the row"
         )
     if len(unlabelled) == len(entries) and not pooled:
         names = unlabelled[0].others
@@ -163,7 +163,9 @@ def _may_hold_classes(column: Column) -> bool:
     if column.holds_text.any():
         return not bookkeeping_in(column, as_text=True)
     numbers = column.numbers[column.filled]
-    are_class_numbers = (numbers == numbers.round()).all() and (abs(numbers) < _MOST_CLASS_NUMBERS).all()
+    are_class_numbers = (numbers == numbers.round()).all() and (
+        abs(numbers) < _MOST_CLASS_NUMBERS
+    ).all()
     return bool(are_class_numbers) and not bookkeeping_in(column, as_text=True)
 
 

@@ -45,6 +45,7 @@ class Store(Protocol):
 @dataclass(frozen=True)
 class _ChainedStores:
     """Two stores that are read as one, without being copied."""
+
     first: Store
     second: Store
 

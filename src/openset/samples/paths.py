@@ -38,7 +38,9 @@ def steps_to(path: str, folder: str) -> list[str]:
     """
     separators = _separators_in(folder)
     below = without_query(path).removeprefix(without_query(folder).rstrip(separators))
-    return [unescape_name(step, folder) for step in below.replace(separators[0], "/").split("/") if step]
+    return [
+        unescape_name(step, folder) for step in below.replace(separators[0], "/").split("/") if step
+    ]
 
 
 def parent_of(path: str) -> str:

@@ -29,7 +29,8 @@ _CHAIN_LINK = re.compile(rf"::(?=(?:\w+::)*{_SCHEME})")
 _LOGIN = re.compile(r"\A(?:[^/?#@:\[]*:(?!\d*(?:[/?#]|\Z))[^@]*@(?:[^/?#]*@)?|[^/?#]*@)")
 _AZURE_CONTAINER = re.compile(r"(?:abfs|wasb)s?://[^/:@]*@")  # its name stands in a user's place
 _WEB_QUERY = re.compile(r"\?[^#]*")
-# Only '?name=' and '#name=' count, since the marks also occur in 'why?.jpg' or the row 'table.npz#7'.
+# Only '?name=' and '#name=' count, since the marks also occur in names, as in 'why?.jpg' or the row
+# 'table.npz#7'.
 _PARAMETERS = re.compile(r"[?#][\w.&-]+=[^#]*")
 
 
@@ -157,6 +158,7 @@ def content_of(name: str) -> bytes:
     OpensetError
         If the store cannot be reached.
     """
+
     def read() -> bytes:
         store, key = _connect(name)
         if name.startswith("ftp://"):
@@ -194,12 +196,16 @@ def _connect(location: str) -> tuple[Any, str]:
     try:
         # Not url_to_fs, which would take the '::' in a file's name for a chain of stores.
         store_class = fsspec.get_filesystem_class(scheme)
-        options, key = _web_request(location) if is_web(location) else _store_request(store_class, location)
+        options, key = (
+            _web_request(location) if is_web(location) else _store_request(store_class, location)
+        )
         return store_class(use_listings_cache=False, **options), key
     except (ImportError, TypeError, ValueError) as error:
         if scheme == "s3" and isinstance(error, ImportError):
             raise lacking("s3://", "s3") from error
-        raise OpensetError(f"cannot open {scheme}:// ({_cause_without_secrets(error)}); check it") from error
+        raise OpensetError(
+            f"cannot open {scheme}:// ({_cause_without_secrets(error)}); check it"
+        ) from error
 
 
 def _web_request(address: str) -> tuple[dict[str, Any], str]:

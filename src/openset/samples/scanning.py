@@ -113,6 +113,7 @@ class Scan(NamedTuple):
     subfolders : list of str
         The names of the visible folders directly inside it.
     """
+
     paths: list[str]
     skipped: list[str]
     subfolders: list[str]
@@ -191,7 +192,9 @@ def _is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _CLUTTER
 
 
-def _walk(folder: str, ancestors: tuple[Path, ...], visible: list[str], hidden: list[str]) -> list[str]:
+def _walk(
+    folder: str, ancestors: tuple[Path, ...], visible: list[str], hidden: list[str]
+) -> list[str]:
     """Add the files below ``folder`` to ``visible`` and ``hidden``, following links.
 
     Return the names of the folders directly inside it.

@@ -34,6 +34,7 @@ class Entry(NamedTuple):
     others : mapping of str to str
         The cells of the other named columns. It is filled only if the list has no column of labels.
     """
+
     line: int
     path: str
     label: str = ""
@@ -179,7 +180,11 @@ def _entries(header: _Header, choices: ColumnChoices) -> Iterator[Entry]:
         for name, cell in fields.items():
             _check_cell(cell, f"the {name} on line {line}")
         if fields["path"] and cells != names:  # tables that were joined repeat their header
-            others = {} if "label" in places else {names[column]: cells[column] for column in other_columns}
+            others = (
+                {}
+                if "label" in places
+                else {names[column]: cells[column] for column in other_columns}
+            )
             yield Entry(line, **fields, others=others)
         elif any(fields.values()) and not fields["path"]:
             raise ValueError(f"line {line} has no path")

@@ -201,7 +201,10 @@ class Samples:
         are_embeddings = isinstance(sources, np.ndarray)
         keys = group_keys(groups) if groups else _zeros(count)
         table = cls(
-            ids=[str(source) if isinstance(source, str) else f"#{row}" for row, source in enumerate(sources)],
+            ids=[
+                str(source) if isinstance(source, str) else f"#{row}"
+                for row, source in enumerate(sources)
+            ],
             sources=() if are_embeddings else cast(Sequence[Source], sources),
             classes=[],
             labels=_zeros(count),
@@ -225,7 +228,9 @@ class Samples:
         for name in _LIST_COLUMNS:
             if column := getattr(self, name):
                 columns[name] = [column[row] for row in rows.tolist()]
-        return replace(self, outputs={name: output[rows] for name, output in self.outputs.items()}, **columns)
+        return replace(
+            self, outputs={name: output[rows] for name, output in self.outputs.items()}, **columns
+        )
 
     def joined(self, other: "Samples") -> "Samples":
         """Append the rows of another table.

@@ -25,7 +25,14 @@ _PART = re.compile(
     r"(?:[-_ ]?(?:set|data|images|imgs|public|\d+))?"
 )
 _GROUND_TRUTH_NAMES = ("ground_truth", "groundtruth", "ground truth", "ground-truth")
-_MASK_FOLDER_NAMES = ("masks", "mask", "gt", "segmentationclass", "segmentationobject", *ANNOTATION_FOLDER_NAMES)
+_MASK_FOLDER_NAMES = (
+    "masks",
+    "mask",
+    "gt",
+    "segmentationclass",
+    "segmentationobject",
+    *ANNOTATION_FOLDER_NAMES,
+)
 
 
 @dataclass
@@ -132,7 +139,9 @@ class Tree:
         list of Tree
             Each subfolder that has a sample at any depth.
         """
-        return [folder for folder in self.folders.values() if any(tree.files for tree in folder.walk())]
+        return [
+            folder for folder in self.folders.values() if any(tree.files for tree in folder.walk())
+        ]
 
     def named(self, *names: str) -> bool:
         """Tell whether the folder has one of some names, in any capitals.
@@ -183,15 +192,21 @@ class Tree:
         """
         dropped = []
         subfolders = self.full()
-        beside_images = any(folder.named(*IMAGE_FOLDER_NAMES) for folder in subfolders) or bool(self.parts())
-        beside_classes = any(part_named(folder.name) or folder.named(*FAULTLESS_NAMES) for folder in subfolders)
+        beside_images = any(folder.named(*IMAGE_FOLDER_NAMES) for folder in subfolders) or bool(
+            self.parts()
+        )
+        beside_classes = any(
+            part_named(folder.name) or folder.named(*FAULTLESS_NAMES) for folder in subfolders
+        )
         for folder in subfolders:
             is_truth = folder.named(*_GROUND_TRUTH_NAMES) and (beside_images or beside_classes)
             holds_masks = is_truth or (folder.named(*_MASK_FOLDER_NAMES) and beside_images)
             if holds_masks and name_key(folder.name) not in keep:
                 dropped.append(folder)
                 del self.folders[folder.name]
-                if folder.named(*ANNOTATION_FOLDER_NAMES) and any(tree.others for tree in folder.walk()):
+                if folder.named(*ANNOTATION_FOLDER_NAMES) and any(
+                    tree.others for tree in folder.walk()
+                ):
                     self.folders[folder.name] = folder._without_samples()
             else:
                 dropped += folder.drop_masks()

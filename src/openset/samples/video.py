@@ -47,6 +47,7 @@ class Frame(NamedTuple):
     picture : av.VideoFrame
         The frame as it was decoded, before any rotation.
     """
+
     number: int
     seconds: float
     picture: "VideoFrame"

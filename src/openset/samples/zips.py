@@ -34,12 +34,14 @@ class MemberNames(NamedTuple):
     warning : str or None
         If a code page had to be assumed, what to tell the user after the zip's name.
     """
+
     names: list[str]
     warning: str | None = None
 
 
 class UnknownEncodingError(ValueError):
     """A zip does not say how its names are encoded, and the assumed encoding does not fit."""
+
     def __init__(self) -> None:
         super().__init__(f"it does not say how its names are encoded; {_REMEDY}")
 

@@ -1,1 +1,1 @@
-"""The classes that files beside the images give them, with one module for each format."""
+"""Reading the images' classes from annotation files, with one module for each format."""

@@ -1,4 +1,4 @@
-"""A table of paths and labels, such as Hugging Face's metadata.csv or Roboflow's _classes.csv."""
+"""Reading labels from a table, such as Hugging Face's metadata.csv or Roboflow's _classes.csv."""
 
 import re
 
@@ -14,14 +14,47 @@ _USUAL_NAMES = re.compile(rf"{METADATA}|{_ONE_HOT}|train|val|valid|dev|test|eval
 
 
 def is_label_table(file: str) -> bool:
-    """Go by the name, since a table of some program's predictions has the same columns."""
+    """Tell whether a table is named as one of labels.
+
+    Only the name can tell, since a table of some program's predictions has the same columns.
+
+    Parameters
+    ----------
+    file : str
+        The table's path.
+
+    Returns
+    -------
+    bool
+        True for names such as 'metadata.csv', 'train.csv' and 'labels.csv'.
+    """
     return bool(_USUAL_NAMES.fullmatch(stem_of(file))) or is_named_as_labels(file)
 
 
 def read_table(file: str) -> Annotations:
+    """Read the labels, the groups and the parts from a table of paths.
+
+    Parameters
+    ----------
+    file : str
+        The table's path or remote location.
+
+    Returns
+    -------
+    Annotations
+        The rows that have a label, by their paths as the table writes them. It is empty if the
+        table has no column of paths.
+
+    Raises
+    ------
+    OpensetError
+        If the table is damaged, or has a malformed row.
+    """
     found = Annotations([file])
     one_hot = stem_of(file) == _ONE_HOT
-    for entry in sheets.read_sheet(file) if sheets.is_list(file) else ():
+    if not sheets.is_list(file):
+        return found
+    for entry in sheets.read_sheet(file):
         labels = {entry.label} if entry.label else set()
         if one_hot:
             labels |= {name for name, cell in entry.others.items() if cell == "1"}

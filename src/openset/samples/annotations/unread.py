@@ -1,7 +1,8 @@
-"""Noticing labels in a format that is not read, so that the images are not taken for one class.
+"""Noticing labels in a format that openset cannot read, so that they are not silently ignored.
 
-A file holds labels when it speaks of these images, and one of its fields is named like a label or
-sorts them into a few kinds. Captions, dates, sizes and a camera's settings do neither.
+Otherwise, images of several classes would be learned as one. A file is taken to hold labels if it
+names these images, and one of its fields is named like a label or sorts them into a few kinds.
+Captions, dates, sizes and a camera's settings do neither.
 """
 
 import posixpath
@@ -25,12 +26,12 @@ from openset.samples.files import suffix_of
 from openset.samples.paths import name_of
 from openset.samples.tree import Tree, part_named
 
-_MOST_FILES = 300  # of the images' own files, and of the others, that are looked into
+_MOST_FILES = 300  # about this many files of each kind are looked into, so that it stays quick
 _MOST_WORDS = 3  # in a class's name; more make a caption
-_BOX_NUMBERS = 4
+_BOX_NUMBERS = 4  # a line with fewer numbers describes no box
 
 _READABLE = (*fields.TEXTS, *fields.DOCUMENTS, *fields.BINARY_TABLES)
-_OPAQUE = (".mat", ".xls", ".ods", ".npy", ".pkl", ".pickle", ".h5")  # told by their names alone
+_OPAQUE = (".mat", ".xls", ".ods", ".npy", ".pkl", ".pickle", ".h5")  # judged by their names
 _HARMLESS_FILE = re.compile(r"readme|licen[cs]e|caption|submission|^splits?$|^groups?$")
 _LABEL_FIELD = re.compile(
     r"\b(labels?|class(es|ification)?|category|choices?|defects?|anomaly|species|b(nd)?box)\b"
@@ -45,39 +46,55 @@ _CAMERA_FIELD = re.compile(r"\b(exif|date time original|f ?number|focal length|p
 _PHOTO_TOOL = re.compile(rb"SourceFile|ExifTool|<rdf:RDF|<x:xmpmeta")
 _LABEL_KEY = re.compile(r'["<](labels?|categories|category_id|annotations|object)[">]')
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
-_MEASURE = re.compile(r"[-+]?\d*\.\d*[1-9]\d*|\d{2,4}[-:/]\d\d[-:/]\d\d.*")  # a fraction or a date
+_FRACTION_OR_DATE = re.compile(r"[-+]?\d*\.\d*[1-9]\d*|\d{2,4}[-:/]\d\d[-:/]\d\d.*")
 
 
 def check_nothing_unread(trail: Sequence[Tree]) -> None:
-    """Refuse a file that seems to label the images in the last folder of ``way``."""
-    around = Surroundings(trail)
-    own_files: list[str] = []
+    """Check that no file seems to label the images, when no known format does.
+
+    Parameters
+    ----------
+    trail : sequence of Tree
+        The folders from ``DATA``, which the user gave, down to the one that holds the images.
+
+    Raises
+    ------
+    OpensetError
+        If a file seems to hold labels, or looks like a file of labels and is damaged.
+    """
+    surroundings = Surroundings(trail)
+    per_image_files: list[str] = []
     others: list[str] = []
-    for file in around.everything():
-        if suffix_of(file) in _READABLE and around.owner_of(file):
-            own_files.append(file)
+    for file in surroundings.related_files():
+        if suffix_of(file) in _READABLE and surroundings.image_named_by(file):
+            per_image_files.append(file)
         elif suffix_of(file) in (*_READABLE, *_OPAQUE) and not _HARMLESS_FILE.search(stem_of(file)):
             others.append(file)
     named = [file for file in others if is_label_table(file)]
-    for file in dict.fromkeys(_spread(named) + _spread(others)):
-        if not is_own_output(file) and (sign := _sign_of_labels(file, around)):
+    for file in dict.fromkeys(_evenly_spaced(named) + _evenly_spaced(others)):
+        if is_own_output(file):
+            continue
+        if sign := _sign_of_labels(file, surroundings):
             raise _refusal(file, sign)
-    _check_own_files(_spread(own_files))
+    _check_per_image_files(_evenly_spaced(per_image_files))
 
 
 def _refusal(file: str, sign: str) -> OpensetError:
     return OpensetError(
-        f"{file} seems to hold labels ({sign}) in a form that is not read; export them as COCO, "
-        "or list them in a labels.csv with the columns 'path' and 'label'"
+        f"{file} seems to hold labels ({sign}) in a form that openset cannot read; export them as "
+        "COCO, or list them in a labels.csv with the columns 'path' and 'label'"
     )
 
 
-def _spread(files: list[str]) -> list[str]:
+def _evenly_spaced(files: list[str]) -> list[str]:
     return files[:: len(files) // _MOST_FILES + 1]
 
 
-def _check_own_files(files: list[str]) -> None:
-    """Look into files that each belong to one image. Cameras and photo services write such too."""
+def _check_per_image_files(files: list[str]) -> None:
+    """Look for labels in files that each belong to one image.
+
+    Cameras and photo services write such files too, so their mere presence shows nothing.
+    """
     texts: dict[str, str] = {}
     for file in files:
         suffix = suffix_of(file)
@@ -95,12 +112,12 @@ def _check_own_files(files: list[str]) -> None:
     for file, text in texts.items():
         if any(map(_is_box, text.splitlines())):
             raise _refusal(file, "rows of numbers, like boxes")
-    if _sorts(list(texts.values()), must_repeat=True):
+    if _look_like_classes(list(texts.values()), must_repeat=True):
         raise _refusal(next(iter(texts)), "a word for each image")
 
 
-def _sign_of_labels(file: str, around: Surroundings) -> str | None:
-    """Say what shows that a file labels the images, if anything does."""
+def _sign_of_labels(file: str, surroundings: Surroundings) -> str | None:
+    """Say what shows that a file labels the images, or return None if nothing does."""
     if suffix_of(file) in _OPAQUE:
         return "by its name" if is_named_as_labels(file) else None
     content = b""
@@ -108,14 +125,15 @@ def _sign_of_labels(file: str, around: Surroundings) -> str | None:
         with reading(file, "annotations") as content:
             if _PHOTO_TOOL.search(content):
                 return None
-            return _sign_in(content, file, around)
+            return _sign_in(content, file, surroundings)
     except OpensetError:
         if is_named_as_labels(file) or _LABEL_KEY.search(fields.text_of(content)):
             raise
         return None
 
 
-def _sign_in(content: bytes, file: str, around: Surroundings) -> str | None:
+def _sign_in(content: bytes, file: str, surroundings: Surroundings) -> str | None:
+    """Look for a sign of labels in a file's content, in the way that its suffix calls for."""
     suffix = suffix_of(file)
     expected = is_label_table(file)
 
@@ -123,8 +141,8 @@ def _sign_in(content: bytes, file: str, around: Surroundings) -> str | None:
         # A bare number may be anything, unless the file's name says that it holds labels.
         if not (expected or re.search(r"[^\W\d]", text)):
             return False
-        named = any(steps[-1] in around.by_name for steps in spellings(text))
-        return named and not around.is_of_other_part(text)
+        named = any(steps[-1] in surroundings.images_by_name for steps in spellings(text))
+        return named and not surroundings.is_of_other_part(text)
 
     if suffix in fields.DOCUMENTS:
         document = fields.document_in(content, suffix)
@@ -139,24 +157,25 @@ def _sign_in(content: bytes, file: str, around: Surroundings) -> str | None:
         return _field_of_classes(found, expected)
     if suffix == ".xlsx" and any(map(names_image, fields.texts_in_workbook(content))):
         return "it names these files"
-    return "by its name" if _lists_labels_alone(file, content, around) else None
+    return "by its name" if _lists_labels_alone(file, content, surroundings) else None
 
 
-def _lists_labels_alone(file: str, content: bytes, around: Surroundings) -> bool:
+def _lists_labels_alone(file: str, content: bytes, surroundings: Surroundings) -> bool:
     """Tell whether a file that names none of the images is still meant to label them."""
     if not (is_named_as_labels(file) and content.strip(b"{}[] \r\n")):
         return False
     text = fields.text_of(content)
     if suffix_of(file) in fields.BINARY_TABLES:
-        return not around.part
+        return not surroundings.part
     if suffix_of(file) == ".txt":  # or else it lists the classes' names
-        return len(text.strip().splitlines()) == len(around.images) > 1
-    elsewhere = set(around.trail[0].paths()) - set(around.images)
+        return len(text.strip().splitlines()) == len(surroundings.images) > 1
+    elsewhere = set(surroundings.trail[0].paths()) - set(surroundings.images)
     stems = {posixpath.splitext(folded(name_of(image)))[0] for image in elsewhere}
     return stems.isdisjoint(re.findall(r"[\w-]+", folded(text)))
 
 
 def _label_key_in(document: object) -> str | None:
+    """Say which key of a document is named like a label and has a value, if any is."""
     labels = (name for name, value in fields.leaves(document) if value and _is_label(name))
     return next((f"under {name!r}" for name in labels), None)
 
@@ -169,21 +188,21 @@ def _field_of_classes(found: Fields, expected: bool) -> str | None:
             name
             for name, values in found.items()
             if not _DESCRIPTIVE_FIELD.search(_words(name))
-            and (_sorts(values, must_repeat=not expected) or all(map(_is_box, values)))
+            and (_look_like_classes(values, must_repeat=not expected) or all(map(_is_box, values)))
         ]
     if not names:
         return None
     return f"under {names[0]!r}" if names[0] else "a word for each image"
 
 
-def _sorts(values: list[str], *, must_repeat: bool) -> bool:
+def _look_like_classes(values: list[str], *, must_repeat: bool) -> bool:
     """Tell whether these values, one for each image, could be the names of classes."""
     kinds = set(values)
     if len(kinds) < 2 or all(part_named(kind) for kind in kinds):
         return False
     for kind in kinds:
         is_path = bool(re.search(r"\w\.[A-Za-z]{3,4}$", kind))
-        if is_path or len(kind.split()) > _MOST_WORDS or _MEASURE.fullmatch(kind):
+        if is_path or len(kind.split()) > _MOST_WORDS or _FRACTION_OR_DATE.fullmatch(kind):
             return False
     if must_repeat or any(map(_NUMBER.fullmatch, kinds)):
         return 2 * len(kinds) <= len(values)

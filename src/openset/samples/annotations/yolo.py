@@ -1,4 +1,7 @@
-"""YOLO: a text file for each image, with a class's number and a box or an outline on each line."""
+"""Reading YOLO's labels, which are a text file for each image.
+
+Each line of such a file holds a class's number, and then a box or an outline.
+"""
 
 import os
 import re
@@ -20,30 +23,50 @@ _YAML = (".yaml", ".yml")
 _LINE = re.compile(rb"\d+([ \t]+[01]?\.\d+(e-\d+)?|[ \t]+[01]){4,}")
 
 
-def read_yolo(around: Surroundings) -> Annotations | None:
-    if not (files := around.paired(".txt")):
+def read_yolo(surroundings: Surroundings) -> Annotations | None:
+    """Read the classes of the objects in each image from YOLO's text files.
+
+    Parameters
+    ----------
+    surroundings : Surroundings
+        The images that need labels.
+
+    Returns
+    -------
+    Annotations or None
+        The classes by the images' paths, or None if there are no such files. Without a list of
+        class names, the classes are named by their numbers.
+
+    Raises
+    ------
+    OpensetError
+        If a label file or the list of class names cannot be read, or that list lacks a class.
+    """
+    files = surroundings.files_by_image(".txt")
+    if not files:
         return None
-    listing = _names_file(around)
-    apart = any(map(around.lies_apart, files.values()))
-    # A text beside an image is as likely its caption.
-    if not (listing or apart or _hold_boxes(files.values())):
+    names_file = _names_file(surroundings)
+    has_label_folder = any(map(surroundings.is_in_annotation_folder, files.values()))
+    # Without one of these signs, a text beside an image is just as likely to be its caption.
+    if not (names_file or has_label_folder or _hold_boxes(files.values())):
         return None
-    found = Annotations([listing or f"{parent_of(next(iter(files.values())))}*.txt"])
-    names = _names_in(listing) if listing else None
+    found = Annotations([names_file or f"{parent_of(next(iter(files.values())))}*.txt"])
+    names = _names_in(names_file) if names_file else None
     for image, file in files.items():
-        if apart and not around.lies_apart(file):
+        if has_label_folder and not surroundings.is_in_annotation_folder(file):
             continue
         with reading(file, _KIND) as content:
             lines = filter(None, map(str.split, content.decode("utf-8-sig").splitlines()))
             numbers = {int(words[0].removesuffix(".0")) for words in lines}
-            if names and (strangers := numbers - names.keys()):
-                raise ValueError(f"{listing} names no class {min(strangers)}")
+            unnamed = numbers - names.keys() if names else set()
+            if unnamed:
+                raise ValueError(f"{names_file} names no class {min(unnamed)}")
         found.add(image, {names[number] if names else str(number) for number in numbers})
     return found
 
 
 def _hold_boxes(files: Iterable[str]) -> bool:
-    """Judge by the first line that is not empty."""
+    """Tell whether text files hold YOLO's boxes, by the first line that is not empty."""
     for file in files:
         with reading(file, _KIND) as content:
             if lines := content.strip().splitlines():
@@ -51,11 +74,11 @@ def _hold_boxes(files: Iterable[str]) -> bool:
     return False
 
 
-def _names_file(around: Surroundings) -> str | None:
-    """Find the list of class names. It lies above DATA where that is one part of a set."""
-    trail = around.trail
-    inner = [each for tree in trail for each in tree.folders.values() if each.named("labels")]
-    trees = [*reversed(trail), *(tree for each in inner for tree in each.walk())]
+def _names_file(surroundings: Surroundings) -> str | None:
+    """Find the list of class names, which may lie above DATA if that is one part of a set."""
+    trail = surroundings.trail
+    inner = [folder for tree in trail for folder in tree.folders.values() if folder.named("labels")]
+    trees = [*reversed(trail), *(tree for folder in inner for tree in folder.walk())]
     files = [file for tree in trees for file in tree.others]
     usual = [file for name in _NAMES for file in files if name_of(file).lower() == name]
     yamls = (file for file in files if suffix_of(file) in _YAML and _names_in(file))
@@ -66,14 +89,16 @@ def _names_file(around: Surroundings) -> str | None:
 
 
 def _names_in(file: str) -> dict[int, str]:
+    """Read the name of each class number, from a YAML file or from one name on each line."""
     with reading(file, "a list of YOLO's class names") as content:
         text = content.decode("utf-8-sig")
         names: Any = [line.strip() for line in text.strip().splitlines()]
         if suffix_of(file) in _YAML:
             import yaml
 
-            whole = yaml.load(text, yaml.BaseLoader)  # every value stays text, even 'no' and '007'
-            names = whole.get("names", []) if isinstance(whole, dict) else []
+            # With this loader every value stays text, even 'no' and '007'.
+            document = yaml.load(text, yaml.BaseLoader)
+            names = document.get("names", []) if isinstance(document, dict) else []
         pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
         if isinstance(names, str) or not all(isinstance(name, str) for _, name in pairs):
             raise ValueError("its 'names' are not a list of words")

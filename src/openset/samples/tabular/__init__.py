@@ -1,1 +1,1 @@
-"""Tables in files and in memory: the one reader, and rows of features with their columns."""
+"""Reading tables from files and from memory, and turning their rows into features."""

@@ -1,8 +1,8 @@
 """Recognising the columns that only keep the books: counters, times, identifiers and free text.
 
-Every new row has a value there that no training row had, so as features they would make it
-unknown. Leaving out a real feature by mistake does less harm than that, and ``fit`` says what it
-left out. Names alone decide only where they are beyond doubt.
+Every new row has a value there that no training row had, so as features they would make it unknown.
+Leaving out a real feature by mistake does less harm than that, and ``fit`` says what it left out. A
+column's name alone decides only where it is beyond doubt.
 """
 
 import re
@@ -19,17 +19,17 @@ _FEW_KINDS = 10  # up to so many values of an identifier may stand for machines 
 _STEP_TOLERANCE = 0.25  # of the usual step: a logger's clock is not exact
 _STEADY_SHARE = 0.85  # of the steps: a counter may skip, or start again
 # Measurements in a narrow range repeat. If so many equal pairs are expected and there is none,
-# the numbers were dealt out.
+# the numbers are serial numbers.
 _EXPECTED_REPEATS = 15
 _UNIX_SECONDS = (1e9, 2.2e9)  # the years 2001 to 2039
 _COMPACT_DATES = (1990_01_01, 2100_01_01)
 
-_IDENTIFIERS = {"id", "uid", "uuid", "guid", "serial", "batch", "lot"}
+_IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "serial", "batch", "lot"}
 # These may as well end the name of a measurement, such as a refractive index.
-_NUMBERINGS = {"index", "idx", "no", "nr", "num", "number", "row", "seq", "key", "counter"}
-_MOMENTS = {"timestamp", "datetime", "date"}
-_CALENDAR = {"year", "month", "week", "day"}
-_CLOCKS = {"time", "t", "ts", "epoch", "elapsed", "hour", "minute", "created", "updated"}
+_NUMBERING_WORDS = {"index", "idx", "no", "nr", "num", "number", "row", "seq", "key", "counter"}
+_TIMESTAMP_WORDS = {"timestamp", "datetime", "date"}
+_CALENDAR_WORDS = {"year", "month", "week", "day"}
+_CLOCK_WORDS = {"time", "t", "ts", "epoch", "elapsed", "hour", "minute", "created", "updated"}
 
 _MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
@@ -52,24 +52,48 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def bookkeeping_in(column: Column, *, as_text: bool) -> Unused | None:
-    """Say why a column should be no feature, if it should not. ``as_text`` is its type."""
-    if _MOMENTS.intersection(_words(column.name)[-1:]):
+    """Tell whether a column only keeps the books, from its name and its values.
+
+    Parameters
+    ----------
+    column : Column
+        The column, with its rows in their original order.
+    as_text : bool
+        Whether to judge its cells as categories, rather than as numbers.
+
+    Returns
+    -------
+    Unused or None
+        ``TIME``, ``COUNTER``, ``IDENTIFIER`` or ``FREE_TEXT``, or None if it may be a feature.
+    """
+    if _TIMESTAMP_WORDS.intersection(_words(column.name)[-1:]):
         return Unused.TIME
     if as_text:
-        return _in_texts(column)
+        return _reason_in_texts(column)
     numbers = column.numbers[np.isfinite(column.numbers)].astype(float)
-    return _in_numbers(column, numbers) if numbers.size else None
+    return _reason_in_numbers(column, numbers) if numbers.size else None
 
 
-def names_kinds(column: Column) -> bool:
-    """Tell whether a column of whole numbers is named as an identifier, as 'machine_id' is."""
+def is_named_as_identifier(column: Column) -> bool:
+    """Tell whether a column is named as an identifier, whose numbers are no quantities.
+
+    Parameters
+    ----------
+    column : Column
+        The column, of which only the name counts.
+
+    Returns
+    -------
+    bool
+        True for names such as 'machine_id', 'batch' and 'serial number'.
+    """
     words = _words(column.name)
-    while words and words[-1] in _NUMBERINGS:  # as in 'serial number'
+    while words and words[-1] in _NUMBERING_WORDS:  # as in 'serial number'
         words.pop()
-    return bool(words) and words[-1] in _IDENTIFIERS
+    return bool(words) and words[-1] in _IDENTIFIER_WORDS
 
 
-def _in_texts(column: Column) -> Unused | None:
+def _reason_in_texts(column: Column) -> Unused | None:
     values = [column.texts[row] for row in np.flatnonzero(column.filled).tolist()]
     counts = Counter(values)
     if 2 * sum(count for text, count in counts.items() if _TIME.match(text)) > len(values):
@@ -78,9 +102,9 @@ def _in_texts(column: Column) -> Unused | None:
     in_runs = np.count_nonzero(np.array(values[1:]) != np.array(values[:-1])) < len(counts)
     mostly_single = 2 * sum(count == 1 for count in counts.values()) > len(values)
     many = len(counts) > _FEW_KINDS
-    if names_kinds(column) and (in_runs or many or mostly_single):
+    if is_named_as_identifier(column) and (in_runs or many or mostly_single):
         return Unused.IDENTIFIER
-    if in_runs and _CALENDAR.intersection(_words(column.name)):
+    if in_runs and _CALENDAR_WORDS.intersection(_words(column.name)):
         return Unused.TIME
     if mostly_single:
         return Unused.FREE_TEXT
@@ -89,30 +113,31 @@ def _in_texts(column: Column) -> Unused | None:
     return None
 
 
-def _in_numbers(column: Column, numbers: Floats) -> Unused | None:
+def _reason_in_numbers(column: Column, numbers: Floats) -> Unused | None:
     words = set(_words(column.name))
     steps = np.diff(numbers)
     varies = bool(steps.any())
     in_order = bool((steps >= 0).all() or (steps <= 0).all())
     whole = bool((numbers == np.round(numbers)).all())
-    if words and words <= _CALENDAR and in_order:
+    if words and words <= _CALENDAR_WORDS and in_order:
         return Unused.TIME
-    runs_on = in_order and len(numbers) >= _LEAST_ROWS
-    if words & (_CLOCKS | _CALENDAR | _MOMENTS) and varies and (runs_on or _are_moments(numbers)):
+    is_long_run = in_order and len(numbers) >= _LEAST_ROWS
+    has_time_word = words & (_CLOCK_WORDS | _CALENDAR_WORDS | _TIMESTAMP_WORDS)
+    if has_time_word and varies and (is_long_run or _are_timestamps(numbers)):
         return Unused.TIME
-    is_numbering = whole and varies and _NUMBERINGS.intersection(_words(column.name)[-1:])
+    is_numbering = whole and varies and _NUMBERING_WORDS.intersection(_words(column.name)[-1:])
     if is_numbering and (in_order or _are_distinct(numbers)):
         return Unused.COUNTER
     if len(numbers) < _LEAST_ROWS or not varies:
         return None
-    if (whole or in_order) and _are_moments(numbers):
+    if (whole or in_order) and _are_timestamps(numbers):
         return Unused.TIME
-    if _is_steady(steps) or (whole and _were_dealt_out(numbers, in_order)):
+    if _is_steady(steps) or (whole and _are_serial_numbers(numbers, in_order)):
         return Unused.COUNTER
     return None
 
 
-def _are_moments(numbers: Floats) -> bool:
+def _are_timestamps(numbers: Floats) -> bool:
     """Recognise Unix times, in seconds down to nanoseconds, and dates written as 20240131."""
     least = numbers.min()
     most = numbers.max()
@@ -132,7 +157,7 @@ def _is_steady(steps: Floats) -> bool:
     return bool((np.abs(steps - usual) <= _STEP_TOLERANCE * abs(usual)).mean() >= _STEADY_SHARE)
 
 
-def _were_dealt_out(numbers: Floats, in_order: bool) -> bool:
+def _are_serial_numbers(numbers: Floats, in_order: bool) -> bool:
     """Recognise serial numbers, even with gaps between them, or after the rows were shuffled."""
     pairs = len(numbers) * (len(numbers) - 1) / 2
     crowded = pairs / (np.ptp(numbers) + 1) > _EXPECTED_REPEATS

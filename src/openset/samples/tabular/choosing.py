@@ -8,25 +8,45 @@ from collections.abc import Sequence
 import numpy as np
 
 from openset.base.errors import OpensetError, listed
-from openset.samples.tabular.bookkeeping import bookkeeping_in, names_kinds
+from openset.samples.tabular.bookkeeping import bookkeeping_in, is_named_as_identifier
 from openset.samples.tabular.frame import Column
 from openset.samples.tabular.lines import text_of
 from openset.samples.tabular.roles import Roles, column_named, holds_classes
 from openset.samples.tabular.schema import ColumnChoices, Schema, Unused
 
-# A column is one of numbers with some slips if no more than this share of it is text.
-_SLIPS = 0.05
+# A column holds numbers with some typing errors if it has at most this many texts for each number.
+_MOST_TYPOS = 0.05
 _MANY_NUMBERS = 10  # with more different numbers, no column is one of categories such as "4+"
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s*([^\W\d_]{1,4}|°\w?)")
-_BEYOND_RECALL = (Unused.LABEL, Unused.DROPPED)
+_CANNOT_BE_KEPT = (Unused.LABEL, Unused.DROPPED)
 
 
 def named_columns(names: Sequence[str], columns: Sequence[Column], flag: str) -> list[Column]:
-    """Find the columns that the user named with ``flag``, or refuse a name that is not there."""
+    """Find the columns that the user named in an option.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The names as the user wrote them.
+    columns : sequence of Column
+        All the table's columns.
+    flag : str
+        The option, such as "--drop-columns", for the message.
+
+    Returns
+    -------
+    list of Column
+        One column for each name, in the same order.
+
+    Raises
+    ------
+    OpensetError
+        If a name matches no column, or several.
+    """
     found = []
     for name in names:
         if (column := column_named(name, columns)) is None:
-            known = listed((each.name for each in columns if each.name), 12)
+            known = listed((column.name for column in columns if column.name), 12)
             raise OpensetError(f"there is no column {name!r} for {flag}; choose among {known}")
         found.append(column)
     return found
@@ -35,29 +55,57 @@ def named_columns(names: Sequence[str], columns: Sequence[Column], flag: str) ->
 def choose_schema(
     columns: Sequence[Column], roles: Roles, choices: ColumnChoices, *, named: bool
 ) -> Schema:
-    """Decide what each column is for. ``named`` tells whether the table has a header."""
-    if twice := [
-        name for name, count in Counter(each.name for each in columns).items() if count > 1
-    ]:
+    """Decide which columns are features, and which of those hold categories.
+
+    Parameters
+    ----------
+    columns : sequence of Column
+        All the columns of the training table.
+    roles : Roles
+        The columns that describe the rows, which are left out.
+    choices : ColumnChoices
+        The user's options, which overrule what is guessed.
+    named : bool
+        Whether the table has a header.
+
+    Returns
+    -------
+    Schema
+        The columns, with the reason for each that is left out.
+
+    Raises
+    ------
+    OpensetError
+        If two columns have one name, an option names a missing column or contradicts another,
+        numbers are written with units, or no feature is left.
+    """
+    name_counts = Counter(column.name for column in columns)
+    if twice := [name for name, count in name_counts.items() if count > 1]:
         raise OpensetError(f"two columns have one name, {twice[0]!r}; rename one of them")
     left_out = _by_role(columns, roles)
     for column in named_columns(choices.drop, columns, "--drop-columns"):
         left_out[column.name] = Unused.DROPPED
-    kept = {each.name for each in named_columns(choices.keep, columns, "--keep-columns")}
-    if clash := [name for name in kept if left_out.get(name) in _BEYOND_RECALL]:
-        raise OpensetError(f"the column {clash[0]!r} is both kept and not; name it only once")
+    kept = {column.name for column in named_columns(choices.keep, columns, "--keep-columns")}
+    if clash := [name for name in kept if left_out.get(name) in _CANNOT_BE_KEPT]:
+        raise OpensetError(
+            f"the column {clash[0]!r} is in --keep-columns, but is also dropped or holds the "
+            "classes; name it only once"
+        )
 
-    candidates = [each for each in columns if each.name not in left_out or each.name in kept]
-    as_text = {each.name: _holds_categories(each) for each in candidates}
-    guessed = {
-        each.name: why
-        for each in candidates
-        if each.name not in kept and (why := _why_unused(each, as_text[each.name]))
+    candidates = [
+        column for column in columns if column.name not in left_out or column.name in kept
+    ]
+    as_text = {column.name: _holds_categories(column) for column in candidates}
+    reasons_by_name = {
+        column.name: _why_unused(column, as_text[column.name])
+        for column in candidates
+        if column.name not in kept
     }
+    guessed = {name: why for name, why in reasons_by_name.items() if why}
     if not named and set(guessed.values()) == {Unused.COUNTER} and len(guessed) == len(candidates):
-        guessed = {}  # points on a line are still points
+        guessed = {}  # evenly spaced rows of a bare array are data, though they look like counters
     left_out = {name: why for name, why in (left_out | guessed).items() if name not in kept}
-    used = [each for each in columns if each.name not in left_out]
+    used = [column for column in columns if column.name not in left_out]
     if not used:
         reasons = listed((f"{name!r} is {why}" for name, why in left_out.items()), 4)
         raise OpensetError(
@@ -66,17 +114,20 @@ def choose_schema(
         )
     return Schema(
         width=len(columns),
-        names=tuple(each.name for each in columns) if named else (),
-        left_out={each.name: left_out[each.name] for each in columns if each.name in left_out},
-        categories={each.name: categories_in(each) for each in used if as_text[each.name]},
+        names=tuple(column.name for column in columns) if named else (),
+        left_out={
+            column.name: left_out[column.name] for column in columns if column.name in left_out
+        },
+        categories={column.name: categories_in(column) for column in used if as_text[column.name]},
     )
 
 
 def _by_role(columns: Sequence[Column], roles: Roles) -> dict[str, Unused]:
-    left_out = {each.name: Unused.NAME for each in columns if each.is_index}
-    left_out |= {each.name: Unused.NAME for each in roles.row_names}
-    for each in roles.like_labels:
-        left_out[each.name] = Unused.OTHER_LABEL if holds_classes(each) else Unused.TARGET
+    """Give the reason for leaving out each column that describes the rows, by its name."""
+    left_out = {column.name: Unused.NAME for column in columns if column.is_index}
+    left_out |= {column.name: Unused.NAME for column in roles.row_names}
+    for column in roles.like_labels:
+        left_out[column.name] = Unused.OTHER_LABEL if holds_classes(column) else Unused.TARGET
     jobs = {Unused.LABEL: roles.label, Unused.GROUP: roles.group, Unused.SPLIT: roles.split}
     return left_out | {column.name: job for job, column in jobs.items() if column}
 
@@ -91,16 +142,17 @@ def _why_unused(column: Column, as_text: bool) -> Unused | None:
 
 
 def _holds_categories(column: Column) -> bool:
+    """Tell a column of categories from one of numbers, which may have a few typing errors."""
     if column.is_categorical:
         return True
     numbers = column.numbers[~np.isnan(column.numbers)]
     texts = int(column.holds_text.sum())
-    if names_kinds(column) and (numbers == np.round(numbers)).all():
+    if is_named_as_identifier(column) and (numbers == np.round(numbers)).all():
         return True
     if texts >= len(numbers):
         return texts > 0
-    is_slip = texts <= max(1, _SLIPS * len(numbers))
-    return not is_slip and len(np.unique(numbers)) <= _MANY_NUMBERS
+    are_typos = texts <= max(1, _MOST_TYPOS * len(numbers))
+    return not are_typos and len(np.unique(numbers)) <= _MANY_NUMBERS
 
 
 def _check_no_units(column: Column) -> None:
@@ -117,14 +169,38 @@ def _check_no_units(column: Column) -> None:
 
 
 def category_key(text: str) -> str:
-    """Make the spellings of one category alike: 'East' and 'east', or '7', '07' and '7.0'."""
+    """Normalise a category, so that 'East' and 'east', or '7', '07' and '7.0', are equal.
+
+    Parameters
+    ----------
+    text : str
+        One cell of a column of categories.
+
+    Returns
+    -------
+    str
+        A number in its shortest form, or else the text in lower case with single spaces.
+    """
     if re.fullmatch(r"\d{1,15}(\.\d+)?", text, re.ASCII):
         return text_of(float(text))
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def categories_in(column: Column, known: Sequence[str] = ()) -> tuple[str, ...]:
-    """List the ``known`` categories, and then the column's others with the commonest first."""
+    """List the categories of a column, each in its commonest spelling.
+
+    Parameters
+    ----------
+    column : Column
+        A column of categories. Its missing cells are ignored.
+    known : sequence of str, optional
+        The categories that already have numbers, which must not change.
+
+    Returns
+    -------
+    tuple of str
+        The ``known`` categories, and then the new ones with the commonest first.
+    """
     spellings = Counter(column.texts[row] for row in np.flatnonzero(column.filled).tolist())
     known_keys = set(map(category_key, known))
     counts: Counter[str] = Counter()

@@ -13,26 +13,70 @@ from openset.samples.tabular.roles import Roles, column_named
 from openset.samples.tabular.schema import Schema
 from openset.samples.tabular.workbooks import CALCULATE_IT, NOT_CALCULATED
 
-_SHOWN = 40  # characters of a cell in a message
+_MOST_CHARACTERS_SHOWN = 40  # of a cell that a message quotes
 
 
-class Coded(NamedTuple):
-    """Rows as numbers, why some cannot be used, and the schema with any categories that are new."""
+class EncodedRows(NamedTuple):
+    """A table's rows as numbers.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_rows, n_used)
+        A number for each column that the schema uses. A category is its index, and a missing value
+        is NaN.
+    faults : dict of int to str
+        Why a row cannot be used, by its index in ``rows``.
+    schema : Schema
+        The schema, with any categories that are new added at the end.
+    """
 
     rows: Floats
-    faults: dict[int, str]  # by the place in ``rows``
+    faults: dict[int, str]
     schema: Schema
 
 
 def feature_columns(frame: Frame) -> Sequence[Column]:
-    """Give the columns that may be features: those of the frame's matrix, if it has one."""
+    """List the columns of a frame that may be features.
+
+    Parameters
+    ----------
+    frame : Frame
+        The table.
+
+    Returns
+    -------
+    sequence of Column
+        The columns of its matrix if it has one, named "column 1" and so on. Otherwise, all its
+        columns.
+    """
     if frame.vectors is None:
         return frame.columns
-    return [Column(numbered_name(at), numbers) for at, numbers in enumerate(frame.vectors.T)]
+    return [Column(numbered_name(place), numbers) for place, numbers in enumerate(frame.vectors.T)]
 
 
-def coded(frame: Frame, schema: Schema, roles: Roles) -> Coded:
-    """Read the columns that the schema uses, by their names or else by their places."""
+def encode_frame(frame: Frame, schema: Schema, roles: Roles) -> EncodedRows:
+    """Turn the columns that a schema uses into rows of numbers.
+
+    Parameters
+    ----------
+    frame : Frame
+        The table. Its columns are matched by name if both it and the schema have names, and
+        otherwise by position.
+    schema : Schema
+        The columns to take, and their known categories.
+    roles : Roles
+        The frame's columns that describe the rows, which matching by position passes over.
+
+    Returns
+    -------
+    EncodedRows
+        All the rows, with the faults of those that cannot be used.
+
+    Raises
+    ------
+    OpensetError
+        If a needed column is missing, has uncalculated formulas, or has an ambiguous decimal mark.
+    """
     faults: dict[int, str] = {}
     is_whole_matrix = frame.vectors is not None and frame.vectors.shape[1] == len(schema.used)
     if frame.vectors is not None and is_whole_matrix and not schema.categories:
@@ -40,7 +84,7 @@ def coded(frame: Frame, schema: Schema, roles: Roles) -> Coded:
     else:
         categories = dict(schema.categories)
         columns = []
-        for name, column in zip(schema.used, _matched(frame, schema, roles), strict=True):
+        for name, column in zip(schema.used, _match_columns(frame, schema, roles), strict=True):
             check_calculated(column)
             if name in categories:
                 categories[name] = categories_in(column, categories[name])
@@ -59,23 +103,37 @@ def coded(frame: Frame, schema: Schema, roles: Roles) -> Coded:
         elif np.isnan(rows[row]).all():
             faults.setdefault(row, "it has no values; fill them in, or remove the row")
     numbers = frame.row_numbers.tolist() if frame.faults else []
-    faults |= {row: frame.faults[each] for row, each in enumerate(numbers) if each in frame.faults}
-    return Coded(rows, faults, schema)
+    faults |= {
+        row: frame.faults[number] for row, number in enumerate(numbers) if number in frame.faults
+    }
+    return EncodedRows(rows, faults, schema)
 
 
 def check_calculated(column: Column) -> None:
+    """Check that a column of a workbook holds the results of all its formulas.
+
+    Parameters
+    ----------
+    column : Column
+        A column from any kind of file.
+
+    Raises
+    ------
+    OpensetError
+        If a formula in it was never calculated.
+    """
     if column.written is not None and NOT_CALCULATED in column.written:
         raise OpensetError(
             f"the column {column.name!r} has formulas that were never calculated; {CALCULATE_IT}"
         )
 
 
-def _matched(frame: Frame, schema: Schema, roles: Roles) -> list[Column]:
+def _match_columns(frame: Frame, schema: Schema, roles: Roles) -> list[Column]:
     """Find the frame's column for each one that the schema uses."""
     columns = feature_columns(frame)
     if schema.names and frame.named and frame.vectors is None:
-        exact = {each.name: each for each in columns}
-        if len(exact) < len(columns):  # the search below refuses a name that is needed and twice
+        exact = {column.name: column for column in columns}
+        if len(exact) < len(columns):  # ``column_named`` then refuses a needed name that repeats
             exact = {}
         found = {name: exact.get(name) or column_named(name, columns) for name in schema.used}
         if missing := [name for name, column in found.items() if column is None]:
@@ -87,7 +145,9 @@ def _matched(frame: Frame, schema: Schema, roles: Roles) -> list[Column]:
 
     describing = [roles.label, roles.group, roles.split, *roles.row_names, *roles.like_labels]
     features = [
-        each for each in columns if not (each.is_index or any(each is one for one in describing))
+        column
+        for column in columns
+        if not (column.is_index or any(column is other for other in describing))
     ]
     for names in schema.orders():
         for given in (features, columns):
@@ -95,7 +155,7 @@ def _matched(frame: Frame, schema: Schema, roles: Roles) -> list[Column]:
                 by_name = dict(zip(names, given, strict=True))
                 return [by_name[name] for name in schema.used]
     raise OpensetError(
-        f"it has {counted(len(features), 'column')}, and the model {len(schema.used):,}; "
+        f"it has {counted(len(features), 'column')}, and the model has {len(schema.used):,}; "
         "give the columns that it was fitted on"
     )
 
@@ -108,12 +168,13 @@ def _category_numbers(column: Column, categories: Sequence[str]) -> Floats:
 
 
 def _texts_among_numbers(column: Column) -> dict[int, str]:
+    """Give a fault to each row that holds text in a column of numbers, by the row's index."""
     if column.ambiguous:
         raise OpensetError(
             f"{column.ambiguous!r} in the column {column.name!r} may have a decimal mark or a "
             "separator of thousands; save the numbers with no separators of thousands"
         )
     return {
-        row: f"{column.name!r} holds {column.texts[row][:_SHOWN]!r}; give a number"
+        row: f"{column.name!r} holds {column.texts[row][:_MOST_CHARACTERS_SHOWN]!r}; give a number"
         for row in np.flatnonzero(column.holds_text).tolist()
     }

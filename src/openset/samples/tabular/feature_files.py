@@ -13,7 +13,13 @@ import numpy as np
 from openset.samples.files import open_file, suffix_of
 from openset.samples.packed import Part, label_names, npz_keys
 from openset.samples.tabular import reader
-from openset.samples.tabular.frame import Column, Frame, frame_of_matrix, frame_of_texts
+from openset.samples.tabular.frame import (
+    Column,
+    Frame,
+    frame_of_matrix,
+    frame_of_texts,
+    numbered_name,
+)
 from openset.samples.tabular.lines import HEADER_WITHIN, Reading
 from openset.samples.tabular.numerals import is_number
 from openset.samples.tabular.parquet import check_growth, parquet_frame
@@ -23,8 +29,15 @@ SUFFIXES = (".npy", ".npz", *reader.SUFFIXES)
 _SPARSE_MEMBERS = {"format.npy", "shape.npy", "data.npy"}  # of SciPy's ``save_npz``
 
 
-class _Layout(NamedTuple):
-    """Where a table starts: at this place among the lines of this reading."""
+class _UsualWidth(NamedTuple):
+    """The commonest number of cells in a line, and how many of the first lines have it."""
+
+    cells: int
+    lines: int
+
+
+class _TableStart(NamedTuple):
+    """Where a table starts: the index of its first line in one reading of the file."""
 
     reading: Reading
     first: int
@@ -32,31 +45,63 @@ class _Layout(NamedTuple):
 
 
 def holds_rows(path: str) -> bool:
-    """Tell an ``.npz`` of rows from one of images. Any other of these files may hold rows."""
+    """Tell whether a file is of a kind that may hold rows of features.
+
+    Parameters
+    ----------
+    path : str
+        The file's path or remote location.
+
+    Returns
+    -------
+    bool
+        True for any of ``SUFFIXES`` but ``.npz``. That is opened, and must hold a 2-D array or a
+        sparse matrix rather than images.
+    """
     if suffix_of(path) != ".npz":
         return suffix_of(path) in SUFFIXES
     try:
         with open_file(path) as file, zipfile.ZipFile(file) as archive:
             if _SPARSE_MEMBERS.issubset(archive.namelist()):
                 return True
-            key = npz_keys([name.removesuffix(".npy") for name in archive.namelist()], "train")[0]
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            key = npz_keys(names, "train").samples
             with archive.open(f"{key}.npy") as member:
-                old = np.lib.format.read_magic(member) == (1, 0)
-                return old and len(np.lib.format.read_array_header_1_0(member)[0]) == 2
-    except Exception:  # noqa: BLE001 - whichever reader it goes to then names the damage
+                is_version_1 = np.lib.format.read_magic(member) == (1, 0)
+                return is_version_1 and len(np.lib.format.read_array_header_1_0(member)[0]) == 2
+    except Exception:  # noqa: BLE001 - the reader that gets the file will report the damage
         return False
 
 
 def read_frame(path: str, part: Part) -> Frame:
-    """Read a file's columns. ``part`` chooses among the arrays of an ``.npz`` file."""
+    """Read a file of features, finding its separator and its header if it has them.
+
+    Parameters
+    ----------
+    path : str
+        The file's path or remote location.
+    part : {"train", "test"}
+        Which arrays to prefer in an ``.npz`` file that has both parts.
+
+    Returns
+    -------
+    Frame
+        The file's columns, or its matrix. A 1-D array in an ``.npy`` file is one row.
+
+    Raises
+    ------
+    OpensetError
+        If the file is damaged, empty or too large, or holds no clear table.
+    """
     suffix = suffix_of(path)
     if suffix not in (".npy", ".npz", ".parquet"):
         with reader.sheets_in(path) as sheets:
-            find = partial(_layout_in, among_others=len(sheets) > 1)
-            if (layout := reader.the_one_sheet(sheets, find)) is None:
+            find = partial(_find_start, among_others=len(sheets) > 1)
+            start = reader.the_one_sheet(sheets, find)
+            if start is None:
                 raise ValueError("it is empty")
-            return _frame_from(layout)
-    with reader.opened(path) as file:
+            return _frame_from(start)
+    with reader.open_table(path) as file:
         if suffix == ".parquet":
             return parquet_frame(file)
         if suffix == ".npz":
@@ -89,37 +134,39 @@ def _sparse_matrix(file: BinaryIO) -> object:
     return matrix
 
 
-def _layout_in(readings: Sequence[Reading], among_others: bool) -> _Layout | None:
+def _find_start(readings: Sequence[Reading], among_others: bool) -> _TableStart | None:
     """Choose the separator, and find the header below any title."""
     reading = max(readings, key=_evenness)
     rows = reading.start[:HEADER_WITHIN]
-    most = max(map(_filled, reading.start), default=0)
-    # A title has few cells, or ends where the table's own lines go on.
-    width = _usual_width(reading)[0] if reading.separator else 0
-    full = [
+    most_filled = max(map(_count_filled, reading.start), default=0)
+    # A title has few filled cells, or is shorter than the table's own lines.
+    width = _usual_width(reading).cells if reading.separator else 0
+    candidates = [
         place
         for place, row in enumerate(rows)
-        if 2 * _filled(row) > most and len(_trimmed(row)) >= min(width, most) - 1
+        if 2 * _count_filled(row) > most_filled
+        and len(_without_trailing_blanks(row)) >= min(width, most_filled) - 1
     ]
-    if not full or (among_others and (most < 2 or len(full) < 2)):  # a sheet of notes
+    is_sheet_of_notes = among_others and (most_filled < 2 or len(candidates) < 2)
+    if not candidates or is_sheet_of_notes:
         return None
-    first = max(full, key=lambda place: _header_merit(reading.start, place))
+    first = max(candidates, key=lambda place: _header_merit(reading.start, place))
     has_header = _is_header(rows[first], [row for row in reading.start[first + 1 :] if any(row)])
     if not has_header:
-        first = full[0]
+        first = candidates[0]
         above = [row[0] for row in rows[:first] if any(row) and not _is_comment(row)]
         if above and reading.separator == "," and width == 2:
             raise ValueError(
                 f"the lines below {above[-1]!r} may hold two columns, or one with decimal commas; "
                 "give each column a name, and use decimal points"
             )
-    return _Layout(reading, first, has_header)
+    return _TableStart(reading, first, has_header)
 
 
-def _usual_width(reading: Reading) -> tuple[int, int]:
-    """Give the commonest number of cells in a line, and how many lines have it."""
+def _usual_width(reading: Reading) -> _UsualWidth:
     widths = Counter(len(row) for row in reading.start if any(row))
-    return max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(0, 0))
+    commonest = max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(0, 0))
+    return _UsualWidth(*commonest)
 
 
 def _evenness(reading: Reading) -> int:
@@ -129,12 +176,17 @@ def _evenness(reading: Reading) -> int:
 
 
 def _header_merit(rows: Sequence[Sequence[str]], place: int) -> tuple[int, bool]:
-    """Rank a line by its different words. A title that has as many stands apart from the table."""
-    cells = _trimmed(rows[place])
+    """Rank a line as a possible header, by how many different words it has.
+
+    A title may have as many, so a tie goes to the line that has no blank line below it.
+    """
+    cells = _without_trailing_blanks(rows[place])
     words = {cell for cell in cells if cell and not is_number(cell)}
     # pandas leaves the name of its index empty.
-    count = len(words) + (len(cells) > 1 and not cells[0] and all(cells[1:]))
-    return count, place + 1 >= len(rows) or any(rows[place + 1])
+    has_unnamed_index = len(cells) > 1 and not cells[0] and all(cells[1:])
+    name_count = len(words) + 1 if has_unnamed_index else len(words)
+    no_gap_below = place + 1 >= len(rows) or any(rows[place + 1])
+    return name_count, no_gap_below
 
 
 def _is_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
@@ -151,6 +203,7 @@ def _is_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
 
 
 def _is_sequence(cells: Sequence[str]) -> bool:
+    """Tell whether cells count up from 0, or are a long run of evenly rising whole numbers."""
     if len(cells) < 2 or not all(cell.isdecimal() for cell in cells):
         return False
     steps = set(np.diff([int(cell) for cell in cells]).tolist())
@@ -158,17 +211,17 @@ def _is_sequence(cells: Sequence[str]) -> bool:
     return is_numbering or (len(cells) > HEADER_WITHIN and len(steps) == 1 and min(steps) > 0)
 
 
-def _frame_from(layout: _Layout) -> Frame:
-    """Read the rows. One with more cells than the header is marked, since they may be shifted."""
-    lines = islice(layout.reading.lines(), layout.first, None)
+def _frame_from(start: _TableStart) -> Frame:
+    """Read the rows. One with more cells than the header is a fault, since they may be shifted."""
+    lines = islice(start.reading.lines(), start.first, None)
     rows = [line for line in lines if any(line.cells) and not _is_comment(line.cells)]
     header = rows[0].cells
-    width = len(_trimmed(header))
-    if layout.has_header:
+    width = len(_without_trailing_blanks(header))
+    if start.has_header:
         # Tables that were joined repeat their header.
         rows = [line for line in rows[1:] if line.cells != header]
     else:
-        width = max(len(_trimmed(line.cells)) for line in rows[:HEADER_WITHIN])
+        width = max(len(_without_trailing_blanks(line.cells)) for line in rows[:HEADER_WITHIN])
     if not rows:
         raise ValueError("it has no rows")
     faults = {
@@ -181,27 +234,35 @@ def _frame_from(layout: _Layout) -> Frame:
     padding = [""] * width
     cells = (padding if place in faults else line.cells for place, line in enumerate(rows))
     columns = list(zip(*((row + padding)[:width] for row in cells), strict=True))
-    if not layout.has_header:
-        return replace(frame_of_texts(None, columns, layout.reading.separator), faults=faults)
-
-    header = [header[0].removeprefix("#").strip() or header[0], *header[1:width]]
-    places = [place for place in range(width) if header[place] or any(columns[place])]
-    # The first column without a name is an index, and keeps none.
-    names = [header[at] or ("" if at == places[0] else f"column {at + 1}") for at in places]
-    frame = frame_of_texts(names, [columns[place] for place in places], layout.reading.separator)
+    if start.has_header:
+        frame = _named_frame(header, columns, start.reading.separator)
+    else:
+        frame = frame_of_texts(None, columns, start.reading.separator)
     return replace(frame, faults=faults)
+
+
+def _named_frame(header: Sequence[str], columns: Sequence[Sequence[str]], separator: str) -> Frame:
+    """Name the columns by the header, and drop those that have neither a name nor a value."""
+    width = len(columns)
+    names = [header[0].removeprefix("#").strip() or header[0], *header[1:width]]
+    places = [place for place in range(width) if names[place] or any(columns[place])]
+    # If the first column has no name, it is an index and keeps none.
+    for place in places[1:]:
+        names[place] = names[place] or numbered_name(place)
+    kept_names = [names[place] for place in places]
+    return frame_of_texts(kept_names, [columns[place] for place in places], separator)
 
 
 def _is_comment(cells: Sequence[str]) -> bool:
     return len(cells) == 1 and cells[0].startswith(("# ", "sep="))
 
 
-def _filled(cells: Sequence[str]) -> int:
+def _count_filled(cells: Sequence[str]) -> int:
     return 0 if _is_comment(cells) else sum(map(bool, cells))
 
 
-def _trimmed(cells: Sequence[str]) -> Sequence[str]:
-    """Leave out the empty cells at the end."""
+def _without_trailing_blanks(cells: Sequence[str]) -> Sequence[str]:
+    """Drop the empty cells at the end of a line."""
     end = len(cells)
     while end and not cells[end - 1]:
         end -= 1

@@ -1,4 +1,4 @@
-"""From the arguments ``DATA`` and ``INPUT`` to the rows of tables of features."""
+"""Recognising tables of features among a command's arguments, and reading their rows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,11 +17,25 @@ from openset.samples.tabular import reader
 from openset.samples.tabular.feature_files import SUFFIXES, holds_rows
 from openset.samples.tabular.rows import TableRequest, only_tables, read_table
 
-_MOST_NAME_LENGTH = 1024  # of a cell that may be a path
+_MOST_NAME_LENGTH = 1024  # a longer cell is not taken for a path
 
 
 def holds_features(place: str, selector: Selector) -> bool:
-    """Tell whether a file's rows are samples, and it is neither a list of files nor pictures."""
+    """Tell whether a file's rows are themselves the samples.
+
+    Parameters
+    ----------
+    place : str
+        One argument, which may be any path or remote location.
+    selector : Selector
+        Says whether tables are wanted, and recognises the names of other samples.
+
+    Returns
+    -------
+    bool
+        True for a table or an array of features. It is False for a list of files, and for a file of
+        pictures.
+    """
     if not (selector.takes_tables and (is_file(place) or is_remote(place)) and holds_rows(place)):
         return False
     if suffix_of(place) not in reader.SUFFIXES:
@@ -32,18 +46,37 @@ def holds_features(place: str, selector: Selector) -> bool:
 
 
 def _names_samples(table: str, selector: Selector) -> bool:
-    """Tell a list that lacks its header by the names of images or graphs in its first lines."""
-    cells = {cell for trail in sheets.first_cells(table) for cell in trail}
+    """Recognise a list without a header, by names of images or graphs in its first lines."""
+    cells = {cell for reading in sheets.first_cells(table) for cell in reading}
     names = [cell for cell in cells if suffix_of(cell)[1:2].isalpha()]
     return any(selector.owns(name) for name in names if len(name) < _MOST_NAME_LENGTH)
 
 
 def rows_in(arguments: Sequence[str], request: TableRequest) -> Samples:
-    """Read files of rows, which may be named one row at a time, as ``FILE#ID``."""
+    """Read the rows of several tables of features into one sample table.
+
+    Parameters
+    ----------
+    arguments : sequence of str
+        Whole files, or single rows that are named as ``FILE#ID``.
+    request : TableRequest
+        How to read them. If it has no schema, the first file decides the columns for all.
+
+    Returns
+    -------
+    Samples
+        The rows, file by file.
+
+    Raises
+    ------
+    OpensetError
+        If a file is no table or lacks needed columns, or a named row does not exist.
+    """
     files: dict[str, set[str]] = {}
-    for each in arguments:
-        whole = is_file(each) or is_remote(each) or "#" not in each
-        files.setdefault(each if whole else each.rpartition("#")[0], set()).add(each)
+    for argument in arguments:
+        is_whole_file = is_file(argument) or is_remote(argument) or "#" not in argument
+        file = argument if is_whole_file else argument.rpartition("#")[0]
+        files.setdefault(file, set()).add(argument)
     parts: list[Samples] = []
     for file, names in files.items():
         if request.schema and suffix_of(file) not in SUFFIXES:

@@ -17,12 +17,31 @@ _PROTECTED = re.compile(r"'(?='*\s*[=+\-@])")
 
 
 class Line(NamedTuple):
-    number: int  # from 1, as an editor or a spreadsheet shows it
-    cells: list[str]  # without the spaces around them
+    """One row of a table, as text.
+
+    Attributes
+    ----------
+    number : int
+        The line on which it starts, from 1, as an editor or a spreadsheet shows it. It is 0 for a
+        header that is no line of the file, as in Parquet.
+    cells : list of str
+        The cells, without the spaces around them.
+    """
+
+    number: int
+    cells: list[str]
 
 
 class BadQuoteError(ValueError):
-    """A quoted cell is not closed, so it would swallow the lines after it."""
+    """A quoted cell is not closed, so it would swallow the lines after it.
+
+    Parameters
+    ----------
+    line : int
+        The number of the line on which the row starts, from 1.
+    cause : str
+        The CSV parser's own message.
+    """
 
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line} has a quote that is not closed ({cause})")
@@ -35,11 +54,11 @@ class Reading:
 
     Attributes
     ----------
-    lines
-        Starts again from the top each time that it is called. The readings of one file share
-        that file, so only one of them may be under way at a time.
-    separator
-        The character between the cells, or nothing in a format whose cells have types.
+    lines : callable
+        Returns an iterator of ``Line`` that starts at the top. The readings of one file share that
+        file, so only one iterator may be in use at a time.
+    separator : str
+        The character between the cells, or "" in a format whose cells have types.
     """
 
     lines: Callable[[], Iterator[Line]]
@@ -56,16 +75,39 @@ class Reading:
 
 
 def split_lines(texts: Iterable[str], separator: str) -> Iterator[Line]:
-    """Split lines of text into cells, as a spreadsheet does. An empty line gives no cells."""
+    """Split lines of text into cells, as a spreadsheet does.
+
+    Parameters
+    ----------
+    texts : iterable of str
+        The file's lines, with their line endings.
+    separator : str
+        The character between the cells.
+
+    Yields
+    ------
+    Line
+        Each row, which may span several lines inside quotes. An empty line has no cells.
+
+    Raises
+    ------
+    BadQuoteError
+        If a quoted cell is not properly closed.
+
+    Examples
+    --------
+    >>> [line.cells for line in split_lines(["name; note", 'bolt; "long; bent"'], ";")]
+    [['name', 'note'], ['bolt', 'long; bent']]
+    """
     skip_spaces = separator != "\t"
     record: list[str] = []
 
-    def remembered() -> Iterator[str]:
+    def recorded_texts() -> Iterator[str]:
         for text in texts:
             record.append(text)
             yield text
 
-    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=skip_spaces)
+    reader = csv.reader(recorded_texts(), delimiter=separator, skipinitialspace=skip_spaces)
     try:
         for cells in reader:
             # A quoted cell may hold line breaks, but then its quotes must be beyond doubt.
@@ -81,7 +123,18 @@ def split_lines(texts: Iterable[str], separator: str) -> Iterator[Line]:
 
 
 def text_of(value: object) -> str:
-    """Word a typed cell as a CSV file would hold it. A list of one value is that value."""
+    """Spell a typed cell as a CSV file would hold it.
+
+    Parameters
+    ----------
+    value : object
+        The cell's value. A list of one value stands for that value.
+
+    Returns
+    -------
+    str
+        The text. The number 3.0 becomes '3', and None or an empty list becomes "".
+    """
     if isinstance(value, list) and len(value) < 2:
         return text_of(value[0]) if value else ""
     if isinstance(value, float):

@@ -27,7 +27,9 @@ _SPACES = re.compile(r"[\s'\u2019]")
 
 
 def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
-    mark, grouping = re.escape(mark), re.escape(grouping)
+    """Make the pattern of a number with this decimal mark and this separator of thousands."""
+    mark = re.escape(mark)
+    grouping = re.escape(grouping)
     # The groups before the last have two digits in India.
     whole = rf"[1-9]\d{{0,2}}(?:{grouping}\d{{2,3}})*{grouping}\d{{3}}|\d+"
     return re.compile(rf"[-+]?(?:(?:{whole})(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?", re.ASCII)
@@ -37,7 +39,7 @@ _WITH_POINT = _pattern(POINT, COMMA)
 _WITH_COMMA = _pattern(COMMA, POINT)
 
 
-class Values(NamedTuple):
+class _Values(NamedTuple):
     """A text's value under each decimal mark, or None where it is no number under that mark."""
 
     with_point: float | None
@@ -45,13 +47,14 @@ class Values(NamedTuple):
 
     @property
     def is_ambiguous(self) -> bool:
+        """Whether the text is a number under both marks, and the two values differ."""
         return None not in self and self.with_point != self.with_comma
 
 
-def values_of(text: str) -> Values:
+def _values_of(text: str) -> _Values:
     """Read a number, which may have a currency's sign, a percent sign or accounting's brackets."""
     if text.lower() in _TRUTH_VALUES:
-        return Values(_TRUTH_VALUES[text.lower()], _TRUTH_VALUES[text.lower()])
+        return _Values(_TRUTH_VALUES[text.lower()], _TRUTH_VALUES[text.lower()])
     text = text.translate(_PLAIN_CHARACTERS)
     text = _CURRENCY.sub("", text, count=1)
     if text.startswith("(") and text.endswith(")"):
@@ -69,30 +72,57 @@ def values_of(text: str) -> Values:
         with_comma = float(text.replace(POINT, "").replace(COMMA, POINT)) / divisor
     elif text.lower().lstrip("+-") in ("inf", "infinity"):
         with_point = with_comma = float(text)
-    return Values(with_point, with_comma)
+    return _Values(with_point, with_comma)
 
 
 def is_number(text: str) -> bool:
-    return values_of(text) != (None, None)
+    """Tell whether a text is a number, with either decimal mark.
+
+    Parameters
+    ----------
+    text : str
+        One cell. It may have a currency's sign, a percent sign or accounting's brackets.
+
+    Returns
+    -------
+    bool
+        True if it can be read as a number, as 'true', 'false' and 'inf' also can.
+    """
+    return _values_of(text) != (None, None)
 
 
 class Numbers(NamedTuple):
-    """A column's numbers, with NaN for other cells, and any text that can be read in two ways."""
+    """The numbers that were read from one column of text.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows,)
+        Each cell's value, or NaN where it is no number.
+    ambiguous : str or None
+        A cell whose decimal mark could not be decided, if there is one. Such cells are read with a
+        decimal point.
+    """
 
     values: Floats
     ambiguous: str | None = None
 
 
 class NumberReader:
-    """It reads the columns of one table of text.
+    """A reader of the numbers in one table of text, which works out its decimal mark.
 
     Parameters
     ----------
-    columns
+    columns : sequence of sequence of str
         All of the table's columns, which together may show its decimal mark.
-    separator
-        The character between its cells. Nothing stands for a format whose numbers had a type, and
-        were written as text with a point. Semicolons hint at a country of decimal commas.
+    separator : str
+        The character between its cells. Semicolons hint at a country of decimal commas. It is ""
+        for a format whose numbers had a type, and were written as text with a point.
+
+    Examples
+    --------
+    >>> prices = ["1,200", "0,5", "none"]
+    >>> NumberReader([prices], ";").numbers(prices).values.tolist()
+    [1.2, 0.5, nan]
     """
 
     def __init__(self, columns: Sequence[Sequence[str]], separator: str) -> None:
@@ -100,21 +130,35 @@ class NumberReader:
         self._separator = separator
 
     def numbers(self, texts: Sequence[str]) -> Numbers:
+        """Read one column.
+
+        Parameters
+        ----------
+        texts : sequence of str
+            The column's cells.
+
+        Returns
+        -------
+        Numbers
+            Their values, and an example of any cell that could be read in two ways.
+        """
         plain = _plain_numbers(texts)
         if plain is not None and self._point_is_decimal:
             return Numbers(plain)
-        values = {text: values_of(text) for text in set(texts)}
+        values = {text: _values_of(text) for text in set(texts)}
         marks = _marks_shown(values.values())
         chosen = {}
         ambiguous = []
-        for text, both in values.items():
-            if not both.is_ambiguous:
-                chosen[text] = both.with_comma if both.with_point is None else both.with_point
-            elif (mark := self._mark_for(text, marks)) is None:
-                ambiguous.append(text)
-                chosen[text] = both.with_point
+        for text, readings in values.items():
+            if readings.is_ambiguous:
+                mark = self._mark_for(text, marks)
+                if mark is None:
+                    ambiguous.append(text)
+                chosen[text] = readings.with_comma if mark == COMMA else readings.with_point
+            elif readings.with_point is None:
+                chosen[text] = readings.with_comma
             else:
-                chosen[text] = both.with_point if mark == POINT else both.with_comma
+                chosen[text] = readings.with_point
         column = np.array([math.nan if chosen[text] is None else chosen[text] for text in texts])
         return Numbers(column, min(ambiguous, default=None))
 
@@ -127,13 +171,15 @@ class NumberReader:
 
     @cached_property
     def _point_is_decimal(self) -> bool:
-        """Tell whether 1.234 is a little over one, where its own column does not show that."""
+        """Whether 1.234 is a little over one, where its own column does not show that."""
         if not self._separator:
             return True
-        with_commas = (each for each in self._columns if COMMA in "".join(each))
+        with_commas = (column for column in self._columns if COMMA in "".join(column))
         if COMMA in _marks_in(with_commas):
             return False
-        return self._separator != ";" or any(POINT in _marks_in([each]) for each in self._columns)
+        return self._separator != ";" or any(
+            POINT in _marks_in([column]) for column in self._columns
+        )
 
     @cached_property
     def _table_marks(self) -> set[str]:
@@ -149,15 +195,15 @@ def _plain_numbers(texts: Sequence[str]) -> Floats | None:
 
 
 def _marks_in(columns: Iterable[Sequence[str]]) -> set[str]:
-    return _marks_shown(values_of(text) for column in columns for text in set(column))
+    return _marks_shown(_values_of(text) for column in columns for text in set(column))
 
 
-def _marks_shown(values: Iterable[Values]) -> set[str]:
+def _marks_shown(values: Iterable[_Values]) -> set[str]:
     """Find the decimal marks of the texts that are numbers under one mark only."""
     marks = set()
-    for each in values:
-        if each.with_comma is None and each.with_point is not None:
+    for value in values:
+        if value.with_comma is None and value.with_point is not None:
             marks.add(POINT)
-        elif each.with_point is None and each.with_comma is not None:
+        elif value.with_point is None and value.with_comma is not None:
             marks.add(COMMA)
     return marks

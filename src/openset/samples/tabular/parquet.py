@@ -1,4 +1,4 @@
-"""Parquet files, as lines of text or as whole typed columns."""
+"""Reading Parquet files, as lines of text or as whole typed columns."""
 
 import io
 from collections.abc import Iterator
@@ -8,27 +8,39 @@ from openset.samples.tabular.frame import Frame, frame_of_columns
 from openset.samples.tabular.lines import Line, text_of
 
 _ROWS_AT_ONCE = 1024
-_MOST_GROWTH = 20  # times a packed file's size
-_ALWAYS_ALLOWED = 2**28  # bytes
+_MOST_GROWTH = 20  # a compressed file may unpack to this many times its size
+_ALWAYS_ALLOWED = 2**28  # bytes that any file may unpack to, however small it is
+_BYTES_PER_VALUE = 4  # to estimate the unpacked size of a Parquet file
 
 
 def parquet_lines(file: BinaryIO) -> Iterator[Line]:
-    """Give the names of the columns, and then each row. Columns of records are left out."""
+    """Read a Parquet file as lines of text. Columns of records, such as pictures, are left out.
+
+    Parameters
+    ----------
+    file : binary file
+        The open file.
+
+    Yields
+    ------
+    Line
+        The names of the columns as line 0, and then each row.
+    """
     from pyarrow import types
     from pyarrow.parquet import ParquetFile
 
     table = ParquetFile(file)
-    header = [each.name for each in table.schema_arrow if not types.is_struct(each.type)]
+    header = [field.name for field in table.schema_arrow if not types.is_struct(field.type)]
     yield Line(0, header)
     number = 0
     for batch in table.iter_batches(_ROWS_AT_ONCE, columns=header):
-        for row in zip(*map(_values, batch.columns), strict=True):
+        for row in zip(*map(_cell_values, batch.columns), strict=True):
             number += 1
             yield Line(number, [text_of(value) for value in row])
 
 
-def _values(column: Any) -> list[object]:
-    """Word a column as Arrow does. Bytes that are no text, such as pictures, stay empty."""
+def _cell_values(column: Any) -> list[object]:
+    """Convert a column to text as Arrow does. Lists stay lists, and other bytes become None."""
     from pyarrow import types
 
     if types.is_nested(column.type):
@@ -40,33 +52,66 @@ def _values(column: Any) -> list[object]:
 
 
 def parquet_frame(file: BinaryIO) -> Frame:
-    """Read all the columns with their types, which is far quicker than by way of text."""
+    """Read all the columns with their types, which is far quicker than by way of text.
+
+    Parameters
+    ----------
+    file : binary file
+        The open file.
+
+    Returns
+    -------
+    Frame
+        The table, in which pandas's index and categorical columns are marked as such.
+
+    Raises
+    ------
+    ValueError
+        If the file unpacks to too much, or holds no usable table.
+    """
     from pyarrow import types
     from pyarrow.parquet import ParquetFile
 
     source = ParquetFile(file)
     groups = map(source.metadata.row_group, range(source.metadata.num_row_groups))
-    values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
-    check_growth(file, 4 * values)
+    values = sum(
+        group.column(column).num_values for group in groups for column in range(group.num_columns)
+    )
+    check_growth(file, _BYTES_PER_VALUE * values)
     table = source.read()
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     return frame_of_columns(
         table.column_names,
-        [_typed(column) for column in table.columns],
+        [_typed_cells(column) for column in table.columns],
         index=[name for name in index if isinstance(name, str)],
-        categorical=[each.name for each in table.schema if types.is_dictionary(each.type)],
+        categorical=[field.name for field in table.schema if types.is_dictionary(field.type)],
     )
 
 
-def _typed(column: Any) -> Any:
-    """Give a column as an array, or as text where NumPy has no type that is exact for it."""
+def _typed_cells(column: Any) -> Any:
+    """Convert a column to an array, or to text where NumPy has no exact type for it."""
     from pyarrow import types
 
     is_time = types.is_temporal(column.type) and not types.is_duration(column.type)
-    return _values(column) if is_time or types.is_dictionary(column.type) else column.to_numpy()
+    return (
+        _cell_values(column) if is_time or types.is_dictionary(column.type) else column.to_numpy()
+    )
 
 
 def check_growth(file: BinaryIO, unpacked: int) -> None:
-    """Refuse a small file that would fill the memory with so many bytes."""
+    """Refuse a small compressed file that would fill the memory when it is unpacked.
+
+    Parameters
+    ----------
+    file : binary file
+        The open file. Its position is moved to the end.
+    unpacked : int
+        How many bytes it would unpack to.
+
+    Raises
+    ------
+    ValueError
+        If that is both large in itself, and many times the file's size.
+    """
     if unpacked > max(_ALWAYS_ALLOWED, _MOST_GROWTH * file.seek(0, io.SEEK_END)):
         raise ValueError(f"it unpacks to over {_MOST_GROWTH} times its size")

@@ -24,6 +24,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl")
 # The readings of each sheet, by its name. Only a workbook has more than one sheet.
 Sheets = dict[str, list[Reading]]
 
+# What to ask the user for, when a file with this suffix cannot be read.
 _SAVED_AS = {
     ".parquet": "a table saved as Parquet",
     ".xlsx": "a table saved as one Excel sheet, or CSV UTF-8",
@@ -34,8 +35,24 @@ _SAVED_AS = {
 
 
 @contextmanager
-def opened(table: str) -> Iterator[BinaryIO]:
-    """Open a table's file, and turn whatever goes wrong in reading it into a clear refusal."""
+def open_table(table: str) -> Iterator[BinaryIO]:
+    """Open a table's file, and turn any error in the ``with`` block into a refusal.
+
+    Parameters
+    ----------
+    table : str
+        The file's path or remote location.
+
+    Yields
+    ------
+    binary file
+        The open file.
+
+    Raises
+    ------
+    OpensetError
+        If the file cannot be opened, or the block raises any exception. The message names the file.
+    """
     try:
         with open_file(table) as file:
             yield file
@@ -51,9 +68,26 @@ def opened(table: str) -> Iterator[BinaryIO]:
 
 @contextmanager
 def sheets_in(table: str) -> Iterator[Sheets]:
-    """Open a table in the format that its suffix names."""
+    """Open a table in the format that its suffix names. This is a context manager.
+
+    Parameters
+    ----------
+    table : str
+        The file's path or remote location. A file with an unknown suffix is read as delimited text.
+
+    Yields
+    ------
+    dict of str to list of Reading
+        The ways to read each visible sheet, by its name. Any file but a workbook has one sheet,
+        named "".
+
+    Raises
+    ------
+    OpensetError
+        If the file cannot be read, or the ``with`` block raises any exception.
+    """
     suffix = suffix_of(table)
-    with opened(table) as file, ExitStack() as stack:
+    with open_table(table) as file, ExitStack() as stack:
         if suffix == ".xlsx":
             sheets = stack.enter_context(visible_sheets(file))
             yield {name: [Reading(lines)] for name, lines in sheets.items()}
@@ -65,25 +99,50 @@ def sheets_in(table: str) -> Iterator[Sheets]:
             if suffix == ".jsonl":
                 yield {"": [Reading(_json_lines(text).__iter__)]}
             else:
-                yield {"": [Reading(partial(_from_top, text, each), each) for each in SEPARATORS]}
+                readings = [
+                    Reading(partial(_lines_from_top, text, separator), separator)
+                    for separator in SEPARATORS
+                ]
+                yield {"": readings}
 
 
 def the_one_sheet(sheets: Sheets, find: Callable[[list[Reading]], T | None]) -> T | None:
-    """Give what ``find`` makes of the only sheet in which it finds anything."""
-    found = {name: result for name, readings in sheets.items() if (result := find(readings))}
+    """Search every sheet, and return what is found in the only one that has a result.
+
+    Parameters
+    ----------
+    sheets : dict of str to list of Reading
+        What ``sheets_in`` yielded.
+    find : callable
+        Takes the readings of one sheet, and returns a result such as its header, or None.
+
+    Returns
+    -------
+    object or None
+        That result, or None if no sheet has one.
+
+    Raises
+    ------
+    ValueError
+        If several sheets have a result.
+    """
+    results = {name: find(readings) for name, readings in sheets.items()}
+    found = {name: result for name, result in results.items() if result}
     if len(found) > 1:
         raise ValueError(f"several sheets hold tables ({listed(found)}); hide all but one")
     return next(iter(found.values()), None)
 
 
-def _from_top(text: TextIO, separator: str) -> Iterator[Line]:
+def _lines_from_top(text: TextIO, separator: str) -> Iterator[Line]:
     text.seek(0)
     return split_lines(iter(text.readline, ""), separator)
 
 
 def _json_lines(text: TextIO) -> list[Line]:
-    """Give the names that occur in any record as the header, and then each record."""
-    records = {number: _record(number, line) for number, line in enumerate(text, 1) if line.strip()}
+    """Read JSON Lines as a table, whose header is all the keys that occur in any record."""
+    records = {
+        number: _parse_record(number, line) for number, line in enumerate(text, 1) if line.strip()
+    }
     header = list(dict.fromkeys(name for record in records.values() for name in record))
     rows = [
         Line(number, [text_of(record.get(name)) for name in header])
@@ -92,7 +151,7 @@ def _json_lines(text: TextIO) -> list[Line]:
     return [Line(0, header), *rows]
 
 
-def _record(number: int, line: str) -> dict[str, object]:
+def _parse_record(number: int, line: str) -> dict[str, object]:
     with suppress(ValueError):
         if isinstance(record := json.loads(line), dict):
             return record

@@ -1,4 +1,4 @@
-"""Finding the columns that describe the rows, and are no features: labels, names and groups."""
+"""Finding the columns that describe the rows and are no features: labels, names and groups."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,21 +14,27 @@ from openset.samples.tabular.schema import column_key
 _ROW_NAMES = ("id", "path", "name", "", "unnamed:0", "indexlevel0")
 # These may also name a measurement that is to be predicted.
 _TARGETS = ("target", "y")
-_FEW_CLASSES = 20
-_LEAST_IN_A_NUMBERED_CLASS = 3
+_FEW_CLASSES = 20  # up to this many different values of any kind may be classes, if they repeat
+_LEAST_IN_A_NUMBERED_CLASS = 3  # rows, for more targets than that to pass for numbers of classes
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns that are no features, by their job.
+    """The columns of a table that are no features, by their job.
 
     Attributes
     ----------
-    row_names
+    label : Column or None
+        The rows' classes.
+    like_labels : sequence of Column
+        The columns besides ``label`` that are named as a label is. As features they would give the
+        answer away, and new rows would lack them.
+    row_names : sequence of Column
         The columns that may name the rows, the best first.
-    like_labels
-        The columns besides ``label`` that are named as a label is. As features they would give
-        the answer away, and new rows would lack them.
+    group : Column or None
+        The names of the rows' groups.
+    split : Column or None
+        The part of the data set that each row is in.
     """
 
     label: Column | None
@@ -39,33 +45,69 @@ class Roles:
 
 
 def column_named(name: str, columns: Sequence[Column]) -> Column | None:
-    """Find a column by its exact name, or else with other capitals and spaces."""
-    found = [each for each in columns if each.name == name]
-    found = found or [each for each in columns if column_key(each.name) == column_key(name)]
+    """Find a column by its exact name, or else by the same name with other capitals and spaces.
+
+    Parameters
+    ----------
+    name : str
+        The name to look for.
+    columns : sequence of Column
+        The columns to search.
+
+    Returns
+    -------
+    Column or None
+        The one that matches, or None if none does.
+
+    Raises
+    ------
+    OpensetError
+        If several columns match equally well.
+    """
+    found = [column for column in columns if column.name == name]
+    found = found or [column for column in columns if column_key(column.name) == column_key(name)]
     if len(found) > 1:
         raise OpensetError(f"two columns have one name, {name!r}; rename one of them")
     return found[0] if found else None
 
 
 def find_roles(columns: Sequence[Column], label: Column | None, *, has_x: bool) -> Roles:
-    """Tell the jobs of these columns by their names.
+    """Recognise the columns that describe the rows, by their names.
 
-    ``label`` is the column of classes, if that is known already. With ``has_x`` the table has a
-    column named x, so one named y is a coordinate.
+    Parameters
+    ----------
+    columns : sequence of Column
+        The columns whose use is not yet known.
+    label : Column or None
+        The column of classes if that is known already, or None to look for one.
+    has_x : bool
+        Whether the table has a column named x. One named y is then a coordinate, and no label.
+
+    Returns
+    -------
+    Roles
+        The columns that were recognised.
+
+    Raises
+    ------
+    OpensetError
+        If two columns are equally likely to hold the classes, the groups or the split.
     """
-    others = [each for each in columns if each is not label]
+    others = [column for column in columns if column is not label]
     ranks = [*LABEL_RANKS, () if has_x else ("y",)]
-    by_rank = [[each for each in others if column_key(each.name) in rank] for rank in ranks]
+    by_rank = [[column for column in others if column_key(column.name) in rank] for rank in ranks]
     if label is None:
         label = _best_label(by_rank)
     # Beside another label, 'category' is an ordinary word for a feature.
     like_labels = [
-        each
+        column
         for rank in by_rank
-        for each in rank
-        if each is not label and column_key(each.name) != "category"
+        for column in rank
+        if column is not label and column_key(column.name) != "category"
     ]
-    row_names = [each for key in _ROW_NAMES for each in others if column_key(each.name) == key]
+    row_names = [
+        column for key in _ROW_NAMES for column in others if column_key(column.name) == key
+    ]
     return Roles(
         label=label,
         like_labels=like_labels,
@@ -76,10 +118,11 @@ def find_roles(columns: Sequence[Column], label: Column | None, *, has_x: bool) 
 
 
 def _best_label(by_rank: Sequence[Sequence[Column]]) -> Column | None:
+    """Pick the column of classes. The candidates are grouped by how likely their names are."""
     for rank in by_rank:
-        found = [each for each in rank if holds_classes(each)]
+        found = [column for column in rank if holds_classes(column)]
         if len(found) > 1:
-            names = listed(repr(each.name) for each in found)
+            names = listed(repr(column.name) for column in found)
             raise OpensetError(
                 f"the classes could be in any of the columns {names}; choose with --label-column"
             )
@@ -89,7 +132,19 @@ def _best_label(by_rank: Sequence[Sequence[Column]]) -> Column | None:
 
 
 def holds_classes(column: Column) -> bool:
-    """Tell a column of classes from one of measurements, such as a regression's target."""
+    """Tell a column of classes from one of measurements, such as a regression's target.
+
+    Parameters
+    ----------
+    column : Column
+        A column that is named like a label.
+
+    Returns
+    -------
+    bool
+        True if it is mostly text, has few values that repeat, or holds whole numbers. In a column
+        named 'target' or 'y', many whole numbers must also run on from 0 or 1, and each repeat.
+    """
     if column.holds_text.any():
         return bool(2 * column.holds_text.sum() > column.filled.sum()) or _has_few_values(column)
     numbers = column.numbers[column.filled]

@@ -1,4 +1,4 @@
-"""Excel workbooks as a person sees them: with merged cells filled in, and formulas' results."""
+"""Reading Excel workbooks as a person sees them: merged cells filled in, and formulas' results."""
 
 import re
 import zipfile
@@ -25,24 +25,47 @@ _ASKS_TO_BE_CALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')
 
 @contextmanager
 def visible_sheets(file: BinaryIO) -> Iterator[dict[str, Callable[[], Iterator[Line]]]]:
-    """Give the function that reads each visible sheet's lines, by the sheet's name."""
+    """Open a workbook for reading row by row. This is a context manager.
+
+    Parameters
+    ----------
+    file : binary file
+        The open .xlsx file.
+
+    Yields
+    ------
+    dict of str to callable
+        For each visible sheet, by its name, a function that iterates over its lines.
+
+    Raises
+    ------
+    ValueError
+        If the workbook unpacks to more than ``MAX_WORKBOOK_BYTES``.
+    """
     from openpyxl import load_workbook
 
     with zipfile.ZipFile(file) as archive:
-        if sum(each.file_size for each in archive.infolist()) > MAX_WORKBOOK_BYTES:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise ValueError(f"it unpacks to over {MAX_WORKBOOK_BYTES // 2**20} MiB")
         settings = [name for name in archive.namelist() if name.endswith("/workbook.xml")]
-        stale = any(_ASKS_TO_BE_CALCULATED.search(archive.read(name)) for name in settings)
+        never_calculated = any(
+            _ASKS_TO_BE_CALCULATED.search(archive.read(name)) for name in settings
+        )
     with closing(load_workbook(file, read_only=True, data_only=True)) as book:
-        visible = [each for each in book.worksheets if each.sheet_state == "visible"]
-        yield {each.title: _Sheet(each, stale).lines for each in visible}
+        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        yield {sheet.title: _Sheet(sheet, never_calculated).lines for sheet in visible}
 
 
 @dataclass(frozen=True)
-class _Marks:
-    """What openpyxl does not tell in its streaming mode. Both are by row, and columns count from 0.
+class _CellNotes:
+    """What openpyxl does not tell about the cells in its streaming mode.
 
-    ``merged`` has the column and the last row of each range that starts in the row.
+    Attributes
+    ----------
+    not_calculated : dict of int to list of int
+        The columns, from 0, whose formulas have no stored result, by the row's number.
+    merged : dict of int to list of (int, int)
+        The column and the last row of each merged range, by the row in which it starts.
     """
 
     not_calculated: dict[int, list[int]]
@@ -55,15 +78,15 @@ class _Sheet:
     zeros_are_placeholders: bool  # XlsxWriter stores 0 as the result of every formula
 
     def lines(self) -> Iterator[Line]:
-        """Give the rows. A value that is merged down over several rows is repeated in each."""
-        marks = self._marks
+        """Yield the rows. A value that is merged down over several rows is repeated in each."""
+        notes = self._cell_notes
         merged: dict[int, tuple[str, int]] = {}  # each column's value, and its last row
         self.sheet.reset_dimensions()  # some programs state them wrongly
         for row, values in enumerate(islice(self.sheet.values, _EXCEL_ROWS), 1):
             cells = [text_of(value) for value in values]
-            for column in marks.not_calculated.get(row, ()):
+            for column in notes.not_calculated.get(row, ()):
                 _put(cells, column, NOT_CALCULATED)
-            for column, last_row in marks.merged.get(row, ()):
+            for column, last_row in notes.merged.get(row, ()):
                 if column < len(cells):
                     merged[column] = (cells[column], last_row)
             if any(cells):
@@ -73,25 +96,26 @@ class _Sheet:
             yield Line(row, cells)
 
     @cached_property
-    def _marks(self) -> _Marks:
+    def _cell_notes(self) -> _CellNotes:
         from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
-        marks = _Marks(defaultdict(list), defaultdict(list))
+        notes = _CellNotes(defaultdict(list), defaultdict(list))
         with self.sheet._get_source() as source:
             for _, element in ElementTree.iterparse(source):
                 tag = element.tag.rpartition("}")[2]
                 if tag == "c" and self._lacks_result(element):
                     row, column = coordinate_to_tuple(element.attrib["r"])
-                    marks.not_calculated[row].append(column - 1)
+                    notes.not_calculated[row].append(column - 1)
                 elif tag == "mergeCell":
                     column, row, _, last_row = range_boundaries(element.attrib["ref"])
-                    marks.merged[row].append((column - 1, last_row))
+                    notes.merged[row].append((column - 1, last_row))
                 elif tag == "row":
                     element.clear()
-        return marks
+        return notes
 
     def _lacks_result(self, cell: ElementTree.Element) -> bool:
-        parts = {each.tag.rpartition("}")[2]: each.text for each in cell}
+        """Tell whether a cell has a formula, but the file does not hold its real result."""
+        parts = {child.tag.rpartition("}")[2]: child.text for child in cell}
         if "f" not in parts or cell.get("t") == "str":  # a result of text may be empty
             return False
         result = parts.get("v")
@@ -99,5 +123,6 @@ class _Sheet:
 
 
 def _put(cells: list[str], column: int, value: str) -> None:
+    """Set one cell of a row, and lengthen the row if it is too short."""
     cells.extend([""] * (column + 1 - len(cells)))
     cells[column] = value
