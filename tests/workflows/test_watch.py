@@ -23,7 +23,7 @@ from openset.samples import video
 from openset.samples.folders import find_classes
 from openset.samples.video import read_frames
 from openset.workflows.watch.events import changes
-from openset.workflows.watch.sources import Moment, newest
+from openset.workflows.watch.sources import Moment, newest_frames
 
 
 def film(path, frames, rotation=0, **flips):
@@ -100,7 +100,7 @@ def test_a_live_source_is_never_waited_for():
         ended.set()
         raise OpensetError("unplugged")
 
-    batches, seen = newest(camera(), 2), []
+    batches, seen = newest_frames(camera(), 2), []
     seen += next(batches)
     assert ended.wait(60)
     with pytest.raises(OpensetError, match="unplugged"):

@@ -1,8 +1,9 @@
-"""Enrolling for changes that a few pictures do not show.
+"""Allowing for the ordinary changes that a few pictures of one subject do not show.
 
-Each picture's mirror image is learned too. Its calibration score is that of its strangest view
-under a change of light, tilt and framing, so the threshold allows for such changes. With few
-pictures that also steadies it: how far a change moves a picture varies far less than how far the
+Each picture is also encoded in altered versions, called views. The scorer learns the mirror image
+as one more sample. The picture's calibration score is that of its strangest view under a change of
+light, tilt and framing, so the threshold allows for such changes. With few pictures this also
+steadies the threshold, because how far a change moves a picture varies far less than how far the
 pictures happen to lie apart.
 """
 
@@ -23,21 +24,68 @@ from openset.samples.video import is_frame
 
 
 def wants_views(known: Samples, encoder: Encoder, plan: Plan) -> bool:
-    """By default it is for one class, from too few videos to set the threshold by."""
-    if PATCHES in encoder.outputs:  # it has changed copies instead
+    """Decide whether a fit should also encode altered views of each picture.
+
+    The setting ``augment`` decides, if it is given. Otherwise views are used for a single class
+    that is learned, without tuning, from the frames of too few videos to set a threshold by. A
+    patch model never uses them.
+
+    Parameters
+    ----------
+    known : Samples
+        The grouped samples of the known classes.
+    encoder : Encoder
+        The encoder, which tells the kind of input and the outputs.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Returns
+    -------
+    bool
+        Whether to call ``add_views``.
+
+    Raises
+    ------
+    OpensetError
+        If ``augment`` was asked for, and the samples are not pictures.
+    """
+    if PATCHES in encoder.outputs:  # a patch model learns changed copies instead
         return False
-    suits = encoder.modality.pixels
-    if (asked := plan.settings.augment) and not suits:
-        raise OpensetError("augment is for images; leave it out")
-    if asked is not None or not suits:
-        return bool(asked)
-    few = len(np.unique(known.groups)) < ENOUGH
+    requested = plan.settings.augment
+    if not encoder.modality.pixels:
+        if requested:
+            raise OpensetError("augment is for images; leave it out")
+        return False
+    if requested is not None:
+        return bool(requested)
+    few_videos = len(np.unique(known.groups)) < ENOUGH
     one_class = known.class_count == 1 and not plan.config.clusters
-    return few and one_class and TUNED not in encoder.outputs and all(map(is_frame, known.ids))
+    is_tuned = TUNED in encoder.outputs
+    return few_videos and one_class and not is_tuned and all(map(is_frame, known.ids))
 
 
-def with_views(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:
-    """Add the embeddings of each row's views. Rows from a model file are left as they are."""
+def add_views(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:
+    """Encode the altered views of each picture, and add their embeddings to the table.
+
+    Parameters
+    ----------
+    samples : Samples
+        Encoded pictures. A table from a model file has no sources, and is returned as it is.
+    encoder : Encoder
+        The encoder that made the table's embeddings.
+    executor : Executor
+        Says where the encoding runs: on which device, and with which feature cache.
+
+    Returns
+    -------
+    Samples
+        The table with the output ``views``, of shape (n_samples, n_views, n_features).
+
+    Raises
+    ------
+    OpensetError
+        If a file can no longer be read.
+    """
     if not samples.sources:
         return samples
     views = [stacked(embeddings_in_view(samples, encoder, view, executor)) for view in ENROLMENT]

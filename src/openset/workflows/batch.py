@@ -1,4 +1,4 @@
-"""From a model's own verdicts to the final ones, which may depend on the whole batch."""
+"""Turning a model's own verdicts into the final ones, which may depend on the whole batch."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,17 @@ from openset.scorers.adjustments.adapting import Unlabelled, adapted
 
 
 class Judged(NamedTuple):
-    """The predictions, and the calibration and the rate that they rest on."""
+    """A stream of final predictions, with the calibration and the rate that they rest on.
+
+    Attributes
+    ----------
+    model : Model
+        The model, whose calibration may have been adapted to the batch.
+    false_alarm : float
+        The false-alarm rate in use. With a false-discovery rate, it follows from the batch.
+    predictions : iterator of Prediction
+        One for each input, in order. They are computed as they are read.
+    """
 
     model: Model
     false_alarm: float
@@ -30,18 +40,30 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class Judging:
-    """How to come to verdicts. With no choice made, each is the model's own.
+    """The user's choices for turning scores into verdicts. By default each verdict is the model's.
 
     Attributes
     ----------
-    adapt, false_discovery
-        With either, a verdict depends on the whole batch, and none comes until all are scored.
-    least_area
-        The pixels that a defect's region needs to be counted.
-    review
+    model : Model
+        The fitted model.
+    false_alarm : float
+        The share of known samples that may be called unknown.
+    adapt : bool, default=False
+        Whether to learn from the batch itself what its unknown samples look like.
+    false_discovery : float, optional
+        The share of the flagged samples that may be known ones. It takes the place of
+        ``false_alarm``.
+    least_area : int, default=0
+        The number of pixels that a defect's region needs to be counted.
+    review : float, optional
         The share of known samples that may be marked for a person to look at.
-    expect
+    expect : str or number, optional
         The only class that passes. A sample of another known class is then unknown too.
+
+    Raises
+    ------
+    OpensetError
+        If a choice is invalid, contradicts another, or does not suit the model.
     """
 
     model: Model
@@ -55,7 +77,7 @@ class Judging:
     def __post_init__(self) -> None:
         if self.review is not None:
             self._check_review()
-        names = [*map(name_key, self.model.classes)]
+        names = [name_key(name) for name in self.model.classes]
         if self.expect is not None and name_key(self.expect) not in names:
             raise OpensetError(
                 f"the model has no class {self.expect!r} to expect; "
@@ -64,9 +86,8 @@ class Judging:
         if self.least_area:
             self.model.check_has_maps()
         if self.false_discovery is not None:
-            self.model.false_alarm(
-                checked_false_alarm(self.false_discovery, "false-discovery rate")
-            )
+            rate = checked_false_alarm(self.false_discovery, "false-discovery rate")
+            self.model.false_alarm(rate)  # refuses a class whose name stands for unknown
         if self.adapt and self.model.calibration.kind == "uncalibrated":
             raise OpensetError(
                 "adapting compares the batch with samples that the model was not fitted on, and "
@@ -75,18 +96,33 @@ class Judging:
 
     @property
     def waits(self) -> bool:
+        """Whether verdicts depend on the whole batch, so that none comes until all are scored."""
         return self.adapt or self.false_discovery is not None
 
     def of(self, predictions: Iterable[Prediction]) -> Judged:
-        model, false_alarm, found = self._judged(predictions)
+        """Apply the choices to the model's own predictions.
+
+        Parameters
+        ----------
+        predictions : iterable of Prediction
+            The model's predictions for a batch. If ``waits`` is true they are all read at once.
+
+        Returns
+        -------
+        Judged
+            The final predictions in the same order, with the model and the rate that they rest on.
+        """
+        model, false_alarm, stream = self._judge_as_batch(predictions)
         if self.waits or self.least_area:
-            found = (model.located(each, false_alarm, self.least_area) for each in found)
+            stream = (
+                model.located(prediction, false_alarm, self.least_area) for prediction in stream
+            )
         if self.review is not None:
             band = ReviewBand.of(model.calibration, false_alarm, self.review, len(model.classes))
-            found = (_marked(each, band) for each in found)
+            stream = (_mark_for_review(prediction, band) for prediction in stream)
         if self.expect is not None:
-            found = map(self._as_expected, found)
-        return Judged(model, false_alarm, found)
+            stream = map(self._reject_unexpected, stream)
+        return Judged(model, false_alarm, stream)
 
     def _check_review(self) -> None:
         checked_false_alarm(self.review, "review rate")
@@ -96,7 +132,7 @@ class Judging:
                 "it from the batch; leave out one of them"
             )
 
-    def _as_expected(self, prediction: Prediction) -> Prediction:
+    def _reject_unexpected(self, prediction: Prediction) -> Prediction:
         """Reject a sample that is known, but as another class than the expected one."""
         verdict = prediction.verdict
         if verdict.is_unknown is not False or name_key(verdict.label) == name_key(self.expect):
@@ -109,84 +145,103 @@ class Judging:
         )
         return replace(prediction, verdict=rejected, alone=prediction.alone or verdict)
 
-    def _judged(self, predictions: Iterable[Prediction]) -> Judged:
-        model, false_alarm = self.model, self.false_alarm
+    def _judge_as_batch(self, predictions: Iterable[Prediction]) -> Judged:
+        """Adapt to the batch and control its false discoveries, if either was asked for."""
+        model = self.model
+        false_alarm = self.false_alarm
         if not self.waits:
             return Judged(model, false_alarm, iter(predictions))
-        held, embeddings = _held(predictions)
-        read = [each for each in held if not each.verdict.error]
-        novelty = np.array([each.verdict.novelty for each in read], float)
-        closest = model.class_numbers(each.verdict.closest_class for each in read)
-        if self.adapt and read:
+        collected, embeddings = _collect(predictions)
+        readable = [prediction for prediction in collected if not prediction.verdict.error]
+        novelty = np.array([prediction.verdict.novelty for prediction in readable], float)
+        closest = model.class_numbers(prediction.verdict.closest_class for prediction in readable)
+        if self.adapt and readable:
             with progress.task("Learning from the batch"):
-                fresh = np.flatnonzero([not each.is_copy for each in read])
-                batch = Unlabelled(embeddings, novelty, closest, fresh)
-                model, novelty = _adapted(model, batch, false_alarm)
+                fresh_rows = np.flatnonzero([not prediction.is_copy for prediction in readable])
+                batch = Unlabelled(embeddings, novelty, closest, fresh_rows)
+                model, novelty = _adapt_to_batch(model, batch, false_alarm)
         if self.false_discovery is not None:
             p_values = model.calibration.p_values(novelty, closest)
             false_alarm = discovery_rate(p_values, self.false_discovery)
-            # A threshold that was capped for few samples would flag more than the list.
+            # Remove the cap that a model of few samples has on its threshold. It would flag samples
+            # that are not on the list.
             model = replace(model, calibration=replace(model.calibration, least_rank=1))
             if not false_alarm and self.false_discovery:
-                _explain_no_list(model, novelty, self.false_discovery)
-        return Judged(model, false_alarm, _anew(held, embeddings, novelty, model, false_alarm))
+                _explain_empty_list(model, novelty, self.false_discovery)
+        return Judged(
+            model, false_alarm, _judge_again(collected, embeddings, novelty, model, false_alarm)
+        )
 
 
-def _marked(prediction: Prediction, band: ReviewBand) -> Prediction:
+def _mark_for_review(prediction: Prediction, band: ReviewBand) -> Prediction:
+    """Fill in whether a readable sample's verdict is doubtful enough for a person to look."""
     verdict = prediction.verdict
     if verdict.novelty is None or verdict.p_value is None:
         return prediction
-    doubtful = band.holds(
+    needs_review = band.holds(
         verdict.novelty, verdict.p_value, prediction.rivalry, is_unknown=bool(verdict.is_unknown)
     )
-    return replace(prediction, verdict=replace(verdict, needs_review=doubtful))
+    return replace(prediction, verdict=replace(verdict, needs_review=needs_review))
 
 
-def _held(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Floats]:
-    """Keep the predictions, with their embeddings apart, so that many can lie on disk."""
-    held = []
+def _collect(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Floats]:
+    """Read all the predictions, and split off their embeddings so that many can lie on disk."""
+    collected = []
 
     def embeddings() -> Iterator[Floats]:
-        for each in predictions:
-            held.append(replace(each, embedding=None, probabilities=None))
-            if each.embedding is not None:
-                yield each.embedding
+        for prediction in predictions:
+            collected.append(replace(prediction, embedding=None, probabilities=None))
+            if prediction.embedding is not None:
+                yield prediction.embedding
 
-    return held, stacked(embeddings())
+    return collected, stacked(embeddings())
 
 
-def _adapted(model: Model, batch: Unlabelled, false_alarm: float) -> tuple[Model, Floats]:
-    """Give the model with its calibration samples scored anew, and the batch's new novelty."""
+def _adapt_to_batch(model: Model, batch: Unlabelled, false_alarm: float) -> tuple[Model, Floats]:
+    """Return the model with its calibration samples scored again, and the batch's new novelty."""
     radius = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES)).radius
     novelty = adapted(model.calibrating(), model.calibration.scores, batch, radius)
     calibration = replace(model.calibration, scores=novelty.known)
-    # Rank among the samples that have the batch's proportions, if they can still give the rate.
+    # Rank only among calibration samples in the batch's proportions, if enough of them are left to
+    # keep the false-alarm rate.
     like_batch = calibration.only(novelty.like_batch)
     if not like_batch.missing(false_alarm) and like_batch.least_rank <= len(like_batch.scores):
         calibration = like_batch
     return replace(model, calibration=calibration), novelty.batch
 
 
-def _anew(
-    held: list[Prediction], embeddings: Floats, novelty: Floats, model: Model, false_alarm: float
+def _judge_again(
+    collected: list[Prediction],
+    embeddings: Floats,
+    novelty: Floats,
+    model: Model,
+    false_alarm: float,
 ) -> Iterator[Prediction]:
-    closest = [name for each in held if (name := each.verdict.closest_class) is not None]
+    """Make the verdicts again from new scores. The arrays hold only the readable samples."""
+    names = (prediction.verdict.closest_class for prediction in collected)
+    closest = [name for name in names if name is not None]
     answers = zip(model.answers(novelty, closest, false_alarm), embeddings, strict=True)
-    for each in held:
-        if each.verdict.error:
-            yield each
+    for prediction in collected:
+        if prediction.verdict.error:
+            yield prediction
             continue
         answer, embedding = next(answers)
-        verdict = replace(each.verdict, **answer, **each.explanation(answer["is_unknown"]))
-        yield replace(each, verdict=verdict, embedding=embedding, alone=each.verdict)
-
-
-def _explain_no_list(model: Model, novelty: Floats, false_discovery: float) -> None:
-    scores = model.calibration.scores
-    if beyond := int((novelty > scores.max()).sum()):
-        least = math.ceil(len(novelty) * model.calibration.least_p_value / false_discovery)
-        warn(
-            f"nothing is flagged, though {beyond:,} look stranger than all "
-            f"{counted(len(scores), 'calibration sample')}: among {len(novelty):,} it takes "
-            f"{least:,} to be that sure of a list; add training samples, or allow more"
+        verdict = replace(
+            prediction.verdict, **answer, **prediction.explanation(answer["is_unknown"])
         )
+        yield replace(prediction, verdict=verdict, embedding=embedding, alone=prediction.verdict)
+
+
+def _explain_empty_list(model: Model, novelty: Floats, false_discovery: float) -> None:
+    """Warn if nothing is flagged although some samples outrank every calibration sample."""
+    scores = model.calibration.scores
+    very_strange = int((novelty > scores.max()).sum())
+    if not very_strange:
+        return
+    needed = math.ceil(len(novelty) * model.calibration.least_p_value / false_discovery)
+    warn(
+        f"nothing is flagged, though {very_strange:,} look stranger than all "
+        f"{counted(len(scores), 'calibration sample')}: in a batch of {len(novelty):,}, it takes "
+        f"{needed:,} such samples to rule out that too many are false alarms; add training "
+        "samples, or raise --false-discovery"
+    )

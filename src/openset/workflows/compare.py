@@ -21,7 +21,23 @@ COLUMNS: dict[str, type] = {
 
 @dataclass(frozen=True)
 class Difference:
-    """A sample that got two answers. A model that could not read it has no label."""
+    """A sample to which two models gave different answers.
+
+    Attributes
+    ----------
+    path : str
+        The sample's path, or ``#N`` for row N of data in memory.
+    old_label : str, number or None
+        The old model's answer, or None if it could not read the sample.
+    new_label : str, number or None
+        The new model's answer, or None if it could not read the sample.
+    old_p_value : float or None
+        The sample's p-value under the old model, if that could read it.
+    new_p_value : float or None
+        The sample's p-value under the new model, if that could read it.
+    error : str or None
+        Why one of the models could not read the sample, if that is so.
+    """
 
     path: str
     old_label: Label | None
@@ -33,32 +49,96 @@ class Difference:
 
 @dataclass
 class Comparison:
-    """The result of ``openset compare --json``."""
+    """How two models' answers differ on the same samples, as ``openset compare --json`` gives it.
+
+    Attributes
+    ----------
+    old_id : str or None
+        The id of the old model, if it has one.
+    new_id : str or None
+        The id of the new model, if it has one.
+    samples : int
+        The number of samples compared, including the unreadable ones.
+    differences : list of Difference
+        The samples whose answers differ, in the order of the input.
+    unreadable : dict of str to str
+        The cause for each sample that neither model could read, by its path.
+    """
 
     old_id: str | None
     new_id: str | None
     samples: int = 0
     differences: list[Difference] = field(default_factory=list)
-    unreadable: dict[str, str] = field(default_factory=dict)  # by both models
+    unreadable: dict[str, str] = field(default_factory=dict)
 
     def changes(self) -> Counter[tuple[Label | None, Label | None]]:
-        """Count the differences by their old label and their new one."""
-        return Counter((each.old_label, each.new_label) for each in self.differences)
+        """Count the differences of each kind.
+
+        Returns
+        -------
+        Counter
+            The number of samples for each pair of an old label and a new one.
+        """
+        return Counter(
+            (difference.old_label, difference.new_label) for difference in self.differences
+        )
 
 
 def check_comparable(old: Model, new: Model) -> None:
-    """Refuse two models that are for different kinds of input."""
+    """Check that two models can judge the same samples.
+
+    Parameters
+    ----------
+    old : Model
+        The model that is in use.
+    new : Model
+        The model that may replace it.
+
+    Raises
+    ------
+    OpensetError
+        If they are for different kinds of input, such as images and tables.
+    """
     if old.modality.name != new.modality.name:
         raise OpensetError(
-            f"the old model is for {old.modality.name}, and the new one for {new.modality.name}; "
+            f"the old model is for {_input_words(old)}, and the new one for {_input_words(new)}; "
             "compare two models of the same kind of input"
         )
+
+
+def _input_words(model: Model) -> str:
+    """Name a model's kind of input as a user would."""
+    return "tables" if model.modality.ready else model.modality.name
 
 
 def compare(
     old: Iterable[Verdict], new: Iterable[Verdict], old_id: str | None, new_id: str | None
 ) -> Comparison:
-    """Compare two models' verdicts on the same samples, in the same order."""
+    """Find the samples on which two models' verdicts differ.
+
+    Parameters
+    ----------
+    old : iterable of Verdict
+        The old model's verdict on each sample.
+    new : iterable of Verdict
+        The new model's verdicts on the same samples, in the same order.
+    old_id : str or None
+        The id of the old model, to be stated in the result.
+    new_id : str or None
+        The id of the new model, likewise.
+
+    Returns
+    -------
+    Comparison
+        The samples whose labels differ. A change of p-value alone does not count.
+
+    Examples
+    --------
+    >>> bolt = Verdict(path="a.png", label="bolt", is_unknown=False)
+    >>> unknown = Verdict(path="a.png", label="unknown", is_unknown=True)
+    >>> compare([bolt], [unknown], None, None).changes()
+    Counter({('bolt', 'unknown'): 1})
+    """
     comparison = Comparison(old_id, new_id)
     for row, (before, after) in enumerate(zip(old, new, strict=True)):
         comparison.samples += 1

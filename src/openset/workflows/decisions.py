@@ -26,18 +26,42 @@ from openset.workflows.batch import Judged
 
 
 class DecisionLog:
-    """Each line goes to the operating system in one write, so a kill loses none that was answered.
+    """An open log of decisions. Use ``decision_log`` to open one.
 
-    Several threads may share one log, and several processes may append to one local file.
+    Each line goes to the operating system in one write, so killing the process loses no decision
+    that was answered. Several threads may share one log, and several processes may append to one
+    local file.
+
+    Parameters
+    ----------
+    path : Path
+        The log's path, for error messages.
+    file : FileIO
+        The log, opened without a buffer for reading and appending.
     """
 
     def __init__(self, path: Path, file: FileIO) -> None:
         self._path = path
         self._file = file
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def recording(self, judged: Judged, sources: Iterable[Source], model_id: str | None) -> Judged:
-        """Record each prediction as it is taken from the stream. There is one for each source."""
+        """Log each prediction at the moment when it is taken from the stream.
+
+        Parameters
+        ----------
+        judged : Judged
+            The final predictions, with the model and the rate that give their thresholds.
+        sources : iterable
+            The input behind each prediction, in the same order. Its content is digested.
+        model_id : str or None
+            The id of the model's file, or None for a model that has none.
+
+        Returns
+        -------
+        Judged
+            The same predictions. Reading them raises an OpensetError if the log cannot be written.
+        """
 
         def recorded() -> Iterator[Prediction]:
             for prediction, source in zip(judged.predictions, sources, strict=True):
@@ -46,7 +70,7 @@ class DecisionLog:
                     "model_id": model_id,
                     **vars(prediction.verdict),
                     "threshold": _threshold(judged, prediction.verdict),
-                    "sha256": sha256_of(source),
+                    "sha256": _sha256_of(source),
                 }
                 self._append(json.dumps(line).encode() + b"\n")
                 yield prediction
@@ -55,15 +79,17 @@ class DecisionLog:
 
     def _append(self, line: bytes) -> None:
         try:
-            with self._turn:
-                if not self._ends_a_line():  # a full disk or a power cut has torn the last one
+            with self._lock:
+                if (
+                    not self._ends_with_whole_line()
+                ):  # a full disk or a power cut has torn the last one
                     line = b"\n" + line
                 while line:
                     line = line[self._file.write(line) :]
         except OSError as error:
             raise _cannot_write(self._path, error) from error
 
-    def _ends_a_line(self) -> bool:
+    def _ends_with_whole_line(self) -> bool:
         if not self._file.seek(0, os.SEEK_END):
             return True
         self._file.seek(-1, os.SEEK_END)
@@ -72,7 +98,23 @@ class DecisionLog:
 
 @contextmanager
 def decision_log(path: Path | None) -> Iterator[DecisionLog | None]:
-    """Open a log to append to, if there is a ``path``. Another kind of file is refused."""
+    """Open a log of decisions to append to, and close it afterwards.
+
+    Parameters
+    ----------
+    path : Path or None
+        The log file, which is made if it does not exist. None means that no log is kept.
+
+    Yields
+    ------
+    DecisionLog or None
+        The open log, or None if there is no path.
+
+    Raises
+    ------
+    OpensetError
+        If the path holds another kind of file, or cannot be opened.
+    """
     if path is None:
         yield None
         return
@@ -85,7 +127,7 @@ def decision_log(path: Path | None) -> Iterator[DecisionLog | None]:
         yield DecisionLog(path, file)
 
 
-def sha256_of(source: Source) -> str | None:
+def _sha256_of(source: Source) -> str | None:
     """Digest a file's bytes, or the numbers of a row or of a picture in memory.
 
     A file that cannot be opened has no digest, and nor has any other object, such as a graph.
@@ -107,7 +149,7 @@ def sha256_of(source: Source) -> str | None:
 
 
 def _threshold(judged: Judged, verdict: Verdict) -> float | None:
-    """Give the novelty above which this sample was unknown, or None if no novelty would be."""
+    """Find the novelty above which this sample would be unknown, or None if no novelty would be."""
     if verdict.closest_class is None:
         threshold = judged.model.calibration.threshold(judged.false_alarm)
     else:

@@ -1,4 +1,7 @@
-"""Whether a batch, or a stream, is still like the training samples, and how to say so."""
+"""Testing whether a batch or a stream is still like the training samples, and saying so in words.
+
+The statistical test itself is in ``openset.monitoring.drift``.
+"""
 
 import random
 from collections import deque
@@ -49,8 +52,9 @@ _MESSAGES: dict[Diagnosis, str] = {
         "of them to the model"
     ),
     "unlike": (
-        "nearly all of {subject} are unlike the training {things}: either they are of new kinds, "
-        "or the known kinds have drifted and the model needs examples of how they look now"
+        "nearly all of {subject} differ from the training {things}, even if some differ too "
+        "little to be called unknown: either they are of new kinds, or the known kinds have "
+        "changed and the model needs examples of how they look now"
     ),
     "unclear": (
         "{subject} look stranger than the training {things}, but it is not clear whether many are "
@@ -70,7 +74,29 @@ _MESSAGES: dict[Diagnosis, str] = {
 
 @dataclass(frozen=True)
 class Drift:
-    """These are the fields of ``openset drift --json``."""
+    """The result of a test for drift, as ``openset drift --json`` gives it.
+
+    Attributes
+    ----------
+    drifted : bool
+        Whether almost no part of the inputs is still like the training samples.
+    p_value : float
+        The p-value of the hypothesis of no drift, or 1 if no test could be made.
+    unknown_share : float or None
+        The estimated share of inputs that are of new kinds, whether or not they were flagged. It is
+        None if there was nothing to estimate it from.
+    diagnosis : str
+        What was found: "unchanged", "unknowns", "shift", "unlike", "unclear", "too_few" or
+        "uncalibrated".
+    message : str
+        The diagnosis as a sentence for the user.
+    tested : int
+        The number of inputs that were tested. Unreadable inputs and training samples never are.
+    flagged_share : float or None
+        The share of the tested inputs that the model called unknown, or None if none was tested.
+    expected_flagged_share : float
+        The share that it would call unknown if all were known samples.
+    """
 
     drifted: bool
     p_value: float
@@ -84,9 +110,9 @@ class Drift:
 
 @dataclass(frozen=True)
 class _Observation:
-    """What the test needs to know about one input."""
+    """What the test needs to know about one input, whose ``position`` counts among the inputs."""
 
-    position: int  # among the inputs
+    position: int
     novelty: float
     closest_class: int
     flagged: bool
@@ -120,9 +146,9 @@ class _Monitor:
 
     def _compare(self, observations: Sequence[_Observation], *, in_order: bool) -> Finding:
         return self._baseline.compare(
-            novelty=np.array([each.novelty for each in observations]),
-            classes=np.array([each.closest_class for each in observations]),
-            embeddings=np.array([each.embedding for each in observations]),
+            novelty=np.array([observation.novelty for observation in observations]),
+            classes=np.array([observation.closest_class for observation in observations]),
+            embeddings=np.array([observation.embedding for observation in observations]),
             in_order=in_order,
         )
 
@@ -137,7 +163,7 @@ class _Monitor:
             unknown_share=finding.unknown_share,
             fewest=FEWEST_SAMPLES,
         )
-        flagged = sum(each.flagged for each in observations)
+        flagged = sum(observation.flagged for observation in observations)
         return Drift(
             drifted=finding.drifted,
             p_value=finding.p_value,
@@ -154,33 +180,87 @@ class Batch(_Monitor):
     """Tests a batch for drift once all of its predictions have passed through ``watching``.
 
     It keeps a uniform random sample of them (reservoir sampling), so its memory is bounded.
+
+    Parameters
+    ----------
+    model : Model
+        The model that makes the predictions.
+    false_alarm : float, optional
+        The share of known samples that may be called unknown. By default it is the rate that was
+        chosen when the model was fitted.
+
+    Attributes
+    ----------
+    inputs : int
+        The number of predictions that have passed so far.
+    copies : int
+        How many of those were of training samples.
     """
 
     def __init__(self, model: Model, false_alarm: float | None = None) -> None:
         super().__init__(model, false_alarm)
         self.inputs = 0
-        self.copies = 0  # of training samples, among the inputs
+        self.copies = 0
         self._observed = 0
         self._reservoir: list[_Observation] = []
         self._random = random.Random(0)
 
     def watching(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
-        """Pass the predictions on, and take note of each."""
+        """Pass the predictions on unchanged, and take note of each.
+
+        Parameters
+        ----------
+        predictions : iterable of Prediction
+            The batch's predictions, in the order of the inputs.
+
+        Yields
+        ------
+        Prediction
+            The same predictions.
+        """
         for prediction in predictions:
             if observation := self._observe(self.inputs, prediction):
                 self._offer_to_reservoir(observation)
             self.inputs += 1
-            self.copies += prediction.is_copy
+            if prediction.is_copy:
+                self.copies += 1
             yield prediction
 
     def result(self, among: Mask | None = None) -> Drift:
-        """Test all the inputs, or only the known ones, which ``among`` marks."""
-        chosen = [each for each in self._reservoir if among is None or among[each.position]]
+        """Test the predictions that have passed.
+
+        Parameters
+        ----------
+        among : ndarray of bool of shape (n_inputs,), optional
+            Marks the inputs whose true class is a known one, so that only those are tested. By
+            default all are.
+
+        Returns
+        -------
+        Drift
+            The diagnosis and its figures.
+        """
+        chosen = [
+            observation
+            for observation in self._reservoir
+            if among is None or among[observation.position]
+        ]
         finding = self._compare(chosen, in_order=False)
         return self._describe(finding, chosen, "these" if among is None else "the known")
 
     def warnings(self, among: Mask | None = None) -> list[str]:
-        """Give the sentences that whoever reads the verdicts should see."""
+        """Collect the warnings that whoever reads the verdicts should see.
+
+        Parameters
+        ----------
+        among : ndarray of bool of shape (n_inputs,), optional
+            Marks the inputs to test for drift, as in ``result``.
+
+        Returns
+        -------
+        list of str
+            A sentence if some inputs are training samples, and one if the batch has drifted.
+        """
         messages = []
         if about_copies := self.copies_warning():
             messages.append(about_copies)
@@ -190,7 +270,14 @@ class Batch(_Monitor):
         return messages
 
     def would_adapt(self) -> bool:
-        """Tell whether the batch seems to hold enough unknowns for ``adapt`` to catch more."""
+        """Tell whether adapting to this batch would probably catch more unknown samples.
+
+        Returns
+        -------
+        bool
+            True if the batch seems to hold enough unknown samples, of which enough are missed now,
+            and the model's classes are large enough for adapting to be trusted.
+        """
         result = self._result_for_all
         if result.diagnosis != "unknowns":
             return False
@@ -208,7 +295,13 @@ class Batch(_Monitor):
         )
 
     def copies_warning(self) -> str | None:
-        """Give the sentence that says that some inputs are training samples, if any are."""
+        """Word the warning that some inputs are training samples.
+
+        Returns
+        -------
+        str or None
+            The sentence, or None if no input is one.
+        """
         if not self.copies:
             return None
         return (
@@ -222,6 +315,7 @@ class Batch(_Monitor):
         return self.result()
 
     def _offer_to_reservoir(self, observation: _Observation) -> None:
+        """Keep or drop the observation, so that every input is equally likely to be kept."""
         self._observed += 1
         if self._observed <= _MOST_TESTED:
             self._reservoir.append(observation)
@@ -232,9 +326,22 @@ class Batch(_Monitor):
 
 
 class Stream(_Monitor):
-    """Tests the latest inputs of a stream again and again, and keeps the result in ``latest``.
+    """Tests the latest inputs of a stream for drift, again and again.
 
     An input that is nearly the same as the last one kept is passed over, so a scene counts once.
+
+    Parameters
+    ----------
+    model : Model
+        The model that makes the predictions.
+    false_alarm : float, optional
+        The share of known samples that may be called unknown. By default it is the rate that was
+        chosen when the model was fitted.
+
+    Attributes
+    ----------
+    latest : Drift
+        The result of the most recent test.
     """
 
     def __init__(self, model: Model, false_alarm: float | None = None) -> None:
@@ -244,7 +351,18 @@ class Stream(_Monitor):
         self.latest = self._describe(self._compare([], in_order=True), [], "the latest")
 
     def watching(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
-        """Pass the predictions on, and warn when drift begins."""
+        """Pass the predictions on unchanged, and issue a warning when drift begins.
+
+        Parameters
+        ----------
+        predictions : iterable of Prediction
+            The stream's next predictions, in order of time. Later calls go on with the same stream.
+
+        Yields
+        ------
+        Prediction
+            The same predictions.
+        """
         for prediction in predictions:
             observation = self._observe(self._kept, prediction)
             if observation and not self._repeats_last(observation):
@@ -261,7 +379,11 @@ class Stream(_Monitor):
         return bool(distance <= self._baseline.radius)
 
     def _test_window(self) -> None:
-        """Update ``latest``. Drift begins at the stream's level, and lasts at a batch's."""
+        """Test the latest inputs, and update ``latest``.
+
+        Drift must pass the stream's strict significance level to begin. It then lasts for as long
+        as it passes the ordinary level of a batch.
+        """
         finding = self._compare(self._window, in_order=True)
         begins = finding.drifted and not self.latest.drifted
         if begins and finding.p_value > _STREAM_LEVEL:
@@ -274,7 +396,31 @@ class Stream(_Monitor):
 def drift(
     model: Model, sources: Sources, executor: Executor, false_alarm: float | None = None
 ) -> dict[str, Any]:
-    """Test a batch for drift, and give the dictionary of ``openset drift --json``."""
+    """Score a batch of inputs, and test it for drift.
+
+    Parameters
+    ----------
+    model : Model
+        The fitted model.
+    sources : sequence, or ndarray of shape (n_samples, n_features)
+        Paths, samples in memory, or the rows of a table.
+    executor : Executor
+        Says where the encoding runs: on which device, and with which feature cache.
+    false_alarm : float, optional
+        The share of known samples that may be called unknown. By default it is the rate that was
+        chosen when the model was fitted.
+
+    Returns
+    -------
+    dict
+        What ``openset drift --json`` prints: the fields of ``Drift``, and ``inputs``,
+        ``copies_of_training`` and ``unreadable``.
+
+    Raises
+    ------
+    OpensetError
+        If the sources are not of the model's kind, or the rate is invalid.
+    """
     batch = Batch(model, false_alarm)
     predictions = predict(model, sources, executor, false_alarm, digests=True)
     unreadable = {}

@@ -1,10 +1,14 @@
-"""Measuring a model on labelled folders."""
+"""Measuring how well a model does on labelled samples.
+
+Samples whose label is none of the model's classes count as unknown.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +24,7 @@ from openset.workflows.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
 from openset.workflows.pixel_figures import GroundTruth
 from openset.workflows.predict import predict
 
+# The title under which each figure of an ``Evaluation`` is shown, by the name of its field.
 FIGURES = {
     "unknown_recall": "Unknowns caught",
     "false_alarm_rate": "False alarms",
@@ -39,20 +44,82 @@ PIXEL_FIGURES = {"pixel_auroc": "Pixel AUROC", "aupro": "AUPRO"}
 
 @dataclass
 class FolderResult:
+    """How a model did on the readable samples of one label, which is usually a folder's name.
+
+    Attributes
+    ----------
+    known : bool
+        Whether the label is one of the model's classes.
+    samples : int
+        The number of samples with that label.
+    flagged : int
+        How many were called unknown. These are false alarms in a known folder, and catches in any
+        other.
+    accuracy : float or None
+        The share whose closest class is the right one, or None if the folder is not known.
+    """
+
     known: bool
     samples: int
-    flagged: int  # as unknown: false alarms in a known folder, catches in any other
+    flagged: int
     accuracy: float | None
 
 
 @dataclass
 class Evaluation:
-    """A figure is None where the data lacks the known or unknown samples that it needs."""
+    """The figures of ``openset evaluate``. Unknown samples count as the positives.
+
+    A figure is None if the data lacks the known or the unknown samples that it needs.
+
+    Attributes
+    ----------
+    false_alarm : float
+        The false-alarm rate at which the verdicts were made.
+    known_samples : int
+        The number of readable samples of the model's classes.
+    unknown_samples : int
+        The number of readable samples of any other label.
+    copies_of_training : int
+        How many samples are training samples, perhaps resized or saved again.
+    auroc : float or None
+        The chance that an unknown sample scores as stranger than a known one.
+    auroc_to_10_fpr : float or None
+        The area under the ROC curve up to 10% false positives, which is at most 0.1.
+    fpr_at_95_recall : float or None
+        The share of known samples flagged by the threshold that catches 95% of the unknown ones.
+    equal_error_rate : float or None
+        The share of false alarms at the threshold where it equals the share of misses.
+    oscr : float or None
+        The open-set classification rate: like AUROC, but a known sample must also be named rightly.
+    closed_set_accuracy : float or None
+        The share of known samples whose closest class is the right one.
+    f1_known : float or None
+        The mean F1 score of the known classes.
+    f1_unknown : float or None
+        The F1 score of the answer "unknown".
+    f1_overall : float or None
+        The mean F1 score of the known classes and of "unknown".
+    iir : float or None
+        The intra-inter ratio of the known samples' embeddings. Lower means tighter classes.
+    false_alarm_rate : float or None
+        The share of known samples that were called unknown.
+    unknown_recall : float or None
+        The share of unknown samples that were caught.
+    by_class : dict of str to FolderResult
+        The counts for each label of the samples.
+    unreadable : dict of str to str
+        Why each unreadable sample could not be read, by its path.
+    pixel_auroc : float or None
+        The AUROC of the anomaly maps, pixel by pixel. It needs masks of the true defects.
+    aupro : float or None
+        The area under the per-region overlap curve, in which small defects count as much as large
+        ones. It needs masks too.
+    """
 
     false_alarm: float
     known_samples: int
     unknown_samples: int
-    copies_of_training: int = 0  # the very same as a training sample, or resized or saved again
+    copies_of_training: int = 0
     auroc: float | None = None
     auroc_to_10_fpr: float | None = None
     fpr_at_95_recall: float | None = None
@@ -67,8 +134,38 @@ class Evaluation:
     unknown_recall: float | None = None
     by_class: dict[str, FolderResult] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
-    pixel_auroc: float | None = None  # these two need masks
+    pixel_auroc: float | None = None
     aupro: float | None = None
+
+
+class Evaluated(NamedTuple):
+    """The figures of an evaluation, with the model that they describe.
+
+    Attributes
+    ----------
+    evaluation : Evaluation
+        The measured figures.
+    model : Model
+        The model with the calibration that was used, which may have been adapted to the samples.
+    """
+
+    evaluation: Evaluation
+    model: Model
+
+
+class FolderNumbers(NamedTuple):
+    """The numbering by which true labels and a model's answers are compared.
+
+    Attributes
+    ----------
+    by_name : dict of str to int
+        The number of each known folder, by the ``name_key`` of its name.
+    by_class : list of int
+        For each of the model's classes, the number of the folder that it stands for.
+    """
+
+    by_name: dict[str, int]
+    by_class: list[int]
 
 
 def evaluate(
@@ -77,38 +174,91 @@ def evaluate(
     executor: Executor,
     watching: Callable[[Iterator[Prediction]], Iterator[Prediction]] = iter,
     masks: Path | None = None,
-) -> tuple[Evaluation, Model]:
-    """Predict and measure, and also give the model with the calibration that was used.
+) -> Evaluated:
+    """Judge labelled samples, and measure the verdicts against their labels.
 
-    The predictions pass through ``watching``, as for a report. ``masks`` holds the true defects.
+    Parameters
+    ----------
+    judging : Judging
+        The model, and how its scores become verdicts.
+    samples : Samples
+        The test samples. Those whose label is none of the model's classes count as unknown.
+    executor : Executor
+        Says where the encoding runs: on which device, and with which feature cache.
+    watching : callable, optional
+        A function through which the stream of predictions passes, such as ``Gatherer.watching`` for
+        a report.
+    masks : Path, optional
+        The folder with masks of the true defects, for the figures on pixels.
+
+    Returns
+    -------
+    Evaluated
+        The figures, and the model with the calibration that was used.
+
+    Raises
+    ------
+    OpensetError
+        If no sample can be read, or masks are given and are incomplete or the model makes no maps.
+
+    Examples
+    --------
+    >>> from openset.executors.executor import LocalExecutor
+    >>> from openset.model.config import Config
+    >>> from openset.workflows.fit import fit
+    >>> rows = np.random.default_rng(0).normal(size=(60, 2))
+    >>> rows[50:] += 50
+    >>> model = fit(Samples.of(rows[:40], ["bolt"] * 40), Config(), LocalExecutor())
+    >>> test = Samples.of(rows[40:], ["bolt"] * 10 + ["nail"] * 10)
+    >>> evaluate(Judging(model, 0.05), test, LocalExecutor()).evaluation.unknown_recall
+    1.0
     """
-    truth = None
+    true_defects = None
     if masks:
         judging.model.check_has_maps()
-        truth = GroundTruth(masks, samples, truth_of(judging.model, samples) == UNKNOWN_NUMBER)
-    alone = predict(judging.model, samples.inputs, executor, judging.false_alarm, digests=True)
-    model, false_alarm, predictions = judging.of(alone)
-    predictions = watching(truth.watching(predictions) if truth else predictions)
-    result = measure(model, samples, _marking_copies(model, samples, predictions), false_alarm)
-    if truth:
-        result.pixel_auroc, result.aupro = truth.figures()
-    return result, model
+        faulty = truth_of(judging.model, samples) == UNKNOWN_NUMBER
+        true_defects = GroundTruth(masks, samples, faulty)
+    scored = predict(judging.model, samples.inputs, executor, judging.false_alarm, digests=True)
+    judged = judging.of(scored)
+    predictions = judged.predictions
+    if true_defects:
+        predictions = true_defects.watching(predictions)
+    predictions = _mark_copies(judged.model, samples, watching(predictions))
+    result = measure(judged.model, samples, predictions, judged.false_alarm)
+    if true_defects:
+        pixel_figures = true_defects.figures()
+        result.pixel_auroc = pixel_figures.auroc
+        result.aupro = pixel_figures.aupro
+    return Evaluated(result, judged.model)
 
 
-def _marking_copies(
+def _mark_copies(
     model: Model, samples: Samples, predictions: Iterable[Prediction]
 ) -> Iterator[Prediction]:
-    """Mark the pictures that were resized or saved again as copies too."""
-    known = model.examples, model.neighbours, model.modality
-    for each, source in zip(predictions, samples.inputs, strict=True):
-        if each.embedding is None or each.is_copy:
-            yield each
-        else:
-            yield replace(each, is_copy=is_copy_of_one(source, each.embedding, *known))
+    """Also mark as copies the training pictures that were resized or saved again."""
+    examples = model.examples
+    neighbours = model.neighbours
+    for prediction, source in zip(predictions, samples.inputs, strict=True):
+        if prediction.embedding is None or prediction.is_copy:
+            yield prediction
+            continue
+        is_copy = is_copy_of_one(source, prediction.embedding, examples, neighbours, model.modality)
+        yield replace(prediction, is_copy=is_copy)
 
 
 def at_any_threshold(result: Evaluation) -> dict[str, float | None]:
-    """Give the main figures that no threshold changes, by their words."""
+    """Pick the main figures that do not depend on the threshold.
+
+    Parameters
+    ----------
+    result : Evaluation
+        All the measured figures.
+
+    Returns
+    -------
+    dict of str to float or None
+        The AUROC, the equal error rate and the closed-set accuracy, by their titles.
+    """
     names = "auroc", "equal_error_rate", "closed_set_accuracy"
     return {FIGURES[name]: getattr(result, name) for name in names}
 
@@ -116,36 +266,73 @@ def at_any_threshold(result: Evaluation) -> dict[str, float | None]:
 def measure(
     model: Model, samples: Samples, predictions: Iterable[Prediction], false_alarm: float
 ) -> Evaluation:
-    """Compare one prediction a row with its label. Labels that are no class count as unknown."""
-    answers = dict(zip(model.classes, answering_folders(model)[1], strict=True))
-    truth, read, unreadable, copies = truth_of(model, samples), [], {}, 0
-    found: list[Verdict] = []
+    """Work out the figures from predictions that have been made already.
+
+    Parameters
+    ----------
+    model : Model
+        The model that made the predictions.
+    samples : Samples
+        The test samples. Those whose label is none of the model's classes count as unknown.
+    predictions : iterable of Prediction
+        One for each sample, in order.
+    false_alarm : float
+        The false-alarm rate at which they were made, to be stated in the result.
+
+    Returns
+    -------
+    Evaluation
+        All the figures but those on pixels.
+
+    Raises
+    ------
+    OpensetError
+        If none of the samples could be read.
+    """
+    folder_of_class = dict(zip(model.classes, answering_folders(model).by_class, strict=True))
+    truth = truth_of(model, samples)
+    readable_rows = []
+    verdicts: list[Verdict] = []
     known_embeddings = []
-    for row, each in enumerate(predictions):
-        if each.embedding is None:
-            unreadable[samples.ids[row]] = str(each.verdict.error)
+    unreadable = {}
+    copies = 0
+    for row, prediction in enumerate(predictions):
+        if prediction.embedding is None:
+            unreadable[samples.ids[row]] = str(prediction.verdict.error)
             continue
-        read.append(row)
-        found.append(each.verdict)
-        copies += each.is_copy
+        readable_rows.append(row)
+        verdicts.append(prediction.verdict)
+        if prediction.is_copy:
+            copies += 1
         if truth[row] != UNKNOWN_NUMBER:
-            known_embeddings.append(each.embedding)
-    if not read:
+            known_embeddings.append(prediction.embedding)
+    if not readable_rows:
         path, error = next(iter(unreadable.items()))
         raise OpensetError(f"none of the {model.modality.noun}s can be read; {path}: {error}")
 
-    truth, labels = truth[read], samples.labels[read]
-    closest = np.array([answers[v.closest_class] for v in found if v.closest_class is not None])
-    flagged = np.array([verdict.is_unknown for verdict in found])
-    known, correct = truth != UNKNOWN_NUMBER, closest == truth
-    result = Evaluation(false_alarm, int(known.sum()), int((~known).sum()), copies)
-    result.unreadable = unreadable
+    truth = truth[readable_rows]
+    labels = samples.labels[readable_rows]
+    closest_names = (verdict.closest_class for verdict in verdicts)
+    closest = np.array([folder_of_class[name] for name in closest_names if name is not None])
+    flagged = np.array([verdict.is_unknown for verdict in verdicts])
+    known = truth != UNKNOWN_NUMBER
+    correct = closest == truth
+
+    result = Evaluation(
+        false_alarm=false_alarm,
+        known_samples=int(known.sum()),
+        unknown_samples=int((~known).sum()),
+        copies_of_training=copies,
+        unreadable=unreadable,
+    )
     for label in np.unique(labels):
-        inside = labels == label
-        is_known = bool(known[inside][0])
-        accuracy = float(correct[inside].mean()) if is_known else None
+        in_folder = labels == label
+        is_known = bool(known[in_folder][0])
         result.by_class[str(samples.classes[label])] = FolderResult(
-            is_known, int(inside.sum()), int(flagged[inside].sum()), accuracy
+            known=is_known,
+            samples=int(in_folder.sum()),
+            flagged=int(flagged[in_folder].sum()),
+            accuracy=float(correct[in_folder].mean()) if is_known else None,
         )
     if known.any():
         result.closed_set_accuracy = float(correct[known].mean())
@@ -154,29 +341,59 @@ def measure(
     if not known.all():
         result.unknown_recall = float(flagged[~known].mean())
     if known.any() and not known.all():
-        _add_ranking(result, np.array([verdict.novelty for verdict in found]), truth, closest)
+        _add_ranking(result, np.array([verdict.novelty for verdict in verdicts]), truth, closest)
     _add_f1(result, truth, np.where(flagged, UNKNOWN_NUMBER, closest))
     return result
 
 
 def truth_of(model: Model, samples: Samples) -> Ints:
-    numbers = answering_folders(model)[0]
+    """Translate the samples' labels into the numbers of the model's known folders.
+
+    Parameters
+    ----------
+    model : Model
+        The model whose folders are numbered by ``answering_folders``.
+    samples : Samples
+        Labelled samples.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        The number of each sample's folder, or -1 if the model does not know its label.
+    """
+    numbers = answering_folders(model).by_name
     of_classes = np.array([numbers.get(name_key(name), UNKNOWN_NUMBER) for name in samples.classes])
     return of_classes[samples.labels]
 
 
-def answering_folders(model: Model) -> tuple[dict[str, int], list[int]]:
-    """Number the known folder names, and give the number that each class answers with.
+def answering_folders(model: Model) -> FolderNumbers:
+    """Number the folders that a model knows, and say which folder each of its classes stands for.
 
-    A cluster answers with the folder that most of its training samples came from.
+    An ordinary class stands for the folder of its own name. A cluster stands for the folder that
+    most of its training samples came from.
+
+    Parameters
+    ----------
+    model : Model
+        A model of named classes, or of clusters.
+
+    Returns
+    -------
+    FolderNumbers
+        The folders are numbered in the order of their names.
     """
     origins = model.origins or [{str(name): 1} for name in model.classes]
     names = sorted({name_key(folder) for origin in origins for folder in origin})
-    ids = {name: number for number, name in enumerate(names)}
-    return ids, [ids[name_key(Counter(origin).most_common(1)[0][0])] for origin in origins]
+    by_name = {name: number for number, name in enumerate(names)}
+    by_class = []
+    for origin in origins:
+        commonest_folder, _ = Counter(origin).most_common(1)[0]
+        by_class.append(by_name[name_key(commonest_folder)])
+    return FolderNumbers(by_name, by_class)
 
 
 def _add_ranking(result: Evaluation, novelty: Floats, truth: Ints, closest: Ints) -> None:
+    """Fill in the figures that depend only on how the novelty scores rank the samples."""
     known = truth != UNKNOWN_NUMBER
     roc = Roc(novelty[known], novelty[~known])
     result.auroc = roc.area()

@@ -1,11 +1,12 @@
-"""From a sample table and a config to a model.
+"""Fitting a model: from a table of samples and the user's choices to a calibrated ``Model``.
 
-Each step returns the table with a column filled in, or with rows selected. The first half,
-``prepare``, ends with a finished encoder. The second, ``calibrated_model``, learns from embeddings.
+A fit has two halves. ``prepare`` encodes the samples and does any training of the encoder.
+``calibrated_model`` then fits a scorer on the embeddings and calibrates it. They are separate so
+that a benchmark can try several scorers on one encoder. The single steps are in ``fit_steps``.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from openset.conformal.splits import bounded
 from openset.conformal.strategies import calibration_of, choose_strategy
@@ -20,11 +21,26 @@ from openset.scorers.numerics.clusters import named_clusters
 from openset.screening.near_copies import group_near_copies
 from openset.screening.strays import removal_risk
 from openset.workflows import fit_steps as steps
-from openset.workflows.augmenting import wants_views, with_views
-from openset.workflows.changed_copies import with_changed_copies
-from openset.workflows.guarding.attaching import guard_encoder, guarded
-from openset.workflows.rehearsing import outlook_of
-from openset.workflows.tuning import tuned
+from openset.workflows.augmenting import add_views, wants_views
+from openset.workflows.changed_copies import add_changed_copies
+from openset.workflows.guarding.attaching import attach_classifier, guard_recipe
+from openset.workflows.rehearsing import estimate_outlook
+from openset.workflows.tuning import tune_encoder
+
+
+class Prepared(NamedTuple):
+    """The result of the first half of a fit, on which any scorer can be fitted.
+
+    Attributes
+    ----------
+    samples : Samples
+        The encoded samples with their groups and roles. Examples of the unknown come last.
+    encoder : Encoder
+        The finished encoder, which made the samples' embeddings.
+    """
+
+    samples: Samples
+    encoder: Encoder
 
 
 def fit(
@@ -36,72 +52,148 @@ def fit(
 ) -> Model:
     """Encode the samples, fit a scorer, and calibrate it on samples that it did not see.
 
-    If the samples have been encoded already, ``encoder`` is the one that did it. A ``classifier``
-    is the user's own, which is to name the classes.
+    Parameters
+    ----------
+    samples : Samples
+        The labelled samples of the known classes, and any examples of the unknown.
+    config : Config
+        The user's choices. Whatever is left open is taken from the method's preset.
+    executor : Executor
+        Says where the encoding and training run: on which device, and with which feature cache.
+    encoder : Encoder, optional
+        The encoder to use instead of the method's own. If the samples have been encoded already, it
+        must be the one that encoded them.
+    classifier : path, torch.nn.Module or scikit-learn classifier, optional
+        The user's own classifier. It then names the classes, and openset decides what is unknown.
+
+    Returns
+    -------
+    Model
+        The fitted and calibrated model.
+
+    Raises
+    ------
+    OpensetError
+        If the choices are invalid or do not suit the samples, if there are too few readable
+        samples, or if the classifier fails its accuracy check.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from openset.executors.executor import LocalExecutor
+    >>> rows = np.random.default_rng(0).normal(size=(40, 2))
+    >>> rows[20:] += 10
+    >>> samples = Samples.of(rows, ["bolt"] * 20 + ["nut"] * 20)
+    >>> model = fit(samples, Config(), LocalExecutor())
+    >>> model.classes
+    ['bolt', 'nut']
+    >>> model.calibration.kind
+    'cross-fit'
     """
     plan = make_plan(config, len(samples.classes))
     executor = executor.caching(pictures=config.thumbnails)
     if classifier is not None:
-        inner = encoder or steps.untrained_encoder(samples, plan)
-        encoder = guard_encoder(classifier, samples.parted()[0], inner, plan.config)
-    prepared, encoder = prepare(samples, plan, executor, encoder)
-    return calibrated_model(prepared, encoder, plan)
+        encoder = encoder or steps.untrained_encoder(samples, plan)
+        encoder = attach_classifier(classifier, steps.known_rows(samples), encoder, plan.config)
+    prepared = prepare(samples, plan, executor, encoder)
+    return calibrated_model(prepared.samples, prepared.encoder, plan)
 
 
 def prepare(
     samples: Samples, plan: Plan, executor: Executor, encoder: Encoder | None = None
-) -> tuple[Samples, Encoder]:
+) -> Prepared:
     """Encode the samples, group their copies, choose those that calibrate, and train the encoder.
 
-    Any scorer can be fitted on the table that this returns.
+    Parameters
+    ----------
+    samples : Samples
+        The labelled samples of the known classes, and any examples of the unknown.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+    executor : Executor
+        Says where the encoding and training run: on which device, and with which feature cache.
+    encoder : Encoder, optional
+        The encoder to start from. By default the method makes one.
+
+    Returns
+    -------
+    Prepared
+        The encoded samples and the finished encoder.
+
+    Raises
+    ------
+    OpensetError
+        If the method does not suit the samples, or there are too few readable ones.
     """
-    steps.check_enough(samples.parted()[0], plan)
+    steps.check_enough_samples(steps.known_rows(samples), plan)
+
+    # Encode the samples, and separate the known ones from any examples of the unknown.
     encoder = encoder or steps.untrained_encoder(samples, plan)
     thumbnails = plan.config.thumbnails or plan.settings.near_copies
     known, unknown = encode(samples, encoder, executor, thumbnails=thumbnails).parted()
 
-    known = steps.without_copies(known, unknown, encoder, plan)
-    encoder = steps.with_column_scales(encoder, known, plan)
+    # Copies are not independent, so they are dealt with before any sample is held out.
+    known = steps.drop_copies(known, unknown, encoder, plan)
+    encoder = steps.choose_column_scales(encoder, known, plan)
     if plan.settings.near_copies:
         known = group_near_copies(known, encoder.modality, plan.config.seed)
-    known = steps.with_roles(known, encoder, plan)
-    if plan.config.tune and known.sources:  # a model that is being corrected keeps its encoder
-        known, unknown, encoder = tuned(known, unknown, encoder, plan, executor)
-    augment = wants_views(known, encoder, plan)
+    known = steps.choose_roles(known, encoder, plan)
 
-    if not plan.trains:
-        known, encoder = plan.method.prepared(known, encoder, plan.config, executor)
-    elif not encoder.tail:
-        encoder = steps.trained_encoder(known, encoder, plan, executor)
-        known = steps.through_tail(known, encoder, executor)
-        unknown = steps.through_tail(unknown, encoder, executor)
+    # Train the encoder. A model that is being corrected has no sources, and is not tuned again.
+    if plan.config.tune and known.sources:
+        known, unknown, encoder = tune_encoder(known, unknown, encoder, plan, executor)
+    needs_views = wants_views(known, encoder, plan)
+    known, unknown, encoder = steps.finish_encoder(known, unknown, encoder, plan, executor)
+    known = steps.record_trained_rows(known, encoder)
 
-    if encoder.is_trained and known.sources:
-        known = replace(known, trained_on=known.having(Role.TRAIN, Role.CORRECTION).digests)
-
-    samples = steps.rejoined(bounded(known, plan.config.seed), unknown)
-    if augment:
-        samples = with_views(samples, encoder, executor)
-    return with_changed_copies(samples, encoder, plan.config, executor), encoder
+    # Limit the number of samples, and then add the altered pictures that some models learn too.
+    samples = steps.join_tables(bounded(known, plan.config.seed), unknown)
+    if needs_views:
+        samples = add_views(samples, encoder, executor)
+    samples = add_changed_copies(samples, encoder, plan.config, executor)
+    return Prepared(samples, encoder)
 
 
 def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
-    """Set strays aside, fit the scorer, and calibrate it on known samples that it did not see."""
-    config = plan.config
+    """Set strays aside, fit the scorer, and calibrate it on known samples that it did not see.
+
+    Parameters
+    ----------
+    samples : Samples
+        The encoded samples, as ``prepare`` returns them.
+    encoder : Encoder
+        The finished encoder, which made the samples' embeddings.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Returns
+    -------
+    Model
+        The fitted and calibrated model.
+
+    Raises
+    ------
+    OpensetError
+        If no sample can be held out, or the classes are not those of a guarded classifier.
+    """
     # The model keeps the raw embeddings, while the scorer sees them rescaled and normalised.
     raw_known, raw_unknown = samples.parted()
-    known = steps.as_scored(raw_known, encoder, config)
-    unknown = steps.as_scored(raw_unknown, encoder, config)
-    name = config.scorer or plan.method.scorer_for(known, encoder.modality, config)
-    config = replace(config, chosen_scorer=name)
+    known = steps.normalize_for_scorer(raw_known, encoder, plan.config)
+    unknown = steps.normalize_for_scorer(raw_unknown, encoder, plan.config)
+    config = steps.choose_scorer(known, encoder, plan)
 
-    known = steps.with_strays_set_aside(known, encoder, plan)
+    # Strays are neither learned nor counted in the threshold.
+    known = steps.set_strays_aside(known, encoder, plan)
     learned = known[known.roles != Role.SET_ASIDE]
+
+    # Fit the scorer. The strategy, a held-out split or cross-fitting, also scores the samples.
     recipe = plan.method.make_scorer(learned, unknown, encoder, config)
     strategy = choose_strategy(learned, uncalibrated=plan.settings.calibration == "uncalibrated")
-    with steps.threads_for(recipe, learned):
-        scored = strategy.fit(guarded(recipe, encoder, learned), learned, config.seed)
-        outlook = outlook_of(learned, recipe, scored, encoder, config.seed)
+    with steps.limit_threads(recipe, learned):
+        scored = strategy.fit(guard_recipe(recipe, encoder, learned), learned, config.seed)
+        outlook = estimate_outlook(learned, recipe, scored, encoder, config.seed)
+
+    # Calibrate on those scores, and then lift the examples of the unknown above them all.
     calibration = calibration_of(
         learned,
         scored,
@@ -109,12 +201,13 @@ def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
         per_class=plan.settings.per_class,
         removal_risk=removal_risk(known),
     )
-    calibration = steps.capped_at_unrelated(calibration, recipe, encoder)
+    calibration = steps.cap_threshold(calibration, recipe, encoder)
     scorer = with_peaks(scored.scorer, learned, unknown, calibration.scores)
 
+    # The model keeps its samples, so that it can be corrected without the files.
     raw_known = replace(raw_known, roles=known.roles)
     origins = None
     if config.clusters:
-        raw_known, origins = named_clusters(raw_known, steps.clusters_of(known, scored))
-    samples = steps.kept(steps.rejoined(raw_known, raw_unknown), config, scorer)
+        raw_known, origins = named_clusters(raw_known, steps.assign_clusters(known, scored))
+    samples = steps.trim_for_storage(steps.join_tables(raw_known, raw_unknown), config, scorer)
     return Model(config, encoder, scorer, calibration, samples, origins, outlook=outlook)

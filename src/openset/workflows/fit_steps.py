@@ -1,8 +1,12 @@
-"""The steps that ``fit`` takes, in the order in which it takes them."""
+"""The single steps of a fit, in the order in which ``fit`` takes them.
+
+Most of them take the table of samples, and return it with a column filled in or with rows selected.
+"""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pkgutil import resolve_name
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,18 +38,70 @@ from openset.screening.strays import find_strays
 
 # With no more numbers than this in a table, several BLAS threads would only wait for each other.
 _MOST_ON_ONE_THREAD = 2**20
+# With too few calibration scores for this false-alarm rate, which takes 19, the threshold is
+# capped.
 _USUAL_RATE = 0.05
 
 
-def check_enough(known: Samples, plan: Plan) -> None:
-    """Refuse class names that mean unknown, and too few samples for the method or the clusters."""
+class EncodedTables(NamedTuple):
+    """The two tables of a fit, together with the encoder that made their embeddings.
+
+    Attributes
+    ----------
+    known : Samples
+        The samples of the known classes.
+    unknown : Samples
+        The examples of the unknown. The table may be empty.
+    encoder : Encoder
+        The encoder whose outputs both tables hold.
+    """
+
+    known: Samples
+    unknown: Samples
+    encoder: Encoder
+
+
+def known_rows(samples: Samples) -> Samples:
+    """Select the samples of the known classes.
+
+    Parameters
+    ----------
+    samples : Samples
+        A table that may also hold examples of the unknown.
+
+    Returns
+    -------
+    Samples
+        The table without those examples.
+    """
+    known, _ = samples.parted()
+    return known
+
+
+def check_enough_samples(known: Samples, plan: Plan) -> None:
+    """Check that there are enough samples to fit on, and that their classes can be used.
+
+    Parameters
+    ----------
+    known : Samples
+        The samples of the known classes.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Raises
+    ------
+    OpensetError
+        If there are too few samples for the method or for the number of clusters, or if a class has
+        the name that stands for unknown.
+    """
     clusters = plan.config.clusters
     if not clusters:
         check_class_names(known.classes, plan.false_alarm)
     if len(known) < plan.method.least:
-        lost = [f" ({name}: {why})" for name, why in known.left_out.unreadable.items()]
+        causes = [f" ({name}: {why})" for name, why in known.left_out.unreadable.items()]
+        first_cause = causes[0] if causes else ""
         raise OpensetError(
-            f"only {counted(len(known), 'sample')} to learn from{''.join(lost[:1])}; give at "
+            f"only {counted(len(known), 'sample')} to learn from{first_cause}; give at "
             "least 2 different, readable ones, and 19 for a 5% false-alarm rate"
         )
     if isinstance(clusters, int) and clusters > len(known):
@@ -55,7 +111,27 @@ def check_enough(known: Samples, plan: Plan) -> None:
 
 
 def untrained_encoder(samples: Samples, plan: Plan) -> Encoder:
-    """Make the part of the encoder that is not trained, for the kind of input that this is."""
+    """Recognise the kind of input, and make the method's encoder for it, before any training.
+
+    Parameters
+    ----------
+    samples : Samples
+        The samples to be fitted on. If they have outputs already, they count as the rows of a
+        table.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Returns
+    -------
+    Encoder
+        The preprocessing and any pretrained network, with no trained tail.
+
+    Raises
+    ------
+    OpensetError
+        If the method does not suit this kind of input, if the backbone cannot be tuned as was
+        asked, or if training needs a package that is not installed.
+    """
     if plan.method.trainer:
         check_full_install(f"method {plan.config.method}")
     if plan.config.tune:
@@ -63,56 +139,164 @@ def untrained_encoder(samples: Samples, plan: Plan) -> Encoder:
     wanted = modality_named(plan.settings.inputs)
     modality = Table if samples.outputs else modality_of(samples.sources, wanted)
     check_suits(modality, plan.config)
-    encoder = plan.method.make_encoder(samples.parted()[0], modality, plan.config)
+    encoder = plan.method.make_encoder(known_rows(samples), modality, plan.config)
     if plan.config.tune and SUMMARIES not in encoder.outputs:
         raise OpensetError(
-            "--tune takes one plain vision transformer with a class token, such as the default; "
-            "use --backbone dinov2-base for a larger one, or else --method doc or fd"
+            "--tune works only with one plain vision transformer that has a class token, such as "
+            "the default backbone; use --backbone dinov2-base for a larger one, or else --method "
+            "doc or fd"
         )
     return encoder
 
 
-def without_copies(known: Samples, unknown: Samples, encoder: Encoder, plan: Plan) -> Samples:
-    """Keep each distinct known sample once, unless it was also given as unknown."""
-    if len(unknown) and (twice := copies_among(known, unknown)).any():
-        warn(f"took as unknown what was also given as known: {listed(known[twice].ids, 3)}")
-        known = known[~twice].with_classes()
-    check_enough(known, plan)
+def drop_copies(known: Samples, unknown: Samples, encoder: Encoder, plan: Plan) -> Samples:
+    """Keep each distinct known sample once, unless it was also given as unknown.
+
+    Classes with no readable sample are dropped with a warning. If clusters are to be found, the
+    labels are dropped too.
+
+    Parameters
+    ----------
+    known : Samples
+        The encoded samples of the known classes.
+    unknown : Samples
+        The encoded examples of the unknown.
+    encoder : Encoder
+        Its modality says whether independent samples can be equal, as a table's rows can.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Returns
+    -------
+    Samples
+        The distinct known samples, with their groups numbered.
+
+    Raises
+    ------
+    OpensetError
+        If too few samples are left.
+    """
+    if len(unknown):
+        given_twice = copies_among(known, unknown)
+        if given_twice.any():
+            names = listed(known[given_twice].ids, 3)
+            warn(f"these were given both as known and as unknown, and count as unknown: {names}")
+            known = known[~given_twice].with_classes()
+    check_enough_samples(known, plan)
     readable = known.with_classes()
-    if lost := sorted(set(known.classes) - set(readable.classes)):
-        warn(f"left out classes with no readable file: {listed(lost)}")
+    if empty_classes := sorted(set(known.classes) - set(readable.classes)):
+        warn(f"left out classes with no readable file: {listed(empty_classes)}")
     if plan.config.clusters:
         readable = unlabelled(readable)
     distinct = merge_copies(readable, repeats=encoder.modality.repeats)
-    check_enough(distinct, plan)
+    check_enough_samples(distinct, plan)
     return distinct
 
 
-def with_column_scales(encoder: Encoder, known: Samples, plan: Plan) -> Encoder:
-    """Let the modality choose any rescaling that the embeddings call for, as a table's may."""
+def choose_column_scales(encoder: Encoder, known: Samples, plan: Plan) -> Encoder:
+    """Let the modality choose how to rescale the embeddings, as a table's columns may need.
+
+    Parameters
+    ----------
+    encoder : Encoder
+        The encoder that made the embeddings.
+    known : Samples
+        The encoded samples from which the scales are measured.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Returns
+    -------
+    Encoder
+        A copy of the encoder whose modality holds the scales.
+    """
     settings = encoder.modality.settings.of(plan.config.resolved)
     normalized = plan.config.normalizes(encoder.modality)
     return encoder.with_modality(encoder.modality.fitted_to(known, settings, normalized=normalized))
 
 
-def with_roles(known: Samples, encoder: Encoder, plan: Plan) -> Samples:
-    """Choose the rows that are held out to calibrate, if any have to be."""
-    asked = plan.settings.calibration
+def choose_roles(known: Samples, encoder: Encoder, plan: Plan) -> Samples:
+    """Decide which samples train, and which are held out to calibrate.
+
+    By default some are held out whenever the encoder is trained, because cross-fitting would have
+    to train it again for each fold. A recalibrated model always holds some out.
+
+    Parameters
+    ----------
+    known : Samples
+        The encoded and grouped samples of the known classes.
+    encoder : Encoder
+        The encoder, which may have been trained by an earlier fit.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Returns
+    -------
+    Samples
+        The same samples, with ``roles`` filled in.
+
+    Raises
+    ------
+    OpensetError
+        If samples must be held out, and no class has two independent ones.
+    """
+    calibration_kind = plan.settings.calibration
     scorer = STORED_SCORERS[plan.config.chosen_scorer]
-    if plan.config.recalibrated or (asked == "auto" and (plan.trains or encoder.is_trained)):
-        asked = "held-out"
-    elif asked == "auto" and scorer.cross_fits and len(known) <= most_examples(known):
-        asked = "cross-fit"
-    return assign_roles(known, asked, plan.false_alarm, plan.config.seed)
+    encoder_learns = plan.trains or encoder.is_trained
+    if plan.config.recalibrated or (calibration_kind == "auto" and encoder_learns):
+        calibration_kind = "held-out"
+    elif calibration_kind == "auto" and scorer.cross_fits and len(known) <= most_examples(known):
+        calibration_kind = "cross-fit"
+    return assign_roles(known, calibration_kind, plan.false_alarm, plan.config.seed)
 
 
-def trained_encoder(known: Samples, encoder: Encoder, plan: Plan, executor: Executor) -> Encoder:
+def finish_encoder(
+    known: Samples, unknown: Samples, encoder: Encoder, plan: Plan, executor: Executor
+) -> EncodedTables:
+    """Train the encoder's tail, if the method trains one and that has not been done yet.
+
+    A method that trains nothing gets the chance to add what its scorer needs to the table, such as
+    DOC's reference set.
+
+    Parameters
+    ----------
+    known : Samples
+        The encoded samples of the known classes, with their roles.
+    unknown : Samples
+        The encoded examples of the unknown.
+    encoder : Encoder
+        The encoder that made both tables' outputs.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+    executor : Executor
+        Says on which device the training runs.
+
+    Returns
+    -------
+    EncodedTables
+        Both tables with their final embeddings, and the finished encoder.
+
+    Raises
+    ------
+    OpensetError
+        If fewer than two samples are left to train on.
+    """
+    if not plan.trains:
+        known, encoder = plan.method.prepared(known, encoder, plan.config, executor)
+    elif not encoder.tail:
+        encoder = _train_tail(known, encoder, plan, executor)
+        known = _run_tail(known, encoder, executor)
+        unknown = _run_tail(unknown, encoder, executor)
+    return EncodedTables(known, unknown, encoder)
+
+
+def _train_tail(known: Samples, encoder: Encoder, plan: Plan, executor: Executor) -> Encoder:
     """Train the encoder's tail on the rows that do not calibrate."""
     training = known.having(Role.TRAIN, Role.CORRECTION)
     if len(training) < 2:
         raise OpensetError(
-            f"method {plan.config.method} needs 2 samples to train on beside those held out; "
-            "add samples, or use --method auto"
+            f"method {plan.config.method} needs 2 samples to train on, besides those that set the "
+            "threshold; add samples, or use --method auto"
         )
     training = training.leaving_out(held_out=known.having(Role.CALIBRATION).digests.tolist())
     assert plan.method.trainer
@@ -121,7 +305,7 @@ def trained_encoder(known: Samples, encoder: Encoder, plan: Plan, executor: Exec
     return trained
 
 
-def through_tail(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:
+def _run_tail(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:
     """Replace the trunk's outputs with the embeddings that the trained tail makes of them."""
     if not len(samples):
         return samples
@@ -129,20 +313,70 @@ def through_tail(samples: Samples, encoder: Encoder, executor: Executor) -> Samp
     return samples.with_embeddings(stacked(progress.track(embeddings, "Encoding", len(samples))))
 
 
-def rejoined(known: Samples, unknown: Samples) -> Samples:
-    """Put the examples of the unknown back below the known rows."""
+def record_trained_rows(known: Samples, encoder: Encoder) -> Samples:
+    """Record which samples the encoder has learned from, so that they never calibrate later.
+
+    Parameters
+    ----------
+    known : Samples
+        The known samples, with their roles. A table from a model file has no sources, and keeps the
+        record that it has.
+    encoder : Encoder
+        The finished encoder. If it is not trained, nothing is recorded.
+
+    Returns
+    -------
+    Samples
+        The same samples, with the digests of the training rows in ``trained_on``.
+    """
+    if encoder.is_trained and known.sources:
+        return replace(known, trained_on=known.having(Role.TRAIN, Role.CORRECTION).digests)
+    return known
+
+
+def join_tables(known: Samples, unknown: Samples) -> Samples:
+    """Put the known samples and the examples of the unknown back into one table.
+
+    Parameters
+    ----------
+    known : Samples
+        The samples of the known classes, which come first.
+    unknown : Samples
+        The examples of the unknown.
+
+    Returns
+    -------
+    Samples
+        One table, with the known table's account of what was left out.
+    """
     unknown = replace(unknown, origins=[""] * len(unknown))
     return replace(known.joined(unknown), left_out=known.left_out)
 
 
-def as_scored(samples: Samples, encoder: Encoder, config: Config) -> Samples:
-    """Bring the embeddings, and those of any views, to the form that the scorer sees."""
+def normalize_for_scorer(samples: Samples, encoder: Encoder, config: Config) -> Samples:
+    """Bring the embeddings, and those of any views, to the form in which the scorer sees them.
+
+    Parameters
+    ----------
+    samples : Samples
+        Samples with the encoder's raw embeddings.
+    encoder : Encoder
+        The encoder that made them, whose modality may rescale them.
+    config : Config
+        The resolved choices, which say whether embeddings are brought to unit length.
+
+    Returns
+    -------
+    Samples
+        The same samples with rescaled embeddings. Unless those are normalised, the table also gets
+        the classification head that was trained with the encoder, if there is one.
+    """
     if not len(samples):
         return samples
     samples = samples.with_embeddings(config.normalized(encoder.modality, samples.embeddings))
-    if stored := samples.outputs.get(VIEWS):
+    if stored_views := samples.outputs.get(VIEWS):
         # Fresh calibration samples show the real changes, so only the mirror images are kept.
-        views = stored.array[:, :1] if config.recalibrated else stored.array
+        views = stored_views.array[:, :1] if config.recalibrated else stored_views.array
         by_view = [config.normalized(encoder.modality, view) for view in views.swapaxes(0, 1)]
         outputs = {**samples.outputs, VIEWS: Output.of(np.stack(by_view, axis=1))}
         samples = replace(samples, outputs=outputs)
@@ -151,10 +385,47 @@ def as_scored(samples: Samples, encoder: Encoder, config: Config) -> Samples:
     return samples
 
 
-def with_strays_set_aside(known: Samples, encoder: Encoder, plan: Plan) -> Samples:
-    """Give the strays their role, where a low cosine similarity is evidence enough.
+def choose_scorer(known: Samples, encoder: Encoder, plan: Plan) -> Config:
+    """Take the scorer that the user named, or else let the method choose one for these samples.
 
-    That is so for a pretrained network's embeddings, and for a user's own at unit length.
+    Parameters
+    ----------
+    known : Samples
+        The known samples, as the scorer will see them.
+    encoder : Encoder
+        The encoder, whose modality tells the kind of input.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Returns
+    -------
+    Config
+        The plan's config, with the scorer's name in ``chosen_scorer``.
+    """
+    name = plan.config.scorer or plan.method.scorer_for(known, encoder.modality, plan.config)
+    return replace(plan.config, chosen_scorer=name)
+
+
+def set_strays_aside(known: Samples, encoder: Encoder, plan: Plan) -> Samples:
+    """Find the samples that plainly do not belong to their class, and give them that role.
+
+    This is done only where a low cosine similarity is evidence enough: for a pretrained network's
+    embeddings, and for a user's own embeddings at unit length. The setting ``keep_suspects`` turns
+    it off.
+
+    Parameters
+    ----------
+    known : Samples
+        The known samples, as the scorer will see them.
+    encoder : Encoder
+        The encoder that made the embeddings.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+
+    Returns
+    -------
+    Samples
+        The same samples, among which the strays have the role ``SET_ASIDE``.
     """
     own_embeddings = encoder.modality.ready and plan.config.normalizes(encoder.modality)
     if plan.settings.keep_suspects or not (_is_pretrained(encoder) or own_embeddings):
@@ -163,17 +434,50 @@ def with_strays_set_aside(known: Samples, encoder: Encoder, plan: Plan) -> Sampl
     return replace(known, roles=np.where(strays, Role.SET_ASIDE, known.roles).astype(np.int8))
 
 
-def threads_for(recipe: Recipe, samples: Samples) -> AbstractContextManager[object]:
-    """Keep BLAS to one thread if the scorer has only a few embeddings to work on."""
-    light = recipe.kind.needs == (EMBEDDING,) and samples.embeddings.size <= _MOST_ON_ONE_THREAD
-    return one_blas_thread() if light else nullcontext()
+def limit_threads(recipe: Recipe, samples: Samples) -> AbstractContextManager[object]:
+    """Keep linear algebra (BLAS) to one thread if the scorer has only a few embeddings to fit.
+
+    Parameters
+    ----------
+    recipe : Recipe
+        The recipe of the scorer that is about to be fitted.
+    samples : Samples
+        The samples that it will be fitted on.
+
+    Returns
+    -------
+    context manager
+        The limit holds inside it. For a larger job it does nothing.
+    """
+    is_small_job = (
+        recipe.kind.needs == (EMBEDDING,) and samples.embeddings.size <= _MOST_ON_ONE_THREAD
+    )
+    return one_blas_thread() if is_small_job else nullcontext()
 
 
-def capped_at_unrelated(calibration: Calibration, recipe: Recipe, encoder: Encoder) -> Calibration:
-    """With under 19 calibration scores, cap the threshold at an unrelated photograph's novelty."""
-    unrelated = recipe.kind.unrelated_novelty
-    if unrelated and _is_pretrained(encoder) and calibration.missing(_USUAL_RATE):
-        return calibration.flagging_from(unrelated)
+def cap_threshold(calibration: Calibration, recipe: Recipe, encoder: Encoder) -> Calibration:
+    """With under 19 calibration scores, cap the threshold at an unrelated photograph's novelty.
+
+    The largest of so few scores is a matter of luck, and may lie above every unknown sample. The
+    cap applies only to a pretrained network, under a scorer for which that novelty is known.
+
+    Parameters
+    ----------
+    calibration : Calibration
+        The calibration that the fit has made.
+    recipe : Recipe
+        The scorer's recipe, whose kind may state the novelty of an unrelated photograph.
+    encoder : Encoder
+        The finished encoder.
+
+    Returns
+    -------
+    Calibration
+        The calibration, with the cap if it applies.
+    """
+    unrelated_novelty = recipe.kind.unrelated_novelty
+    if unrelated_novelty and _is_pretrained(encoder) and calibration.missing(_USUAL_RATE):
+        return calibration.flagging_from(unrelated_novelty)
     return calibration
 
 
@@ -182,8 +486,21 @@ def _is_pretrained(encoder: Encoder) -> bool:
     return encoder.modality.pixels and not encoder.tail
 
 
-def clusters_of(known: Samples, scored: Scored) -> Ints:
-    """Give each row's cluster. A stray, which was not clustered, joins the closest one."""
+def assign_clusters(known: Samples, scored: Scored) -> Ints:
+    """Find each sample's cluster. A stray, which was not clustered, joins the closest one.
+
+    Parameters
+    ----------
+    known : Samples
+        All the known samples as the scorer sees them, including the strays.
+    scored : Scored
+        The fitted scorer, and the clusters of the samples that are not strays.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        The number of each sample's cluster.
+    """
     strays = known.roles == Role.SET_ASIDE
     labels = np.empty_like(known.labels)
     labels[~strays] = scored.labels
@@ -192,10 +509,25 @@ def clusters_of(known: Samples, scored: Scored) -> Ints:
     return labels
 
 
-def kept(samples: Samples, config: Config, scorer: Scorer) -> Samples:
-    """Keep what a model file keeps, in order of label.
+def trim_for_storage(samples: Samples, config: Config, scorer: Scorer) -> Samples:
+    """Reduce the table to what a model keeps, in order of label.
 
-    That is nothing of the caller's arrays, and no password or signature in an address.
+    The result shares no embeddings with the caller's arrays, and its ids hold no password or
+    signature of a web address.
+
+    Parameters
+    ----------
+    samples : Samples
+        The samples with their raw embeddings and final roles.
+    config : Config
+        The user's choices, which say whether thumbnails are kept.
+    scorer : Scorer
+        The fitted scorer, which says which of the large outputs it needs to be fitted again.
+
+    Returns
+    -------
+    Samples
+        The table for ``Model.samples``. It has no sources.
     """
     samples = samples[np.argsort(samples.labels, kind="stable")]
     column = samples.outputs[EMBEDDING]
@@ -205,5 +537,7 @@ def kept(samples: Samples, config: Config, scorer: Scorer) -> Samples:
         outputs[name] = Output.of(samples.outputs[name].array)
     thumbnails = samples.thumbnails if config.thumbnails else ()
     ids = [without_secrets(name) for name in samples.ids]
-    bare = replace(samples, ids=ids, sources=(), origins=(), outputs=outputs, thumbnails=thumbnails)
-    return bare.with_embeddings(embeddings)
+    trimmed = replace(
+        samples, ids=ids, sources=(), origins=(), outputs=outputs, thumbnails=thumbnails
+    )
+    return trimmed.with_embeddings(embeddings)

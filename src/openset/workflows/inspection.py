@@ -49,21 +49,49 @@ class Outputs:
     """The files and folders that a run writes. Each is optional.
 
     All but the report need inputs that are named by strings, as files are.
+
+    Attributes
+    ----------
+    table : Path, optional
+        The table of verdicts, with one row for each input.
+    resume : bool, default=False
+        Whether to go on with a stopped run that was writing the same table.
+    report : Path, optional
+        The report, which is one HTML page.
+    heatmaps : Path, optional
+        The folder for copies of the pictures that are tinted where they are strange.
+    masks : Path, optional
+        The folder for black and white masks of the defects.
+    regions : Path, optional
+        The JSON file that lists the defects' regions in COCO's format.
+    log : Path, optional
+        The log of decisions, which is appended to.
+    sort_into : Path, optional
+        The folder into which the inputs are sorted, with a subfolder for each verdict.
+    move : bool, default=False
+        Whether to move the files into ``sort_into``, instead of copying them.
+
+    Raises
+    ------
+    OpensetError
+        If ``resume`` is set without a table, or the table's name is not that of a known format.
     """
 
     table: Path | None = None
-    resume: bool = False  # go on with a stopped run that was writing the same table
+    resume: bool = False
     report: Path | None = None
     heatmaps: Path | None = None
     masks: Path | None = None
     regions: Path | None = None
-    log: Path | None = None  # of decisions, which is appended to
+    log: Path | None = None
     sort_into: Path | None = None
-    move: bool = False  # move the files into ``sort_into``, instead of copying them
+    move: bool = False
 
     def __post_init__(self) -> None:
         if self.resume and not self.table:
-            raise OpensetError("--resume goes on with a file; name it with -o")
+            raise OpensetError(
+                "--resume needs the file that the stopped run wrote; name it with -o"
+            )
         if self.table:
             check_table_name(self.table)
 
@@ -80,19 +108,40 @@ class Outputs:
 
 @dataclass
 class Tally:
-    """How many inputs got each kind of verdict."""
+    """How many inputs got each kind of verdict.
+
+    Attributes
+    ----------
+    known : int
+        The inputs that were given a known class.
+    unknown : int
+        The inputs that were called unknown.
+    unreadable : int
+        The inputs that could not be read, and so have no label.
+    for_review : int
+        The known and unknown inputs that were also marked for a person to look at.
+    """
 
     known: int = 0
     unknown: int = 0
     unreadable: int = 0
-    for_review: int = 0  # among the known and the unknown
+    for_review: int = 0
 
     @property
     def total(self) -> int:
+        """The number of all the inputs, including the unreadable ones."""
         return self.known + self.unknown + self.unreadable
 
     def count(self, verdict: Verdict) -> None:
-        self.for_review += bool(verdict.needs_review)
+        """Add one verdict to the counts.
+
+        Parameters
+        ----------
+        verdict : Verdict
+            The final verdict on one input.
+        """
+        if verdict.needs_review:
+            self.for_review += 1
         if verdict.is_unknown is None:
             self.unreadable += 1
         elif verdict.is_unknown:
@@ -103,11 +152,23 @@ class Tally:
 
 @dataclass
 class Outcome:
-    """What a finished run has to tell, besides the verdicts."""
+    """What a finished run has to tell, besides the verdicts.
+
+    Attributes
+    ----------
+    tally : Tally
+        How many inputs got each kind of verdict.
+    page : bytes
+        The report's HTML, or nothing if no report was drawn.
+    warnings : list of str
+        Sentences about drift, and about training files among the inputs. There are none unless the
+        batch was tested for drift.
+    adapting_would_help : bool
+        Whether that test suggests that adapting to the batch would catch more unknown samples.
+    """
 
     tally: Tally = field(default_factory=Tally)
-    page: bytes = b""  # the report, if one was drawn
-    # These two are filled in only if the batch was tested for drift.
+    page: bytes = b""
     warnings: list[str] = field(default_factory=list)
     adapting_would_help: bool = False
 
@@ -123,15 +184,28 @@ class Inspection:
 
     Options that contradict each other are refused at once, before any input is looked for.
 
-    Attributes:
-        judging: The model, and how its scores become verdicts.
-        outputs: The files and folders to write.
-        receive: Takes the verdicts in order, unless they go to ``outputs.table``. It must read
-            them all, since they are computed as it reads.
-        draw_report: Makes the report. It is needed for ``outputs.report``; without that path the
-            page is only returned.
-        on_resume: Is told how many inputs a stopped run had judged, and how many there are.
-        test_drift: Whether to compare the batch with the training samples. A report always does.
+    Attributes
+    ----------
+    judging : Judging
+        The model, and how its scores become verdicts.
+    outputs : Outputs
+        The files and folders to write.
+    receive : callable
+        Takes an iterator of the verdicts in order, unless they go to ``outputs.table``. It must
+        read them all, since they are computed as it reads. By default they are discarded.
+    draw_report : callable, optional
+        Makes the report. It is needed for ``outputs.report``. Without that path, the page is only
+        returned.
+    on_resume : callable, optional
+        Is told how many inputs a stopped run had judged, and how many there are in all.
+    test_drift : bool, default=False
+        Whether to compare the batch with the training samples. A report always does.
+
+    Raises
+    ------
+    OpensetError
+        If a report is combined with an expected class, or resuming with a choice that needs the
+        whole batch.
     """
 
     judging: Judging
@@ -165,11 +239,30 @@ class Inspection:
         executor: AbstractContextManager[Executor],
         other_inputs: Iterable[str | Path] = (),
     ) -> Outcome:
-        """Judge the ``sources`` and write the outputs.
+        """Judge the inputs, and write the outputs.
 
-        ``executor`` is entered once every check has passed, and left before the report is drawn,
-        so a cluster is held only while it has work. No output may replace a source, or one of
-        ``other_inputs``, such as the model's file.
+        Parameters
+        ----------
+        sources : sequence, or ndarray of shape (n_samples, n_features)
+            Paths, samples in memory, or the rows of a table.
+        executor : context manager of Executor
+            It is entered once every check has passed, and left before the report is drawn, so a
+            cluster is held only while it has work.
+        other_inputs : iterable of str or Path, optional
+            Further files that no output may replace, such as the model's file. The sources are
+            always protected.
+
+        Returns
+        -------
+        Outcome
+            The counts of the verdicts, the report, and any warnings.
+
+        Raises
+        ------
+        AlreadySortedError
+            If every input was sorted into ``outputs.sort_into`` earlier.
+        OpensetError
+            If the sources are not of the model's kind, or an output cannot or must not be written.
         """
         model = self.judging.model
         false_alarm = self.judging.false_alarm
@@ -182,7 +275,7 @@ class Inspection:
         sorter = sorter_for(self.outputs.sort_into, model.classes, self.outputs.move)
         if sorter:
             sources = _still_to_sort(sorter, sources)
-        drawings = self._drawings(sources)
+        drawings = self._prepare_drawings(sources)
 
         gatherer = Gatherer(model, sources, false_alarm) if self.draw_report else None
         batch = gatherer.batch if gatherer else None
@@ -193,11 +286,12 @@ class Inspection:
 
         with ExitStack() as stack:
             workers = stack.enter_context(executor)
-            judged = self._judged(sources, workers, drawings, stack)
+            judged = self._start_judging(sources, workers, drawings, stack)
             predictions = judged.predictions
-            if watcher := gatherer or batch:  # a gatherer passes them through its own batch
+            watcher = gatherer or batch  # a gatherer passes the predictions through its own batch
+            if watcher:
                 predictions = watcher.watching(predictions)
-            self._deliver(_verdicts(predictions, outcome.tally, to_sort if sorter else None))
+            self._deliver(_count_verdicts(predictions, outcome.tally, to_sort if sorter else None))
             gathered = gatherer.finish(workers) if gatherer else None
 
         try:
@@ -206,13 +300,13 @@ class Inspection:
         finally:  # a sort that stops half-way does not cost the report
             if gathered:
                 moved = sorter.moved if sorter else {}
-                outcome.page = self._report(judged, gathered.after_moving(moved))
+                outcome.page = self._make_report(judged, gathered.after_moving(moved))
         if batch:
             outcome.warnings = batch.warnings()
             outcome.adapting_would_help = not self.judging.adapt and batch.would_adapt()
         return outcome
 
-    def _drawings(self, sources: Sources) -> Drawings:
+    def _prepare_drawings(self, sources: Sources) -> Drawings:
         """Check the places for heatmaps, masks and regions."""
         return Drawings(
             self.judging.model,
@@ -223,21 +317,21 @@ class Inspection:
             least_area=self.judging.least_area,
         )
 
-    def _judged(
+    def _start_judging(
         self, sources: Sources, executor: Executor, drawings: Drawings, stack: ExitStack
     ) -> Judged:
-        """Start the stream of one prediction a source. ``stack`` closes what it needs.
+        """Start the stream that has one prediction for each source. ``stack`` closes what it opens.
 
-        A run that writes a table keeps a journal. When it is resumed, the verdicts that the
-        journal holds are taken from there, and only the other sources are scored.
+        A run that writes a table keeps a journal. When it is resumed, the verdicts that the journal
+        holds are taken from there, and only the other sources are scored.
         """
         log = stack.enter_context(decision_log(self.outputs.log))
 
-        def judge(some: Sources) -> Judged:
-            scored = predict(self.judging.model, some, executor, self.judging.false_alarm)
+        def judge(subset: Sources) -> Judged:
+            scored = predict(self.judging.model, subset, executor, self.judging.false_alarm)
             judged = self.judging.of(stack.enter_context(closing(scored)))
             if log:
-                judged = log.recording(judged, some, id_of(self.judging.model))
+                judged = log.recording(judged, subset, id_of(self.judging.model))
             return drawings.of(judged)
 
         if not self.outputs.table:
@@ -252,7 +346,7 @@ class Inspection:
         fresh = judge(waiting)
         return Judged(fresh.model, fresh.false_alarm, journal.merged(fresh.predictions))
 
-    def _report(self, judged: Judged, gathered: Gathered) -> bytes:
+    def _make_report(self, judged: Judged, gathered: Gathered) -> bytes:
         """Draw the report, and write it if it has a path."""
         assert self.draw_report
         page = self.draw_report(judged.model, gathered, judged.false_alarm)
@@ -262,6 +356,7 @@ class Inspection:
         return page
 
     def _deliver(self, verdicts: Iterator[Verdict]) -> None:
+        """Write the verdicts to the table if there is one, or else hand them to ``receive``."""
         if self.outputs.table:
             write_table(self.outputs.table, self.columns, map(vars, verdicts))
         else:
@@ -278,7 +373,7 @@ def _still_to_sort(sorter: Sorter, sources: Sources) -> list[str]:
     return unsorted
 
 
-def _verdicts(
+def _count_verdicts(
     predictions: Iterable[Prediction], tally: Tally, kept: list[Verdict] | None
 ) -> Iterator[Verdict]:
     """Pass on each prediction's verdict, count it, and add it to ``kept`` if that is a list."""

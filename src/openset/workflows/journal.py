@@ -1,4 +1,4 @@
-"""The verdicts of a long run, kept on disk as they come, so that a stopped run can go on."""
+"""Keeping the verdicts of a long run on disk as they come, so that a stopped run can be resumed."""
 
 import hashlib
 import json
@@ -14,7 +14,8 @@ from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.workflows.batch import Judging
 
-_SECONDS_BETWEEN_COMMITS = 0.5  # a kill loses the verdicts since the last commit
+# A run that is killed loses the verdicts since its last commit.
+_SECONDS_BETWEEN_COMMITS = 0.5
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;
 BEGIN EXCLUSIVE;
@@ -24,7 +25,17 @@ CREATE TABLE IF NOT EXISTS verdicts (path TEXT PRIMARY KEY, verdict TEXT) WITHOU
 
 
 class Journal:
-    """It keeps each verdict as it comes. An unreadable input is left out, to get another try."""
+    """The stored verdicts of one run. Use ``journal_for`` to open one.
+
+    An unreadable input is not stored, so that a resumed run tries it again.
+
+    Parameters
+    ----------
+    database : sqlite3.Connection
+        The open journal file, with any verdicts that a stopped run left in it.
+    paths : sequence of str
+        All the inputs of the run, in order.
+    """
 
     def __init__(self, database: sqlite3.Connection, paths: Sequence[str]) -> None:
         self._database = database
@@ -32,32 +43,46 @@ class Journal:
         self._resumed = _has_rows(database)
 
     def waiting(self) -> Sequence[str]:
-        """List the paths that have no verdict yet."""
-        return [path for path in self._paths if not self._kept(path)]
+        """List the inputs that still have to be scored.
+
+        Returns
+        -------
+        sequence of str
+            The paths that have no stored verdict, in order.
+        """
+        return [path for path in self._paths if not self._stored_verdict(path)]
 
     def merged(self, fresh: Iterable[Prediction]) -> Iterator[Prediction]:
-        """Give one prediction for each path: the journal's if it has one, or else a fresh one.
+        """Merge the stored verdicts with fresh predictions, and store the fresh ones as they pass.
 
-        ``fresh`` holds the predictions for the ``waiting`` paths, in their order.
+        Parameters
+        ----------
+        fresh : iterable of Prediction
+            The predictions for the ``waiting`` paths, in their order.
+
+        Yields
+        ------
+        Prediction
+            One for each input of the run. One from the journal holds only its verdict.
         """
         fresh = iter(fresh)
-        committed = time.monotonic()
+        last_commit = time.monotonic()
         for path in self._paths:
-            if kept := self._kept(path):
-                yield Prediction(Verdict(**json.loads(kept)))
+            if stored := self._stored_verdict(path):
+                yield Prediction(Verdict(**json.loads(stored)))
                 continue
             prediction = next(fresh)
             if not prediction.verdict.error:
                 row = ascii(path), json.dumps(vars(prediction.verdict))
                 self._database.execute("INSERT INTO verdicts VALUES (?, ?)", row)
-            if time.monotonic() - committed >= _SECONDS_BETWEEN_COMMITS:
+            if time.monotonic() - last_commit >= _SECONDS_BETWEEN_COMMITS:
                 self._database.commit()
-                committed = time.monotonic()
+                last_commit = time.monotonic()
             yield prediction
-        next(fresh, None)  # lets it close its progress bar
+        next(fresh, None)  # running the stream to its end closes its progress bar
 
-    def _kept(self, path: str) -> str | None:
-        """Give the verdict that a stopped run left for this path, as JSON."""
+    def _stored_verdict(self, path: str) -> str | None:
+        """Look up the verdict that a stopped run left for this path, as JSON."""
         if not self._resumed:
             return None
         query = "SELECT verdict FROM verdicts WHERE path = ?"
@@ -69,13 +94,39 @@ class Journal:
 def journal_for(
     output: Path, judging: Judging, paths: Sequence[str], *, resume: bool
 ) -> Iterator[Journal]:
-    """Keep a journal beside ``output`` until all went well. It keeps other runs from that file."""
+    """Open the journal for a table of verdicts, and delete it once the run has succeeded.
+
+    The journal is a hidden file beside the table. It is locked, which keeps any other run from
+    writing the same table.
+
+    Parameters
+    ----------
+    output : Path
+        The table that the run writes.
+    judging : Judging
+        The model and the choices. A run can be resumed only with the same ones.
+    paths : sequence of str
+        All the inputs of the run, in order.
+    resume : bool
+        Whether to keep the verdicts of a stopped run. Otherwise they are dropped with a warning.
+
+    Yields
+    ------
+    Journal
+        The open journal. If the run fails, the file stays as long as it holds any verdict.
+
+    Raises
+    ------
+    OpensetError
+        If another run is writing the table, the stopped run had another model or other choices, or
+        the journal cannot be written.
+    """
     path = beside(output, "journal")
     worth_keeping = True
     try:
         with closing(sqlite3.connect(path, timeout=0)) as database:
             database.executescript(_SCHEMA)
-            _begin(database, output, _identity(judging), resume=resume)
+            _start_or_resume(database, output, _digest_of_run(judging), resume=resume)
             clear_partials(output)
             try:
                 yield Journal(database, paths)
@@ -97,7 +148,10 @@ def journal_for(
             path.unlink(missing_ok=True)
 
 
-def _begin(database: sqlite3.Connection, output: Path, identity: str, *, resume: bool) -> None:
+def _start_or_resume(
+    database: sqlite3.Connection, output: Path, identity: str, *, resume: bool
+) -> None:
+    """Check that a stopped run can be resumed, or else empty the journal for a new run."""
     if _has_rows(database) and resume:
         if database.execute("SELECT identity FROM run").fetchall() == [(identity,)]:
             return
@@ -116,7 +170,7 @@ def _has_rows(database: sqlite3.Connection) -> bool:
     return bool(database.execute("SELECT 1 FROM verdicts").fetchone())
 
 
-def _identity(judging: Judging) -> str:
+def _digest_of_run(judging: Judging) -> str:
     """Digest the model and the options, so that a run goes on only with the same ones.
 
     Any change to a model changes its calibration scores, its config or its names.

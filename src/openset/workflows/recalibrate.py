@@ -1,4 +1,4 @@
-"""Setting the threshold anew on fresh samples, with the scorer as it is."""
+"""Setting a model's threshold again on fresh samples, without changing its scorer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -20,18 +20,37 @@ from openset.scorers.scorer import Scores
 from openset.screening.copies import copies_among, merge_copies
 from openset.screening.near_copies import group_near_copies
 from openset.workflows.evaluate import truth_of
-from openset.workflows.fit_steps import kept
-from openset.workflows.update import encoded_for
+from openset.workflows.fit_steps import trim_for_storage
+from openset.workflows.update import encode_new_samples
 
-_ANY = ""  # the label for known samples whose class is not given
+_ANY_CLASS = ""  # the label for known samples whose class is not given
 
 
 @dataclass(frozen=True)
 class Recalibrated:
+    """A recalibrated model, and what was measured on the fresh samples.
+
+    Attributes
+    ----------
+    model : Model
+        The model with its new calibration and false-alarm rate.
+    known : int
+        The number of fresh known samples.
+    unknown : int
+        The number of fresh samples of no known class.
+    before : float
+        The share of the fresh known samples that the old threshold flagged, or 0 if there are none.
+    trade_off : list of OperatingPoint
+        The share of unknown samples missed at the usual false-alarm rates and at the chosen one. It
+        is empty without unknown samples.
+    unreadable : mapping of str to str
+        Why each unreadable sample could not be read, by its path.
+    """
+
     model: Model
     known: int
     unknown: int
-    before: float  # the share of the fresh known samples that the old threshold flagged
+    before: float
     trade_off: list[OperatingPoint]
     unreadable: Mapping[str, str]
 
@@ -43,51 +62,90 @@ def calibrate(
     miss_rate: float | None = None,
     false_alarm: float | None = None,
 ) -> Recalibrated:
-    """Calibrate on the known samples, if there are any, and measure the misses on the others."""
+    """Set the threshold on fresh known samples, and measure the misses on any unknown ones.
+
+    Samples that the model was trained on are left out. Without any known samples, the model keeps
+    its calibration scores.
+
+    Parameters
+    ----------
+    model : Model
+        The model to start from. It is not changed.
+    samples : Samples
+        The fresh samples. Those whose label is none of the model's classes count as unknown. But if
+        all have that one label and no miss rate is given, they count as known.
+    executor : Executor
+        Says where the encoding runs: on which device, and with which feature cache.
+    miss_rate : float, optional
+        The largest share of unknown samples that may pass as known. The lowest false-alarm rate
+        that achieves it is chosen.
+    false_alarm : float, optional
+        The model's new false-alarm rate. By default it keeps its rate.
+
+    Returns
+    -------
+    Recalibrated
+        The new model, and the measurements.
+
+    Raises
+    ------
+    OpensetError
+        If both rates are given, a rate is invalid or cannot be reached with these samples, or no
+        sample is fresh.
+    """
     if miss_rate is not None and not checked_false_alarm(miss_rate, "miss rate"):
         raise OpensetError("no number of samples can show a miss rate of 0; allow a few misses")
     if miss_rate and false_alarm is not None:
         raise OpensetError("--miss-rate and --false-alarm each set the threshold; give one")
-    rate, before = model.false_alarm(false_alarm), np.zeros(0, bool)
-    unknown: Floats = np.zeros(0)
+    rate = model.false_alarm(false_alarm)
+    # A single folder that is named after no class holds known samples of any class.
     if not (miss_rate or len(samples.classes) > 1 or _is_known(model, samples).any()):
-        samples = replace(samples, classes=[_ANY])
-    _check_has(model, samples, miss_rate)
-    samples = _fresh(model, encoded_for(model, samples, executor, thumbnails=True))
+        samples = replace(samples, classes=[_ANY_CLASS])
+    _check_classes(model, samples, miss_rate)
+    samples = _keep_fresh(model, encode_new_samples(model, samples, executor, thumbnails=True))
     known = _is_known(model, samples)
+
+    flagged_before = np.zeros(0, bool)
     if known.any():
         scores = model.scores_of(samples[known])
-        before = model.flagged(scores)
-    calibrated = _pooled(model) if miss_rate else model
+        flagged_before = model.flagged(scores)
+    calibrated = _without_class_thresholds(model) if miss_rate else model
     if known.any():
-        calibrated = _calibrated_on(calibrated, samples[known], scores, rate)
+        calibrated = _calibrate_on(calibrated, samples[known], scores, rate)
         if message := threshold_move(model, calibrated):
             warn(message)
-    model = calibrated
+
+    unknown_novelty: Floats = np.zeros(0)
     if not known.all():
-        others = samples[~known]
-        unknown = model.scores_of(others[one_of_each(others)]).novelty
+        unknown = samples[~known]
+        unknown_novelty = calibrated.scores_of(unknown[one_of_each(unknown)]).novelty
+    calibration = calibrated.calibration
     if miss_rate:
-        rate = model.false_alarm(rate_for_misses(model.calibration, unknown, miss_rate))
+        rate = calibrated.false_alarm(rate_for_misses(calibration, unknown_novelty, miss_rate))
     return Recalibrated(
-        replace(model, config=replace(model.config, false_alarm=rate)),
-        len(before),
-        int((~known).sum()),
-        float(before.sum() / max(1, len(before))),
-        trade_off(model.calibration, unknown, rate) if len(unknown) else [],
-        samples.left_out.unreadable,
+        model=replace(calibrated, config=replace(calibrated.config, false_alarm=rate)),
+        known=len(flagged_before),
+        unknown=int((~known).sum()),
+        before=float(flagged_before.sum() / max(1, len(flagged_before))),
+        trade_off=trade_off(calibration, unknown_novelty, rate) if len(unknown_novelty) else [],
+        unreadable=samples.left_out.unreadable,
     )
 
 
 def _is_known(model: Model, samples: Samples) -> Mask:
-    return samples.among([_ANY, *model.classes]) | (truth_of(model, samples) >= 0)
+    """Mark the samples whose label is one of the model's classes, or a folder it clustered."""
+    return samples.among([_ANY_CLASS, *model.classes]) | (truth_of(model, samples) >= 0)
 
 
-def _check_has(model: Model, samples: Samples, miss_rate: float | None) -> None:
+def _check_classes(model: Model, samples: Samples, miss_rate: float | None) -> None:
+    """Refuse a miss rate without unknown samples, and several labels of which none is known."""
     warn_of_near_misses(samples.classes, model.classes)
     known = _is_known(model, samples)
     if miss_rate and known.all():
-        raise OpensetError("a miss rate is measured on unknowns; add a folder that is no class")
+        raise OpensetError(
+            "a miss rate is measured on unknown samples, and there are none; add a folder of them "
+            "that is not named after any of the model's classes"
+        )
     if not known.any() and len(samples.classes) > 1:
         raise OpensetError(
             f"none of {listed(samples.classes)} is a class of the model; name the known samples "
@@ -95,7 +153,7 @@ def _check_has(model: Model, samples: Samples, miss_rate: float | None) -> None:
         )
 
 
-def _fresh(model: Model, samples: Samples) -> Samples:
+def _keep_fresh(model: Model, samples: Samples) -> Samples:
     """Leave out what the model has learned, and group the rest as a fit does."""
     learned = model.samples.having(Role.TRAIN, Role.CORRECTION, Role.SET_ASIDE, Role.UNKNOWN)
     in_learned_group = np.isin(samples.group_keys, learned.group_keys) & (samples.group_keys != 0)
@@ -106,20 +164,23 @@ def _fresh(model: Model, samples: Samples) -> Samples:
         )
     if seen.any():
         count = counted(int(seen.sum()), model.modality.noun)
-        warn(f"left out {count} that it was trained on, or whose group it was trained on")
+        warn(f"left out {count} that the model was trained on, or whose group it was trained on")
     samples = merge_copies(samples[~seen].with_classes(), repeats=model.modality.repeats)
     if model.config.resolved.get("near_copies", True):
         return group_near_copies(samples, model.modality, model.config.seed)
     return samples
 
 
-def _pooled(model: Model) -> Model:
+def _without_class_thresholds(model: Model) -> Model:
     """Turn off the thresholds within each class, now and at any later fit."""
     config = model.config
     if not config.resolved.get("per_class"):
         return model
     if len(model.classes) > 1:
-        warn("a miss rate is one for all classes, so false alarms are no longer held within each")
+        warn(
+            "a miss rate sets one threshold for all classes, so the false-alarm rate now holds "
+            "overall, and no longer for each class by itself"
+        )
     config = replace(
         config,
         per_class=False,
@@ -129,25 +190,24 @@ def _pooled(model: Model) -> Model:
     return replace(model, config=config, calibration=replace(model.calibration, closest=None))
 
 
-def _calibrated_on(model: Model, fresh: Samples, scores: Scores, rate: float) -> Model:
-    """Make these the rows that calibrate. Those that did so before are learned at the next fit."""
-    named = fresh.with_classes(model.classes).labels
+def _calibrate_on(model: Model, fresh: Samples, scores: Scores, rate: float) -> Model:
+    """Calibrate on the fresh samples. Those that calibrated before are learned at the next fit."""
+    given_labels = fresh.with_classes(model.classes).labels
     old = model.samples[~copies_among(model.samples, fresh)]
-    old = replace(
-        old, roles=np.where(old.roles == Role.CALIBRATION, Role.TRAIN, old.roles).astype(np.int8)
-    )
+    old_roles = np.where(old.roles == Role.CALIBRATION, Role.TRAIN, old.roles)
+    old = replace(old, roles=old_roles.astype(np.int8))
     fresh = replace(
         fresh,
         classes=model.classes,
-        labels=np.where(named >= 0, named, scores.closest),
+        labels=np.where(given_labels >= 0, given_labels, scores.closest),
         roles=np.full_like(fresh.roles, Role.CALIBRATION),
         vouched=np.ones_like(fresh.vouched),
     )
     samples = old.joined(fresh).with_classes(model.classes)
     fresh = replace(fresh, groups=samples.groups[len(old) :])
-    everything = np.ones(len(fresh), bool)
+    all_calibrate = np.ones(len(fresh), bool)
     scored = Scored(
-        model.scorer, fresh.labels, everything, scores.novelty, scores.closest, scores.rivalry
+        model.scorer, fresh.labels, all_calibrate, scores.novelty, scores.closest, scores.rivalry
     )
     per_class = bool(model.config.resolved.get("per_class"))
     calibration = calibration_of(fresh, scored, "held-out", per_class=per_class)
@@ -158,5 +218,5 @@ def _calibrated_on(model: Model, fresh: Samples, scores: Scores, rate: float) ->
             "--false-alarm"
         )
     config = replace(model.config, recalibrated=True)
-    samples = kept(replace(samples, left_out=fresh.left_out), config, model.scorer)
+    samples = trim_for_storage(replace(samples, left_out=fresh.left_out), config, model.scorer)
     return replace(model, config=config, calibration=calibration, samples=samples)

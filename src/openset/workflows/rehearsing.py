@@ -1,4 +1,8 @@
-"""Finding out what a model will catch, by hiding its known classes in turn."""
+"""Estimating how many unknown samples a model will catch, by hiding its known classes in turn.
+
+In each round of this rehearsal a scorer is fitted without some classes, whose samples then stand in
+for unknown ones.
+"""
 
 from collections.abc import Iterable
 
@@ -16,55 +20,124 @@ from openset.scorers.recipe import Recipe, strictest_scores
 from openset.scorers.scorer import Scorer
 from openset.screening.backdrops import classes_with_own_backdrop
 
+# The most rounds of hiding classes. Each round fits one scorer.
 _ROUNDS = 5
-# A rehearsal rests on so many rows, or on so many for each class if that is more.
+# A rehearsal uses at most the first number of rows, or the second for each class if that is more.
 _MOST_ROWS = 600
-_ROWS_A_CLASS = 5
+_ROWS_PER_CLASS = 5
 
 
-def outlook_of(
+def estimate_outlook(
     learned: Samples, recipe: Recipe, scored: Scored, encoder: Encoder, seed: int
 ) -> Outlook:
-    """Note which classes are confused or have their own backdrop, and rehearse if that can be done.
+    """Find out how well a model will do, from what its fit has at hand.
 
-    There is no outlook for clusters, which are well separated by construction, nor for defects,
-    which do not resemble another class. A trained encoder has seen every class, so none can be
-    hidden from it now. It has an estimate only if the trial before tuning made one.
+    The outlook tells which classes are confused, which have a backdrop of their own, and how hidden
+    classes were scored. It is empty for clusters, which are well separated by construction, and for
+    defects, which do not resemble another class. A trained encoder has seen every class, so none
+    can be hidden from it now. It has scores of hidden classes only if the trial before tuning made
+    some.
+
+    Parameters
+    ----------
+    learned : Samples
+        The known samples without the strays, as the scorer sees them.
+    recipe : Recipe
+        How the scorer is fitted. It is fitted again in each round.
+    scored : Scored
+        The result of the calibration strategy, with each calibration sample's closest class.
+    encoder : Encoder
+        The finished encoder.
+    seed : int
+        The seed of the draws of rows and of hidden classes.
+
+    Returns
+    -------
+    Outlook
+        What the model stores, to tell the user what to expect.
     """
     if recipe.clusters or recipe.kind.faint_unknowns:
         return Outlook()
     answers = np.column_stack([scored.labels, scored.closest])[scored.calibrates]
     rng = np.random.default_rng(seed)
-    most = max(_MOST_ROWS, _ROWS_A_CLASS * learned.class_count)
+    most_rows = max(_MOST_ROWS, _ROWS_PER_CLASS * learned.class_count)
     backdrops: Ints = np.zeros(0, np.int64)
     if encoder.modality.pixels:
-        backdrops = classes_with_own_backdrop(learned[representatives(learned, rng, most)])
+        backdrops = classes_with_own_backdrop(learned[representatives(learned, rng, most_rows)])
     if encoder.is_trained:
         in_trial = Rehearsal(*encoder.log.rehearsal) if encoder.log else Rehearsal()
         return Outlook(in_trial, answers, backdrops)
-    some = learned[subsample(learned.labels, rng, most)]
-    rounds = progress.track(hiding_rounds(some, _ROUNDS, rng), "Hiding classes in turn")
-    tried = (tried_on(some, each, fitted_in(some, each, recipe, rng)) for each in rounds)
-    return Outlook(pooled(tried), answers, backdrops)
+    subset = learned[subsample(learned.labels, rng, most_rows)]
+    rounds = progress.track(hiding_rounds(subset, _ROUNDS, rng), "Hiding classes in turn")
+    rehearsals = (
+        score_round(subset, hiding_round, fit_round(subset, hiding_round, recipe, rng))
+        for hiding_round in rounds
+    )
+    return Outlook(pool_rehearsals(rehearsals), answers, backdrops)
 
 
-def fitted_in(samples: Samples, turn: Round, recipe: Recipe, rng: np.random.Generator) -> Scorer:
-    """Fit a scorer on the rows that are learned in a round, as if no other class were known."""
-    return recipe.fit(samples[turn.learned].with_classes(), rng).scorer
+def fit_round(
+    samples: Samples, hiding_round: Round, recipe: Recipe, rng: np.random.Generator
+) -> Scorer:
+    """Fit a scorer on the rows that are learned in one round, as if no other class were known.
+
+    Parameters
+    ----------
+    samples : Samples
+        The table that the round was planned on, as the scorer sees it.
+    hiding_round : Round
+        Marks the rows that are learned, held out and hidden.
+    recipe : Recipe
+        How the scorer is fitted.
+    rng : numpy.random.Generator
+        The source of any random draws in the fit.
+
+    Returns
+    -------
+    Scorer
+        A scorer that has seen neither the held-out rows nor the hidden ones.
+    """
+    return recipe.fit(samples[hiding_round.learned].with_classes(), rng).scorer
 
 
-def tried_on(samples: Samples, turn: Round, scorer: Scorer) -> Rehearsal:
-    """Score a round's held-out rows as calibration does, and its hidden rows as new samples."""
+def score_round(samples: Samples, hiding_round: Round, scorer: Scorer) -> Rehearsal:
+    """Score a round's held-out rows as calibration does, and its hidden rows as new samples.
+
+    Parameters
+    ----------
+    samples : Samples
+        The table that the round was planned on, as the scorer sees it.
+    hiding_round : Round
+        Marks the rows that are learned, held out and hidden.
+    scorer : Scorer
+        The scorer that was fitted in this round.
+
+    Returns
+    -------
+    Rehearsal
+        The novelty scores of the held-out rows and of the hidden ones.
+    """
     return Rehearsal(
-        known=strictest_scores(scorer, samples[turn.known]).novelty,
-        hidden=scorer.score_outputs(samples[turn.hidden].outputs).novelty,
+        known=strictest_scores(scorer, samples[hiding_round.known]).novelty,
+        hidden=scorer.score_outputs(samples[hiding_round.hidden].outputs).novelty,
     )
 
 
-def pooled(rounds: Iterable[Rehearsal]) -> Rehearsal:
-    """Put the scores of all the rounds together."""
+def pool_rehearsals(rounds: Iterable[Rehearsal]) -> Rehearsal:
+    """Put the scores of several rounds together.
+
+    Parameters
+    ----------
+    rounds : iterable of Rehearsal
+        The scores of each round. There may be none.
+
+    Returns
+    -------
+    Rehearsal
+        All the known samples' scores, and all the hidden samples' scores.
+    """
     parts = [Rehearsal(), *rounds]
     return Rehearsal(
-        known=np.concatenate([each.known for each in parts]),
-        hidden=np.concatenate([each.hidden for each in parts]),
+        known=np.concatenate([part.known for part in parts]),
+        hidden=np.concatenate([part.hidden for part in parts]),
     )

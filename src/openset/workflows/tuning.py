@@ -23,55 +23,88 @@ from openset.methods.plan import Plan
 from openset.methods.tuning.settings import TuneSettings
 from openset.samples.splits import subsample
 from openset.samples.table import Role, Samples
-from openset.workflows.fit_steps import rejoined
-from openset.workflows.tuning_trial import Finding, try_tuning
+from openset.workflows.fit_steps import EncodedTables, join_tables, known_rows
+from openset.workflows.tuning_trial import TrialResult, try_tuning
 
 if TYPE_CHECKING:
     from openset.methods.tuning.tuner import Tuner
 
-# The blocks are trained on at most so many pictures, which is about as many as the steps draw.
+# The most pictures that the blocks are trained on. The training steps draw about this many in all.
 _MOST_PICTURES = 1500
 
 
-def tuned(
+def tune_encoder(
     known: Samples, unknown: Samples, encoder: Encoder, plan: Plan, executor: Executor
-) -> tuple[Samples, Samples, Encoder]:
-    """Give both tables as the tuned encoder encodes them, and that encoder.
+) -> EncodedTables:
+    """Fine-tune the backbone's last blocks if that helps, and encode the samples again.
 
-    Where tuning does not help, the tables stay as they are, and the encoder only gains a note.
+    If the trial shows no gain, the tables stay as they are, and the encoder only gains a note that
+    says why.
+
+    Parameters
+    ----------
+    known : Samples
+        The encoded and grouped pictures of the known classes.
+    unknown : Samples
+        The encoded examples of the unknown. They serve the trial, and are not trained on.
+    encoder : Encoder
+        The frozen encoder that made both tables' outputs.
+    plan : Plan
+        The user's choices for this fit, with every default filled in.
+    executor : Executor
+        Says on which device the training and the encoding run.
+
+    Returns
+    -------
+    EncodedTables
+        Both tables, and the encoder that made their outputs. After tuning, the known table's roles
+        say which samples were held out from it.
+
+    Raises
+    ------
+    OpensetError
+        If there are too few pictures to tune on, or a file can no longer be read.
     """
     settings = TuneSettings.of(plan.config.resolved)
     seed = plan.config.seed
-    asked = plan.settings.calibration
-    parted = assign_roles(known, "held-out" if asked == "auto" else asked, plan.false_alarm, seed)
-    table = rejoined(parted.having(Role.TRAIN, Role.CORRECTION), unknown)
-    # One more than the label makes the examples of the unknown a class of their own.
-    table = table[subsample(table.labels + 1, np.random.default_rng(seed), _MOST_PICTURES)]
+    requested = plan.settings.calibration
+    calibration_kind = "held-out" if requested == "auto" else requested
+    known_with_roles = assign_roles(known, calibration_kind, plan.false_alarm, seed)
+    training = join_tables(known_with_roles.having(Role.TRAIN, Role.CORRECTION), unknown)
+    # Examples of the unknown have the label -1, so adding 1 makes them a class of their own.
+    training = training[subsample(training.labels + 1, np.random.default_rng(seed), _MOST_PICTURES)]
 
     @cache
-    def tuner() -> "Tuner":
-        """Start the tuner on first need, since that takes a pass over the pictures."""
+    def get_tuner() -> "Tuner":
+        """Start the tuner when it is first needed, since that takes a pass over the pictures."""
         from openset.methods.tuning.tuner import Tuner
 
-        return Tuner(table, encoder, settings, seed, executor.for_training())
+        return Tuner(training, encoder, settings, seed, executor.for_training())
 
     if settings.mix:
-        finding = Finding(settings.mix, "The tuned features are used as asked, with no trial.")
+        trial = TrialResult(settings.mix, "The tuned features are used as asked, with no trial.")
     else:
-        finding = try_tuning(table, tuner, encoder, plan)
-    if not finding.mix:
-        return known, unknown, encoder.with_log(TrainingLog({}, notes=[finding.reason]))
-    if not can_weigh_summaries(table.parted()[0]):
+        trial = try_tuning(training, get_tuner, encoder, plan)
+    if not trial.mix:
+        return EncodedTables(
+            known, unknown, encoder.with_log(TrainingLog({}, notes=[trial.reason]))
+        )
+    if not can_weigh_summaries(known_rows(training)):
         raise OpensetError("there are too few pictures to tune on; add some, or leave out --tune")
 
-    branch, losses = tuner().train(table.labels >= 0, settings.steps, "tuning")
-    scores = (finding.rehearsal.known, finding.rehearsal.hidden)
-    log = TrainingLog({"tuning": losses}, notes=[finding.reason], rehearsal=scores)
-    result = encoder_from(encoder.modality, tuner().network_with(branch, finding.mix)).with_log(log)
-    return _anew(parted, result, executor), _anew(unknown, result, executor), result
+    branch, losses = get_tuner().train(training.labels >= 0, settings.steps, "tuning")
+    trial_scores = (trial.rehearsal.known, trial.rehearsal.hidden)
+    log = TrainingLog({"tuning": losses}, notes=[trial.reason], rehearsal=trial_scores)
+    network = get_tuner().network_with(branch, trial.mix)
+    tuned_encoder = encoder_from(encoder.modality, network).with_log(log)
+    return EncodedTables(
+        known=_encode_again(known_with_roles, tuned_encoder, executor),
+        unknown=_encode_again(unknown, tuned_encoder, executor),
+        encoder=tuned_encoder,
+    )
 
 
-def _anew(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:
+def _encode_again(samples: Samples, encoder: Encoder, executor: Executor) -> Samples:
     """Replace the table's outputs with those of another encoder."""
     if not len(samples):
         return samples

@@ -25,36 +25,61 @@ def choose_keepers(
     poor: Collection[int],
     sizes: Sequence[tuple[int, ...]],
 ) -> dict[int, int]:
-    """Give each spare copy's row, with the row that stays in its stead.
+    """Choose the one sample of each set of copies that stays.
 
-    That row lies in the earliest part that has one of the set. It is filed in the class with the
-    least ``doubts``, is no poor picture if that can be helped, and then has the most pixels.
-    Of copies with as many, the shortest name is likeliest to be the original's.
+    These rules narrow the choice in turn. The sample lies in the earliest part, and in the class
+    whose label is doubted least. It is not a link and not a poor picture, if that can be helped,
+    and has the most pixels. It is not much more compressed than another. Finally it has the
+    shortest path, which is the likeliest to be the original's.
+
+    Parameters
+    ----------
+    samples : Samples
+        The audited samples, in which each set of copies is a group.
+    modality : Modality
+        The kind of input, which says whether all of a file's content is looked at.
+    parts : ndarray of shape (n_samples,)
+        The number of each sample's part, counted from the training part.
+    doubts : ndarray of shape (n_samples,)
+        How much each sample's label is doubted. Higher means more.
+    poor : collection of int
+        The rows of the pictures of poor quality.
+    sizes : sequence of tuple of int
+        Each picture's width and height. The tuple is empty for other samples.
+
+    Returns
+    -------
+    dict of int to int
+        For the row of each spare copy, the row that stays in its place.
     """
 
-    def worth(row: int) -> tuple[bool, bool, int]:
+    def preference(row: int) -> tuple[bool, bool, int]:
         is_link = os.path.islink(samples.ids[row])  # noqa: PTH114 - it never raises
         return not is_link, row not in poor, math.prod(sizes[row])
 
     keepers = {}
-    for rows in _sets(samples, modality):
+    for rows in _sets_of_copies(samples, modality):
         earliest = parts[rows].min()
-        rivals = [row for row in rows if parts[row] == earliest]
-        rivals = _rightly_filed(rivals, samples.labels, doubts)
-        most = max(map(worth, rivals))
-        rivals = [row for row in rivals if worth(row) == most]
-        kept = min(_least_compressed(rivals, samples.ids), key=lambda row: len(samples.ids[row]))
+        candidates = [row for row in rows if parts[row] == earliest]
+        candidates = _rightly_filed(candidates, samples.labels, doubts)
+        best = max(map(preference, candidates))
+        candidates = [row for row in candidates if preference(row) == best]
+        kept = min(
+            _least_compressed(candidates, samples.ids), key=lambda row: len(samples.ids[row])
+        )
         keepers.update({row: kept for row in rows if row != kept})
     return keepers
 
 
-def _sets(samples: Samples, modality: Modality) -> Iterator[list[int]]:
+def _sets_of_copies(samples: Samples, modality: Modality) -> Iterator[list[int]]:
     """List the rows of each set of copies.
 
-    A file that holds more than is looked at is a copy only of one with the very same content.
+    A file of which only some is looked at, such as one with several pages, counts as a copy only of
+    a file with the very same content.
     """
     sets: dict[tuple[int, int | None], list[int]] = defaultdict(list)
-    for row in np.flatnonzero(np.bincount(samples.groups)[samples.groups] > 1).tolist():
+    has_copies = np.bincount(samples.groups)[samples.groups] > 1
+    for row in np.flatnonzero(has_copies).tolist():
         is_whole = not samples.sources or modality.reads_whole(samples.sources[row])
         content = None if is_whole else samples.digests[row]
         sets[samples.groups[row], content].append(row)
@@ -62,7 +87,7 @@ def _sets(samples: Samples, modality: Modality) -> Iterator[list[int]]:
 
 
 def _rightly_filed(rows: list[int], labels: Ints, doubts: Floats) -> list[int]:
-    """Keep the rows of whichever of their classes is doubted least."""
+    """Of copies that are filed in several classes, keep those in the least doubted class."""
     least = doubts[rows].min()
     likeliest = {labels[row] for row in rows if doubts[row] == least}
     return [row for row in rows if labels[row] in likeliest]
@@ -70,11 +95,17 @@ def _rightly_filed(rows: list[int], labels: Ints, doubts: Floats) -> list[int]:
 
 def _least_compressed(rows: list[int], paths: Sequence[str]) -> list[int]:
     """Drop the rows whose files are much smaller than another in the same format."""
-    most: dict[str, int] = defaultdict(int)
-    for path in (paths[row] for row in rows):
-        most[suffix_of(path)] = max(most[suffix_of(path)], _bytes(path))
-    return [row for row in rows if _bytes(paths[row]) >= _LEAST_BYTES * most[suffix_of(paths[row])]]
+    largest_by_suffix: dict[str, int] = defaultdict(int)
+    for row in rows:
+        suffix = suffix_of(paths[row])
+        largest_by_suffix[suffix] = max(largest_by_suffix[suffix], _file_size(paths[row]))
+    return [
+        row
+        for row in rows
+        if _file_size(paths[row]) >= _LEAST_BYTES * largest_by_suffix[suffix_of(paths[row])]
+    ]
 
 
-def _bytes(path: str) -> int:
-    return os.path.getsize(path) if os.path.isfile(path) else 0  # noqa: PTH113, PTH202 - never raise
+def _file_size(path: str) -> int:
+    """Count a local file's bytes, and give 0 for any other sample. ``Path`` could raise for one."""
+    return os.path.getsize(path) if os.path.isfile(path) else 0  # noqa: PTH113, PTH202

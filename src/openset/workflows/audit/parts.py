@@ -1,4 +1,4 @@
-"""From the arguments ``DATA...`` to the parts of a set, such as train and test."""
+"""Finding the parts of a data set, such as train and test, in the places that the user named."""
 
 import os
 import warnings
@@ -18,20 +18,49 @@ from openset.samples.table import Samples
 from openset.samples.tabular.finding import holds_features
 from openset.samples.tree import Tree, part_named
 
-_ORDER = ("train", None, "val", "test")  # a sample leaks from an earlier part into a later one
+# The order of the parts by their roles. A sample is said to leak from an earlier into a later one.
+_ORDER = ("train", None, "val", "test")
 
 
 @dataclass(frozen=True)
 class Part:
-    """Some samples that should have no copy in another part."""
+    """A part of a data set, such as its test set, which should share no sample with another.
+
+    Attributes
+    ----------
+    name : str
+        The name that is shown to the user, which is usually the part's path.
+    samples : Samples
+        Its samples, not yet encoded.
+    role : {"train", "val", "test"} or None
+        What the part is for, if that is known.
+    """
 
     name: str
     samples: Samples
-    role: str | None = None  # train, val or test, where that is known
+    role: str | None = None
 
 
 def find_parts(places: Sequence[str], selector: FileSelector) -> list[Part]:
-    """Take each place as a part, or as several if it comes split. Training parts go first."""
+    """Find the samples in each place, as one part, or as several if the place is already split.
+
+    Parameters
+    ----------
+    places : sequence of str
+        The folders, lists or tables that the user named.
+    selector : FileSelector
+        Says which files are samples. After the first place, it takes only the same kind.
+
+    Returns
+    -------
+    list of Part
+        The parts in the order train, no known role, val, test.
+
+    Raises
+    ------
+    OpensetError
+        If one place includes another, only some are tables, or a place holds no samples.
+    """
     _check_apart(places)
     parts: list[Part] = []
     for place in places:
@@ -50,6 +79,8 @@ def _check_apart(places: Sequence[str]) -> None:
 
 
 def _parts_in(place: str, selector: FileSelector) -> list[Part]:
+    """Find the one or more parts in a single place."""
+
     def find(where: str, *, test: bool = False) -> Samples:
         part: Wanted = "test" if test else "train"
         return find_classes(where, selector, pooled=True, keep_faulty=True, part=part)
@@ -59,13 +90,12 @@ def _parts_in(place: str, selector: FileSelector) -> list[Part]:
     name = Path(folder_name(place)).stem
     if holds_features(place, selector) or selector.schema or not comes_split(place, selector):
         return [Part(place, find(place), part_named(name))]
-    # It is a list, a packed set, or class folders that are each split.
+    # What is left is a list of files, a packed set, or class folders that are each split.
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "took ", OpensetWarning
-        )  # what one leaves, the other takes
+        # A warning that only the training part was taken does not apply, since both are read.
+        warnings.filterwarnings("ignore", "took ", OpensetWarning)
         train = find(place)
-        warnings.simplefilter("ignore", OpensetWarning)  # they have been given once
+        warnings.simplefilter("ignore", OpensetWarning)  # any others have been given already
         test = find(place, test=True)
     if test.ids == train.ids:
         return [Part(place, train, part_named(name))]
@@ -80,9 +110,11 @@ def _split_folders(place: str, selector: FileSelector) -> list[tuple[str, Tree]]
     tree.drop_masks()
     while not tree.parts() and not tree.files and len(tree.full()) == 1:
         tree = tree.full()[0]
-    folders = [(role, each) for role, some in tree.parts().items() for each in some]
-    taken = {each.path for _, each in folders}
-    others = [each.path for each in tree.full() if each.path not in taken] + tree.files
+    folders = [(role, folder) for role, subtrees in tree.parts().items() for folder in subtrees]
+    taken = {folder.path for _, folder in folders}
+    others = [folder.path for folder in tree.full() if folder.path not in taken] + tree.files
     if folders and others:
-        warn(f"left out what is in no part of {tree.path}: {listed(others, 3)}")
+        warn(
+            f"left out what is in no train, val or test folder of {tree.path}: {listed(others, 3)}"
+        )
     return folders

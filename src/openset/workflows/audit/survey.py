@@ -1,4 +1,4 @@
-"""What several finders need to know of the samples, which is worked out once."""
+"""Working out, only once, what several of an audit's finders need to know about the samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,30 +25,52 @@ from openset.screening.mutual import find_odd_parts
 from openset.screening.outliers import Outliers, find_outliers
 from openset.workflows.audit.keeping import choose_keepers
 from openset.workflows.audit.parts import Part
-from openset.workflows.fit_steps import as_scored, untrained_encoder, with_column_scales
+from openset.workflows.fit_steps import (
+    choose_column_scales,
+    normalize_for_scorer,
+    untrained_encoder,
+)
 
+# The methods whose encoders an audit can use.
 _METHODS = ("auto", "patch")
 
 
 @dataclass(frozen=True)
 class Survey:
-    """The readable samples as a scorer sees them. Each set of copies is a group."""
+    """The readable samples of an audit, with what has been measured of them.
+
+    Attributes
+    ----------
+    samples : Samples
+        The samples of all the parts, as a scorer sees them. Each set of copies is a group.
+    modality : Modality
+        The kind of input.
+    parts : ndarray of shape (n_samples,)
+        The number of each sample's part, counted from the training part.
+    labelled : ndarray of bool of shape (n_samples,)
+        Marks the samples whose label is a class, and not only the name of their part's folder.
+    sizes : sequence of tuple of int
+        Each picture's width and height. The tuple is empty for other samples.
+    measures : ndarray of shape (n_samples, n_measures) or None
+        The measures of each picture's quality, or None if the samples are not pictures.
+    """
 
     samples: Samples
     modality: Modality
-    parts: Ints  # each row's part, counted from the training part
-    labelled: Mask  # the rows whose label is a class, and not only their folder's name
-    sizes: Sequence[tuple[int, ...]]  # each picture's width and height; empty for other samples
-    measures: Floats | None  # of each picture's quality
+    parts: Ints
+    labelled: Mask
+    sizes: Sequence[tuple[int, ...]]
+    measures: Floats | None
 
     @cached_property
     def outliers(self) -> Outliers:
+        """Each sample's score as an outlier, which it is above 1, and its nearest other sample."""
         find = find_odd_parts if self.ranks_parts else find_outliers
         return find(self.samples, np.random.default_rng(0))
 
     @property
     def ranks_parts(self) -> bool:
-        """Whether the pictures are compared patch by patch, as those of parts are."""
+        """Whether the pictures are compared patch by patch, as those of manufactured parts are."""
         return PATCHES in self.samples.outputs
 
     @cached_property
@@ -59,7 +81,7 @@ class Survey:
 
     @cached_property
     def wrong_labels(self) -> WrongLabels:
-        """Each row's doubt of its label, which is 0 where it cannot be judged."""
+        """How much each sample's label is doubted, with 0 where that cannot be judged."""
         scores = np.zeros(len(self.samples))
         likelier = self.samples.labels.copy()
         if self.has_classes:
@@ -72,68 +94,92 @@ class Survey:
 
     @cached_property
     def poor_pictures(self) -> list[quality.PoorPicture]:
+        """The pictures of poor quality, each with its fault. Other kinds of sample have none."""
         if self.measures is None:
             return []
         return quality.find_poor_pictures(self.measures, self.samples.labels)
 
     @cached_property
     def keepers(self) -> dict[int, int]:
-        """Each spare copy's row, with the row that stays in its stead."""
+        """For the row of each spare copy, the row that stays in its place."""
         return choose_keepers(
             self.samples,
             self.modality,
             parts=self.parts,
             doubts=self.wrong_labels.scores,
-            poor={each.row for each in self.poor_pictures},
+            poor={picture.row for picture in self.poor_pictures},
             sizes=self.sizes,
         )
 
 
-def survey_of(parts: Sequence[Part], config: Config, executor: Executor) -> Survey:
-    """Encode and measure the samples of all the parts, and group the copies among them."""
-    samples, numbers = _joined(parts)
+def make_survey(parts: Sequence[Part], config: Config, executor: Executor) -> Survey:
+    """Encode and measure the samples of all the parts, and group the copies among them.
+
+    Parameters
+    ----------
+    parts : sequence of Part
+        The parts of the data set, with the training parts first.
+    config : Config
+        The choices for encoding the samples. The method must be "auto" or "patch".
+    executor : Executor
+        Says where the encoding runs: on which device, and with which feature cache.
+
+    Returns
+    -------
+    Survey
+        The readable samples. The others are listed in its table's ``left_out``.
+
+    Raises
+    ------
+    OpensetError
+        If the method is another one or does not suit the samples, or a file changes meanwhile.
+    """
+    samples, part_numbers = _join_parts(parts)
     # A part of bare files is one class, named after its folder. Such a name says nothing.
-    is_classed = np.array([len(parts) == 1 or _has_classes(part, parts) for part in parts])
+    part_has_classes = np.array([len(parts) == 1 or _has_classes(part, parts) for part in parts])
     if config.method not in _METHODS:
         raise OpensetError(f"an audit has no method {config.method!r}; choose auto or patch")
     plan = make_plan(config, len(samples.classes))
     encoder = untrained_encoder(samples, plan)
     ids = samples.ids
     samples = encode(samples, encoder, executor, thumbnails=True)
-    numbers = numbers[np.array([each not in samples.left_out.unreadable for each in ids], bool)]
+    is_readable = np.array([name not in samples.left_out.unreadable for name in ids], bool)
+    part_numbers = part_numbers[is_readable]
     sizes: Sequence[tuple[int, ...]] = [()] * len(samples)
     measures = None
     if len(samples):
-        encoder = with_column_scales(encoder, samples, plan)
+        encoder = choose_column_scales(encoder, samples, plan)
         if encoder.modality.pixels:
-            sizes, measures = _measured(samples, encoder.modality)
+            sizes, measures = _measure_pictures(samples, encoder.modality)
         with progress.task("Comparing the samples"):
             groups = duplicate_sets(samples, encoder.modality, config.seed)
-        samples = replace(as_scored(samples, encoder, plan.config), groups=groups)
-    return Survey(samples, encoder.modality, numbers, is_classed[numbers], sizes, measures)
+        samples = replace(normalize_for_scorer(samples, encoder, plan.config), groups=groups)
+    return Survey(
+        samples, encoder.modality, part_numbers, part_has_classes[part_numbers], sizes, measures
+    )
 
 
-def _joined(parts: Sequence[Part]) -> tuple[Samples, Ints]:
-    """Make one table, and give the number of each row's part."""
+def _join_parts(parts: Sequence[Part]) -> tuple[Samples, Ints]:
+    """Return one table of all the parts' samples, and the number of each row's part."""
     tables = [part.samples for part in parts]
     if tables[0].outputs:
-        tables = [without_bad_rows(each) for each in tables]
-    unreadable = {name: why for each in tables for name, why in each.left_out.unreadable.items()}
+        tables = [without_bad_rows(table) for table in tables]
+    unreadable = {name: why for table in tables for name, why in table.left_out.unreadable.items()}
     samples = reduce(Samples.joined, tables).leaving_out(unreadable=unreadable)
-    return samples, np.repeat(np.arange(len(tables)), [len(each) for each in tables])
+    return samples, np.repeat(np.arange(len(tables)), [len(table) for table in tables])
 
 
 def _has_classes(part: Part, parts: Sequence[Part]) -> bool:
-    """A part with one label has classes only if that label is a class in another part."""
-    own = set(part.samples.classes)
-    others = (each.samples.classes for each in parts if len(each.samples.classes) > 1)
-    return any(own.intersection(classes) for classes in others)
+    """Tell whether any of a part's labels is a class in some part that has several labels."""
+    labels = set(part.samples.classes)
+    class_lists = (other.samples.classes for other in parts if len(other.samples.classes) > 1)
+    return any(labels.intersection(classes) for classes in class_lists)
 
 
-def _measured(samples: Samples, modality: Modality) -> tuple[list[tuple[int, ...]], Floats]:
+def _measure_pictures(samples: Samples, modality: Modality) -> tuple[list[tuple[int, ...]], Floats]:
     """Read each picture for its size and its quality, which a thumbnail is too small to show."""
 
-    def look(source: Source) -> tuple[tuple[int, ...], Floats]:
+    def measure_one(source: Source) -> tuple[tuple[int, ...], Floats]:
         try:
             picture = modality.picture(source, quality.SIDE)
         except UnreadableError as error:
@@ -141,6 +187,6 @@ def _measured(samples: Samples, modality: Modality) -> tuple[list[tuple[int, ...
         assert picture is not None
         return modality.size_of(picture), quality.measure(picture)
 
-    stream = threaded_map(look, samples.sources, usable_cores())
-    seen = list(progress.track(stream, "Measuring the pictures", len(samples)))
-    return [size for size, _ in seen], np.array([measures for _, measures in seen])
+    stream = threaded_map(measure_one, samples.sources, usable_cores())
+    measured = list(progress.track(stream, "Measuring the pictures", len(samples)))
+    return [size for size, _ in measured], np.array([measures for _, measures in measured])

@@ -1,4 +1,4 @@
-"""Which images train and which test, and which classes are known in each task."""
+"""Deciding which samples train and which test, and which classes are known in each task."""
 
 import json
 from collections import defaultdict
@@ -21,12 +21,16 @@ from openset.screening.copies import linked
 
 Kind = Literal["one-class", "open-set"]
 
-_KNOWN_SHARE = 0.6  # six classes in ten, as in the open-set literature
-_DRAWN = 3
+# The share of the classes that are known in a drawn task: six in ten, as in the literature.
+_KNOWN_SHARE = 0.6
+# The number of open-set tasks that are drawn if no count is given.
+_DEFAULT_TASKS = 3
+# This many sets of known classes are drawn for each task that is wanted, since some repeat.
+_DRAWS_PER_TASK = 20
 
 
-class _Listed(BaseModel):
-    """This is a set's splits.json."""
+class _SplitsFile(BaseModel):
+    """The content of a data set's splits.json: the known classes of each of its tasks."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -36,16 +40,42 @@ class _Listed(BaseModel):
 
 @dataclass(frozen=True)
 class Choice:
-    """``classes`` or ``count``, where given, take the place of the set's own splits.json."""
+    """The user's choices about the tasks. ``classes`` or ``count`` override the set's splits.json.
+
+    Attributes
+    ----------
+    classes : sequence of sequence of str
+        The known classes of each task. In a one-class benchmark, each name makes a task of its own.
+    aliens : sequence of str, optional
+        The only unknown classes that are tested. By default all the other classes are.
+    count : int, optional
+        The most tasks to run. Unless ``classes`` are given, they are drawn at random.
+    balanced : bool, default=False
+        Whether to test no more unknown samples than known ones.
+    """
 
     classes: Sequence[Sequence[str]] = field(default_factory=list)
-    aliens: Sequence[str] | None = None  # the only unknown classes that are tested
+    aliens: Sequence[str] | None = None
     count: int | None = None
-    balanced: bool = False  # no more unknown test samples than known ones
+    balanced: bool = False
 
 
 @dataclass(frozen=True)
 class Task:
+    """One problem that a model is fitted and tested on.
+
+    Attributes
+    ----------
+    known : list of str
+        The names of the known classes.
+    train : Samples
+        The training samples, which are all of those classes.
+    test : Samples
+        The test samples, both of the known classes and of unknown ones.
+    seed : int
+        The seed of the split, which the fit uses too.
+    """
+
     known: list[str]
     train: Samples
     test: Samples
@@ -53,13 +83,29 @@ class Task:
 
     @cached_property
     def is_known(self) -> Mask:
-        """It marks the test samples of the known classes."""
+        """A mask of the test samples that are of the known classes."""
         return self.test.among(self.known)
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """Each task trains on its known classes of ``train``, and is tested on ``test``."""
+    """One split of a data set into training and test samples, and the tasks to run on it.
+
+    Attributes
+    ----------
+    train : Samples
+        The training samples of all the classes.
+    test : Samples
+        The test samples of all the classes.
+    tasks : list of list of str
+        The known classes of each task.
+    origin : str
+        Words that tell the user where the split came from, such as "its train and test folders".
+    choice : Choice
+        The user's choices, which say which unknown samples are tested.
+    seed : int
+        The seed of all that was, or will be, drawn at random.
+    """
 
     train: Samples
     test: Samples
@@ -69,75 +115,125 @@ class Protocol:
     seed: int
 
     def task(self, known: list[str]) -> Task:
-        own = self.test.among(known)
-        others = np.flatnonzero(~own & self.test.among(self.choice.aliens or self.test.classes))
+        """Select the training and test samples of one task.
+
+        Parameters
+        ----------
+        known : list of str
+            The names of the task's known classes, usually one of ``tasks``.
+
+        Returns
+        -------
+        Task
+            The training samples of those classes, and the test samples of those and of unknown
+            ones.
+        """
+        is_known = self.test.among(known)
+        unknown_rows = np.flatnonzero(
+            ~is_known & self.test.among(self.choice.aliens or self.test.classes)
+        )
         if self.choice.balanced:
-            others = np.random.default_rng(self.seed).permutation(others)[: own.sum()]
-        test = self.test[np.union1d(np.flatnonzero(own), others)]
-        return Task(known, self.train[self.train.among(known)].with_classes(), test, self.seed)
+            unknown_rows = np.random.default_rng(self.seed).permutation(unknown_rows)[
+                : is_known.sum()
+            ]
+        test = self.test[np.union1d(np.flatnonzero(is_known), unknown_rows)]
+        train = self.train[self.train.among(known)].with_classes()
+        return Task(known, train, test, self.seed)
 
 
 def read_protocols(folder: str, kind: Kind, choice: Choice, seeds: Sequence[int]) -> list[Protocol]:
-    """Make one protocol a seed, which draws whatever the data and the choice leave open."""
+    """Read a labelled data set, and make one protocol for each seed.
+
+    A set that comes with training and test samples keeps that split. Any other is split in halves,
+    differently for each seed.
+
+    Parameters
+    ----------
+    folder : str
+        The data set.
+    kind : {"one-class", "open-set"}
+        Whether a task has one known class, or several.
+    choice : Choice
+        The user's choices about the tasks.
+    seeds : sequence of int
+        One for each repeat. It draws whatever the data and the choices leave open.
+
+    Returns
+    -------
+    list of Protocol
+        One for each seed, in order.
+
+    Raises
+    ------
+    OpensetError
+        If the set or its splits.json cannot be read, a named class is missing, or a task would have
+        no known class or no unknown one.
+    """
     find = partial(find_classes, selector=FileSelector(), keep_faulty=True)
     if Path(folder, "train").is_dir() and Path(folder, "test").is_dir():
-        train, test = (find(str(Path(folder, part))) for part in ("train", "test"))
+        train = find(str(Path(folder, "train")))
+        test = find(str(Path(folder, "test")))
         origin = "its train and test folders"
     else:
         train = find(folder)
-        alike = FileSelector().like(train)
-        test = (
-            find_classes(folder, alike, part="test", keep_faulty=True)
-            if comes_split(folder, alike)
-            else train
-        )
+        selector_of_kind = FileSelector().like(train)
+        if comes_split(folder, selector_of_kind):
+            test = find_classes(folder, selector_of_kind, part="test", keep_faulty=True)
+        else:
+            test = train
         origin = "its training and test images"
-    whole = train if train.ids == test.ids else None
-    contents, protocols = [*map(content_of, whole.sources)] if whole else [], []
+    unsplit = train if train.ids == test.ids else None
+    contents = [content_of(path) for path in unsplit.sources] if unsplit else []
+    protocols = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        if whole:
-            train, test = _halves(whole, contents, rng)
+        if unsplit:
+            train, test = _split_in_halves(unsplit, contents, rng)
             origin = f"halves of each class drawn with seed {seed}"
-        tasks, source = _tasks(folder, kind, choice, train, test, rng)
-        protocols.append(Protocol(train, test, tasks, origin + source, choice, seed))
+        tasks, tasks_origin = _choose_tasks(folder, kind, choice, train, test, rng)
+        protocols.append(Protocol(train, test, tasks, origin + tasks_origin, choice, seed))
     return protocols
 
 
-def _tasks(
+def _choose_tasks(
     folder: str, kind: Kind, choice: Choice, train: Samples, test: Samples, rng: np.random.Generator
 ) -> tuple[list[list[str]], str]:
-    count, source = choice.count, ""
+    """List each task's known classes, and give the words that end ``Protocol.origin``."""
+    count = choice.count
+    origin_words = ""
     tested = set(map(name_key, test.with_classes().classes))
     names = sorted(set(map(name_key, train.with_classes().classes)) & tested)
     aliens = set(map(name_key, choice.aliens or []))
     file = Path(folder, "splits.json")
     if choice.classes:
-        tasks = [list(names) for names in choice.classes]
-        tasks = [[name] for task in tasks for name in task] if kind == "one-class" else tasks
+        tasks = [list(task) for task in choice.classes]
+        if kind == "one-class":
+            tasks = [[name] for task in tasks for name in task]
     elif count is None and file.exists():
-        tasks, source = _listed_tasks(file, kind), ", and its splits.json"
+        tasks = _listed_tasks(file, kind)
+        origin_words = ", and its splits.json"
     else:
-        tasks = _drawn_tasks([n for n in names if n not in aliens], len(tested), kind, count, rng)
+        candidates = [name for name in names if name not in aliens]
+        tasks = _drawn_tasks(candidates, len(tested), kind, count, rng)
     known = {name_key(name) for task in tasks for name in task}
     if absent := sorted((known - set(names)) | (aliens - tested)):
         raise OpensetError(
             f"{folder} lacks training or test images of class {listed(map(repr, absent))}; "
             f"choose among {listed(names, 20)}"
         )
-    if not tasks or any(
-        not task or (aliens or tested) <= set(map(name_key, task)) for task in tasks
-    ):
+    may_be_unknown = aliens or tested
+    if not tasks or any(not task or may_be_unknown <= set(map(name_key, task)) for task in tasks):
         raise OpensetError(
             f"a task needs a known class and an unknown one, and {folder} tests on "
-            f"{listed(sorted(aliens or tested))}; add class folders, or make fewer of them known"
+            f"{listed(sorted(may_be_unknown))}; add class folders, or make fewer of them known"
         )
-    return tasks[:count], source
+    return tasks[:count], origin_words
 
 
 def _listed_tasks(file: Path, kind: Kind) -> list[list[str]]:
+    """Read the known classes of each task from a data set's splits.json."""
     try:
-        splits = _Listed.model_validate(json.loads(file.read_bytes()))
+        splits = _SplitsFile.model_validate(json.loads(file.read_bytes()))
     except (OSError, ValueError, RecursionError) as error:
         raise OpensetError(
             f"cannot read {file}: {cause_of(error)}; write it as "
@@ -154,32 +250,54 @@ def _listed_tasks(file: Path, kind: Kind) -> list[list[str]]:
 def _drawn_tasks(
     names: list[str], tested: int, kind: Kind, count: int | None, rng: np.random.Generator
 ) -> list[list[str]]:
+    """Draw each task's known classes from ``names``. ``tested`` counts the test set's classes."""
     if kind == "one-class":
         return [[names[row]] for row in sorted(rng.permutation(len(names))[:count])]
-    size, count = min(round(_KNOWN_SHARE * tested), len(names)), count or _DRAWN
-    draws = (tuple(sorted(rng.permutation(len(names))[:size])) for _ in range(20 * count))
-    return [[names[row] for row in rows] for rows in list(dict.fromkeys(draws))[:count]]
+    size = min(round(_KNOWN_SHARE * tested), len(names))
+    count = count or _DEFAULT_TASKS
+    draws = [
+        tuple(sorted(rng.permutation(len(names))[:size])) for _ in range(_DRAWS_PER_TASK * count)
+    ]
+    distinct_draws = list(dict.fromkeys(draws))
+    return [[names[row] for row in rows] for rows in distinct_draws[:count]]
 
 
-def _halves(
+def _split_in_halves(
     samples: Samples, contents: list[bytes | str], rng: np.random.Generator
 ) -> tuple[Samples, Samples]:
-    """Train on half of each class's groups. A group, and the copies of a file, stay on one side."""
-    firsts: dict[bytes | str, int] = {}
-    copies = np.array([firsts.setdefault(content, row) for row, content in enumerate(contents)])
-    groups, by_class = linked(copies, first_alike(samples.group_keys)), defaultdict(list)
-    for group, label in dict(zip(groups.tolist(), samples.labels.tolist(), strict=True)).items():
-        by_class[label].append(group)
-    training = [
+    """Return training and test samples, with half of each class's groups in each.
+
+    A group, and all the copies of a file, stay on one side.
+    """
+    first_rows: dict[bytes | str, int] = {}
+    copies = np.array([first_rows.setdefault(content, row) for row, content in enumerate(contents)])
+    groups = linked(copies, first_alike(samples.group_keys))
+    label_of_group = dict(zip(groups.tolist(), samples.labels.tolist(), strict=True))
+    groups_by_class = defaultdict(list)
+    for group, label in label_of_group.items():
+        groups_by_class[label].append(group)
+    training_groups = [
         members[row]
-        for members in by_class.values()
+        for members in groups_by_class.values()
         for row in rng.permutation(len(members))[: (len(members) + 1) // 2]
     ]
-    trains = np.isin(groups, training)
+    trains = np.isin(groups, training_groups)
     return samples[trains], samples[~trains]
 
 
 def content_of(path: str) -> bytes | str:
+    """Identify a file by its content, so that copies and changes can be noticed.
+
+    Parameters
+    ----------
+    path : str
+        The path of a sample.
+
+    Returns
+    -------
+    bytes or str
+        The file's digest, or else its path if it cannot be read.
+    """
     try:
         return digest_of(path)
     except UnreadableError:  # reported when its turn comes to be encoded

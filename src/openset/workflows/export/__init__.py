@@ -1,1 +1,4 @@
-"""A whole model as one ONNX file."""
+"""Exporting a whole model as one ONNX file, which runs without openset.
+
+``whole`` writes the graph, and ``checking`` makes sure that it answers as ``predict`` does.
+"""

@@ -1,1 +1,1 @@
-"""The pictures of a fit or a benchmark, as PNG files."""
+"""Drawing the charts of a fit or a benchmark as PNG files, for the flag ``--figures``."""

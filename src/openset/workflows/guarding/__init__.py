@@ -1,1 +1,5 @@
-"""Putting a guard around a user's classifier, once it is seen to be used as it was trained."""
+"""Guarding a user's own classifier: it names the classes, and openset decides what is unknown.
+
+``attaching`` adds the classifier to a fit. ``checking`` first makes sure that it is being used in
+the way that it was trained.
+"""

@@ -1,4 +1,4 @@
-"""From what the user gave as a classifier to an encoder and a recipe that guard it."""
+"""Adding a user's classifier to a fit: to its encoder, and to the recipe of its scorer."""
 
 import os
 import sys
@@ -25,33 +25,77 @@ from openset.scorers.combined.guard import Guarding
 from openset.scorers.recipe import Recipe
 from openset.workflows.guarding.checking import check_accuracy
 
-_MOST_TRIED = 200  # samples, or two of each class if that is more
+# The classifier's accuracy is checked on this many samples, or on two a class if that is more.
+_MOST_TRIED = 200
 
 
-def guard_encoder(given: Any, known: Samples, inner: Encoder, config: Config) -> GuardEncoder:
-    """Add a classifier to an encoder, and check its accuracy on some of the known samples.
+def attach_classifier(
+    user_classifier: Any, known: Samples, encoder: Encoder, config: Config
+) -> GuardEncoder:
+    """Add a user's classifier to an encoder, after checking its accuracy on some known samples.
 
-    ``given`` is the path of an ONNX file, a ``torch.nn.Module`` or a scikit-learn classifier.
+    Parameters
+    ----------
+    user_classifier : path, torch.nn.Module or scikit-learn classifier
+        The trained classifier. A path names an ONNX file.
+    known : Samples
+        Labelled samples of each of the classifier's classes, and of no other class.
+    encoder : Encoder
+        The encoder whose embeddings are used to decide what is unknown.
+    config : Config
+        The resolved choices, with the classifier's name, its preprocessing and the guard's
+        settings.
+
+    Returns
+    -------
+    GuardEncoder
+        An encoder that gives the classifier's logits beside the embedding.
+
+    Raises
+    ------
+    OpensetError
+        If the classifier cannot be read, does not suit the samples' kind, classes or columns, or is
+        so inaccurate that it seems to be used wrongly.
     """
     settings = GuardSettings.of(config.resolved)
     known = without_bad_rows(known) if known.outputs else known
-    spec = _spec_of(given, known, inner.modality, config, settings)
+    spec = _describe_classifier(user_classifier, known, encoder.modality, config, settings)
     most = max(_MOST_TRIED, 2 * len(known.classes))
-    trials = known[subsample(known.labels, np.random.default_rng(config.seed), most)]
+    trial_samples = known[subsample(known.labels, np.random.default_rng(config.seed), most)]
     with progress.task(f"Preparing {spec.name}"):
-        classifier = _classifier_of(given, spec, trials)
-        check_accuracy(classifier, trials, inner.modality, settings.least_accuracy)
-    return GuardEncoder(inner, classifier)
+        classifier = _wrap_classifier(user_classifier, spec, trial_samples)
+        check_accuracy(classifier, trial_samples, encoder.modality, settings.least_accuracy)
+    return GuardEncoder(encoder, classifier)
 
 
-def guarded(recipe: Recipe, encoder: Encoder, known: Samples) -> Recipe:
-    """Have a recipe answer with the encoder's classifier, if it has one."""
+def guard_recipe(recipe: Recipe, encoder: Encoder, known: Samples) -> Recipe:
+    """Make a scorer's recipe name the classes as the encoder's classifier does, if it has one.
+
+    Parameters
+    ----------
+    recipe : Recipe
+        How the scorer would be fitted without a classifier.
+    encoder : Encoder
+        The finished encoder. Only a ``GuardEncoder`` has a classifier.
+    known : Samples
+        The samples that the scorer will be fitted on.
+
+    Returns
+    -------
+    Recipe
+        A recipe that wraps the given one, or the given one itself if there is no classifier.
+
+    Raises
+    ------
+    OpensetError
+        If the samples' classes are not exactly those of the classifier.
+    """
     if not isinstance(encoder, GuardEncoder):
         return recipe
     spec = encoder.classifier.spec
     if set(known.classes) != set(spec.classes):
         raise OpensetError(
-            f"this model answers as {spec.name} does, so it needs samples of just the classes "
+            f"this model answers as {spec.name} does, so it needs samples of exactly the classes "
             f"{listed(spec.classes)}; for other classes, fit again without the classifier"
         )
     return Guarding(
@@ -63,12 +107,17 @@ def guarded(recipe: Recipe, encoder: Encoder, known: Samples) -> Recipe:
     )
 
 
-def _spec_of(
-    given: Any, known: Samples, modality: Modality, config: Config, settings: GuardSettings
+def _describe_classifier(
+    user_classifier: Any,
+    known: Samples,
+    modality: Modality,
+    config: Config,
+    settings: GuardSettings,
 ) -> ClassifierSpec:
+    """Work out the classifier's classes, and the preprocessing or the columns that it takes."""
     name = Path(config.classifier or "").name
-    classes = _classes_in_order(given, known, settings, name)
-    if modality.pixels and not hasattr(given, "classes_"):
+    classes = _classes_in_order(user_classifier, known, settings, name)
+    if modality.pixels and not hasattr(user_classifier, "classes_"):
         stated = Preprocessing.stated(config.preprocess or {})
         return ClassifierSpec(
             name=name, classes=classes, preprocessing=stated, held_out=settings.held_out
@@ -79,21 +128,24 @@ def _spec_of(
         )
     if config.preprocess:
         raise OpensetError("--preprocess is for pictures, and rows are given as they are; drop it")
-    columns = _columns_for(given, known.schema or Schema(width=known.embeddings.shape[1]), name)
+    columns = _columns_for(
+        user_classifier, known.schema or Schema(width=known.embeddings.shape[1]), name
+    )
     return ClassifierSpec(name=name, classes=classes, columns=columns, held_out=settings.held_out)
 
 
 def _classes_in_order(
-    given: Any, known: Samples, settings: GuardSettings, name: str
+    user_classifier: Any, known: Samples, settings: GuardSettings, name: str
 ) -> list[Label]:
     """List the samples' classes in the order of the classifier's outputs."""
-    own = np.asarray(getattr(given, "classes_", ())).tolist()
-    if own and settings.outputs:
+    fitted_order = np.asarray(getattr(user_classifier, "classes_", ())).tolist()
+    if fitted_order and settings.outputs:
         raise OpensetError(f"{name} knows the order of its classes; leave out the setting outputs")
-    outputs = [*map(name_key, own or settings.outputs or known.classes)]
-    by_key = {name_key(each): each for each in known.classes}
+    stated_order = fitted_order or settings.outputs
+    outputs = [name_key(label) for label in stated_order or known.classes]
+    by_key = {name_key(label): label for label in known.classes}
     if len(by_key) < 2 or sorted(outputs) != sorted(by_key):
-        stated = f" ({listed(outputs)})" * bool(own or settings.outputs)
+        stated = f" ({listed(outputs)})" if stated_order else ""
         raise OpensetError(
             f"the samples have the classes {listed(known.classes)}; give labelled samples of each "
             f"class of {name}{stated}, and of no other"
@@ -101,11 +153,11 @@ def _classes_in_order(
     return [by_key[key] for key in outputs]
 
 
-def _columns_for(given: Any, schema: Schema, name: str) -> tuple[int, ...]:
+def _columns_for(user_classifier: Any, schema: Schema, name: str) -> tuple[int, ...]:
     """Find the place of each column that the classifier takes, among those that are used."""
     used = schema.used
     # A classifier that knows its columns' names gets them by name, if the table has any.
-    wanted = [*getattr(given, "feature_names_in_", used)] if schema.names else used
+    wanted = [*getattr(user_classifier, "feature_names_in_", used)] if schema.names else used
     places = {column_key(column): place for place, column in enumerate(used)}
     if lacking := [column for column in wanted if column_key(column) not in places]:
         raise OpensetError(
@@ -113,37 +165,44 @@ def _columns_for(given: Any, schema: Schema, name: str) -> tuple[int, ...]:
             "name them in keep_columns"
         )
     columns = tuple(places[column_key(column)] for column in wanted)
-    if texts := [used[place] for place in columns if used[place] in schema.categories]:
+    if text_columns := [used[place] for place in columns if used[place] in schema.categories]:
         raise OpensetError(
-            f"only numbers can be handed to {name}, and {listed(texts)} holds text; guard the "
-            "last step of its pipeline, on the numbers that the earlier steps give"
+            f"only numbers can be handed to {name}, and {listed(text_columns)} holds text; guard "
+            "the last step of its pipeline, on the numbers that the earlier steps give"
         )
     return columns
 
 
-def _classifier_of(given: Any, spec: ClassifierSpec, trials: Samples) -> Classifier:
-    has_scores = hasattr(given, "predict_proba") or hasattr(given, "decision_function")
-    if hasattr(given, "classes_") and has_scores:
-        return ScikitClassifier(given, spec, trials.embeddings[:, spec.columns])
+def _wrap_classifier(
+    user_classifier: Any, spec: ClassifierSpec, trial_samples: Samples
+) -> Classifier:
+    """Put the user's object or file behind the ``Classifier`` interface."""
+    has_scores = hasattr(user_classifier, "predict_proba") or hasattr(
+        user_classifier, "decision_function"
+    )
+    if hasattr(user_classifier, "classes_") and has_scores:
+        return ScikitClassifier(user_classifier, spec, trial_samples.embeddings[:, spec.columns])
     import onnx
 
     from openset.encoders.classifier.graphs import classifier_network
 
     torch = sys.modules.get("torch")
-    if isinstance(given, str | os.PathLike):
+    if isinstance(user_classifier, str | os.PathLike):
         try:
-            graph = onnx.load(given, "protobuf")
+            graph = onnx.load(user_classifier, "protobuf")
         except Exception as error:  # a damaged file can fail in several libraries
             raise OpensetError(
-                f"cannot read {given} as ONNX: {cause_of(error)}; export the classifier to ONNX"
+                f"cannot read {user_classifier} as ONNX: {cause_of(error)}; export the classifier "
+                "to ONNX"
             ) from error
-    elif torch and isinstance(given, torch.nn.Module):
+    elif torch and isinstance(user_classifier, torch.nn.Module):
         from openset.encoders.export import traced_classifier
 
-        graph = traced_classifier(given, spec)
+        graph = traced_classifier(user_classifier, spec)
     else:
         raise OpensetError(
-            f"the classifier is a {type(given).__name__}; give an ONNX file, a torch.nn.Module, or "
-            "a fitted scikit-learn classifier that has predict_proba or decision_function"
+            f"the classifier is a {type(user_classifier).__name__}; give an ONNX file, a "
+            "torch.nn.Module, or a fitted scikit-learn classifier that has predict_proba or "
+            "decision_function"
         )
     return GraphClassifier(classifier_network(graph, spec))

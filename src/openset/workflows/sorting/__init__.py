@@ -1,7 +1,8 @@
 """Copying or moving files into a folder for each verdict, and undoing that.
 
-Each step is recorded before it is taken, and a file gets its new name only once it is whole. So a
-kill leaves every file whole in one place or in both, and the next run can tell which.
+Each step is recorded before it is taken, and a file gets its new name only once it is complete. So
+if the process is killed, every file is whole in one place or in both, and the next run can tell
+which.
 """
 
 from openset.workflows.sorting.record import RECORD

@@ -1,4 +1,4 @@
-"""Where the files of a record lie now. The user may have refiled, changed or deleted some."""
+"""Finding where sorted files lie now. The user may have refiled, changed or deleted some."""
 
 import os
 from collections import defaultdict
@@ -16,18 +16,48 @@ from openset.workflows.sorting.record import Step
 
 @dataclass
 class Whereabouts:
-    step: Step
-    origin: str | None  # where the file belongs when it is not sorted
-    path: Path | None = None  # where it lies in the sorted folder
-    is_back: bool = False  # it is not there, since it lies at its origin
+    """Where the file of one recorded step is now.
 
-
-def whereabouts(root: Path, steps: Sequence[Step], *, trust_names: bool) -> list[Whereabouts]:
-    """Find the file of each step, newest first. No two steps get the same file.
-
-    With ``trust_names``, a file that lies under a recorded name is not read to see which it is.
+    Attributes
+    ----------
+    step : Step
+        The step that sorted the file.
+    origin : str or None
+        Where the file belongs when it is not sorted, or None if it has no such place any more.
+    path : Path or None
+        Where it lies in the sorted folder, or None if it was not found there.
+    is_back : bool
+        Whether a file that was moved is missing there because it lies at its origin again.
     """
-    files = _latest(root, steps)
+
+    step: Step
+    origin: str | None
+    path: Path | None = None
+    is_back: bool = False
+
+
+def find_whereabouts(root: Path, steps: Sequence[Step], *, trust_names: bool) -> list[Whereabouts]:
+    """Find the file of each recorded step. No two steps get the same file.
+
+    A file is looked for under its recorded name, then at its origin, and then by its content
+    anywhere in the sorted folder. If all that fails, a changed file under the recorded name is
+    taken for it.
+
+    Parameters
+    ----------
+    root : Path
+        The real path of the sorted folder, which holds the record.
+    steps : sequence of Step
+        Steps from the record, the oldest first.
+    trust_names : bool
+        Whether a file under a recorded name is accepted without being read.
+
+    Returns
+    -------
+    list of Whereabouts
+        One for the newest step of each file, the newest first.
+    """
+    files = _latest_steps(root, steps)
     claimed: set[Path] = set()
 
     def claim(file: Whereabouts, path: Path) -> None:
@@ -58,8 +88,8 @@ def whereabouts(root: Path, steps: Sequence[Step], *, trust_names: bool) -> list
     return files
 
 
-def _latest(root: Path, steps: Sequence[Step]) -> list[Whereabouts]:
-    """Keep the newest step for each file. One that was copied and then moved has two."""
+def _latest_steps(root: Path, steps: Sequence[Step]) -> list[Whereabouts]:
+    """Keep the newest step for each file. A file that was copied and then moved has two steps."""
     latest = []
     seen: set[tuple[str, object]] = set()
     for step in reversed(steps):
@@ -73,7 +103,7 @@ def _latest(root: Path, steps: Sequence[Step]) -> list[Whereabouts]:
 
 
 def _has_content(path: Path, step: Step) -> bool:
-    """Tell whether a file is the one that was sorted. In an older record any content counts."""
+    """Tell whether a file is the one that was sorted. For an older record, any content counts."""
     try:
         size = path.stat().st_size
         if step.sha256 is None:
@@ -86,9 +116,10 @@ def _has_content(path: Path, step: Step) -> bool:
 def _files_to_search(
     root: Path, files: Sequence[Whereabouts], claimed: Collection[Path]
 ) -> Iterator[Path]:
-    """List the files in the sorted folder that may be refiled ones.
+    """List the files in the sorted folder that the user may have refiled.
 
-    It may also hold the folders that files were sorted from. What lies in those is not sorted yet.
+    The sorted folder may also hold the folders that files were sorted from. What lies in those is
+    not sorted yet, and is left out.
     """
     origins = {Path(file.origin) for file in files if file.origin}
     inboxes = {origin.parent for origin in origins} - {root / file.step.folder for file in files}
@@ -103,7 +134,7 @@ def _files_to_search(
 
 
 class _OtherFiles:
-    """It finds files by content, and reads only those whose size is asked for."""
+    """Finds files by their content, and reads only those that have the size that is asked for."""
 
     def __init__(self, paths: Iterator[Path]) -> None:
         self._unread: dict[int | None, list[Path]] = defaultdict(list)  # by size
@@ -113,14 +144,17 @@ class _OtherFiles:
                 self._unread[path.stat().st_size].append(path)
 
     def take(self, step: Step) -> Path | None:
+        """Find a file with the step's content, best under its recorded name, and give it only once."""
         for path in self._unread.pop(step.size, ()):
             with suppress(OSError, UnreadableError):
                 self._by_digest[digest_of(path)].append(path)
-        alike = self._by_digest[step.sha256]
+        same_content = self._by_digest[step.sha256]
         # A copy will be deleted, so it must be the very file that sorting made.
-        found = [path for path in alike if step.moved or inode_of(path) == step.copy_inode]
-        if not found:
+        candidates = [
+            path for path in same_content if step.moved or inode_of(path) == step.copy_inode
+        ]
+        if not candidates:
             return None
-        best = next((path for path in found if path.name == step.name), found[0])
-        alike.remove(best)
+        best = next((path for path in candidates if path.name == step.name), candidates[0])
+        same_content.remove(best)
         return best

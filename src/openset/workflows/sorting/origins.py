@@ -1,4 +1,4 @@
-"""Where a sorted file came from, once folders may have been renamed, moved or copied."""
+"""Working out where a sorted file came from, after folders were renamed, moved or copied."""
 
 import os
 from itertools import takewhile
@@ -9,7 +9,20 @@ from openset.workflows.sorting.record import Step
 
 
 def route_to(source: str, root: Path) -> str | None:
-    """Give the relative path from the sorted folder to a source, if there is one."""
+    """Find the relative path from the sorted folder to a source.
+
+    Parameters
+    ----------
+    source : str
+        The absolute path of the file that is sorted, or a remote address.
+    root : Path
+        The real path of the sorted folder, which holds the record.
+
+    Returns
+    -------
+    str or None
+        The path with forward slashes, or None for an address or a file on another drive.
+    """
     if is_remote(source):
         return None
     try:
@@ -19,6 +32,18 @@ def route_to(source: str, root: Path) -> str | None:
 
 
 def inode_of(path: str | Path) -> int | None:
+    """Look up the number by which a disk knows a file or a folder, whatever its name.
+
+    Parameters
+    ----------
+    path : str or Path
+        Any path, which need not exist.
+
+    Returns
+    -------
+    int or None
+        The inode, or None if there is nothing to be found at that path.
+    """
     try:
         return Path(path).stat().st_ino
     except (OSError, ValueError):
@@ -26,10 +51,24 @@ def inode_of(path: str | Path) -> int | None:
 
 
 def origin_of(step: Step, root: Path) -> str | None:
-    """Give the place that a file goes back to. ``root`` is the sorted folder's real path today.
+    """Find the place that a sorted file goes back to.
 
-    A copy of the sorted folder never gives its files to the original's folders. So there is no
-    such place if the sorted folder was copied without the folder that the files came from.
+    If the sorted folder was moved or copied together with the folder that the files came from, the
+    place lies in the new location. A copy of the sorted folder never gives its files to the
+    original's folders.
+
+    Parameters
+    ----------
+    step : Step
+        The step that sorted the file.
+    root : Path
+        The real path of the sorted folder today, which may differ from the recorded one.
+
+    Returns
+    -------
+    str or None
+        The file's path or address. It is None if the sorted folder was copied without the folder
+        that the file came from.
     """
     if step.root is None or is_remote(step.source) or _is_same_folder(step.root, root):
         return step.source
@@ -56,15 +95,28 @@ def origin_of(step: Step, root: Path) -> str | None:
     return step.source if is_original else None
 
 
-def new_name_of(folder: Path, inode: int | None) -> Path | None:
-    """Look for a missing folder by its inode, in case it or a folder above it was renamed."""
+def find_renamed_folder(folder: Path, inode: int | None) -> Path | None:
+    """Look for a missing folder by its inode, in case it or a folder above it was renamed.
+
+    Parameters
+    ----------
+    folder : Path
+        The path that the folder had.
+    inode : int or None
+        The inode that it had, or None if none was recorded.
+
+    Returns
+    -------
+    Path or None
+        The folder's new path. It is None if the folder is not missing, or cannot be found.
+    """
     if inode is None or folder.exists():
         return None
-    missing = next((each for each in (folder, *folder.parents) if each.parent.exists()), None)
-    if missing is None:
+    first_missing = next((path for path in (folder, *folder.parents) if path.parent.exists()), None)
+    if first_missing is None:
         return None
-    for sibling in missing.parent.iterdir():
-        candidate = sibling / folder.relative_to(missing)
+    for sibling in first_missing.parent.iterdir():
+        candidate = sibling / folder.relative_to(first_missing)
         if inode_of(candidate) == inode and candidate.is_dir():
             return candidate
     return None

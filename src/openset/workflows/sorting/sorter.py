@@ -1,4 +1,4 @@
-"""Putting each file into the folder for its verdict, once."""
+"""Putting each file into the folder for its verdict, and doing so only once."""
 
 import os
 from collections.abc import Sequence
@@ -15,23 +15,59 @@ from openset.samples.files import is_remote
 from openset.samples.packed import Packed
 from openset.samples.table import Label, Sources
 from openset.workflows.sorting import files
-from openset.workflows.sorting.finding import whereabouts
-from openset.workflows.sorting.names import FreeNames, folder_names, inside, safe_name
+from openset.workflows.sorting.finding import find_whereabouts
+from openset.workflows.sorting.names import FreeNames, checked_subfolder, folder_names, safe_name
 from openset.workflows.sorting.origins import inode_of, origin_of, route_to
 from openset.workflows.sorting.record import RECORD, Step, append_step, steps_of
 
 
 class Sorter:
-    """It puts files into ``folder``/LABEL, under their own names unless those are taken.
+    """Puts files into a subfolder for each label, under their own names unless those are taken.
 
-    The steps of an audit's ``review`` are kept apart from all others, and are undone apart.
+    Every step is recorded, so that a second run sorts nothing twice and ``unsort`` can undo it all.
+
+    Parameters
+    ----------
+    folder : Path
+        The folder that holds the subfolders and the record. It is made if it does not exist.
+    classes : sequence of str or number
+        The model's classes, each of which gets a subfolder when it is first needed.
+    move : bool
+        Whether to move the files. Otherwise they are copied.
+    review : str, optional
+        The digest of the audit review that is being applied. A review's steps are kept apart from
+        all others, and are undone apart.
+
+    Attributes
+    ----------
+    moved : dict of str to str
+        The new path of each file that ``place_all`` has moved, by its old path.
+
+    Raises
+    ------
+    OpensetError
+        If the folder cannot be made, or a class's subfolder is a link that leads out of it.
+
+    Examples
+    --------
+    >>> from openset.workflows.sorting import unsort
+    >>> Path("a.png").write_bytes(b"picture")
+    7
+    >>> sorter = Sorter(Path("sorted"), ["bolt", "nut"], move=True)
+    >>> sorter.place_all([Verdict(path="a.png", label="nut", is_unknown=False)])
+    >>> Path("sorted/nut/a.png").exists(), Path("a.png").exists()
+    (True, False)
+    >>> unsort(Path("sorted"))
+    1
+    >>> Path("a.png").exists()
+    True
     """
 
     def __init__(
         self, folder: Path, classes: Sequence[Label], *, move: bool, review: str | None = None
     ) -> None:
         self.folder = folder
-        self.moved: dict[str, str] = {}  # the new path of each file that ``place_all`` has moved
+        self.moved: dict[str, str] = {}
         self._review = review
         self._move = move
         self._folders = folder_names(classes)
@@ -39,16 +75,33 @@ class Sorter:
         make_folder(folder)
         self._root = folder.resolve()
         self._partial = beside(self._root / RECORD, "copy.partial")
-        self._latest: dict[str | None, Step] = {}  # by the file's origin
-        self._targets: dict[Path, Step] = {}  # the latest step that took each name
+        self._latest_by_origin: dict[str | None, Step] = {}
+        self._latest_by_target: dict[Path, Step] = {}
         for step in steps_of(self._root, review):
-            self._latest[origin_of(step, self._root)] = step
-            self._targets[step.target(self._root)] = step
+            self._latest_by_origin[origin_of(step, self._root)] = step
+            self._latest_by_target[step.target(self._root)] = step
         for name in self._folders.values():
-            inside(folder, name)
+            checked_subfolder(folder, name)
 
     def unsorted(self, sources: Sources) -> list[str]:
-        """Leave out what was sorted here, and refuse what cannot be."""
+        """Select the inputs that still have to be sorted.
+
+        Parameters
+        ----------
+        sources : sequence
+            The inputs of a run.
+
+        Returns
+        -------
+        list of str
+            Their paths, without those of files that lie in this folder because they were sorted
+            here.
+
+        Raises
+        ------
+        OpensetError
+            If an input is not a file, or is to be moved but is remote or lies in an archive.
+        """
         for source in sources:
             if not isinstance(source, str) or isinstance(source, Packed):
                 raise OpensetError("only files can be sorted, and these samples are not files")
@@ -57,25 +110,78 @@ class Sorter:
         return [source for source in sources if not self._is_sorted(source)]
 
     def place_all(self, verdicts: Sequence[Verdict]) -> None:
-        """Sort a batch. Links come last, so that one to a file of the batch is seen to be that."""
-        links_last = sorted(verdicts, key=lambda each: os.path.islink(each.path or ""))  # noqa: PTH114
+        """Sort a batch of files, and note in ``moved`` where the moved ones went.
+
+        Links come last, so that a link to another file of the batch is recognised as that file.
+
+        Parameters
+        ----------
+        verdicts : sequence of Verdict
+            The final verdict on each file, with its path.
+
+        Raises
+        ------
+        OpensetError
+            If a file cannot be copied or moved. Those before it stay sorted.
+        """
+
+        def is_link(verdict: Verdict) -> bool:
+            return os.path.islink(verdict.path or "")  # noqa: PTH114
+
+        links_last = sorted(verdicts, key=is_link)
         for verdict in progress.track(links_last, "Sorting"):
             target = self.place(verdict)
             if self._move and verdict.path and target:
                 self.moved[verdict.path] = str(self.folder / target.relative_to(self._root))
 
     def place(self, verdict: Verdict) -> Path | None:
-        """Sort one file. One that could not be judged stays where it is."""
+        """Put one file into the subfolder for its verdict.
+
+        Parameters
+        ----------
+        verdict : Verdict
+            The final verdict on the file, with its path.
+
+        Returns
+        -------
+        Path or None
+            Where the file or its copy now lies. It is None for a file that could not be judged,
+            which stays where it is.
+
+        Raises
+        ------
+        OpensetError
+            If the file cannot be copied or moved.
+        """
         if verdict.path is None or verdict.label is None:
             return None
         folder = self._folders[UNKNOWN if verdict.is_unknown else verdict.label]
         return self.put(verdict.path, folder)
 
     def put(self, path: str, subfolder: str) -> Path:
-        """Put one file into a subfolder at any depth, and give its new path."""
+        """Put one file into a subfolder that the caller names.
+
+        Parameters
+        ----------
+        path : str
+            The file to copy or move.
+        subfolder : str
+            The subfolder's relative path, of any depth. It is made if it does not exist.
+
+        Returns
+        -------
+        Path
+            Where the file or its copy now lies. A copy that the user has refiled by hand stays
+            there.
+
+        Raises
+        ------
+        OpensetError
+            If the subfolder leads out of the sorted folder, or the file cannot be copied or moved.
+        """
         try:
             with locked(self._root / RECORD):
-                return self._place(files.real_name(path), inside(self._root, subfolder))
+                return self._place(files.real_name(path), checked_subfolder(self._root, subfolder))
         except (OSError, UnreadableError) as error:
             raise OpensetError(
                 f"cannot sort {path}: {cause_of(error)}; nothing is lost, so run this "
@@ -83,55 +189,59 @@ class Sorter:
             ) from error
 
     def _place(self, source: str, folder: Path) -> Path:
+        """Put a file into a folder, unless an earlier step has dealt with it already."""
         if Path(source).parent == folder:
             return Path(source)
-        if target := self._reached_before(source):
+        if target := self._sorted_by_another_path(source):
             return target
-        if (earlier := self._latest.get(source)) and (copy := self._copy_of(source, earlier)):
+        earlier = self._latest_by_origin.get(source)
+        copy = self._earlier_copy(source, earlier) if earlier else None
+        if earlier and copy:
             refiled_by_hand = copy != earlier.target(self._root)
             if refiled_by_hand or copy.parent == folder:
                 if self._move:
-                    self._record(self._step(source, earlier.target(self._root), copy))
+                    self._record(self._make_step(source, earlier.target(self._root), copy))
                     delete(Path(source))
                 return copy
             delete(copy)  # the verdict has changed
         return self._place_anew(source, folder)
 
     def _place_anew(self, source: str, folder: Path) -> Path:
+        """Record a step, and then copy or move the file to a free name in the folder."""
         folder.mkdir(parents=True, exist_ok=True)
         name = Path(source).name
         target = self._names.take(folder, name if _is_local(source) else safe_name(name))
         if self._move:
-            self._record(self._step(source, target, Path(source)))
+            self._record(self._make_step(source, target, Path(source)))
             files.move(Path(source), target, self._partial)
             return target
         try:
             files.write_copy(source, self._partial)
-            step = self._step(source, target, self._partial)
+            step = self._make_step(source, target, self._partial)
             self._record(replace(step, copy_inode=inode_of(self._partial)))
             files.rename(self._partial, target)
         finally:
             delete(self._partial)
         return target
 
-    def _reached_before(self, source: str) -> Path | None:
+    def _sorted_by_another_path(self, source: str) -> Path | None:
         """Find a file that was sorted by another path to it, such as a link."""
         is_link = Path(source).is_symlink()
         real = os.path.realpath(source) if is_link else source
-        if is_link and Path(real) in self._targets:
+        if is_link and Path(real) in self._latest_by_target:
             return Path(real)
-        earlier = self._latest.get(real)
+        earlier = self._latest_by_origin.get(real)
         if earlier and (is_link or (earlier.moved and not os.path.lexists(source))):
             target = earlier.target(self._root)
             return target if target.is_file() else None
         return None
 
-    def _copy_of(self, source: str, earlier: Step) -> Path | None:
+    def _earlier_copy(self, source: str, earlier: Step) -> Path | None:
         """Find the copy that an earlier run made, if it is still the same as the source."""
         target = earlier.target(self._root)
         if earlier.sha256 is None and files.is_empty(target):
-            delete(target)  # an older openset made it first, and was killed
-        still_its_name = self._targets[target] is earlier
+            delete(target)  # an older openset reserved the name, and was killed before copying
+        still_its_name = self._latest_by_target[target] is earlier
         if still_its_name and target.is_file() and files.is_copy(target, source):
             return target
         refiled = self._refiled.get(source)
@@ -143,12 +253,12 @@ class Sorter:
         path = Path(files.real_name(source))
         if not path.is_relative_to(self._root):
             return False
-        return path in self._targets or path in self._refiled_paths
+        return path in self._latest_by_target or path in self._refiled_paths
 
     @cached_property
     def _refiled(self) -> dict[str | None, Path]:
         """The sorted files that the user has put elsewhere in the folder, by their origins."""
-        found = whereabouts(self._root, steps_of(self._root, self._review), trust_names=True)
+        found = find_whereabouts(self._root, steps_of(self._root, self._review), trust_names=True)
         return {
             file.origin: file.path
             for file in reversed(found)
@@ -159,7 +269,8 @@ class Sorter:
     def _refiled_paths(self) -> set[Path]:
         return set(self._refiled.values())
 
-    def _step(self, source: str, target: Path, content: Path) -> Step:
+    def _make_step(self, source: str, target: Path, content: Path) -> Step:
+        """Describe a step. ``content`` is a file that has the source's bytes and can be read now."""
         return Step(
             source=source,
             folder=target.parent.relative_to(self._root).as_posix(),
@@ -176,20 +287,41 @@ class Sorter:
 
     def _record(self, step: Step) -> None:
         append_step(self._root, step)
-        self._latest[step.source] = step
-        self._targets[step.target(self._root)] = step
+        self._latest_by_origin[step.source] = step
+        self._latest_by_target[step.target(self._root)] = step
 
 
 def sorter_for(
     folder: str | os.PathLike[str] | None, classes: Sequence[Label], move: bool
 ) -> Sorter | None:
+    """Make the sorter that the flags ``--sort-into`` and ``--move`` ask for, if any.
+
+    Parameters
+    ----------
+    folder : path or None
+        The folder to sort into, or None if nothing is to be sorted.
+    classes : sequence of str or number
+        The model's classes.
+    move : bool
+        Whether to move the files. Otherwise they are copied.
+
+    Returns
+    -------
+    Sorter or None
+        The sorter, or None if there is no folder.
+
+    Raises
+    ------
+    OpensetError
+        If files are to be moved and there is no folder, or the folder cannot be used.
+    """
     if move and folder is None:
         raise OpensetError("--move needs a folder to move the files into; add --sort-into DIR")
     return None if folder is None else Sorter(Path(folder), classes, move=move)
 
 
 def _is_local(source: str) -> bool:
-    """Tell a file of its own from an address, and from a member of an archive."""
+    """Tell whether a source is an ordinary file, and not an address or a member of an archive."""
     if is_remote(source):
         return False
     return Path(source).parent.is_dir() or not any(map(Path.is_file, Path(source).parents))

@@ -15,34 +15,79 @@ from openset.base.errors import OpensetError, UnreadableError, cause_of, listed,
 from openset.base.turns import locked
 from openset.samples.files import exists, is_remote
 from openset.workflows.sorting import files
-from openset.workflows.sorting.finding import Whereabouts, whereabouts
-from openset.workflows.sorting.names import inside
-from openset.workflows.sorting.origins import new_name_of, origin_of
+from openset.workflows.sorting.finding import Whereabouts, find_whereabouts
+from openset.workflows.sorting.names import checked_subfolder
+from openset.workflows.sorting.origins import find_renamed_folder, origin_of
 from openset.workflows.sorting.record import RECORD, Step, read_steps, replace_steps, steps_of
 
-_MOST_NAMED = 3  # files in one warning
+# The most files that one warning names.
+_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Undone:
-    """How many files were put back or had their copies deleted, and how many could not be."""
+    """What became of the files when a sort was undone.
+
+    Attributes
+    ----------
+    done : int
+        The number of files that were moved back, or whose copies were deleted.
+    left : int
+        The number of files for which that was not possible. Their steps stay in the record.
+    """
 
     done: int
     left: int
 
 
 def unsort(folder: Path) -> int:
-    """Move the files back, delete the copies whose originals remain, and count both."""
+    """Undo every step in a folder's record, including those of audits.
+
+    Moved files go back. A copy is deleted only if its original is still there with the same
+    content. A warning names the files that could not be dealt with.
+
+    Parameters
+    ----------
+    folder : Path
+        The sorted folder.
+
+    Returns
+    -------
+    int
+        The number of files that were moved back, or whose copies were deleted.
+
+    Raises
+    ------
+    OpensetError
+        If nothing was sorted into the folder.
+    """
     return _undo_steps(folder, only_reviews=False).done
 
 
 def undo_latest(folder: Path) -> Undone:
-    """Undo what audits did to a folder. If they did nothing, undo the sort that filled it."""
+    """Undo what audits did to a folder. If they did nothing, undo the sort that filled it.
+
+    Parameters
+    ----------
+    folder : Path
+        The folder that was sorted into, or that an audit's review was applied to.
+
+    Returns
+    -------
+    Undone
+        How many files were dealt with, and how many could not be.
+
+    Raises
+    ------
+    OpensetError
+        If the folder has no record.
+    """
     was_audited = any(step.review for step in read_steps(folder))
     return _undo_steps(folder, only_reviews=was_audited)
 
 
 def _undo_steps(folder: Path, *, only_reviews: bool) -> Undone:
+    """Undo the recorded steps from the newest on, and warn of those that could not be undone."""
     root = folder.resolve()
     if not (root / RECORD).is_file():
         raise OpensetError(
@@ -51,21 +96,16 @@ def _undo_steps(folder: Path, *, only_reviews: bool) -> Undone:
     done = 0
     left: list[Step] = []
     names_by_cause: dict[str, list[Path]] = defaultdict(list)
-    find_renamed = cache(new_name_of)
+    find_renamed = cache(find_renamed_folder)
     with locked(root / RECORD):
         steps = read_steps(root)
-        sorted_in = [step for step in steps if not step.review]
-        # One review may move a file on from where another put it, so each is undone in its turn.
-        reviewed = (step for step in steps if step.review)
-        rounds = [list(some) for _, some in groupby(reviewed, lambda step: step.review)]
-        if not only_reviews:
-            rounds.insert(0, sorted_in)
-        subfolders = [
-            inside(root, name) for name in {step.folder for some in rounds for step in some}
-        ]
+        rounds = _rounds(steps, only_reviews=only_reviews)
+        folder_names = {step.folder for round_steps in rounds for step in round_steps}
+        subfolders = [checked_subfolder(root, name) for name in folder_names]
         clear_partials(root / RECORD)
-        for some in reversed(rounds):
-            for file in progress.track(whereabouts(root, some, trust_names=False), "Unsorting"):
+        for round_steps in reversed(rounds):
+            sorted_files = find_whereabouts(root, round_steps, trust_names=False)
+            for file in progress.track(sorted_files, "Unsorting"):
                 try:
                     if _undo(file, find_renamed):
                         done += 1
@@ -74,8 +114,9 @@ def _undo_steps(folder: Path, *, only_reviews: bool) -> Undone:
                     name = (file.path or file.step.target(root)).relative_to(root)
                     cause = cause_of(error) if isinstance(error, OSError) else str(error)
                     names_by_cause[cause].append(folder / name)
-            # The record of a finished round would send its files back a second time after a kill.
-            undone = set(some).difference(left)
+            # The record is rewritten after each round. If the process were killed later, the steps
+            # of a finished round would otherwise send their files back a second time.
+            undone = set(round_steps).difference(left)
             steps = [step for step in steps if step not in undone]
             replace_steps(root, steps)
         for subfolder in subfolders:
@@ -87,6 +128,18 @@ def _undo_steps(folder: Path, *, only_reviews: bool) -> Undone:
     return Undone(done, len(left))
 
 
+def _rounds(steps: Sequence[Step], *, only_reviews: bool) -> list[list[Step]]:
+    """Group the steps that are undone together: those of sorting, and then those of each review.
+
+    One review may move a file on from where another put it, so each must be undone in its turn.
+    """
+    reviewed = (step for step in steps if step.review)
+    rounds = [list(group) for _, group in groupby(reviewed, lambda step: step.review)]
+    if not only_reviews:
+        rounds.insert(0, [step for step in steps if not step.review])
+    return rounds
+
+
 def _remove_if_empty(subfolder: Path, root: Path) -> None:
     """Remove an empty folder, and then those above it that it leaves empty."""
     with suppress(OSError):
@@ -96,7 +149,21 @@ def _remove_if_empty(subfolder: Path, root: Path) -> None:
 
 
 def paths_after_sorting(folder: Path, paths: Sequence[str]) -> list[str]:
-    """Give each path as it is, or its new path if the file was moved into ``folder``."""
+    """Follow files to the places that sorting has moved them to.
+
+    Parameters
+    ----------
+    folder : Path
+        The sorted folder.
+    paths : sequence of str
+        The paths that the files had before they were sorted.
+
+    Returns
+    -------
+    list of str
+        Each path as it is, or the new path if the file is gone because it was moved into the
+        folder.
+    """
     root = folder.resolve()
     moved = [step for step in steps_of(root, None) if step.moved]
     targets = {origin_of(step, root): step.target(root) for step in moved}
@@ -109,7 +176,10 @@ def paths_after_sorting(folder: Path, paths: Sequence[str]) -> list[str]:
 
 
 def _undo(file: Whereabouts, find_renamed: Callable[[Path, int | None], Path | None]) -> bool:
-    """Undo one step, and tell whether there was anything to undo."""
+    """Undo one step, and tell whether there was anything to undo.
+
+    If that cannot be done safely, raise an UnreadableError that tells the user why.
+    """
     if file.path is None:
         if file.step.moved and not file.is_back:
             raise UnreadableError(
@@ -124,7 +194,7 @@ def _undo(file: Whereabouts, find_renamed: Callable[[Path, int | None], Path | N
         )
 
     origin = Path(file.origin)
-    # An older openset made an empty file first, and a kill left that behind.
+    # An older openset reserved each name with an empty file, which stayed if it was then killed.
     if file.step.sha256 is None and files.is_empty(file.path):
         delete(file.path)
         return False

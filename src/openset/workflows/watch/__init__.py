@@ -1,1 +1,4 @@
-"""Verdicts on a video, a camera or a growing folder, as events."""
+"""Watching a video, a camera or a growing folder, and announcing when the verdict changes.
+
+``sources`` reads what is watched, and ``events`` judges it and makes the announcements.
+"""
