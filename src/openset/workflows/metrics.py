@@ -56,7 +56,8 @@ class Roc:
         float
             The area. It is not rescaled, so it is at most ``up_to``.
         """
-        x, y = self.false_positives, self.recall
+        x = self.false_positives
+        y = self.recall
         end = int(np.searchsorted(x, up_to))
         recall_at_end = np.interp(up_to, x[end - 1 : end + 1], y[end - 1 : end + 1])
         return float(np.trapezoid(np.append(y[:end], recall_at_end), np.append(x[:end], up_to)))

@@ -143,8 +143,8 @@ def _check_classes(model: Model, samples: Samples, miss_rate: float | None) -> N
     known = _is_known(model, samples)
     if miss_rate and known.all():
         raise OpensetError(
-            "a miss rate is measured on unknown samples, and there are none; add a folder of them "
-            "that is not named after any of the model's classes"
+            "a miss rate is measured on unknowns, and there are none; add a folder of them that is "
+            "not named after any of the model's classes"
         )
     if not known.any() and len(samples.classes) > 1:
         raise OpensetError(

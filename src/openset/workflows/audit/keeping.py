@@ -54,6 +54,7 @@ def choose_keepers(
     """
 
     def preference(row: int) -> tuple[bool, bool, int]:
+        """Make a sort key, in which an earlier entry outweighs all the later ones."""
         is_link = os.path.islink(samples.ids[row])  # noqa: PTH114 - it never raises
         return not is_link, row not in poor, math.prod(sizes[row])
 

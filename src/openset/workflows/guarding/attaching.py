@@ -95,7 +95,7 @@ def guard_recipe(recipe: Recipe, encoder: Encoder, known: Samples) -> Recipe:
     spec = encoder.classifier.spec
     if set(known.classes) != set(spec.classes):
         raise OpensetError(
-            f"this model answers as {spec.name} does, so it needs samples of exactly the classes "
+            f"this model answers as {spec.name} does, so it needs samples of just the classes "
             f"{listed(spec.classes)}; for other classes, fit again without the classifier"
         )
     return Guarding(

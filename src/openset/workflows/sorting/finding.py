@@ -144,7 +144,7 @@ class _OtherFiles:
                 self._unread[path.stat().st_size].append(path)
 
     def take(self, step: Step) -> Path | None:
-        """Find a file with the step's content, best under its recorded name, and give it only once."""
+        """Hand out a file with the step's content only once, preferring the recorded name."""
         for path in self._unread.pop(step.size, ()):
             with suppress(OSError, UnreadableError):
                 self._by_digest[digest_of(path)].append(path)

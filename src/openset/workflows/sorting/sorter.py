@@ -270,7 +270,7 @@ class Sorter:
         return set(self._refiled.values())
 
     def _make_step(self, source: str, target: Path, content: Path) -> Step:
-        """Describe a step. ``content`` is a file that has the source's bytes and can be read now."""
+        """Describe a step. ``content`` is a readable file that has the source's bytes."""
         return Step(
             source=source,
             folder=target.parent.relative_to(self._root).as_posix(),
