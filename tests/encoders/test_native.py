@@ -62,7 +62,7 @@ def answered(status):
     ("cause", "words"),
     [
         (answered(403), "refused"),
-        (answered(404), "lacks it"),
+        (answered(404), "does not have it"),
         (answered(429), "try again"),
         (OSError(28, "No space left on device"), "free some space"),
         (errors.OfflineModeIsEnabled(), "HF_HUB_OFFLINE"),

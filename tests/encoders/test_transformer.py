@@ -9,7 +9,7 @@ from openset import load
 from openset.base.archive import unpack_arrays
 from openset.encoders.backbones.loading import load_backbone
 from openset.encoders.export import TOLERANCE
-from openset.encoders.networks.quantization import rounded
+from openset.encoders.networks.quantization import quantize_weights
 from openset.encoders.pytorch.rebuilding import rebuild
 from openset.encoders.runners import OnnxRunner, TorchRunner
 
@@ -56,7 +56,7 @@ def test_int8_is_small_and_near_float32_on_both_runners(vit):
 @pytest.mark.parametrize("seed", range(5))
 def test_no_two_neighbouring_products_overflow_16_bits(seed):
     weight = np.random.default_rng(seed).standard_t(3, (40, 64)).astype(np.float32)
-    stored = rounded({(name := "backbone.blocks.1.mlp.fc1.weight"): weight}, depth=3)
+    stored = quantize_weights({(name := "backbone.blocks.1.mlp.fc1.weight"): weight}, depth=3)
     levels, step = stored[name].astype(int), stored[name.replace("weight", "step")]
     for part in (levels.clip(min=0), -levels.clip(max=0)):
         assert 255 * (part[::2] + part[1::2]).max() < 2**15

@@ -121,7 +121,7 @@ def test_in_turn_each_loss_has_an_update_of_its_own():
 @pytest.mark.parametrize("optimiser", ["adam", "sgd"])
 def test_a_killed_run_goes_on_to_the_same_result(optimiser, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr(loop, "_SAVING", float("inf"))
+    monkeypatch.setattr(loop, "_MOST_TIME_SAVING", float("inf"))
     monkeypatch.setattr(loop, "_WINDOW", 5)
 
     def run(cache, killed_at=None):

@@ -1,4 +1,8 @@
-"""Streaming samples through the networks: some threads read while others run them."""
+"""The encoder, which streams samples through preprocessing, a frozen trunk and a trained tail.
+
+Some threads read and decode samples while others run the networks, so that only a few batches are
+in memory at a time. The trunk's outputs are cached by the content of each sample.
+"""
 
 import copy
 import hashlib
@@ -30,38 +34,80 @@ from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Samples, Source, short_digest
 from openset.samples.tabular.rows import without_bad_rows
 
-_READER_VERSION = 2  # raise it when the same file would be read or resized differently
-_READ_FOR_A_GPU = 8  # images that a thread decodes in one go
-_LIGHT_BATCH = 32  # without a trunk, handing one sample to a thread would cost more than its work
+# This is part of each cache key. Raise it when the same file would be read or resized differently.
+_READER_VERSION = 2
+# When a GPU runs the trunk, each reading thread decodes this many images in one go.
+_IMAGES_A_READ_FOR_A_GPU = 8
+# Without a trunk, handing a single sample to a thread would cost more than encoding it.
+_BATCH_WITHOUT_TRUNK = 32
 
 
 @dataclass
 class Encoded:
-    """One sample's outputs by name, or else the reason why it has none."""
+    """What an encoder made of one sample, or the reason why it made nothing.
+
+    Attributes
+    ----------
+    outputs : dict of str to ndarray
+        The sample's embedding and any further outputs, by name. It is empty if there is an error.
+    error : str or None
+        Why the sample could not be read, or None if it could.
+    digest : bytes
+        A hash of the sample's content. It is empty if none was computed.
+    thumbnail : bytes
+        A small JPEG of the sample. It is empty if none was made.
+    size : tuple of int
+        The width and the height of the original picture. It is empty for other kinds of sample, and
+        may be empty if the outputs came from the cache.
+    """
 
     outputs: dict[str, Array] = field(default_factory=dict)
     error: str | None = None
     digest: bytes = b""
     thumbnail: bytes = b""
-    size: tuple[int, ...] = ()  # the width and height of a picture that has been read
+    size: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class TrainingLog:
-    """What the figures and the messages show of a training run. A model file does not keep it."""
+    """What the figures and the messages show of a training run. A model file does not keep it.
 
-    losses: dict[str, dict[str, Floats]]  # by stage and name, one value a step
-    earlier: dict[str, "Encoder"] = field(default_factory=dict)  # as it was, by stage
-    head: tuple[Floats, Floats] | None = None  # weights and biases that were trained with it
+    Attributes
+    ----------
+    losses : dict of str to dict of str to ndarray of shape (n_steps,)
+        The value of each loss at each step, by the stage of training and then by the loss's name.
+    earlier : dict of str to Encoder
+        The encoder as it was at earlier stages, such as "frozen" or "pre-trained".
+    head : tuple of two ndarrays, or None
+        The weights, of shape (n_features, n_classes), and the biases of a linear classifier that
+        was trained together with the encoder.
+    reference : sequence of Source
+        The pictures of unrelated things that DOC used as its reference set.
+    reconstructions : ndarray of shape (n_samples, n_views, 2, side, side, n_colours), or None
+        A few of an autoencoder's inputs, each paired with the decoder's output.
+    notes : sequence of str
+        Sentences that tell the user how the training went.
+    rehearsal : tuple of ndarray
+        The novelty scores from a trial run of tuning: first those of known samples, and then those
+        of the classes that were hidden from it. It is empty if there was no trial.
+    """
+
+    losses: dict[str, dict[str, Floats]]
+    earlier: dict[str, "Encoder"] = field(default_factory=dict)
+    head: tuple[Floats, Floats] | None = None
     reference: Sequence[Source] = ()
-    reconstructions: Floats | None = None  # (samples, views, input and output, side, side, colours)
+    reconstructions: Floats | None = None
     notes: Sequence[str] = ()
-    rehearsal: tuple[Floats, ...] = ()  # in a trial: novelty of known rows, and of hidden classes
+    rehearsal: tuple[Floats, ...] = ()
 
 
 @dataclass(frozen=True)
-class _Pass:
-    """One call of ``encode``."""
+class _EncodingJob:
+    """The settings of one call of ``Encoder.encode``, which every thread is handed.
+
+    ``prefix`` starts each cache key. It stands for the trunk, the preprocessing, the device and the
+    view.
+    """
 
     view: str
     digests: bool
@@ -69,16 +115,34 @@ class _Pass:
     caches_pictures: bool
     device: str = "cpu"
     cache: Cache | None = None
-    prefix: bytes = b""  # of this encoder's cache keys
+    prefix: bytes = b""
 
 
-_Pending = tuple[Encoded, Array | None]  # with its row, if the cache did not know it
+# A sample's result so far, and the preprocessed row that the trunk has yet to encode. The row is
+# None if the cache held the outputs, or if the sample could not be read.
+_Pending = tuple[Encoded, Array | None]
 
 
 class Encoder:
     """A modality's preprocessing, then a frozen trunk whose output is cached, then a trained tail.
 
-    Either network may be absent. Without both, a sample's row is its embedding.
+    Either network may be absent. If both are, a sample's preprocessed row is its embedding.
+
+    Parameters
+    ----------
+    modality : Modality
+        The fitted preprocessing, which reads a sample into an array.
+    trunk : Network, optional
+        A pretrained backbone, or its first layers.
+    tail : Network, optional
+        A network that was trained on the user's samples. It takes the trunk's flattened output.
+
+    Attributes
+    ----------
+    outputs : tuple of str
+        The names of the arrays that the encoder gives for each sample.
+    log : TrainingLog or None
+        The record of the training run, if the encoder was trained in this process.
     """
 
     outputs: tuple[str, ...] = (EMBEDDING,)
@@ -89,45 +153,105 @@ class Encoder:
         trunk: Network[BackboneSpec] | None = None,
         tail: Network[TailSpec] | None = None,
     ) -> None:
-        self.modality, self.trunk, self.tail = modality, trunk, tail
+        self.modality = modality
+        self.trunk = trunk
+        self.tail = tail
         self.log: TrainingLog | None = None
         self._trunk_runners = Runners(trunk) if trunk else None
         self._tail_runners = Runners(tail) if tail else None
 
     def with_modality(self, modality: Modality) -> Self:
+        """Copy the encoder, with other preprocessing.
+
+        Parameters
+        ----------
+        modality : Modality
+            The preprocessing that the copy reads samples with.
+
+        Returns
+        -------
+        Encoder
+            The copy, which shares this encoder's networks.
+        """
         other = copy.copy(self)
         other.modality = modality
         return other
 
     def with_tail(self, tail: Network[TailSpec], log: TrainingLog | None = None) -> Self:
+        """Copy the encoder, with a newly trained tail.
+
+        Parameters
+        ----------
+        tail : Network
+            The network that takes the trunk's output. It replaces any tail that the encoder has.
+        log : TrainingLog, optional
+            The record of the tail's training. It replaces any earlier record.
+
+        Returns
+        -------
+        Encoder
+            The copy, which shares this encoder's trunk.
+        """
         other = copy.copy(self)
-        other.tail, other._tail_runners, other.log = tail, Runners(tail), log
+        other.tail = tail
+        other._tail_runners = Runners(tail)
+        other.log = log
         return other
 
     def with_log(self, log: TrainingLog) -> Self:
+        """Copy the encoder, with the record of a training run.
+
+        Parameters
+        ----------
+        log : TrainingLog
+            The losses and notes for the figures and the messages of this fit.
+
+        Returns
+        -------
+        Encoder
+            The copy, which encodes exactly as this encoder does.
+        """
         other = copy.copy(self)
         other.log = log
         return other
 
     @property
     def is_trained(self) -> bool:
-        """Whether it has learned from samples, which then cannot calibrate a model."""
+        """Whether the encoder has learned from samples, which then cannot calibrate a model."""
         return bool(self.tail or (self.trunk and self.trunk.spec.tuned))
 
     @property
     def tuned_share(self) -> float:
-        """The weight of its tuned features in a score, which is 0 if it has none."""
+        """The weight of the tuned features in a novelty score, or 0 if there are none."""
         return self.trunk.spec.mix if self.trunk else 0.0
 
     def network_words(self) -> str | None:
+        """Name the encoder's networks for a message. ``Modality.describe`` completes the phrase.
+
+        Returns
+        -------
+        str or None
+            A phrase such as "dinov2-small in int8", or None if the encoder has no network.
+        """
         if not self.trunk:
             return "a small network" if self.tail else None
-        words = self.trunk.spec.name + " with a trained tail" * bool(self.tail)
-        words += " with tuned last blocks" * bool(self.trunk.spec.tuned)
-        return words + " in int8" * (self.trunk.spec.precision == "int8")
+        words = self.trunk.spec.name
+        if self.tail:
+            words += " with a trained tail"
+        if self.trunk.spec.tuned:
+            words += " with tuned last blocks"
+        if self.trunk.spec.precision == "int8":
+            words += " in int8"
+        return words
 
     def check_storable(self) -> None:
-        """Refuse an encoder that a model file or an export cannot hold."""
+        """Check that a model file or an export can hold this encoder, as they can a plain one.
+
+        Raises
+        ------
+        OpensetError
+            In a subclass, if the encoder rests on Python code, which no file of openset's holds.
+        """
 
     def encode(
         self,
@@ -138,85 +262,166 @@ class Encoder:
         digests: bool = False,
         thumbnails: bool = False,
     ) -> Iterator[Encoded]:
-        """Give one result a source, in order, with only a few batches in memory."""
-        if self.modality.ready:
-            return map(self._as_it_is, sources)
-        job = partial(self._encode_here, _Pass(view, digests, thumbnails, executor.caches_pictures))
-        return executor.map(job, sources, [Encoded])
+        """Encode samples as a stream, with only a few batches in memory at a time.
 
-    def completed(self, samples: Samples) -> Samples:
-        """Add any other outputs to a table whose rows are embeddings already."""
+        Parameters
+        ----------
+        sources : iterable of Source
+            The samples, as paths or as objects in memory.
+        executor : Executor
+            Where the work runs, and which cache it uses.
+        view : str, default=PLAIN
+            A key of ``VIEWS``, which names a change to make to each picture first, such as a turn.
+        digests : bool, default=False
+            Whether each result must hold a hash of the sample's content.
+        thumbnails : bool, default=False
+            Whether each result should hold a thumbnail, where the modality makes them.
+
+        Yields
+        ------
+        Encoded
+            One result for each source, in order. An unreadable sample gives a result with an
+            ``error``.
+
+        Raises
+        ------
+        OpensetError
+            If a network cannot run, or gives features that are not finite.
+        """
+        if self.modality.ready:
+            return map(self._load_embedding, sources)
+        job = _EncodingJob(view, digests, thumbnails, executor.caches_pictures)
+        return executor.map(partial(self._encode_locally, job), sources, [Encoded])
+
+    def complete_outputs(self, samples: Samples) -> Samples:
+        """Add the encoder's further outputs, if it has any, to a table that came with embeddings.
+
+        Parameters
+        ----------
+        samples : Samples
+            A table whose rows are numbers already, so that no file is read.
+
+        Returns
+        -------
+        Samples
+            The table with all of ``outputs``. A plain encoder has nothing to add.
+        """
         return samples
 
-    def _as_it_is(self, source: Source) -> Encoded:
+    def _load_embedding(self, source: Source) -> Encoded:
+        """Take a sample that is a row of numbers already as its own embedding."""
         try:
             return Encoded({EMBEDDING: self.modality.load(source)})
         except UnreadableError as error:
             return Encoded(error=str(error))
 
     def run_tail(self, rows: Iterable[Array], executor: Executor) -> Iterator[Floats]:
-        """Finish encoding rows that have been through all that comes before the tail."""
+        """Run the tail alone, on samples that were encoded before the tail was trained.
+
+        Parameters
+        ----------
+        rows : iterable of ndarray of shape (n_inputs,)
+            Each sample's output from the trunk, or its preprocessed row if there is no trunk.
+        executor : Executor
+            It gives the device, and the number of batches that run at once.
+
+        Yields
+        ------
+        ndarray of shape (n_features,)
+            Each sample's embedding, in order.
+        """
         assert self._tail_runners
         run = partial(self._tail_runners.run, device=executor.device)
-        for batch in threaded_map(run, map(np.stack, batched(rows, _LIGHT_BATCH)), executor.lanes):
+        batches = map(np.stack, batched(rows, _BATCH_WITHOUT_TRUNK))
+        for batch in threaded_map(run, batches, executor.lanes):
             yield from batch
 
     def to_onnx(self, g: GraphBuilder, image: str) -> dict[str, str]:
-        """Write the way from one sample to its outputs, in an ONNX graph."""
+        """Write the steps from one sample to its outputs into an ONNX graph.
+
+        Parameters
+        ----------
+        g : GraphBuilder
+            The graph that is being written.
+        image : str
+            The name of the tensor that holds one raw sample: a picture's bytes, or a table's row.
+
+        Returns
+        -------
+        dict of str to str
+            The name of the tensor that holds each of the encoder's outputs, with no batch axis.
+        """
         if self.modality.ready:
             return {EMBEDDING: self.modality.to_onnx(g, image)}
-        side = self.modality.side  # stated, or the runtime infers a wrong shape after padding
+        # The shape is stated outright, because ONNX Runtime infers a wrong one after padding.
+        side = self.modality.side
         rows = g.Reshape(self.modality.to_onnx(g, image), [1, side, side, 3])
         rows = self.trunk.to_onnx(g, rows) if self.trunk else rows
         rows = self.tail.to_onnx(g, g.Flatten(rows)) if self.tail else rows
         return {EMBEDDING: g.Reshape(rows, [-1])}
 
-    def _encode_here(
-        self, job: _Pass, sources: Iterable[Source], executor: Executor
+    def _encode_locally(
+        self, job: _EncodingJob, sources: Iterable[Source], executor: Executor
     ) -> Iterator[Encoded]:
-        batch_size, cores = runner_type(executor.device).batch_size, executor.cores
-        together = min(batch_size, _READ_FOR_A_GPU) if self.trunk else _LIGHT_BATCH
+        """Encode on this machine: some threads read samples while others run the networks."""
+        batch_size = runner_type(executor.device).batch_size
+        cores = executor.cores
+        read_size = (
+            min(batch_size, _IMAGES_A_READ_FOR_A_GPU) if self.trunk else _BATCH_WITHOUT_TRUNK
+        )
         job = replace(job, device=executor.device)
         with ExitStack() as stack:
-            # Activations say what lies at each place, so a picture can be rebuilt from them.
-            spatial = self.trunk and (self.trunk.spec.cut or self.trunk.spec.layers)
-            if executor.cache and self.trunk and (job.caches_pictures or not spatial):
-                name = "activations" if spatial else "features"
-                cache = stack.enter_context(closing(Cache(executor.cache, name=name)))
-                settings = f"{_READER_VERSION} {job.device} {self.modality.model_dump_json()}"
-                settings += "" if job.view == PLAIN else job.view
-                prefix = hashlib.sha256(self.trunk.fingerprint + settings.encode()).digest()[:16]
-                job = replace(job, digests=True, cache=cache, prefix=prefix)
-            at_hand = stack.enter_context(closing(fetched_ahead(sources)))
+            job = self._with_cache(job, executor, stack)
+            fetched = stack.enter_context(closing(fetched_ahead(sources)))
             read = threaded_map(
-                lambda some: [self._read(job, source) for source in some],
-                batched(at_hand, together),
+                lambda chunk: [self._read(job, source) for source in chunk],
+                batched(fetched, read_size),
                 cores,
-                ahead=2 * max(cores, batch_size // together),
+                ahead=2 * max(cores, batch_size // read_size),
             )
             pending = chain.from_iterable(stack.enter_context(closing(read)))
-            batches = batched(
-                pending, max(together, batch_size) // math.prod(self.modality.tiling) or 1
-            )
-            done = threaded_map(partial(self._run, job), batches, executor.lanes)
-            for batch in stack.enter_context(closing(done)):
+            tile_count = math.prod(self.modality.tiling)
+            batches = batched(pending, max(read_size, batch_size) // tile_count or 1)
+            encoded = threaded_map(partial(self._run, job), batches, executor.lanes)
+            for batch in stack.enter_context(closing(encoded)):
                 yield from batch
 
-    def _read(self, job: _Pass, source: Source) -> _Pending:
+    def _with_cache(self, job: _EncodingJob, executor: Executor, stack: ExitStack) -> _EncodingJob:
+        """Open the cache for the job, if the trunk's outputs may be cached. ``stack`` closes it."""
+        if not (executor.cache and self.trunk):
+            return job
+        # Activations say what lies at each place, so a picture can be rebuilt from them.
+        is_spatial = bool(self.trunk.spec.cut or self.trunk.spec.layers)
+        if is_spatial and not job.caches_pictures:
+            return job
+        name = "activations" if is_spatial else "features"
+        cache = stack.enter_context(closing(Cache(executor.cache, name=name)))
+        settings = f"{_READER_VERSION} {job.device} {self.modality.model_dump_json()}"
+        if job.view != PLAIN:
+            settings += job.view
+        prefix = hashlib.sha256(self.trunk.fingerprint + settings.encode()).digest()[:16]
+        return replace(job, digests=True, cache=cache, prefix=prefix)
+
+    def _read(self, job: _EncodingJob, source: Source) -> _Pending:
+        """Take a sample's outputs from the cache, or else read and preprocess it for the trunk."""
         if isinstance(source, UnreadableError):
             return Encoded(error=str(source)), None
-        modality, result, row = self.modality, Encoded(), None
+        modality = self.modality
+        result = Encoded()
+        row = None
         try:
             result.digest = modality.digest(source) if job.digests else b""
             key = job.prefix + result.digest
             if job.cache and result.digest and (stored := job.cache.get(key)):
                 self._unpack(stored, result)
-                result.thumbnail = (job.thumbnails and job.cache.get(key + b"thumbnail")) or b""
+                if job.thumbnails:
+                    result.thumbnail = job.cache.get(key + b"thumbnail") or b""
                 if result.thumbnail or not job.thumbnails:
                     return result, None
             loaded = modality.load(source)
             if not result.outputs:
-                row, result.size = modality.row(loaded), modality.size_of(loaded)
+                row = modality.row(loaded)
+                result.size = modality.size_of(loaded)
                 row = row if job.view == PLAIN else VIEWS[job.view](row)
                 if job.digests and not result.digest:
                     result.digest = hashlib.sha256(row.tobytes()).digest()
@@ -228,45 +433,83 @@ class Encoder:
             return Encoded(error=str(error)), None
         return result, row
 
-    def _run(self, job: _Pass, batch: list[_Pending]) -> list[Encoded]:
+    def _run(self, job: _EncodingJob, batch: list[_Pending]) -> list[Encoded]:
+        """Run the trunk on the samples that the cache lacked, and then the tail on all of them."""
         if waiting := [(result, row) for result, row in batch if row is not None]:
-            fresh = self._run_trunk(np.stack([row for _, row in waiting]), job.device)
-            for (result, _), outputs in zip(waiting, fresh, strict=True):
+            trunk_outputs = self._run_trunk(np.stack([row for _, row in waiting]), job.device)
+            for (result, _), outputs in zip(waiting, trunk_outputs, strict=True):
                 result.outputs = outputs
                 if job.cache:
-                    job.cache.put(job.prefix + result.digest, self._packed(result))
-        read = [result.outputs for result, _ in batch if result.outputs]
-        if self._tail_runners and read:
-            rows = self._tail_runners.run(np.stack([each[EMBEDDING] for each in read]), job.device)
-            for outputs, embedding in zip(read, rows, strict=True):
+                    job.cache.put(job.prefix + result.digest, self._pack(result))
+        readable = [result.outputs for result, _ in batch if result.outputs]
+        if self._tail_runners and readable:
+            rows = self._tail_runners.run(
+                np.stack([each[EMBEDDING] for each in readable]), job.device
+            )
+            for outputs, embedding in zip(readable, rows, strict=True):
                 outputs[EMBEDDING] = embedding
         return [result for result, _ in batch]
 
     def _run_trunk(self, rows: Array, device: str) -> list[dict[str, Array]]:
+        """Run any trunk on a batch of preprocessed rows, and name each sample's outputs."""
         rows = self._trunk_runners.run(rows, device) if self._trunk_runners else rows
         return [{EMBEDDING: row.reshape(-1)} for row in rows]
 
-    def _packed(self, result: Encoded) -> bytes:
-        """Give what the cache keeps of the trunk's outputs."""
+    def _pack(self, result: Encoded) -> bytes:
+        """Turn the trunk's outputs for one sample into the bytes that the cache keeps."""
         return result.outputs[EMBEDDING].astype("<f4").tobytes()
 
     def _unpack(self, stored: bytes, result: Encoded) -> None:
+        """Fill in a result from the bytes that ``_pack`` made."""
         result.outputs[EMBEDDING] = np.frombuffer(stored, "<f4")
 
 
 def warn_of_unreadable(samples: Samples, noun: str) -> None:
-    """Name what ``encode`` dropped from a table that only helps a fit, and is not reported."""
-    if lost := [f"{name} ({why})" for name, why in samples.left_out.unreadable.items()]:
-        warn(f"left out {counted(len(lost), f'unreadable {noun}')}: {listed(lost, 2)}")
+    """Warn of the files that ``encode`` dropped from an auxiliary table, if there were any.
+
+    A fit's report lists only the unreadable training samples. This is for the other tables that a
+    fit reads, such as DOC's reference set.
+
+    Parameters
+    ----------
+    samples : Samples
+        A table that ``encode`` has returned.
+    noun : str
+        What the warning calls one of its files, such as "unlabelled file".
+    """
+    if unreadable := [f"{name} ({why})" for name, why in samples.left_out.unreadable.items()]:
+        warn(f"left out {counted(len(unreadable), f'unreadable {noun}')}: {listed(unreadable, 2)}")
 
 
 def embeddings_in_view(
     samples: Samples, encoder: Encoder, view: str, executor: Executor
 ) -> Iterator[Array]:
-    """Encode another view of rows that have been read once already."""
+    """Encode samples again, in another view, such as turned or mirrored.
+
+    Parameters
+    ----------
+    samples : Samples
+        A table whose sources have all been read once without an error.
+    encoder : Encoder
+        The encoder to run them through.
+    view : str
+        A key of ``VIEWS``, which names the change to make to each picture.
+    executor : Executor
+        Where the work runs, and which cache it uses.
+
+    Yields
+    ------
+    ndarray of shape (n_features,)
+        Each sample's embedding, in the order of the table.
+
+    Raises
+    ------
+    OpensetError
+        If a file can no longer be read.
+    """
     stream = encoder.encode(samples.sources, executor, view=view)
-    doing = "Encoding" if view == PLAIN else f"Encoding the view {view}"
-    for encoded in progress.track(stream, doing, len(samples)):
+    task = "Encoding" if view == PLAIN else f"Encoding the view {view}"
+    for encoded in progress.track(stream, task, len(samples)):
         if encoded.error:
             raise OpensetError(f"a file changed during the fit ({encoded.error}); fit again")
         yield encoded.outputs[EMBEDDING]
@@ -280,20 +523,64 @@ def encode(
     thumbnails: bool = False,
     words: str | None = None,
 ) -> Samples:
-    """Add the encoder's outputs to a table that has none, and drop the unreadable rows."""
+    """Add the encoder's outputs to a sample table, and drop the rows that cannot be read.
+
+    Parameters
+    ----------
+    samples : Samples
+        A table of sources with no outputs yet. A table that has embeddings already is not encoded
+        again. It loses its bad rows, and gains any further outputs that the encoder gives.
+    encoder : Encoder
+        The encoder to run the sources through.
+    executor : Executor
+        Where the work runs, and which cache it uses.
+    thumbnails : bool, default=False
+        Whether to fill the column of thumbnails too.
+    words : str, optional
+        The label of the progress bar. By default it is "Encoding", or "Reading" if there is no
+        trunk.
+
+    Returns
+    -------
+    Samples
+        The readable rows, with their outputs and digests. ``left_out.unreadable`` names the others.
+
+    Raises
+    ------
+    OpensetError
+        If a network cannot run.
+
+    Examples
+    --------
+    With no network, a picture's embedding is its resized pixels.
+
+    >>> from PIL import Image
+    >>> from openset.executors.executor import LocalExecutor
+    >>> from openset.modalities.image.modality import Images
+    >>> Image.new("RGB", (40, 40), "red").save("red.png")
+    >>> samples = Samples.of(["red.png", "missing.png"])
+    >>> encoded = encode(samples, Encoder(Images(size=32)), LocalExecutor())
+    >>> encoded.embeddings.shape
+    (1, 3072)
+    >>> list(encoded.left_out.unreadable)
+    ['missing.png']
+    """
     if samples.outputs:
-        return encoder.completed(without_bad_rows(samples))
+        return encoder.complete_outputs(without_bad_rows(samples))
     stores = {name: RowStore() for name in encoder.outputs if name != EMBEDDING}
-    rows, digests, pictures, unreadable = [], [], [], {}
+    readable_rows = []
+    digests = []
+    pictures = []
+    unreadable = {}
 
     def embeddings() -> Iterator[Array]:
         stream = encoder.encode(samples.sources, executor, digests=True, thumbnails=thumbnails)
-        doing = words or ("Encoding" if encoder.trunk else "Reading")
-        for row, encoded in enumerate(progress.track(stream, doing, len(samples))):
+        task = words or ("Encoding" if encoder.trunk else "Reading")
+        for row, encoded in enumerate(progress.track(stream, task, len(samples))):
             if encoded.error:
                 unreadable[samples.ids[row]] = encoded.error
                 continue
-            rows.append(row)
+            readable_rows.append(row)
             digests.append(short_digest(encoded.digest))
             pictures.append(encoded.thumbnail)
             for name, store in stores.items():
@@ -302,7 +589,7 @@ def encode(
 
     columns = {EMBEDDING: Output.of(stacked(embeddings()))}
     return replace(
-        samples[np.array(rows, int)].leaving_out(unreadable=unreadable),
+        samples[np.array(readable_rows, int)].leaving_out(unreadable=unreadable),
         outputs=columns | {name: Output.of(store) for name, store in stores.items()},
         digests=np.array(digests, np.int64),
         thumbnails=pictures if any(pictures) else (),

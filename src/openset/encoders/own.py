@@ -1,4 +1,7 @@
-"""A caller's own network as the encoder: a PyTorch module, or any function of pictures."""
+"""Using a caller's own function of pictures as the encoder.
+
+A caller's PyTorch module is exported instead, by ``export_module``, so that it can be saved.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from openset.base.arrays import Floats
-from openset.base.errors import OpensetError, UnreadableError
+from openset.base.errors import OpensetError, UnreadableError, counted
 from openset.base.streams import batched, threaded_map
 from openset.encoders.encoder import Encoded, Encoder
 from openset.executors.executor import Executor
@@ -19,24 +22,53 @@ from openset.modalities.views import PLAIN, VIEWS
 from openset.samples.outputs import EMBEDDING
 from openset.samples.table import Source
 
-_BATCH = 16
+_PICTURES_A_CALL = 16
 
 
 def name_of(backbone: object) -> str:
+    """Name a caller's function or module for messages.
+
+    Parameters
+    ----------
+    backbone : callable
+        The function or the PyTorch module that was passed as the backbone.
+
+    Returns
+    -------
+    str
+        "your own", followed by the function's name or the object's class.
+
+    Examples
+    --------
+    >>> def histograms(pictures): ...
+    >>> name_of(histograms)
+    'your own histograms'
+    """
     return f"your own {getattr(backbone, '__name__', type(backbone).__name__)}"
 
 
 class FunctionEncoder(Encoder):
-    """It calls the function on the caller's thread, with RGB pictures at their own size.
+    """An encoder that gets its embeddings from a caller's Python function.
 
-    If ``resized``, they are the modality's squares instead.
+    The function is called on the caller's thread, and its results are not cached. A model with this
+    encoder cannot be saved, because a model file holds no code.
+
+    Parameters
+    ----------
+    modality : Modality
+        It reads each sample as a picture.
+    function : callable
+        It maps a list of RGB pictures to an array or a tensor with one row for each picture.
+    resized : bool
+        Whether the function gets the modality's resized squares, or each picture at its own size.
     """
 
     def __init__(
         self, modality: Modality, function: Callable[[list[Image.Image]], Any], *, resized: bool
     ) -> None:
         super().__init__(modality)
-        self._function, self._resized = function, resized
+        self._function = function
+        self._resized = resized
 
     def network_words(self) -> str:
         return name_of(self._function)
@@ -56,16 +88,17 @@ class FunctionEncoder(Encoder):
         digests: bool = False,
         thumbnails: bool = False,
     ) -> Iterator[Encoded]:
-        read = threaded_map(partial(self._picture, view, thumbnails), sources, executor.cores)
-        for batch in batched(read, _BATCH):
+        read = threaded_map(partial(self._read_picture, view, thumbnails), sources, executor.cores)
+        for batch in batched(read, _PICTURES_A_CALL):
             pictures = [picture for _, picture in batch if picture]
-            rows = iter(self._features(pictures) if pictures else ())
+            rows = iter(self._call_function(pictures) if pictures else ())
             for result, picture in batch:
                 yield replace(result, outputs={EMBEDDING: next(rows)}) if picture else result
 
-    def _picture(
+    def _read_picture(
         self, view: str, thumbnails: bool, source: Source
     ) -> tuple[Encoded, Image.Image | None]:
+        """Read a sample as the function takes it. An unreadable sample's picture is None."""
         try:
             picture = self.modality.picture(source)
         except UnreadableError as error:
@@ -80,20 +113,20 @@ class FunctionEncoder(Encoder):
             picture = Image.fromarray(VIEWS[view](np.asarray(picture)))
         return result, picture
 
-    def _features(self, pictures: list[Image.Image]) -> Floats:
-        given = self._function(pictures)
-        given = given.detach().float().cpu().numpy() if hasattr(given, "detach") else given
+    def _call_function(self, pictures: list[Image.Image]) -> Floats:
+        """Call the function, and check that it returned one row of finite numbers a picture."""
+        returned = self._function(pictures)
+        if hasattr(returned, "detach"):  # a PyTorch tensor
+            returned = returned.detach().float().cpu().numpy()
         try:
-            rows = np.array(given, np.float32)
+            rows = np.array(returned, np.float32)
         except (TypeError, ValueError):
             rows = np.zeros(0, np.float32)
-        if (
-            rows.ndim < 2
-            or len(rows) != len(pictures)
-            or not (rows.size and np.isfinite(rows).all())
-        ):
+        has_row_for_each = rows.ndim >= 2 and len(rows) == len(pictures)
+        if not (has_row_for_each and rows.size and np.isfinite(rows).all()):
             raise OpensetError(
-                f"{self.network_words()} gave a {type(given).__name__} for {len(pictures)} "
-                "pictures that is not one row of finite numbers for each; make it give that"
+                f"{self.network_words()} was given {counted(len(pictures), 'picture')}, and the "
+                f"{type(returned).__name__} that it returned cannot be used; make it return "
+                "one row of finite numbers for each picture"
             )
         return rows.reshape(len(rows), -1)

@@ -14,38 +14,49 @@ from openset.samples.outputs import EMBEDDING, SUMMARIES, TUNED
 
 
 class SummaryEncoder(Encoder):
-    """It parts the trunk's one long row into the embedding, the summaries and any tuned features.
+    """An encoder that splits the trunk's row into the embedding, summaries and any tuned features.
 
     All but the embedding are kept in half precision, since a model stores them for each example.
+
+    Parameters
+    ----------
+    modality : Modality
+        The fitted preprocessing of pictures.
+    trunk : Network
+        A vision transformer whose spec has ``summaries`` set.
     """
 
     def __init__(self, modality: Modality, trunk: Network[BackboneSpec]) -> None:
         super().__init__(modality, trunk)
-        # The row is cut into vectors of the network's width, and each output is a run of them.
+        # The row is cut into vectors of the network's width. The first is the embedding, and each
+        # other output is a slice of the rest.
         tuned_start = 1 + SUMMARY_COUNT
-        self._runs = {SUMMARIES: slice(1, tuned_start)}
+        self._slices = {SUMMARIES: slice(1, tuned_start)}
         if trunk.spec.tuned:
-            self._runs[TUNED] = slice(tuned_start, tuned_start + TUNED_COUNT)
-        self._vector_count = max(run.stop for run in self._runs.values())
-        self.outputs = (EMBEDDING, *self._runs)
+            self._slices[TUNED] = slice(tuned_start, tuned_start + TUNED_COUNT)
+        self._vector_count = max(vector_slice.stop for vector_slice in self._slices.values())
+        self.outputs = (EMBEDDING, *self._slices)
 
     def to_onnx(self, g: GraphBuilder, image: str) -> dict[str, str]:
         vectors = g.Reshape(super().to_onnx(g, image)[EMBEDDING], [self._vector_count, -1])
         outputs = {
-            name: g.cast(g.Slice(vectors, [run.start], [run.stop]), np.float16)
-            for name, run in self._runs.items()
+            name: g.cast(g.Slice(vectors, [vector_slice.start], [vector_slice.stop]), np.float16)
+            for name, vector_slice in self._slices.items()
         }
         return {EMBEDDING: g.Gather(vectors, 0), **outputs}
 
     def _run_trunk(self, rows: Array, device: str) -> list[dict[str, Array]]:
-        return [self._parted(each[EMBEDDING]) for each in super()._run_trunk(rows, device)]
+        return [self._split_row(each[EMBEDDING]) for each in super()._run_trunk(rows, device)]
 
-    def _parted(self, row: Array) -> dict[str, Array]:
+    def _split_row(self, row: Array) -> dict[str, Array]:
         vectors = row.reshape(self._vector_count, -1)
-        outputs = {name: vectors[run].astype(np.float16) for name, run in self._runs.items()}
+        outputs = {
+            name: vectors[vector_slice].astype(np.float16)
+            for name, vector_slice in self._slices.items()
+        }
         return {EMBEDDING: vectors[0].copy(), **outputs}
 
-    def _packed(self, result: Encoded) -> bytes:
+    def _pack(self, result: Encoded) -> bytes:
         return pack_arrays(result.outputs)
 
     def _unpack(self, stored: bytes, result: Encoded) -> None:

@@ -1,4 +1,7 @@
-"""One sample's record as bytes, for a cell of an Arrow table."""
+"""Packing one sample or one result into bytes, to travel through Ray in an Arrow table's cell.
+
+A cell is a line of JSON, followed by any arrays in the safetensors format.
+"""
 
 import json
 from collections.abc import Sequence
@@ -11,31 +14,68 @@ from openset.base.arrays import Array
 
 
 def to_cell(record: object) -> bytes:
-    """Pack arrays, bytes, dataclasses and what JSON holds, such as names that are not UTF-8."""
+    """Pack a value into the bytes of one cell.
+
+    Parameters
+    ----------
+    record : object
+        Any nesting of arrays, bytes, dataclasses and what JSON holds. Strings may be file names
+        that are not valid UTF-8.
+
+    Returns
+    -------
+    bytes
+        The cell, which ``from_cell`` unpacks.
+
+    Examples
+    --------
+    >>> from_cell(to_cell({"path": "a.png", "row": np.array([1.0, 2.0])}))
+    {'path': 'a.png', 'row': array([1., 2.])}
+    """
     arrays: dict[str, Array] = {}
 
-    def tagged(value: Any) -> dict[str, Any]:
+    def tag(value: Any) -> dict[str, Any]:
         if isinstance(value, np.ndarray):
-            arrays[name := str(len(arrays))] = value
+            name = str(len(arrays))
+            arrays[name] = value
             return {"$array": name}
         if isinstance(value, bytes):
             return {"$bytes": value.hex()}
         return {"$record": type(value).__name__, **vars(value)}
 
-    text = json.dumps(record, default=tagged).encode()
+    text = json.dumps(record, default=tag).encode()
     return text + b"\n" + (pack_arrays(arrays) if arrays else b"")
 
 
 def from_cell(cell: bytes, records: Sequence[type] = ()) -> Any:
-    """Unpack a cell, which may hold only those dataclasses."""
-    text, _, packed = cell.partition(b"\n")
-    arrays, kinds = unpack_arrays(packed) if packed else {}, {k.__name__: k for k in records}
+    """Unpack the value that ``to_cell`` packed.
 
-    def untagged(value: dict[str, Any]) -> Any:
+    Parameters
+    ----------
+    cell : bytes
+        The packed value.
+    records : sequence of type, default=()
+        The only dataclasses that the cell may hold.
+
+    Returns
+    -------
+    object
+        The value. As in JSON, tuples come back as lists.
+
+    Raises
+    ------
+    KeyError
+        If the cell holds a dataclass that is not among ``records``.
+    """
+    text, _, packed = cell.partition(b"\n")
+    arrays = unpack_arrays(packed) if packed else {}
+    classes = {record.__name__: record for record in records}
+
+    def untag(value: dict[str, Any]) -> Any:
         if "$record" in value:
-            return kinds[value.pop("$record")](**value)
+            return classes[value.pop("$record")](**value)
         if "$bytes" in value:
             return bytes.fromhex(value["$bytes"])
         return arrays[value["$array"]] if "$array" in value else value
 
-    return json.loads(text, object_hook=untagged)
+    return json.loads(text, object_hook=untag)

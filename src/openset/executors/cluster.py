@@ -1,4 +1,4 @@
-"""Starting or reaching a Ray cluster."""
+"""Starting a Ray cluster on this machine, or joining one that is running."""
 
 import os
 import subprocess
@@ -14,22 +14,46 @@ from openset.base import progress
 from openset.base.errors import OpensetError, cause_of, lacking
 from openset.base.streams import usable_cores
 from openset.executors.executor import LocalExecutor
-from openset.executors.home_folder import asking_no_cloud
+from openset.executors.home_folder import without_cloud_lookups
 
 if TYPE_CHECKING:
     from openset.executors.ray_executor import RayExecutor
 
-_PATIENCE = 8  # seconds; Ray itself would try for many minutes
+# A cluster must answer within this time. Ray itself would keep trying for many minutes.
+_HEALTH_CHECK_SECONDS = 8
 
 
 @contextmanager
 def connected(address: str, device: str, local: LocalExecutor) -> Iterator["RayExecutor"]:
+    """Connect to a Ray cluster for the length of a ``with`` block.
+
+    Parameters
+    ----------
+    address : str
+        "local" starts a cluster on this machine, and stops it afterwards. "auto" joins the cluster
+        that this machine belongs to. Otherwise it is the head node's ``HOST:PORT``.
+    device : str
+        The device that the user asked the workers to use, which is one of ``DEVICES``.
+    local : LocalExecutor
+        The settings for the work that stays on this machine, such as training.
+
+    Yields
+    ------
+    RayExecutor
+        The executor that sends jobs to the cluster.
+
+    Raises
+    ------
+    OpensetError
+        If Ray is not installed, or if the cluster cannot be joined or has no suitable node.
+    """
     if not (find_spec("ray") and find_spec("pyarrow") and find_spec("pandas")):
         raise lacking("--ray", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its notes are not for our users
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its logs would confuse users
     if address == "local":
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # so, on loopback
+        # This makes Ray listen on the loopback address alone.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     else:
         _check_reachable(address)
     import ray
@@ -37,34 +61,39 @@ def connected(address: str, device: str, local: LocalExecutor) -> Iterator["RayE
     from openset.executors.ray_executor import RayExecutor
 
     with ExitStack() as stack:
-        own = {}
+        local_options = {}
         with progress.task("Connecting to Ray"), ExitStack() as starting:
             if address == "local":
-                own = {"num_cpus": usable_cores(), "include_dashboard": False}
+                local_options = {"num_cpus": usable_cores(), "include_dashboard": False}
                 home = stack.enter_context(TemporaryDirectory())
-                starting.enter_context(asking_no_cloud(Path(home)))
+                starting.enter_context(without_cloud_lookups(Path(home)))
             try:
-                ray.init(address, logging_level="ERROR", log_to_driver=False, **own)  # type: ignore[arg-type]
+                ray.init(address, logging_level="ERROR", log_to_driver=False, **local_options)  #
+                type: ignore[arg - type]
             except (ConnectionError, RuntimeError, ValueError) as error:
                 raise OpensetError(
                     f"cannot join Ray at {address}: {cause_of(error)}; run this on one of the "
                     "cluster's machines, with the same versions of Ray and Python"
                 ) from error
             stack.callback(ray.shutdown)
-        yield RayExecutor(local, device, str(Path.home()) if own else None)
+        real_home = str(Path.home()) if address == "local" else None
+        yield RayExecutor(local, device, real_home)
 
 
 def _check_reachable(address: str) -> None:
+    """Refuse an address at which no cluster answers soon, or that Ray Data cannot work through."""
     if "://" in address:
         raise OpensetError(
-            f"Ray Data cannot run through {address}; on one of the cluster's machines, "
-            "give the head's HOST:PORT, or auto"
+            f"cannot use Ray through an address like {address}; run this on one of the cluster's "
+            "machines, with --ray auto or with the head node's HOST:PORT"
         )
     command = [sys.executable, "-m", "ray.scripts.scripts", "health-check", "--skip-version-check"]
-    command += [] if address == "auto" else [f"--address={address}"]
+    if address != "auto":
+        command.append(f"--address={address}")
     try:
-        subprocess.run(command, capture_output=True, timeout=_PATIENCE, check=True)
+        subprocess.run(command, capture_output=True, timeout=_HEALTH_CHECK_SECONDS, check=True)
     except subprocess.SubprocessError as error:
         raise OpensetError(
-            f"no Ray cluster answers at {address}; give the head's HOST:PORT, or use --ray local"
+            f"no Ray cluster answers at {address}; give the head node's HOST:PORT, "
+            "or use --ray local"
         ) from error

@@ -1,4 +1,7 @@
-"""A pool of Ray Data actors that each hold the model. Ray schedules them, and redoes lost work."""
+"""Running jobs on a pool of Ray Data actors, each of which holds the model.
+
+Ray schedules the actors, and redoes the work of any that die.
+"""
 
 import os
 import sys
@@ -24,25 +27,45 @@ from openset.samples.files import is_remote
 from openset.samples.packed import Packed
 from openset.samples.table import Source
 
-_LEAST_BLOCK, _MOST_BLOCKS = 32, 20_000  # a block is what is done again when a worker dies
-_STARTING_SECONDS = 600  # that an autoscaler gets to start the first node
+# Sources are sent in blocks, and a block is what is done again when a worker dies. A block holds at
+# least so many sources for each core of an actor, and grows to keep to about so many blocks.
+_LEAST_BLOCK = 32
+_MOST_BLOCKS = 20_000
+# An autoscaler gets this long to start the first node.
+_STARTING_SECONDS = 600
 
 
 class RayExecutor(LocalExecutor):
-    """Jobs go to the cluster. Whatever else a workflow does, such as training, stays here."""
+    """The executor that sends jobs to a Ray cluster. All else, such as training, stays here.
+
+    Parameters
+    ----------
+    local : LocalExecutor
+        The device, the cache and the cores for the work that stays on this machine.
+    device : {"auto", "cpu", "cuda", "mps"}
+        The device that the user asked the workers to use.
+    home : str or None
+        The user's real home folder, if the cluster was started here with a temporary one. The
+        workers are given it back. It is None for a cluster that was joined.
+
+    Raises
+    ------
+    OpensetError
+        If the cluster has no node with the device, and starts none in time.
+    """
 
     remote = True
 
     def __init__(self, local: LocalExecutor, device: str, home: str | None) -> None:
-        """Workers that were started without a ``home`` folder are given it back."""
         super().__init__(local.device, local.cache, local.cores, local.free)
         self._home = home
-        self._pool = _present_pool(device)
+        self._pool = _current_pool(device)
         is_local = home is not None
-        self._grows = not (_suits(self._pool, device) or is_local or device == "mps")
-        if self._grows:
+        # A cluster with no suitable node may yet start one, unless it is local or MPS is wanted.
+        self._is_autoscaling = not (_suits(self._pool, device) or is_local or device == "mps")
+        if self._is_autoscaling:
             _wait_for_node(device)
-            self._pool = _present_pool(device)
+            self._pool = _current_pool(device)
         if not _suits(self._pool, device):
             lacking = device if self._pool.actors else "CPU"
             raise OpensetError(
@@ -52,15 +75,26 @@ class RayExecutor(LocalExecutor):
         self._device = device if self._pool.gpus else "cpu"
 
     def map(self, job: Job[R], sources: Any, records: Sequence[type]) -> Iterator[R]:
+        """Run a job on the cluster, one block of sources at a time, and yield the results in order.
+
+        Raises
+        ------
+        OpensetError
+            If the job raises one on a worker, or if Ray gives up.
+        """
         if not sources:
             return
         context = ray.data.DataContext.get_current()
         context.execution_options.preserve_order = True
         context.enable_progress_bars = context.print_on_execution_start = False
-        size = max(_LEAST_BLOCK * self._pool.cores, len(sources) // _MOST_BLOCKS)
-        blocks = [pa.table({"cell": [*map(_sent, some)]}) for some in batched(sources, size)]
+        block_size = max(_LEAST_BLOCK * self._pool.cores, len(sources) // _MOST_BLOCKS)
+        blocks = [
+            pa.table({"cell": [_pack_source(source) for source in block]})
+            for block in batched(sources, block_size)
+        ]
         workers = min(self._pool.actors, len(blocks))
-        most = len(blocks) if self._grows else workers  # actors that wait make an autoscaler act
+        # Actors that wait for a place are what makes an autoscaler add nodes.
+        most_workers = len(blocks) if self._is_autoscaling else workers
         results = ray.data.from_arrow(blocks).map_batches(
             _Worker,
             fn_constructor_args=(
@@ -72,7 +106,9 @@ class RayExecutor(LocalExecutor):
             ),
             batch_size=None,
             batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=most, initial_size=workers),
+            compute=ray.data.ActorPoolStrategy(
+                min_size=1, max_size=most_workers, initial_size=workers
+            ),
             num_cpus=self._pool.cores,
             num_gpus=self._pool.gpus,
         )
@@ -81,7 +117,8 @@ class RayExecutor(LocalExecutor):
             with closing(iter(tables)) as stream:
                 for table in stream:
                     for cell in table["cell"].to_pylist():
-                        if isinstance(record := from_cell(cell, records), str):
+                        record = from_cell(cell, records)
+                        if isinstance(record, str):  # a worker sends an OpensetError as its text
                             raise OpensetError(record)
                         yield record
         except ray.exceptions.RayError as error:
@@ -91,19 +128,22 @@ class RayExecutor(LocalExecutor):
             ) from error
 
 
-def _present_pool(device: str) -> Pool:
-    known = ray.nodes()  # type: ignore[no-untyped-call]
-    nodes = [node["Resources"] for node in known if node["Alive"]]
-    use_gpus = device in ("auto", "cuda") and sys.platform != "darwin"  # Ray counts Apple's too
+def _current_pool(device: str) -> Pool:
+    """Plan the actors that the cluster's live nodes have room for now."""
+    all_nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    nodes = [node["Resources"] for node in all_nodes if node["Alive"]]
+    # Ray also counts Apple's GPU, which CUDA cannot use.
+    use_gpus = device in ("auto", "cuda") and sys.platform != "darwin"
     return pool_on(nodes, use_gpus=use_gpus)
 
 
 def _suits(pool: Pool, device: str) -> bool:
+    """Tell whether the pool has actors that can work on this device."""
     return pool.actors > 0 and (pool.gpus > 0 or device in ("auto", "cpu"))
 
 
 def _wait_for_node(device: str) -> None:
-    """Ask for the room of one actor, which makes a cluster that scales from zero start a node."""
+    """Reserve room for one actor, which makes a cluster that scales from zero start a node."""
     bundle = {"CPU": 1.0, "GPU": 1.0} if device == "cuda" else {"CPU": 1.0}
     request = ray.util.placement_group([bundle])
     try:
@@ -114,29 +154,35 @@ def _wait_for_node(device: str) -> None:
 
 
 class _Worker:
+    """An actor that runs the job on one block of sources after another.
+
+    ``job`` is a list that holds the job's reference in Ray's object store.
+    """
+
     def __init__(self, job: Any, device: str, cores: int, cache: bool, home: str | None) -> None:
-        os.environ.update(dict.fromkeys(HOME_VARIABLES, home) if home else {})
+        if home:
+            os.environ.update(dict.fromkeys(HOME_VARIABLES, home))
         threadpool_limits(cores)
         self._job: Job[object] = ray.get(job[0])
         self._executor = replace(LocalExecutor.on(device, cache=cache), cores=cores)
 
     def __call__(self, table: Any) -> Any:
-        sources = [_received(cell) for cell in table["cell"].to_pylist()]
+        sources = [_unpack_source(cell) for cell in table["cell"].to_pylist()]
         try:
-            cells = [*map(to_cell, self._job(sources, self._executor))]
+            cells = [to_cell(record) for record in self._job(sources, self._executor)]
         except OpensetError as error:
             cells = [to_cell(str(error))]
         return pa.table({"cell": pa.array(cells, pa.large_binary())})
 
 
-def _sent(source: Source) -> bytes:
-    """Make a path absolute, since workers have another working folder. Pixels go as they are."""
+def _pack_source(source: Source) -> bytes:
+    """Pack a source for a worker. Paths are made absolute, as its working folder is another."""
     if isinstance(source, Packed):
         return to_cell([source, np.asarray(source.pixels)])
-    local = isinstance(source, str) and not is_remote(source)
-    return to_cell(str(Path(source).absolute()) if local else source)
+    is_local_path = isinstance(source, str) and not is_remote(source)
+    return to_cell(str(Path(source).absolute()) if is_local_path else source)
 
 
-def _received(cell: bytes) -> Source:
+def _unpack_source(cell: bytes) -> Source:
     source = from_cell(cell)
     return Packed.of(*source) if isinstance(source, list) else source

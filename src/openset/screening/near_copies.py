@@ -22,16 +22,18 @@ from openset.scorers.numerics.neighbours import Neighbours
 from openset.screening.copies import components
 from openset.screening.pairs import MOST_COPIES, NO_PAIRS, pairs_by_gaps, pairs_by_pictures
 
-# More rows than this are cut into cells of like rows, so that the search stays linear.
-_CELL = 512
+# Near-copies are sought within cells of similar rows, so that the time grows only as the rows do.
+_MOST_ROWS_IN_CELL = 512
+# A set of rows that is too large for a cell is split into at most so many parts at a time.
 _MOST_BRANCHES = 32
 _ROWS_AT_ONCE = 2048
-# A cut may part near-copies, so it is made anew, while it finds a pair for this share of the rows.
+# Near-copies may land in different cells. So the rows are cut into cells up to so many times, for
+# as long as the last cut found a pair for this share of the rows.
 _CUTS = 4
 _WORTH_CUTTING_AGAIN = 0.02
-# A cut that leaves more than this share on one side has met equal rows, and is made at random.
+# A split that leaves more than this share in one part has met equal rows, and is made at random.
 _LOPSIDED = 0.95
-# Near-copies count as weak evidence too, if they make up this share of at least so many rows.
+# Pairs that are only likely count too if they hold this share of a cell of at least so many rows.
 _WIDESPREAD = 0.4
 _LEAST_ROWS = 12
 # A chain of near-copies that holds most of its class is cut into so many groups.
@@ -39,22 +41,58 @@ _STRETCHES = 5
 
 
 def near_copy_pairs(samples: Samples, modality: Modality, rng: np.random.Generator) -> Ints:
-    """Find the near-copies among these rows, whatever their classes. Each column is a pair."""
+    """Find the pairs of near-copies in a table, whatever their classes.
+
+    Parameters
+    ----------
+    samples : Samples
+        Encoded samples. If they have thumbnails that the modality can compare, those decide, and
+        otherwise the distances between the embeddings do.
+    modality : Modality
+        The kind of the samples, which says how they are compared.
+    rng : numpy.random.Generator
+        It splits a large table into cells.
+
+    Returns
+    -------
+    ndarray of shape (2, n_pairs)
+        Each column holds the places of two rows. A pair may occur more than once.
+    """
     if modality.ready:
         samples = samples.with_embeddings(modality.rescaled(samples.embeddings))
     rows = np.arange(len(samples))
     pairs = [NO_PAIRS]
-    for _ in range(_CUTS if len(rows) > _CELL else 1):
-        cells = [cell for cell in cells_of(samples, rows, rng) if len(cell) > 2]
+    cut_count = _CUTS if len(rows) > _MOST_ROWS_IN_CELL else 1
+    for _ in range(cut_count):
+        cells = [cell for cell in split_into_cells(samples, rows, rng) if len(cell) > 2]
         found = [cell[_pairs_in_cell(samples[cell], modality)] for cell in cells]
         pairs += found
-        if sum(each.shape[1] for each in found) < _WORTH_CUTTING_AGAIN * len(rows):
+        if sum(cell_pairs.shape[1] for cell_pairs in found) < _WORTH_CUTTING_AGAIN * len(rows):
             break
     return np.hstack(pairs)
 
 
 def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Samples:
-    """Put the near-copies of each class in one group. The user's groups are left as they are."""
+    """Put near-copies within each class into one group, so that they count as one sample.
+
+    Rows that the user has put into groups are not searched. A chain of near-copies that holds most
+    of its class is cut into several groups, so that the class can still calibrate.
+
+    Parameters
+    ----------
+    samples : Samples
+        Encoded samples, whose exact copies have been merged.
+    modality : Modality
+        The kind of the samples, which says how they are compared.
+    seed : int
+        The seed for splitting large classes into cells, and for cutting long chains.
+
+    Returns
+    -------
+    Samples
+        The same rows with their new groups. ``left_out`` counts the near-copies and their
+        originals.
+    """
     rng = np.random.default_rng(seed)
     ungrouped = np.flatnonzero(samples.group_keys == 0)
     classes = [ungrouped[rows] for rows in rows_by_class(samples.labels[ungrouped])]
@@ -63,30 +101,53 @@ def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Sample
     if not pairs.size:
         return samples
     groups = components(samples.groups.max() + 1, samples.groups[pairs])[samples.groups]
-    near = np.isin(groups, groups[pairs[0]])
-    samples = samples.leaving_out(near_copies=int(near.sum()), originals=len({*groups[near]}))
-    return _in_stretches(replace(samples, groups=groups.astype(np.int64)), near, modality, rng)
+    is_near_copy = np.isin(groups, groups[pairs[0]])
+    samples = samples.leaving_out(
+        near_copies=int(is_near_copy.sum()), originals=len(set(groups[is_near_copy]))
+    )
+    samples = replace(samples, groups=groups.astype(np.int64))
+    return _split_long_chains(samples, is_near_copy, modality, rng)
 
 
-def cells_of(samples: Samples, rows: Ints, rng: np.random.Generator) -> Iterator[Ints]:
-    """Part the rows by their nearest of some drawn rows, again and again."""
-    if len(rows) <= _CELL:
+def split_into_cells(samples: Samples, rows: Ints, rng: np.random.Generator) -> Iterator[Ints]:
+    """Split rows into cells of similar rows, each small enough to compare all its pairs.
+
+    Some rows are drawn as centres, and every row goes to its nearest centre. A part that is still
+    too large is split again in the same way.
+
+    Parameters
+    ----------
+    samples : Samples
+        The table that holds the embeddings.
+    rows : ndarray of shape (n_rows,)
+        The places of the rows to split.
+    rng : numpy.random.Generator
+        It draws the centres.
+
+    Yields
+    ------
+    ndarray of shape (n_rows_in_cell,)
+        The places of one cell's rows. Each row is in exactly one cell.
+    """
+    if len(rows) <= _MOST_ROWS_IN_CELL:
         yield rows
         return
     column = samples.outputs[EMBEDDING]
-    centres = rng.choice(rows, min(_MOST_BRANCHES, 2 * len(rows) // _CELL + 1), replace=False)
+    branch_count = min(_MOST_BRANCHES, 2 * len(rows) // _MOST_ROWS_IN_CELL + 1)
+    centres = rng.choice(rows, branch_count, replace=False)
     index = Neighbours(column[centres].array, np.float32)
-    blocks = (column[some].array for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1))
+    batches = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+    blocks = (column[batch].array for batch in batches)
     parts = (part for block in blocks for _, part in index.squared_distances(block, relative=True))
-    sides = np.concatenate([part.argmin(axis=1) for part in parts])
-    if np.bincount(sides).max() > _LOPSIDED * len(rows):
-        sides = rng.permutation(len(rows)) % 2
-    for side in np.unique(sides):
-        yield from cells_of(samples, rows[sides == side], rng)
+    branches = np.concatenate([part.argmin(axis=1) for part in parts])
+    if np.bincount(branches).max() > _LOPSIDED * len(rows):
+        branches = rng.permutation(len(rows)) % 2
+    for branch in np.unique(branches):
+        yield from split_into_cells(samples, rows[branches == branch], rng)
 
 
 def _pairs_in_cell(cell: Samples, modality: Modality) -> Ints:
-    """Give the clear pairs among a few rows, and the likely ones too if they are widespread."""
+    """Find the clear pairs in one cell, and the likely pairs too if those are widespread."""
     embeddings = cell.embeddings
     blocks = Neighbours(embeddings, np.float32).squared_distances(embeddings, relative=True)
     distances = np.sqrt(np.concatenate([part for _, part in blocks]))
@@ -100,19 +161,22 @@ def _pairs_in_cell(cell: Samples, modality: Modality) -> Ints:
     return pairs.likely if widespread and len(cell) >= _LEAST_ROWS else pairs.clear
 
 
-def _in_stretches(
-    samples: Samples, near: Mask, modality: Modality, rng: np.random.Generator
+def _split_long_chains(
+    samples: Samples, is_near_copy: Mask, modality: Modality, rng: np.random.Generator
 ) -> Samples:
-    """Cut a chain that holds most of its class, as a video's frames do, so it can calibrate."""
+    """Cut each chain of near-copies that holds most of its class into several groups.
+
+    A video's frames make such a chain. As one group they would leave too little to calibrate on.
+    """
     groups = samples.groups.copy()
     keys = samples.group_keys.copy()
     group_sizes = np.bincount(groups)[groups]
     class_sizes = np.bincount(samples.labels)[samples.labels]
-    chains = near & (2 * group_sizes > class_sizes) & (group_sizes > MOST_COPIES)
-    for group in np.unique(groups[chains]):
+    in_long_chain = is_near_copy & (2 * group_sizes > class_sizes) & (group_sizes > MOST_COPIES)
+    for group in np.unique(groups[in_long_chain]):
         rows = np.flatnonzero(groups == group)
         parts = cluster(modality.rescaled(samples.embeddings[rows]), _STRETCHES, rng)
         groups[rows] = groups.max() + 1 + parts
-        chain = samples.embeddings[rows[0]].tobytes().hex()  # a name that no other chain has
-        keys[rows] = group_keys([(chain, part) for part in parts.tolist()])
+        chain_name = samples.embeddings[rows[0]].tobytes().hex()  # no other chain has it
+        keys[rows] = group_keys([(chain_name, part) for part in parts.tolist()])
     return replace(samples, groups=np.unique(groups, return_inverse=True)[1], group_keys=keys)

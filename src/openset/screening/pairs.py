@@ -1,5 +1,6 @@
-"""The evidence that two samples are near-copies: from their pictures, or else from distances."""
+"""Weighing the evidence that two samples are near-copies, from pictures or else from distances."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +10,15 @@ from openset.modalities.modality import Comparer
 from openset.screening.copies import components
 
 NO_PAIRS: Ints = np.zeros((2, 0), np.int64)
-# Distances alone can show a set of up to so many near-copies.
+# The largest set of near-copies that distances alone can reveal.
 MOST_COPIES = 8
 
 # Without pictures, the next neighbour must be this many times as far away as the copies.
 GAP = 3
-# So many neighbours of each row are looked at. Those past the copies show the usual leap.
+# A leap is the logarithm of the ratio between the distances to two successive neighbours. So many
+# neighbours of each row are looked at. Those beyond ``MOST_COPIES`` show the usual leap.
 _NEIGHBOURS = 3 * MOST_COPIES
-# A leap of this many times the usual one is likely to be no chance.
+# A leap of this many times the usual one is unlikely to come about by chance.
 _LIKELY_LEAP = 6
 # A leap is clear if chance would give one in this share of such tables.
 _CLEAR_CHANCE = 1e-4
@@ -28,25 +30,36 @@ _CANDIDATES = 6
 _ROWS_AT_ONCE = 32
 # A row links to one more neighbour in each round.
 _ROUNDS = 4
-# The pictures that show a usual mismatch are a quarter of the way down the list, or this far.
+# The usual mismatch is measured on the pictures a quarter of the way down a row's list of
+# neighbours, but no farther down than this.
 _MOST_RANKS_AWAY = 48
-# Mismatches, from 0 for a copy to 1: for a clear pair, a likely one, and one in which the subject
-# has moved. The last counts only if the embeddings are nearer than this share of the usual ones.
+# The mismatch of two pictures runs from 0 for a copy to about 1. These are its limits for a clear
+# pair, for a likely pair, and for a pair in which the subject has moved. That last kind counts only
+# if its embeddings are nearer than ``_MOVED_NEARNESS`` times the usual distance.
 _CLEAR_MISMATCH = 0.05
 LIKELY_MISMATCH = 0.1
 MOVED_MISMATCH = 0.35
 _MOVED_NEARNESS = 0.4
-# The usual mismatch must be this many times as large, once the noise of JPEG is allowed for.
+# The usual mismatch must be this many times the pair's, once the noise of JPEG is added to that.
 _CLEAR_CONTRAST = 5
 _LIKELY_CONTRAST = 2
 _JPEG_NOISE = 0.01
 
+# This is added to a distance that may be zero, before a division or a logarithm.
 _TINY = 1e-30
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Each column holds the places of two rows. The ``clear`` pairs are among the ``likely``."""
+    """Pairs of near-copies, at two levels of evidence. Each column holds the places of two rows.
+
+    Attributes
+    ----------
+    likely : ndarray of shape (2, n_likely)
+        All the pairs that were found, which includes the clear ones.
+    clear : ndarray of shape (2, n_clear)
+        The pairs whose evidence is strong enough to count even if near-copies are rare.
+    """
 
     likely: Ints
     clear: Ints
@@ -56,60 +69,97 @@ def pairs_by_gaps(distances: Floats, embeddings: Floats) -> Pairs:
     """Treat a row's nearest neighbours as its copies when the next one is much farther away.
 
     Among evenly spread rows, j log(d[j+1] / d[j]) is exponential with the same mean for every j,
-    where d[j] is the distance to the j-th neighbour. A leap far over that mean is no chance.
+    where d[j] is the distance to the j-th neighbour. A leap far over that mean does not come by
+    chance.
+
+    Parameters
+    ----------
+    distances : ndarray of shape (n_samples, n_samples)
+        The distance between each two rows, with infinity on the diagonal.
+    embeddings : ndarray of shape (n_samples, n_features)
+        The rows themselves. Two rows that are exactly equal are not paired.
+
+    Returns
+    -------
+    Pairs
+        The likely and the clear pairs. There are none if the rows are too few to show a usual leap.
     """
     count = len(distances)
     if count < _NEIGHBOURS:
         return Pairs(NO_PAIRS, NO_PAIRS)
-    ranks = min(_NEIGHBOURS, count - 2)
-    nearest = np.sort(np.partition(distances, ranks, axis=1)[:, : ranks + 1], axis=1)
-    leaps = np.diff(np.log(np.maximum(nearest, _LEAST_DISTANCE * nearest[:, -1:] + _TINY)), axis=1)
-    weighed = leaps * np.arange(1, ranks + 1)
-    usual = weighed[:, MOST_COPIES:].mean()
-    early = slice(MOST_COPIES - 1)
-    wide = leaps[:, early] > np.log(GAP)
+    leap_count = min(_NEIGHBOURS, count - 2)
+    nearest = np.sort(np.partition(distances, leap_count, axis=1)[:, : leap_count + 1], axis=1)
+    least_distance = _LEAST_DISTANCE * nearest[:, -1:] + _TINY
+    leaps = np.diff(np.log(np.maximum(nearest, least_distance)), axis=1)
+    weighted_leaps = leaps * np.arange(1, leap_count + 1)
+    usual_leap = weighted_leaps[:, MOST_COPIES:].mean()
+    copy_ranks = slice(MOST_COPIES - 1)
+    is_wide = leaps[:, copy_ranks] > np.log(GAP)
 
     def pairs_before(least_leap: float) -> Ints:
-        found = wide & (weighed[:, early] > least_leap * usual)
-        reach = np.where(found, nearest[:, early], -1).max(axis=1)
+        """Pair the rows that lie before a leap of so many usual ones, seen from both sides."""
+        is_leap = is_wide & (weighted_leaps[:, copy_ranks] > least_leap * usual_leap)
+        # A row's reach is the distance to its last neighbour before a leap, or -1 with no leap.
+        reach = np.where(is_leap, nearest[:, copy_ranks], -1).max(axis=1)
         pairs = np.array(np.nonzero(distances <= np.minimum.outer(reach, reach) * GAP / 2))
         # Equal rows of a table are different events.
         return pairs[:, (embeddings[pairs[0]] != embeddings[pairs[1]]).any(axis=1)]
 
     likely = pairs_before(_LIKELY_LEAP)
-    if components(count, likely).max() + 1 < MOST_COPIES:  # so few sets are kinds, not copies
+    # If the rows fall into so few tight sets, those are kinds of sample, and not sets of copies.
+    if components(count, likely).max() + 1 < MOST_COPIES:
         return Pairs(NO_PAIRS, NO_PAIRS)
-    return Pairs(likely, pairs_before(np.log(wide.size / _CLEAR_CHANCE)))
+    return Pairs(likely, pairs_before(np.log(is_wide.size / _CLEAR_CHANCE)))
 
 
 def pairs_by_pictures(distances: Floats, comparer: Comparer) -> Pairs:
-    """Link each row to its best match among the nearest that it is not yet linked to."""
+    """Find near-copies by comparing each picture with those whose embeddings are nearest.
+
+    In each round, a row is linked to the best match among the nearest rows that it is not yet
+    connected to, if that match is much better than is usual for the row. Only the rows that gained
+    a link go on to the next round.
+
+    Parameters
+    ----------
+    distances : ndarray of shape (n_samples, n_samples)
+        The distance between each two embeddings, with infinity on the diagonal.
+    comparer : Comparer
+        It measures the mismatch between the rows' thumbnails.
+
+    Returns
+    -------
+    Pairs
+        The likely and the clear pairs.
+    """
     count = len(distances)
     order = np.argsort(distances, axis=1)[:, :-1]
-    rank = min(max(MOST_COPIES, min(count // 4, _MOST_RANKS_AWAY)), count - 2)
-    farther = order[:, np.minimum(rank + np.arange(_CANDIDATES), count - 2)]
+    usual_rank = min(max(MOST_COPIES, min(count // 4, _MOST_RANKS_AWAY)), count - 2)
+    farther = order[:, np.minimum(usual_rank + np.arange(_CANDIDATES), count - 2)]
     usual_distance = distances[np.arange(count), farther[:, 0]] + _TINY
     rows = np.argsort(distances.min(axis=1) / usual_distance)  # the likeliest first
     pairs = NO_PAIRS
     are_clear = np.zeros(0, bool)
     for _ in range(_ROUNDS):
         groups = components(count, pairs)
-        before = len(are_clear)
-        for some in np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE)):
-            linked = groups[order[some]] == groups[some, None]
-            firsts = np.argsort(linked, axis=1, kind="stable")[:, : min(_CANDIDATES, rank)]
-            others, mismatch = comparer.best_match(some, np.take_along_axis(order[some], firsts, 1))
-            nearness = distances[some, others] / usual_distance[some]
-            contrast = _contrast(comparer, some, farther[some], mismatch, nearness)
-            likely = (contrast > _LIKELY_CONTRAST) & (groups[some] != groups[others])
+        earlier_count = len(are_clear)
+        for batch in np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE)):
+            linked = groups[order[batch]] == groups[batch, None]
+            unlinked_ranks = np.argsort(linked, axis=1, kind="stable")[
+                :, : min(_CANDIDATES, usual_rank)
+            ]
+            candidates = np.take_along_axis(order[batch], unlinked_ranks, 1)
+            partners, mismatch = comparer.best_match(batch, candidates)
+            nearness = distances[batch, partners] / usual_distance[batch]
+            contrast = _contrast(comparer, batch, farther[batch], mismatch, nearness)
+            likely = (contrast > _LIKELY_CONTRAST) & (groups[batch] != groups[partners])
             if not likely.any():
                 break
             clear = (contrast > _CLEAR_CONTRAST) & (mismatch < _CLEAR_MISMATCH)
-            pairs = np.hstack([pairs, [some[likely], others[likely]]])
+            pairs = np.hstack([pairs, [batch[likely], partners[likely]]])
             are_clear = np.append(are_clear, clear[likely])
-        if len(are_clear) == before:
+        if len(are_clear) == earlier_count:
             break
-        rows = rows[np.isin(rows, pairs[:, before:])]
+        rows = rows[np.isin(rows, pairs[:, earlier_count:])]
     return Pairs(pairs, pairs[:, are_clear])
 
 
@@ -125,5 +175,6 @@ def _contrast(
     usual = np.zeros(len(rows))
     if close.any():
         halves = (farther[close, start::2] for start in (0, 1))
-        usual[close] = np.minimum(*(comparer.best_match(rows[close], each)[1] for each in halves))
+        mismatches = [comparer.best_match(rows[close], half)[1] for half in halves]
+        usual[close] = np.minimum(*mismatches)
     return usual / (mismatch + _JPEG_NOISE)

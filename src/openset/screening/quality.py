@@ -28,22 +28,33 @@ SIDE = 256
 # Fewer pictures than this, in a set or in a class, do not show what is usual.
 LEAST_PICTURES = 8
 
-# A faulty picture has less than this share of the usual measure. The first that fits names it.
+# A faulty picture has less than this share of the usual measure. The faults are in the order of the
+# measures, and a picture with several faults is named by the first.
 _MOST_SHARE: dict[Fault, float] = {"blank": 0.05, "dark": 0.5, "washed out": 0.6, "blurred": 0.6}
-# It is also an outlier by Iglewicz and Hoaglin's modified z-score, at the limit that they advise.
+# It must also be an outlier by Iglewicz and Hoaglin's modified z-score, at the limit that they advise.
 _LEAST_Z_SCORE = 3.5
 _MAD_OF_NORMAL = 0.6745  # the median absolute deviation of a standard normal distribution
 
 _WHITE = 255
 _EXTREME = 0.01  # the share of the pixels that are passed over as glints or as dead
 _REBLUR = 9  # pixels that are averaged to blur a picture once more, as in the paper
-_ROUNDING = 1  # a smooth slope is stored as steps of one level, which are no sharp edges
-_TINY = 1e-3  # it stands for a measure of zero, which has no logarithm
+_ROUNDING = 1  # a smooth slope is stored as steps of one level, which are not sharp edges
+_TINY = 1e-3  # this stands in for a measure of zero, which has no logarithm
 
 
 @dataclass(frozen=True)
 class PoorPicture:
-    """One faulty row, with a score that is over 1."""
+    """A picture that is blank, dark, washed out or blurred.
+
+    Attributes
+    ----------
+    row : int
+        The picture's row among the measures.
+    fault : {"blank", "dark", "washed out", "blurred"}
+        The first of these faults that it has.
+    score : float
+        How far its worst measure falls short, as a multiple of what is allowed. It is over 1.
+    """
 
     row: int
     fault: Fault
@@ -51,7 +62,19 @@ class PoorPicture:
 
 
 def measure(picture: Image.Image) -> Floats:
-    """Give an RGB picture's contrast, highlights, shadows and sharpness."""
+    """Measure the four qualities of a picture that its faults are judged by.
+
+    Parameters
+    ----------
+    picture : PIL.Image.Image
+        An RGB picture of any size. A copy is shrunk to at most ``SIDE`` pixels.
+
+    Returns
+    -------
+    ndarray of shape (4,)
+        The contrast, the level of the highlights, and the depth of the shadows below white, all in
+        grey levels of 0 to 255, and then the sharpness, from 0 to 1.
+    """
     small = picture.copy()
     small.thumbnail((SIDE, SIDE), Image.Resampling.BICUBIC)
     red, green, blue = (np.asarray(band) for band in small.split())
@@ -63,7 +86,29 @@ def measure(picture: Image.Image) -> Floats:
 
 
 def find_poor_pictures(measures: Floats, labels: Ints) -> list[PoorPicture]:
-    """List the faulty pictures, the clearest first. Each row holds what ``measure`` gave."""
+    """Find the pictures whose quality falls well short of the others'.
+
+    Parameters
+    ----------
+    measures : ndarray of shape (n_samples, 4)
+        What ``measure`` gave for each picture.
+    labels : ndarray of shape (n_samples,)
+        The number of each picture's class.
+
+    Returns
+    -------
+    list of PoorPicture
+        The faulty pictures, the clearest first. It is empty for fewer than ``LEAST_PICTURES``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> pictures = [Image.fromarray(rng.integers(0, 256, (32, 32, 3), np.uint8)) for _ in range(9)]
+    >>> pictures.append(Image.new("RGB", (32, 32), "grey"))
+    >>> measures = np.array([measure(picture) for picture in pictures])
+    >>> [(poor.row, poor.fault) for poor in find_poor_pictures(measures, np.zeros(10, int))]
+    [(9, 'blank')]
+    """
     if len(measures) < LEAST_PICTURES:
         return []
     logarithms = np.log(np.maximum(measures, _TINY))
@@ -76,7 +121,7 @@ def find_poor_pictures(measures: Floats, labels: Ints) -> list[PoorPicture]:
         PoorPicture(row, faults[int(np.argmax(scores[row] > 1))], float(scores[row].max()))
         for row in np.flatnonzero((scores > 1).any(axis=1)).tolist()
     ]
-    return sorted(found, key=lambda each: -each.score)
+    return sorted(found, key=lambda picture: -picture.score)
 
 
 def _shortfalls(logarithms: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The training samples of a model that a user should look at again, each with its reason."""
+"""Listing the training samples of a model that a user should look at again, with the reasons."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -19,7 +19,19 @@ _UNLIKE = "unlike the other samples"
 
 @dataclass(frozen=True)
 class Suspect:
-    """One row of ``fit --suspects``."""
+    """A training sample that may not belong. It is one row of ``fit --suspects``.
+
+    Attributes
+    ----------
+    path : str
+        The sample's path, or ``#N`` for row N of data in memory.
+    label : str
+        The class that it was given.
+    reason : str
+        Why it is doubted, in words for the user.
+    set_aside : bool
+        Whether it is a stray, which the model neither learned nor counted in its threshold.
+    """
 
     path: str
     label: str
@@ -28,14 +40,28 @@ class Suspect:
 
 
 def find_suspects(known: Samples, novelty: Floats, *, labelled: bool) -> list[Suspect]:
-    """List the strays, the conflicting copies, and the other rows that do not fit.
+    """List the strays, the copies with conflicting labels, and the other samples that do not fit.
 
-    ``novelty`` is NaN but for the calibration scores that tell more than the embeddings do, as
-    those of patches. If the classes are clusters, the samples are not ``labelled``, and no label
-    can be wrong.
+    A sample that the user has confirmed is not listed as an outlier or as a wrong label.
+
+    Parameters
+    ----------
+    known : Samples
+        The model's known samples, with their roles and with embeddings scaled as for the scorer.
+    novelty : ndarray of shape (n_samples,)
+        The calibration scores, where they tell more than the embeddings do, as those of patches do.
+        All other entries are NaN.
+    labelled : bool
+        Whether the classes came from the user. If they are clusters, no label can be wrong.
+
+    Returns
+    -------
+    list of Suspect
+        The strays first, then the conflicting copies, and then the others. Each sample occurs once.
     """
     set_aside = known.roles == Role.SET_ASIDE
-    misfits = _misfits(known if labelled else replace(known, labels=0 * known.labels))
+    judged = known if labelled else replace(known, labels=np.zeros_like(known.labels))
+    misfits = _misfit_reasons(judged)
     strays = {row: misfits.get(row, _UNLIKE) for row in np.flatnonzero(set_aside).tolist()}
     reasons = strays | _conflicting_copies(known)
     for row, reason in (misfits | _high_scores(known, novelty)).items():
@@ -47,14 +73,14 @@ def find_suspects(known: Samples, novelty: Floats, *, labelled: bool) -> list[Su
     ]
 
 
-def _misfits(known: Samples) -> dict[int, str]:
+def _misfit_reasons(known: Samples) -> dict[int, str]:
     """Give the reason for each outlier and each wrong label, by its row."""
     rows = _rows_to_judge(known)
     return {
-        int(rows[each.row]): (
-            _UNLIKE if each.issue == "outlier" else f"looks like {known.classes[each.related]}"
+        int(rows[misfit.row]): (
+            _UNLIKE if misfit.issue == "outlier" else f"looks like {known.classes[misfit.related]}"
         )
-        for each in find_misfits(known[rows])
+        for misfit in find_misfits(known[rows])
     }
 
 
@@ -66,7 +92,10 @@ def _rows_to_judge(known: Samples) -> Ints:
 
 
 def _high_scores(known: Samples, novelty: Floats) -> dict[int, str]:
-    """Apply the outliers' fence to the novelty too, since a small defect shows only there."""
+    """Give the reason for each row whose novelty lies beyond the outliers' fence, by its row.
+
+    A small defect shows only in the novelty, and not in the embedding.
+    """
     scored = np.flatnonzero(~np.isnan(novelty))
     if len(np.unique(known.groups[scored])) < LEAST_JUDGED:
         return {}
@@ -81,10 +110,10 @@ def _conflicting_copies(known: Samples) -> dict[int, str]:
     if grouped.size:
         for row, number in zip(grouped.tolist(), copy_sets(known[grouped]), strict=True):
             copies[number].append(row)
-    return {
-        row: "a copy lies in another class: "
-        + listed((known.ids[other] for other in rows if other != row), 2)
-        for rows in copies.values()
-        if len({*known.labels[rows]}) > 1
-        for row in rows
-    }
+    reasons = {}
+    for rows in copies.values():
+        if len(set(known.labels[rows])) > 1:
+            for row in rows:
+                others = (known.ids[other] for other in rows if other != row)
+                reasons[row] = f"a copy lies in another class: {listed(others, 2)}"
+    return reasons

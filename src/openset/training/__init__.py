@@ -1,1 +1,1 @@
-"""The one training loop, with its batches and checkpoints."""
+"""The training loop that every method shares, with its batches and its checkpoints."""

@@ -1,11 +1,12 @@
-"""Vision transformers saved by the transformers library, renamed to timm's layout."""
+"""Renaming the weights of a vision transformer from the transformers library's layout to timm's."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-Tensors = dict[str, Any]  # of PyTorch or NumPy
+# Weights by name, as PyTorch tensors or as NumPy arrays.
+Tensors = dict[str, Any]
 
-# Applied in order, each to the result of the one before.
+# Parts of names, and what timm calls them. Each rule is applied to the result of the one before.
 _RENAMES = (
     ("embeddings.patch_embeddings.projection", "patch_embed.proj"),
     ("embeddings.position_embeddings", "pos_embed"),
@@ -22,8 +23,10 @@ _RENAMES = (
     ("classifier", "head"),
 )
 _QUERY = "attention.attention.query"
-# SigLIP's image tower, to the names above or else to timm's.
-_TOWER, _POOL = "vision_model.", "attn_pool."
+# SigLIP has one network for images and one for text, which are called towers. These rules turn the
+# image tower's names into timm's, or into names that ``_RENAMES`` and ``to_timm`` then deal with.
+_TOWER = "vision_model."
+_POOL = "attn_pool."
 _TOWER_RENAMES = (
     ("embeddings.patch_embedding", "patch_embed.proj"),
     ("embeddings.position_embedding.weight", "pos_embed"),
@@ -41,16 +44,43 @@ _TOWER_RENAMES = (
 
 
 def is_text_tower(name: str) -> bool:
+    """Tell whether a weight belongs to SigLIP's network for text, which openset does not use.
+
+    Parameters
+    ----------
+    name : str
+        The weight's name in the safetensors file.
+
+    Returns
+    -------
+    bool
+        True if the weight need not be read.
+    """
     return name.startswith("text_model.")
 
 
 def to_timm(tensors: Tensors, join: Callable[[Any], Any]) -> Tensors:
-    """Rename the tensors to timm's layout. Those in any other layout come back as they are."""
+    """Rename weights to timm's layout, and join each block's query, key and value into one layer.
+
+    Parameters
+    ----------
+    tensors : dict of str to ndarray or Tensor
+        The weights as they lie in the file.
+    join : callable
+        ``numpy.concatenate`` or ``torch.cat``, whichever suits the tensors.
+
+    Returns
+    -------
+    dict of str to ndarray or Tensor
+        The weights in timm's layout. If they were not in the transformers layout, they are
+        unchanged.
+    """
     if f"{_TOWER}head.probe" in tensors:
         tensors = _image_tower(tensors)
     if not any(_QUERY in name for name in tensors):
         return tensors
-    renamed = _renamed({name.removeprefix("vit."): v for name, v in tensors.items()}, _RENAMES)
+    unprefixed = {name.removeprefix("vit."): tensor for name, tensor in tensors.items()}
+    renamed = _rename(unprefixed, _RENAMES)
     for name in [name for name in renamed if _QUERY in name]:
         parts = [renamed.pop(name.replace("query", part)) for part in ("query", "key", "value")]
         renamed[name.replace(_QUERY, "attn.qkv")] = join(parts)
@@ -59,16 +89,22 @@ def to_timm(tensors: Tensors, join: Callable[[Any], Any]) -> Tensors:
 
 
 def _image_tower(tensors: Tensors) -> Tensors:
-    tower = {k.removeprefix(_TOWER): v for k, v in tensors.items() if k.startswith(_TOWER)}
-    tower = _renamed(tower, _TOWER_RENAMES)
+    """Take SigLIP's image tower, and split its pooling layer into the two that timm has."""
+    tower = {
+        name.removeprefix(_TOWER): tensor
+        for name, tensor in tensors.items()
+        if name.startswith(_TOWER)
+    }
+    tower = _rename(tower, _TOWER_RENAMES)
     for part in ("weight", "bias"):
         joined = tower.pop(f"{_POOL}attention.in_proj_{part}")
         width = len(joined) // 3
-        tower[f"{_POOL}q.{part}"], tower[f"{_POOL}kv.{part}"] = joined[:width], joined[width:]
+        tower[f"{_POOL}q.{part}"] = joined[:width]
+        tower[f"{_POOL}kv.{part}"] = joined[width:]
     return tower | {"pos_embed": tower["pos_embed"][None]}
 
 
-def _renamed(tensors: Tensors, renames: Iterable[tuple[str, str]]) -> Tensors:
+def _rename(tensors: Tensors, renames: Iterable[tuple[str, str]]) -> Tensors:
     for old, new in renames:
         tensors = {name.replace(old, new): tensor for name, tensor in tensors.items()}
     return tensors

@@ -1,1 +1,4 @@
-"""A user's own classifier, which a model guards: it gives the class, and openset adds unknown."""
+"""Running a user's own classifier inside a model that guards it.
+
+The classifier names the class, and openset adds the answer ``unknown``.
+"""

@@ -1,4 +1,4 @@
-"""What a guarded classifier is, and the kind that a model file holds: an ONNX graph."""
+"""The interface of a guarded classifier, and the kind that a model file holds: an ONNX graph."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,29 +14,35 @@ from openset.encoders.networks.specs import Spec
 from openset.encoders.runners import Runners
 from openset.samples.table import Label
 
-# Probabilities are raised to this before their logarithm is taken. It is above their rounding.
+# Smaller probabilities are clipped to this before their logarithm is taken. It lies above their
+# rounding error.
 LEAST_PROBABILITY = 1e-6
 
 
 class ClassifierSpec(Spec):
     """What a classifier takes and gives. These fields are part of the model file's format.
 
+    Its graph takes float64, of shape (1, height, width, n_channels) or (1, n_columns). It may use
+    the operators of "ai.onnx.ml", which trees and linear models need.
+
     Attributes
     ----------
-    classes
+    name : str
+        What messages call the classifier.
+    classes : list of Label
         The class behind each of its logits.
-    preprocessing
-        How a picture is prepared for it, if it takes pictures.
-    columns
-        The places of the columns that it takes, if it takes the rows of a table.
-    held_out
+    preprocessing : Preprocessing or None
+        How a picture is prepared for it, or None if it takes the rows of a table.
+    columns : tuple of int
+        The places of the table's columns that it takes, in order. It is empty if it takes pictures.
+    held_out : bool
         Whether the user has said that it was not trained on the model's samples. Only then may its
         logits and features add to the novelty.
     """
 
     member: ClassVar[str] = "classifier"
-    input: ClassVar[str] = "prepared"  # float64: 1 x height x width x channels, or 1 x columns
-    more_domains: ClassVar[tuple[str, ...]] = ("ai.onnx.ml",)  # trees and linear models
+    input: ClassVar[str] = "prepared"
+    more_domains: ClassVar[tuple[str, ...]] = ("ai.onnx.ml",)
 
     name: str
     classes: list[Label] = Field(min_length=2)
@@ -57,27 +63,84 @@ class ClassifierSpec(Spec):
 
 
 class Classifier(ABC):
-    """It gives a row for each prepared sample: the logits, and then its last features."""
+    """A user's classifier, which gives logits and last features for each prepared sample.
+
+    The last features are what its final linear layer takes. If those cannot be found, the logits
+    stand in for them.
+
+    Attributes
+    ----------
+    spec : ClassifierSpec
+        What it takes, and the classes that it tells apart.
+    """
 
     spec: ClassifierSpec
 
     @abstractmethod
     def run(self, prepared: Array) -> Floats:
-        """Run it on a batch of prepared samples."""
+        """Run the classifier on a batch.
+
+        Parameters
+        ----------
+        prepared : ndarray of shape (n_samples, *spec.shape)
+            Preprocessed pictures with their channels last, or the columns that the classifier
+            takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes + n_last_features)
+            Each sample's logits, followed by its last features.
+
+        Raises
+        ------
+        OpensetError
+            If the classifier cannot run on these samples.
+        """
 
     @abstractmethod
     def network(self) -> Network[ClassifierSpec]:
-        """Give it in the form that a model file and an export hold, or refuse."""
+        """Give the classifier in the form that a model file and an export hold.
+
+        Returns
+        -------
+        Network
+            An ONNX graph that gives what ``run`` does.
+
+        Raises
+        ------
+        OpensetError
+            If the classifier cannot be converted to ONNX.
+        """
 
     def answers(self, prepared: Sequence[Array]) -> Array:
-        """Give the place of the highest logit for each sample."""
+        """Predict each sample's class.
+
+        Parameters
+        ----------
+        prepared : sequence of ndarray of shape ``spec.shape``
+            Preprocessed pictures with their channels last, or the columns that the classifier
+            takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The place in ``spec.classes`` of each sample's highest logit.
+        """
         logits = self.run(np.stack(prepared))[:, : len(self.spec.classes)]
         answers: Array = logits.argmax(axis=1)
         return answers
 
 
 class GraphClassifier(Classifier):
-    """It runs in ONNX Runtime on the CPU, in its own precision, so that its answers stay exact."""
+    """A classifier that is held as an ONNX graph.
+
+    It runs on the CPU and in the precision that it came with, so that its answers stay exact.
+
+    Parameters
+    ----------
+    network : Network
+        The graph, as ``classifier_network`` adapts it or as a model file holds it.
+    """
 
     def __init__(self, network: Network[ClassifierSpec]) -> None:
         self.spec = network.spec

@@ -1,4 +1,4 @@
-"""The encoder that adds a classifier's logits, and perhaps its features, to another's outputs."""
+"""The encoder that adds a classifier's logits, and perhaps its features, to the usual outputs."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -24,13 +24,27 @@ _ROWS_AT_ONCE = 256
 
 
 class GuardEncoder(Encoder):
-    """The classifier gets each sample as its user prepares it, whatever ``inner`` does with it."""
+    """An encoder that runs a user's classifier beside another encoder.
+
+    The classifier gets each sample as its own preprocessing prepares it, whatever the inner encoder
+    does with the sample. Its logits are added to the outputs. Its last features are added too, at
+    unit length, if it was not trained on the model's samples. ``encode`` ignores ``view``.
+
+    Parameters
+    ----------
+    inner : Encoder
+        The encoder that gives the embedding, and any other outputs that a scorer needs.
+    classifier : Classifier
+        The classifier that is guarded.
+    """
 
     def __init__(self, inner: Encoder, classifier: Classifier) -> None:
         super().__init__(inner.modality, inner.trunk, inner.tail)
         self.inner = inner
         self.classifier = classifier
-        self.outputs = (*inner.outputs, LOGITS, *[LAST_FEATURES] * classifier.spec.held_out)
+        self.outputs = (*inner.outputs, LOGITS)
+        if classifier.spec.held_out:
+            self.outputs += (LAST_FEATURES,)
 
     def with_modality(self, modality: Modality) -> Self:
         return type(self)(self.inner.with_modality(modality), self.classifier)
@@ -53,13 +67,13 @@ class GuardEncoder(Encoder):
     ) -> Iterator[Encoded]:
         for_inner, for_classifier = tee(sources)
         encoded = self.inner.encode(for_inner, executor, digests=digests, thumbnails=thumbnails)
-        size = _ROWS_AT_ONCE if self.modality.ready else 1
-        batches = batched(zip(encoded, for_classifier, strict=True), size)
-        with closing(threaded_map(self._classified, batches, executor.cores)) as done:
-            for batch in done:
+        batch_size = _ROWS_AT_ONCE if self.modality.ready else 1
+        batches = batched(zip(encoded, for_classifier, strict=True), batch_size)
+        with closing(threaded_map(self._classify, batches, executor.cores)) as classified:
+            for batch in classified:
                 yield from batch
 
-    def completed(self, samples: Samples) -> Samples:
+    def complete_outputs(self, samples: Samples) -> Samples:
         if LOGITS in samples.outputs or not len(samples):
             return samples
         outputs = self._outputs_for(samples.embeddings[:, self.classifier.spec.columns])
@@ -74,44 +88,46 @@ class GuardEncoder(Encoder):
             sample = g.Gather(image, spec.columns)
         batch = g.Reshape(sample, [1, *spec.shape])
         row = g.Reshape(self.classifier.network().to_onnx(g, batch), [-1])
-        classes = len(spec.classes)
-        features = g.cast(g.Slice(row, [classes], [np.iinfo(np.int64).max]), np.float64)
+        class_count = len(spec.classes)
+        features = g.cast(g.Slice(row, [class_count], [np.iinfo(np.int64).max]), np.float64)
         return {
             **self.inner.to_onnx(g, image),
-            LOGITS: g.Slice(row, [0], [classes]),
+            LOGITS: g.Slice(row, [0], [class_count]),
             LAST_FEATURES: g.cast(g.unit_length(features), np.float32),
         }
 
-    def _classified(self, batch: list[tuple[Encoded, Source]]) -> list[Encoded]:
-        read = []
+    def _classify(self, batch: list[tuple[Encoded, Source]]) -> list[Encoded]:
+        """Add the classifier's outputs to each result, or an error if it cannot read the sample."""
+        readable = []
         inputs = []
         for encoded, source in batch:
             if encoded.error:
                 continue
             try:
-                given = encoded.outputs[EMBEDDING] if self.modality.ready else source
-                inputs.append(prepared(self.classifier.spec, self.modality, given))
-                read.append(encoded)
+                sample = encoded.outputs[EMBEDDING] if self.modality.ready else source
+                inputs.append(_prepare_sample(self.classifier.spec, self.modality, sample))
+                readable.append(encoded)
             except UnreadableError as error:
                 encoded.outputs = {}
                 encoded.error = str(error)
-        if read:
+        if readable:
             outputs = self._outputs_for(np.stack(inputs))
-            for row, encoded in enumerate(read):
+            for row, encoded in enumerate(readable):
                 encoded.outputs |= {name: rows[row] for name, rows in outputs.items()}
         return [encoded for encoded, _ in batch]
 
     def _outputs_for(self, inputs: Array) -> dict[str, Floats]:
+        """Run the classifier on prepared samples, and split its rows into named outputs."""
         rows = self.classifier.run(inputs)
-        classes = len(self.classifier.spec.classes)
-        outputs = {LOGITS: rows[:, :classes].copy()}
+        class_count = len(self.classifier.spec.classes)
+        outputs = {LOGITS: rows[:, :class_count].copy()}
         if LAST_FEATURES in self.outputs:
-            lengths = np.linalg.norm(rows[:, classes:], axis=1, keepdims=True)
-            outputs[LAST_FEATURES] = rows[:, classes:] / np.where(lengths > 0, lengths, 1)
+            lengths = np.linalg.norm(rows[:, class_count:], axis=1, keepdims=True)
+            outputs[LAST_FEATURES] = rows[:, class_count:] / np.where(lengths > 0, lengths, 1)
         return outputs
 
 
-def prepared(spec: ClassifierSpec, modality: Modality, sample: Source) -> Array:
+def _prepare_sample(spec: ClassifierSpec, modality: Modality, sample: Source) -> Array:
     """Turn a picture's source, or the cells of a table's row, into what a classifier takes."""
     if not spec.preprocessing:
         return np.asarray(sample)[list(spec.columns)]

@@ -1,4 +1,7 @@
-"""A fitted scikit-learn classifier. It is called as it is, and converted only to be saved."""
+"""Guarding a fitted scikit-learn classifier.
+
+The estimator is called as it is. It is converted to ONNX only when the model is saved or exported.
+"""
 
 import copy
 import warnings
@@ -18,28 +21,40 @@ from openset.encoders.classifier.classifier import (
 )
 from openset.encoders.networks.network import Network
 
-_NUDGE = 1e-3  # by which the logit of the predicted class is put above the others
-_TOLERANCE = 1e-3  # of a probability, between the classifier and its conversion
+# Where the predicted class lacks the highest logit, its logit is put this far above the highest.
+_NUDGE = 1e-3
+# A probability may differ by this much between the classifier and its conversion to ONNX.
+_TOLERANCE = 1e-3
 
 
 class ScikitClassifier(Classifier):
-    """Its logits serve as its features too. A conversion is checked on the prepared ``trials``."""
+    """A fitted scikit-learn classifier. Its logits stand in for its last features too.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier
+        It must have ``classes_``, and ``predict_proba`` or ``decision_function``. A copy is kept.
+    spec : ClassifierSpec
+        Its classes, and the columns that it takes.
+    trials : ndarray of shape (n_samples, n_columns)
+        Rows on which a conversion to ONNX must agree with the estimator.
+    """
 
     def __init__(self, estimator: Any, spec: ClassifierSpec, trials: Array) -> None:
         self.spec = spec
-        self._estimator = copy.deepcopy(estimator)  # its owner may fit it again
+        self._estimator = copy.deepcopy(estimator)  # the caller may fit the original again
         self._trials = trials
 
     def run(self, prepared: Array) -> Floats:
         estimator = self._estimator
-        given: Any = prepared
+        inputs: Any = prepared
         if hasattr(estimator, "feature_names_in_"):
             from pandas import DataFrame
 
-            given = DataFrame(prepared, columns=estimator.feature_names_in_)
+            inputs = DataFrame(prepared, columns=estimator.feature_names_in_)
         try:
-            predicted = np.asarray(estimator.predict(given))
-            logits = self._logits(given)
+            predicted = np.asarray(estimator.predict(inputs))
+            logits = self._logits(inputs)
         except (ValueError, TypeError) as error:
             raise OpensetError(
                 f"{self.spec.name} refuses these rows: {cause_of(error)}; give it the columns "
@@ -47,22 +62,24 @@ class ScikitClassifier(Classifier):
             ) from error
         # Some classifiers, such as SVC, may predict another class than their most probable one.
         answers = (predicted[:, None] == np.asarray(estimator.classes_)).argmax(axis=1)
-        others = np.flatnonzero(answers != logits.argmax(axis=1))
-        logits[others, answers[others]] = logits[others].max(axis=1) + _NUDGE
+        overruled = np.flatnonzero(answers != logits.argmax(axis=1))
+        logits[overruled, answers[overruled]] = logits[overruled].max(axis=1) + _NUDGE
         return np.hstack([logits, logits])
 
     def network(self) -> Network[ClassifierSpec]:
-        return self._converted
+        return self._converted_network
 
-    def _logits(self, given: Any) -> Floats:
+    def _logits(self, inputs: Any) -> Floats:
+        """Give each class's log probability, or else the value of the decision function."""
         if hasattr(self._estimator, "predict_proba"):
-            probabilities = self._estimator.predict_proba(given)
+            probabilities = self._estimator.predict_proba(inputs)
             return np.array(np.log(probabilities.clip(LEAST_PROBABILITY)), np.float32)
-        scores = np.array(self._estimator.decision_function(given), np.float32)
+        scores = np.array(self._estimator.decision_function(inputs), np.float32)
         return np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
 
     @cached_property
-    def _converted(self) -> Network[ClassifierSpec]:
+    def _converted_network(self) -> Network[ClassifierSpec]:
+        """The estimator converted to ONNX, and checked against the original on the trial rows."""
         if not find_spec("skl2onnx"):
             raise lacking(f"saving {self.spec.name}", "sklearn")
         from scipy.special import softmax
@@ -74,17 +91,17 @@ class ScikitClassifier(Classifier):
             with warnings.catch_warnings(action="ignore"):
                 graph = to_onnx(self._estimator, self._trials[:1].astype(np.float32))
         except Exception as error:  # the converter has no common error type
-            raise self._cannot_save(cause_of(error)) from error
+            raise self._cannot_save_error(cause_of(error)) from error
         network = classifier_network(graph, self.spec)
-        classes = len(self.spec.classes)
-        own = softmax(self.run(self._trials)[:, :classes], axis=1)
-        converted = softmax(GraphClassifier(network).run(self._trials)[:, :classes], axis=1)
-        same_answers = (own.argmax(axis=1) == converted.argmax(axis=1)).all()
-        if not (same_answers and np.allclose(own, converted, atol=_TOLERANCE)):
-            raise self._cannot_save("it gives other results in single precision")
+        class_count = len(self.spec.classes)
+        original = softmax(self.run(self._trials)[:, :class_count], axis=1)
+        converted = softmax(GraphClassifier(network).run(self._trials)[:, :class_count], axis=1)
+        same_answers = (original.argmax(axis=1) == converted.argmax(axis=1)).all()
+        if not (same_answers and np.allclose(original, converted, atol=_TOLERANCE)):
+            raise self._cannot_save_error("it gives other results in single precision")
         return network
 
-    def _cannot_save(self, cause: str) -> OpensetError:
+    def _cannot_save_error(self, cause: str) -> OpensetError:
         return OpensetError(
             f"a model file holds no code, and {self.spec.name} cannot be converted to ONNX "
             f"({cause}); fit the guard again where it is used, or choose another classifier"

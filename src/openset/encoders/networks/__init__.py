@@ -1,1 +1,1 @@
-"""A network as plain data, and writing its ONNX graph. Nothing here needs PyTorch."""
+"""Networks as plain data, and the writing of their ONNX graphs. Nothing here needs PyTorch."""

@@ -25,9 +25,24 @@ _CENTRE_WIDTH = 0.17
 
 
 def summarised_blocks(depth: int) -> tuple[tuple[int, int], tuple[int, int]]:
-    """Give the early and the late pair of blocks, counted from 1.
+    """Choose the blocks whose patches are summarised.
 
     The last block is not among them, because its patches need not be computed otherwise.
+
+    Parameters
+    ----------
+    depth : int
+        The number of blocks in the transformer, which is at least ``LEAST_BLOCKS``.
+
+    Returns
+    -------
+    tuple of two pairs of int
+        The early pair of blocks and then the late pair, counted from 1.
+
+    Examples
+    --------
+    >>> summarised_blocks(12)
+    ((3, 6), (9, 11))
     """
     return (depth // 4, depth // 2), (3 * depth // 4, depth - 1)
 
@@ -35,7 +50,15 @@ def summarised_blocks(depth: int) -> tuple[tuple[int, int], tuple[int, int]]:
 def patch_weights(side: int) -> Floats:
     """Weigh the patches of a square grid in two ways: all alike, and the middle most.
 
-    The result has the shape (2, side x side), and each of its rows sums to one.
+    Parameters
+    ----------
+    side : int
+        The number of patches along the grid.
+
+    Returns
+    -------
+    ndarray of shape (2, side * side)
+        The uniform weights, and then the centred ones. Each row sums to one.
     """
     places = (np.arange(side) + 0.5) / side - 0.5
     squared_radii = np.add.outer(places**2, places**2).ravel()

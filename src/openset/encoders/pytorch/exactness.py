@@ -1,6 +1,7 @@
-"""Asking cuDNN for results that repeat, and leaving the caller's settings as they were.
+"""Making cuDNN give repeatable results for a while, and then restoring the caller's settings.
 
-``torch.backends.cudnn.flags`` would raise once a caller has set any ``fp32_precision``.
+``torch.backends.cudnn.flags`` is not used, because it raises an error once a caller has set any
+``fp32_precision``.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,15 @@ import torch
 
 @contextmanager
 def repeatable(*, in_full: bool = False) -> Iterator[None]:
-    """With ``in_full``, convolutions also keep all of float32's bits, as they do on a CPU."""
+    """Make cuDNN choose deterministic algorithms within a ``with`` block.
+
+    The settings belong to the whole process, so they hold for other threads too.
+
+    Parameters
+    ----------
+    in_full : bool, default=False
+        Whether convolutions must also keep all of float32's bits, as they do on a CPU.
+    """
     cudnn: Any = torch.backends.cudnn
     changes: list[tuple[Any, str, object]] = [
         (cudnn, "deterministic", True),
@@ -20,11 +29,11 @@ def repeatable(*, in_full: bool = False) -> Iterator[None]:
     ]
     if in_full:
         changes.append((cudnn.conv, "fp32_precision", "ieee"))
-    before = [(owner, name, getattr(owner, name)) for owner, name, _ in changes]
+    originals = [(owner, name, getattr(owner, name)) for owner, name, _ in changes]
     try:
-        for change in changes:
-            setattr(*change)
+        for owner, name, value in changes:
+            setattr(owner, name, value)
         yield
     finally:
-        for change in before:
-            setattr(*change)
+        for owner, name, value in originals:
+            setattr(owner, name, value)

@@ -4,7 +4,7 @@ A layer is a residual block, a transformer block, or one convolution or dense la
 VGG. The classifier head is none of them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from timm.models import ResNet, VisionTransformer
 from timm.models.vgg import VGG
@@ -15,18 +15,48 @@ from openset.base.errors import OpensetError
 from openset.encoders.pytorch.alexnet import AlexNet
 
 
-def cut_off(backbone: Any, count: int) -> tuple[nn.Module, nn.Sequential]:
-    """Give the trunk, and the last ``count`` layers, which end in the pooled features.
+class CutBackbone(NamedTuple):
+    """A backbone in two parts, which give its pooled features when run one after the other.
 
-    They are made of the backbone's own modules, which it may lose.
+    Attributes
+    ----------
+    trunk : torch.nn.Module
+        The first layers, which take normalised pictures.
+    last_layers : torch.nn.Sequential
+        The layers that were cut off, which take the trunk's output.
+    """
+
+    trunk: nn.Module
+    last_layers: nn.Sequential
+
+
+def cut_off(backbone: Any, count: int) -> CutBackbone:
+    """Cut a backbone into a trunk and its last layers.
+
+    Parameters
+    ----------
+    backbone : torch.nn.Module
+        A ResNet, a vision transformer with a class token, AlexNet or VGG. The parts are made of its
+        own modules, and a transformer is taken apart, so it must not be used afterwards.
+    count : int
+        The number of layers to cut off, which is at least 1.
+
+    Returns
+    -------
+    CutBackbone
+        The trunk and the last layers. The classifier head is in neither.
+
+    Raises
+    ------
+    OpensetError
+        If the backbone is of another kind, or if no layer would be left for the trunk.
     """
     if isinstance(backbone, VGG | AlexNet):
-        layers = _plain_layers(backbone)
+        layers = _alexnet_or_vgg_layers(backbone)
     elif isinstance(backbone, ResNet):
         stem = nn.Sequential(backbone.conv1, backbone.bn1, backbone.act1, backbone.maxpool)
-        *blocks, last = (
-            block for n in "1234" for block in backbone.get_submodule(f"layer{n}").children()
-        )
+        stages = [backbone.get_submodule(f"layer{number}") for number in (1, 2, 3, 4)]
+        *blocks, last = (block for stage in stages for block in stage.children())
         layers = [stem, *blocks, nn.Sequential(last, backbone.global_pool)]
     elif isinstance(backbone, VisionTransformer) and backbone.global_pool == "token":
         *blocks, last = backbone.blocks
@@ -41,10 +71,11 @@ def cut_off(backbone: Any, count: int) -> tuple[nn.Module, nn.Sequential]:
         raise OpensetError(
             f"this backbone has only {len(layers)} layers to train; lower --set depth"
         )
-    return nn.Sequential(*layers[:-count]), nn.Sequential(*layers[-count:])
+    return CutBackbone(nn.Sequential(*layers[:-count]), nn.Sequential(*layers[-count:]))
 
 
-def _plain_layers(backbone: Any) -> list[nn.Module]:
+def _alexnet_or_vgg_layers(backbone: Any) -> list[nn.Module]:
+    """List the layers: each convolution with what follows it, and then fc6 and fc7."""
     groups: list[list[nn.Module]] = []
     for module in backbone.features:
         if isinstance(module, nn.Conv2d):
@@ -57,16 +88,21 @@ def _plain_layers(backbone: Any) -> list[nn.Module]:
 
 
 class _Dense(nn.Module):
-    """It runs a convolution whose window is its whole input as a matrix product.
+    """A convolution that is run as a matrix product when its window covers its whole input.
 
-    That trains three times as fast. The weights stay those of the convolution, name and shape.
+    That trains three times as fast. The weights keep the convolution's names and shapes.
     """
 
     def __init__(self, convolution: nn.Conv2d) -> None:
         super().__init__()
-        self.weight, self.bias = convolution.weight, convolution.bias
+        self.weight = convolution.weight
+        self.bias = convolution.bias
 
     def forward(self, maps: Tensor) -> Tensor:
+        """Map (n_samples, n_inputs, side, side) to (n_samples, n_outputs, 1, 1).
+
+        Maps that are larger than the window give a larger output, as the convolution does.
+        """
         if is_exporting() or maps.shape[2:] != self.weight.shape[2:]:
             return nn.functional.conv2d(maps, self.weight, self.bias)
         outputs = nn.functional.linear(maps.flatten(1), self.weight.flatten(1), self.bias)
@@ -74,22 +110,25 @@ class _Dense(nn.Module):
 
 
 class _AtLeast(nn.Module):
-    """It spreads the maps of a small image over the square that fc6 expects."""
+    """A layer that enlarges the maps of a small picture to the square that fc6 expects."""
 
     def __init__(self, side: int) -> None:
         super().__init__()
         self.side = side
 
     def forward(self, maps: Tensor) -> Tensor:
-        if (length := maps.shape[-1]) >= self.side:
+        """Enlarge maps (n_samples, n_channels, length, length) if ``length`` is under ``side``."""
+        length = maps.shape[-1]
+        if length >= self.side:
             return maps
-        # Adaptive pooling as a product, since MPS pools only by sizes that divide.
+        # Adaptive pooling is written as a matrix product, since MPS pools only between sizes
+        # that divide one another.
         weights = nn.functional.adaptive_avg_pool1d(eye(length), self.side).to(maps)
         return weights.T @ maps @ weights
 
 
 class _Tokens(nn.Module):
-    """It does what a vision transformer does before its first block."""
+    """The part of a vision transformer before its first block. The rest is removed in place."""
 
     def __init__(self, transformer: Any) -> None:
         super().__init__()
@@ -98,10 +137,12 @@ class _Tokens(nn.Module):
         self.transformer = transformer
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """Map pixels (n_samples, 3, size, size) to tokens (n_samples, n_tokens, width)."""
         tokens: Tensor = self.transformer.forward_features(pixels)
         return tokens
 
 
 class _ClassToken(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
+        """Take the class token (n_samples, width) from the tokens (n_samples, n_tokens, width)."""
         return tokens[:, 0]

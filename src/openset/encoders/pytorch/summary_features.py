@@ -1,4 +1,8 @@
-"""The summaries of a transformer's patches in PyTorch, as ``transformer`` writes them in ONNX."""
+"""The summaries of a transformer's patches, in PyTorch.
+
+``networks/summaries.py`` explains them, and ``networks/transformer.py`` writes the same arithmetic
+in ONNX.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,27 +15,53 @@ from openset.encoders.networks.summaries import patch_weights, summarised_blocks
 
 
 def summary_features(backbone: Any, tuned: nn.ModuleDict, pixels: Tensor) -> Tensor:
-    """Give each picture's class token, summaries and any tuned features, side by side.
+    """Compute each picture's class token, its summaries and any tuned features.
 
-    ``tuned`` holds trained copies of the last blocks, under the numbers of those blocks.
+    Parameters
+    ----------
+    backbone : torch.nn.Module
+        A plain timm vision transformer with a class token.
+    tuned : torch.nn.ModuleDict
+        Trained copies of the last blocks, under the numbers of those blocks. It may be empty.
+    pixels : Tensor of shape (n_samples, 3, size, size)
+        Normalised pictures.
+
+    Returns
+    -------
+    Tensor of shape (n_samples, n_vectors * width)
+        The class token, six summaries, and three tuned vectors if there are tuned blocks, side by
+        side.
     """
     depth = len(backbone.blocks)
     weights = torch.from_numpy(patch_weights(backbone.patch_embed.grid_size[0])).to(pixels.device)
-    after = [first_tokens(backbone, pixels)]
+    tokens_after = [first_tokens(backbone, pixels)]
     for block in backbone.blocks:
-        after.append(block(after[-1]))
-    parts = [backbone.norm(after[-1][:, :1])]
+        tokens_after.append(block(tokens_after[-1]))
+    parts = [backbone.norm(tokens_after[-1][:, :1])]
     for first, second in summarised_blocks(depth):
-        of_first = _statistics(backbone.norm(after[first]), weights)
-        parts.append(of_first + _statistics(backbone.norm(after[second]), weights))
+        first_statistics = _statistics(backbone.norm(tokens_after[first]), weights)
+        parts.append(first_statistics + _statistics(backbone.norm(tokens_after[second]), weights))
     if tuned:
-        tokens = after[depth - len(tuned)]
+        tokens = tokens_after[depth - len(tuned)]
         parts.append(tuned_features(tuned.values(), backbone.norm, tokens, weights))
     return torch.cat(parts, dim=1).flatten(1)
 
 
 def first_tokens(backbone: Any, pixels: Tensor) -> Tensor:
-    """Give what a plain transformer's first block takes: the class token, and then the patches."""
+    """Compute the tokens that a plain transformer's first block takes.
+
+    Parameters
+    ----------
+    backbone : torch.nn.Module
+        A plain timm vision transformer with a class token.
+    pixels : Tensor of shape (n_samples, 3, size, size)
+        Normalised pictures.
+
+    Returns
+    -------
+    Tensor of shape (n_samples, 1 + n_patches, width)
+        The class token and then the patches, with their position embeddings added.
+    """
     class_token = backbone.cls_token.expand(len(pixels), -1, -1)
     positions: Tensor = backbone.pos_embed
     patches = backbone.patch_embed(pixels).flatten(1, -2)  # some networks give them as a grid
@@ -41,10 +71,23 @@ def first_tokens(backbone: Any, pixels: Tensor) -> Tensor:
 def tuned_features(
     blocks: Iterable[nn.Module], norm: nn.Module, tokens: Tensor, weights: Tensor
 ) -> Tensor:
-    """Run the tuned blocks, and give the class token and two means of the patches at unit length.
+    """Run the tuned blocks, and pool their tokens into three vectors.
 
-    ``tokens`` is (n, 1 + patches, width), and ``weights`` is (2, patches) or (n, 2, patches). The
-    result is (n, 3, width).
+    Parameters
+    ----------
+    blocks : iterable of torch.nn.Module
+        The tuned blocks, in order.
+    norm : torch.nn.Module
+        The backbone's final layer normalisation.
+    tokens : Tensor of shape (n_samples, 1 + n_patches, width)
+        What the first tuned block takes.
+    weights : Tensor of shape (2, n_patches) or (n_samples, 2, n_patches)
+        Two ways to weigh the patches, such as ``patch_weights`` gives.
+
+    Returns
+    -------
+    Tensor of shape (n_samples, 3, width)
+        The class token and the two weighted means of the patches, each at unit length, in float32.
     """
     for block in blocks:
         tokens = block(tokens)
@@ -54,6 +97,7 @@ def tuned_features(
 
 
 def _statistics(tokens: Tensor, weights: Tensor) -> Tensor:
+    """Give the patches' two means and standard deviation at unit length: (n_samples, 3, width)."""
     # Pictures differ little in their early summaries, so half precision would blur them.
     with torch.autocast(tokens.device.type, enabled=False):
         patches = tokens[:, 1:].float()
