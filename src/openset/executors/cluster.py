@@ -68,8 +68,7 @@ def connected(address: str, device: str, local: LocalExecutor) -> Iterator["RayE
                 home = stack.enter_context(TemporaryDirectory())
                 starting.enter_context(without_cloud_lookups(Path(home)))
             try:
-                ray.init(address, logging_level="ERROR", log_to_driver=False, **local_options)  #
-                type: ignore[arg - type]
+                ray.init(address, logging_level="ERROR", log_to_driver=False, **local_options)  # type: ignore[arg-type]
             except (ConnectionError, RuntimeError, ValueError) as error:
                 raise OpensetError(
                     f"cannot join Ray at {address}: {cause_of(error)}; run this on one of the "

@@ -31,7 +31,7 @@ LEAST_PICTURES = 8
 # A faulty picture has less than this share of the usual measure. The faults are in the order of the
 # measures, and a picture with several faults is named by the first.
 _MOST_SHARE: dict[Fault, float] = {"blank": 0.05, "dark": 0.5, "washed out": 0.6, "blurred": 0.6}
-# It must also be an outlier by Iglewicz and Hoaglin's modified z-score, at the limit that they advise.
+# It must also be an outlier by Iglewicz and Hoaglin's modified z-score, at the limit they advise.
 _LEAST_Z_SCORE = 3.5
 _MAD_OF_NORMAL = 0.6745  # the median absolute deviation of a standard normal distribution
 

@@ -87,10 +87,9 @@ class Embedder(nn.Module):
             return summary_features(self.backbone, self.tuned, pixels)
         if self.spec.layers:
             return local_features(self.backbone, pixels, self.spec.layers, self.spec.whole)
-        features: Tensor
         if self.whole:
             maps = self.backbone.forward_features(pixels)
-            features = self.backbone.forward_head(maps, pre_logits=True)
+            features: Tensor = self.backbone.forward_head(maps, pre_logits=True)
         else:
             features = self.backbone(pixels)
         return features.flatten(1)
