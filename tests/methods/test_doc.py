@@ -21,7 +21,7 @@ from openset.encoders.pytorch.embedder import Embedder
 from openset.encoders.pytorch.layers import cut_off
 from openset.methods.doc import objectives, training
 from openset.methods.doc.generated import generated_image
-from openset.methods.doc.reference import _thinned
+from openset.methods.doc.reference import _subsample_evenly
 from openset.samples.table import Samples
 
 WORDNET = ["n01440764", "n01443537", "n03452741", "n09472597"]  # outputs 0, 1, 579 and 980
@@ -129,7 +129,7 @@ def test_imagenet_classes_go_by_their_words(fit, photos, tmp_path):
 
 def test_a_large_reference_set_is_thinned_evenly():
     names = ["a"] * 50 + ["b"] * 50 + ["c"] * 2
-    kept = _thinned(Samples.of(names, names), 12).label_names
+    kept = _subsample_evenly(Samples.of(names, names), 12).label_names
     assert [kept.count(name) for name in "abc"] == [5, 5, 2]
 
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 from openset import OpenSetClassifier, load
 from openset.encoders.encoder import Encoder
 from openset.executors.executor import LocalExecutor
-from openset.methods.doc.exact import solve
+from openset.methods.doc.exact import solve_adapter
 from openset.methods.plan import make_plan
 from openset.methods.registry import METHODS, resolve
 from openset.modalities.table.modality import Table
@@ -25,7 +25,7 @@ def test_the_map_is_the_least_squares_minimum_and_then_a_stretch(count, classes)
     rng, labels, eye = np.random.default_rng(0), np.arange(count) % classes, np.eye(12)
     rows = normalize(rng.normal(size=(count, 12)) * np.arange(12) + 20 * eye[labels])
     reference = normalize(rng.normal(size=(200, 12)) @ rng.normal(size=(12, 12)))
-    adapter, losses = solve(table_of(rows, labels, np.arange(count)), reference, 0.7, 256)
+    adapter, losses = solve_adapter(table_of(rows, labels, np.arange(count)), reference, 0.7, 256)
 
     own = rows - np.array([rows[labels == label].mean(axis=0) for label in labels])
     others = reference - reference.mean(axis=0)

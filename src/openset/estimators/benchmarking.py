@@ -1,4 +1,4 @@
-"""``openset.benchmark``."""
+"""The function ``openset.benchmark``, which compares methods and gives a table of the runs."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 from openset.base.errors import OpensetError, counted, warn
 from openset.encoders.encoder import Encoder
-from openset.estimators.backbone import own_encoder
+from openset.estimators.backbone import wrap_backbone
 from openset.estimators.inputs import path_in
 from openset.executors.executor import LocalExecutor
 from openset.model.config import Config
@@ -49,30 +49,90 @@ def benchmark(
     device: str = "auto",
     cache: bool = True,
 ) -> Any:
-    """Compare methods over many splits of labelled folders, as ``openset benchmark`` does.
+    """Compare methods on labelled folders, by hiding some classes and trying to catch them.
+
+    Each task takes some classes as known, fits a model on their training samples, and tests it on
+    samples of both known and hidden classes. Every combination of the methods, scorers, backbones,
+    presets and varied settings is run on every task, as ``openset benchmark`` does.
 
     Parameters
     ----------
-    kind
-        ``"one-class"``, which is DOC's protocol, or ``"open-set"``, which is FD's.
-    data
-        Class folders, or a folder with ``train`` and ``test``.
-    method, preset, pretext, loss
-        A name, or a list of names to compare.
-    scorer, backbone
-        The same, or your own objects as an estimator takes them. A dictionary names each one.
-    vary
-        The values to compare for each setting.
-    classes
-        The known classes of one task, or a list of such lists.
-
-    The other parameters are the command's flags of the same names.
+    kind : {"one-class", "open-set"}
+        Whether a task has one known class, as in the DOC paper, or several, as in the FD paper.
+    data : str or path
+        A folder with ``train`` and ``test``, or a folder of class folders, which are then halved
+        at random. A ``splits.json`` in it may list the tasks.
+    method : str or list of str, default=None
+        The methods to compare. None means ``"auto"``, unless other parameters call for the
+        papers' methods: ``pretext`` and ``loss`` call for ``"fd"``, for example.
+    scorer : str, object, list or dict, default=None
+        The scorers to compare: names, or your own objects as an estimator takes them. The keys of
+        a dictionary name your objects in the results. None lets each method choose.
+    backbone : str, path, torch.nn.Module, callable, list or dict, default=None
+        The pretrained networks to compare, given in the same ways. None is the preset's network.
+    preset : str or list of str, default=None
+        The presets to compare. None means ``"default"``.
+    pretext : str or list of str, default=None
+        For ``"fd"``: the pre-training tasks to compare.
+    loss : str or list of str, default=None
+        For ``"fd"``: the fine-tuning losses to compare.
+    vary : dict of str to list, default=None
+        The values to compare for each setting, as in ``{"neighbours": [1, 5]}``.
+    tables : bool, default=False
+        Whether to add all that the tables of the DOC or the FD paper compare.
+    ablations : bool, default=False
+        Whether to add runs of DOC with one thing changed: the number of templates, the layer, the
+        reference set or lambda.
+    classes : list of str, or list of such lists, default=None
+        The known classes of one task, or of each task. For ``"one-class"``, each class is a task
+        of its own. With None, the tasks come from ``splits.json`` or are drawn at random.
+    aliens : list of str, default=None
+        The only classes to test as unknown. None means every class that is not known.
+    balanced : bool, default=False
+        Whether to test on no more unknown samples than known ones.
+    splits : int, default=None
+        The number of tasks to draw, in place of those in ``splits.json``.
+    repeats : int, default=1
+        How many times to run everything, each time with the next seed.
+    clusters : int or "auto", default=None
+        Ignore the training labels, and find this many classes by clustering.
+    false_alarm : float, default=None
+        The share of known samples that may be called unknown. None is the preset's, usually 0.05.
+    tune : bool, default=False
+        Whether to train the backbone's last blocks, where a trial shows that it helps.
+    size : int, default=None
+        The side, in pixels, of the square that images are resized to. None leaves it to the preset
+        and the backbone.
+    reference : str or path, default=None
+        For ``"doc"`` and ``"binary"``: a folder of images of many other things.
+    steps : int, default=None
+        The number of training steps in each stage. None lets each method choose.
+    seed : int, default=0
+        The seed of the first repeat.
+    settings : dict, default=None
+        Further settings, as ``--set`` takes them on the command line.
+    device : {"auto", "cpu", "cuda", "mps"}, default="auto"
+        Where the networks run. ``"auto"`` takes a GPU where that is faster.
+    cache : bool, default=True
+        Whether to keep embeddings and finished runs on disk, so that neither is computed twice.
 
     Returns
     -------
     pandas.DataFrame
-        One row for each run: what was compared, the task's ``known`` classes, its ``seed``, and
-        the figures of ``evaluate``.
+        A row for each run: what was compared, the task's ``known`` classes, its ``seed``, its
+        ``false_alarm`` rate, and the figures of an estimator's ``evaluate``.
+
+    Raises
+    ------
+    OpensetError
+        If pandas is not installed, a name or a setting is not valid, or the data has too few
+        classes for a task.
+
+    Examples
+    --------
+    >>> from openset import benchmark
+    >>> runs = benchmark("one-class", "photos", scorer=["knn", "gmm"])  # doctest: +SKIP
+    >>> mean_auroc = runs.groupby("scorer")["auroc"].mean()  # doctest: +SKIP
     """
     if not find_spec("pandas"):
         raise OpensetError("benchmark gives a DataFrame; run pip install pandas")
@@ -82,30 +142,36 @@ def benchmark(
         raise OpensetError("repeats and splits count runs; give 1 or more")
     scorers = _by_name(scorer)
     backbones = _by_name(backbone)
-    own_scorers = {name: each for name, each in scorers.items() if not isinstance(each, str)}
-    for each in own_scorers.values():
-        check_detector(each)
+    own_scorers = {name: value for name, value in scorers.items() if not isinstance(value, str)}
+    for detector in own_scorers.values():
+        check_detector(detector)
     varied = {"pretext": pretext, "loss": loss, **(vary or {})}
     grid = Grid(
-        methods=_listed(method),
+        methods=_as_list(method),
         scorers=[*scorers],
-        presets=_listed(preset),
+        presets=_as_list(preset),
         backbones=[*backbones],
-        varied={name: _listed(values) for name, values in varied.items() if values is not None},
+        varied={name: _as_list(values) for name, values in varied.items() if values is not None},
         tables=tables,
         ablations=ablations,
         own_scorers=own_scorers,
-        own_backbones={k: _maker(v) for k, v in backbones.items() if not isinstance(v, str)},
+        own_backbones={
+            name: _encoder_factory(value)
+            for name, value in backbones.items()
+            if not isinstance(value, str)
+        },
     )
+    # ``reference`` and ``steps`` travel as settings, which only the methods that have them take.
     given = Config(settings=settings or {}, reference=path_in(reference), steps=steps).given
     config = Config(
         size=size, clusters=clusters, false_alarm=false_alarm, tune=tune, seed=seed, settings=given
     )
-    tasks = _listed(classes)
+    tasks = _as_list(classes)
     if tasks and not isinstance(tasks[0], list | tuple):
         tasks = [tasks]
-    known = [[*map(str, task)] for task in tasks]
-    choice = Choice(known, [*map(str, _listed(aliens))] or None, splits, balanced)
+    known_classes = [[str(name) for name in task] for task in tasks]
+    unknown_classes = [str(name) for name in _as_list(aliens)]
+    choice = Choice(known_classes, unknown_classes or None, splits, balanced)
     protocols = read_protocols(
         os.fspath(data), kind_named(kind), choice, range(seed, seed + repeats)
     )
@@ -114,41 +180,50 @@ def benchmark(
     if results.unreadable:
         path, why = next(iter(results.unreadable.items()))
         warn(f"left out {counted(len(results.unreadable), 'file')}, such as {path}: {why}")
-    return DataFrame([record for row in results.rows for record in _records(row)])
+    return DataFrame([record for row in results.rows for record in _records_of_runs(row)])
 
 
-def _listed(given: Any) -> list[Any]:
+def _as_list(given: Any) -> list[Any]:
+    """Give one value, several values or None as a list."""
     if given is None:
         return []
     return list(given) if isinstance(given, list | tuple | range) else [given]
 
 
 def _by_name(given: Any) -> dict[str, Any]:
-    """Name each choice. A name or a path stands for itself, and an object is named by its type."""
-    pairs = given.items() if isinstance(given, dict) else ((None, each) for each in _listed(given))
+    """Give each scorer or backbone the name that the results will show.
+
+    A name or a path stands for itself. An object is named by its key if ``given`` is a dictionary,
+    and otherwise by its own name or its type.
+    """
+    pairs = given.items() if isinstance(given, dict) else ((None, item) for item in _as_list(given))
     named: dict[str, Any] = {}
-    for name, each in pairs:
-        if (text := path_in(each)) is not None:
+    for name, choice in pairs:
+        if (text := path_in(choice)) is not None:
             named[text] = text
             continue
-        name = name or getattr(each, "__name__", type(each).__name__)
-        named[f"{name} {len(named) + 1}" if name in named else name] = each
+        name = name or getattr(choice, "__name__", type(choice).__name__)
+        if name in named:
+            name = f"{name} {len(named) + 1}"
+        named[name] = choice
     return named
 
 
-def _maker(backbone: Any) -> MakeEncoder:
-    """Give a function that makes the encoder once, since tracing a module takes seconds."""
-    made: list[Encoder] = []
+def _encoder_factory(backbone: Any) -> MakeEncoder:
+    """Give a function that makes the encoder only once, since tracing a module takes seconds."""
+    encoders: list[Encoder] = []
 
     def make_encoder(samples: Samples, config: Config) -> Encoder:
-        if not made or config.method not in ("auto", "frozen"):
-            made.append(own_encoder(backbone, samples, config)[0])
-        return made[0]
+        # With any other method, ``wrap_backbone`` is called so that it refuses.
+        if not encoders or config.method not in ("auto", "frozen"):
+            encoders.append(wrap_backbone(backbone, samples, config).encoder)
+        return encoders[0]
 
     return make_encoder
 
 
-def _records(row: Row) -> list[dict[str, Any]]:
+def _records_of_runs(row: Row) -> list[dict[str, Any]]:
+    """Flatten one compared combination into a row of the DataFrame for each of its runs."""
     compared = {
         "method": row.method,
         "preset": row.preset,

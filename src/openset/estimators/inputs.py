@@ -1,4 +1,8 @@
-"""Telling images and graphs from ready features, in whichever container a caller holds them."""
+"""Working out what a caller's ``X`` and ``y`` hold.
+
+``X`` may be a path, images, graphs or a table of features, in almost any container. This module
+finds the images and graphs, and ``tables.py`` reads whatever is left as a table.
+"""
 
 import io
 import os
@@ -17,34 +21,75 @@ from openset.model.model import Model
 from openset.samples.names import one_spelling, warn_of_clashes
 from openset.samples.table import Label, Source
 
-_NAMES = (str, os.PathLike)
-_BUFFERS = (bytes, bytearray, memoryview)
-_THUMBNAILS_SEEN = 16
-_TINT = 8  # levels between a pixel's channels that a grey JPEG does not reach
+_PATH_TYPES = (str, os.PathLike)
+_BYTES_TYPES = (bytes, bytearray, memoryview)
+# About this many of a model's thumbnails are looked at, to tell whether it learned colour images.
+_THUMBNAILS_CHECKED = 16
+# In a JPEG of a grey picture, a pixel's channels differ by no more than this many levels.
+_MOST_TINT_OF_GREY = 8
+# An image has at most this many channels, and no stack of images is so few pixels wide.
+_MOST_CHANNELS = 4
 
 
 def path_in(samples: Any) -> str | None:
-    """Give the folder or file, if that is what ``samples`` is."""
-    return os.fsdecode(samples) if isinstance(samples, _NAMES) else None
+    """Give an argument as a string if it is a path.
+
+    Parameters
+    ----------
+    samples : object
+        Any argument that may be a string or a path-like object, such as ``X`` or ``backbone``.
+
+    Returns
+    -------
+    str or None
+        The path, or None if the argument is anything else. The disk is not consulted.
+    """
+    return os.fsdecode(samples) if isinstance(samples, _PATH_TYPES) else None
 
 
 def sources_in(samples: Any, model: Model | None = None) -> list[Source] | None:
-    """List one source a sample, or give None for what scikit-learn should check as features.
+    """List the images or graphs that a caller's ``X`` holds.
 
-    The ``model`` that will judge them tells three grey images from one with its channels first.
+    Parameters
+    ----------
+    samples : object
+        One image, graph or open file; a sequence, iterator or array of those or of their paths; or
+        a table, in which one column may hold them.
+    model : Model, default=None
+        The fitted model that will judge the samples. An array of shape (3, height, width) is one
+        colour image if this model learned colour images, and otherwise three grey ones.
+
+    Returns
+    -------
+    list of Source, or None
+        A path, bytes, an object or an array for each sample. None means that ``samples`` should be
+        read as a table of features.
+
+    Raises
+    ------
+    OpensetError
+        If an item is not an image or a graph, an open file cannot be read, or several columns of a
+        table could hold the samples.
+
+    Examples
+    --------
+    >>> sources_in(["a.jpg", "b.jpg"])
+    ['a.jpg', 'b.jpg']
+    >>> sources_in([[0.1, 0.2], [0.3, 0.4]]) is None
+    True
     """
-    if _is_content(samples) or (not hasattr(samples, "shape") and owner_of(samples)):
-        return [_source(samples)]
+    if _is_bytes_or_file(samples) or (not hasattr(samples, "shape") and owner_of(samples)):
+        return [_as_source(samples)]
     if isinstance(samples, Iterator):
-        return [_source(item) for item in samples]
+        return [_as_source(item) for item in samples]
     if isinstance(samples, list | tuple):
         items = samples
     elif hasattr(samples, "__array__"):
-        array = _array(samples)
+        array = _as_array(samples)
         if array.ndim == 3 and _is_one_image(array, model):
             return [array]
         if array.ndim == 2:
-            return _column_in(array, [*getattr(samples, "columns", range(array.shape[1]))])
+            return _column_of_samples(array, [*getattr(samples, "columns", range(array.shape[1]))])
         if not array.ndim:
             return None
         items = list(array)
@@ -52,16 +97,37 @@ def sources_in(samples: Any, model: Model | None = None) -> list[Source] | None:
         return None
     if items and not any(map(_is_sample, (items[0], items[-1]))):
         return None
-    return [_source(item) for item in items]
+    return [_as_source(item) for item in items]
 
 
 def labels_in(y: Any, count: int) -> list[Label]:
-    """Check that ``y`` holds one label for each of so many samples, and give plain values."""
+    """Check a caller's ``y``, and turn it into plain Python values.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        The labels, as strings or whole numbers.
+    count : int
+        The number of samples that they are for.
+
+    Returns
+    -------
+    list of Label
+        A label for each sample.
+
+    Raises
+    ------
+    OpensetError
+        If there are more or fewer labels than samples.
+    ValueError
+        If scikit-learn does not accept the values as class labels.
+    """
     y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(y)
     if len(y) != count:
         raise OpensetError(
-            f"{counted(len(y), 'label')} for {counted(count, 'sample')}; give one a sample"
+            f"{counted(len(y), 'label')} for {counted(count, 'sample')}; "
+            "give one for each sample"
         )
     labels: list[Label] = one_spelling(y.tolist())
     warn_of_clashes(set(labels))
@@ -69,13 +135,18 @@ def labels_in(y: Any, count: int) -> list[Label]:
 
 
 def _is_one_image(array: Array, model: Model | None) -> bool:
-    """Tell one image from a stack of grey ones, by its shape or else by what the model learned."""
-    if array.shape[2] <= 4:  # no stack of images is this narrow
+    """Tell whether a 3-D array is one image, and not a stack of grey images.
+
+    The shape decides where it can. For three layers, it depends on whether the model learned
+    colour images, and a doubtful case gets a warning.
+    """
+    if array.shape[2] <= _MOST_CHANNELS:
         return True
     if len(array) != 3 or (model and not model.modality.pixels):
         return False
     thumbnails = model.examples.thumbnails if model else ()
-    if any(map(_has_colour, thumbnails[:: len(thumbnails) // _THUMBNAILS_SEEN or 1])):
+    stride = len(thumbnails) // _THUMBNAILS_CHECKED or 1
+    if any(map(_has_colour, thumbnails[::stride])):
         return True
     binary = np.isin(array, (0, 1)).all()  # masks or adjacency matrices
     if not binary and (not thumbnails or (array == array[0]).all()):
@@ -87,61 +158,74 @@ def _is_one_image(array: Array, model: Model | None) -> bool:
 
 
 def _has_colour(jpeg: bytes) -> bool:
-    return bool(np.ptp(np.asarray(open_image(io.BytesIO(jpeg)).convert("RGB")), 2).max() > _TINT)
+    pixels = np.asarray(open_image(io.BytesIO(jpeg)).convert("RGB"))
+    return bool(np.ptp(pixels, axis=2).max() > _MOST_TINT_OF_GREY)
 
 
-def _column_in(table: Array, names: list[object]) -> list[Source] | None:
-    """Take a table's column of paths or images. A table without one holds features."""
+def _column_of_samples(table: Array, names: list[object]) -> list[Source] | None:
+    """Give a table's column of paths or images, or None if the table holds only features."""
     if table.dtype.kind in "biufc" or not len(table):
         return None
-    found = [n for n in range(len(names)) if any(map(_leads_to_sample, table[[0, -1], n]))]
-    if not found:
+    candidates = [
+        column
+        for column in range(len(names))
+        if any(map(_cell_holds_sample, table[[0, -1], column]))
+    ]
+    if not candidates:
         return None
-    found = [n for n in found if names[n] == "path"] or found
-    numbers = [n for n, cell in enumerate(table[0]) if isinstance(cell, float) and cell % 1 > 0]
-    if len(rivals := found + numbers) > 1:
+    candidates = [column for column in candidates if names[column] == "path"] or candidates
+    # A column of fractions looks like a feature, so the caller may have meant a table after all.
+    fractions = [
+        column for column, cell in enumerate(table[0]) if isinstance(cell, float) and cell % 1 > 0
+    ]
+    rivals = candidates + fractions
+    if len(rivals) > 1:
+        rival_names = listed(names[column] for column in rivals)
         raise OpensetError(
-            f"the samples could be in any of the columns {listed(names[n] for n in rivals)}; "
-            f"give only those that are meant, as in X[{names[found[0]]!r}]"
+            f"the samples could be in any of the columns {rival_names}; "
+            f"give only those that are meant, as in X[{names[candidates[0]]!r}]"
         )
-    return [_source(item) for item in table[:, found[0]]]
+    return [_as_source(item) for item in table[:, candidates[0]]]
 
 
-def _leads_to_sample(cell: Any) -> bool:
+def _cell_holds_sample(cell: Any) -> bool:
+    """Tell whether a cell of a table is a sample or a file's path, and not a feature's value."""
     if name := path_in(cell):
         return bool(owner_of(str(name))) or os.path.isfile(name)  # noqa: PTH113 - never raises
     return name is None and _is_sample(cell)
 
 
 def _is_sample(item: Any) -> bool:
-    return _is_whole(item) or _is_content(item) or np.ndim(item) >= 2
+    return _is_path_or_object(item) or _is_bytes_or_file(item) or np.ndim(item) >= 2
 
 
-def _is_whole(item: Any) -> bool:
-    return isinstance(item, _NAMES) or (not isinstance(item, np.ndarray) and bool(owner_of(item)))
+def _is_path_or_object(item: Any) -> bool:
+    """Tell whether an item is a path, or an object such as a Pillow image or a NetworkX graph."""
+    return isinstance(item, _PATH_TYPES) or (not isinstance(item, np.ndarray) and bool(owner_of(item)))
 
 
-def _is_content(item: Any) -> bool:
-    return isinstance(item, _BUFFERS) or callable(getattr(item, "read", None))
+def _is_bytes_or_file(item: Any) -> bool:
+    return isinstance(item, _BYTES_TYPES) or callable(getattr(item, "read", None))
 
 
-def _source(item: Any) -> Any:
-    if isinstance(item, _NAMES):
+def _as_source(item: Any) -> Any:
+    """Bring one sample into a form that the modalities read, or refuse it."""
+    if isinstance(item, _PATH_TYPES):
         return str(os.fsdecode(item))
-    if _is_content(item):
-        return bytes(item) if isinstance(item, _BUFFERS) else _content(item)
-    if _is_whole(item):
+    if _is_bytes_or_file(item):
+        return bytes(item) if isinstance(item, _BYTES_TYPES) else _read_whole_file(item)
+    if _is_path_or_object(item):
         return item
     if np.ndim(item) < 2:
         raise OpensetError(
             f"a {type(item).__name__} among the samples is no image or graph; "
             "give paths, files' bytes, Pillow images, NetworkX graphs or arrays"
         )
-    return _array(item)
+    return _as_array(item)
 
 
-def _content(file: Any) -> bytes:
-    """Read all of an open file, wherever its position is, and leave that as it was."""
+def _read_whole_file(file: Any) -> bytes:
+    """Read an open file from its start, and leave its position as it was."""
     if isinstance(file, io.TextIOBase):
         raise OpensetError("a file among the samples is open as text; give its path, or use 'rb'")
     try:
@@ -158,8 +242,9 @@ def _content(file: Any) -> bytes:
     return content
 
 
-def _array(item: Any) -> Array:
+def _as_array(item: Any) -> Array:
     if hasattr(item, "is_floating_point"):  # a PyTorch tensor, of any type and on any device
         item = item.detach().cpu()
-        item = item.float() if item.is_floating_point() and item.element_size() < 4 else item
+        if item.is_floating_point() and item.element_size() < 4:  # NumPy has no bfloat16
+            item = item.float()
     return np.asarray(item)

@@ -1,4 +1,4 @@
-"""From a model file to an estimator."""
+"""Opening a model file as a fitted estimator."""
 
 import os
 from dataclasses import replace
@@ -15,17 +15,46 @@ from openset.model.file import load_model
 
 
 def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
-    """Open a model file as the fitted estimator that was saved, with the parameters it was given.
+    """Open a saved model as a fitted estimator.
 
-    A model from the command line opens as the classifier.
+    The estimator has the parameters that the model was fitted with, so it can be fitted again or
+    cloned. A model file holds no code, and opening one runs none.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that an estimator's ``save``, the command ``openset fit`` or the app wrote.
+
+    Returns
+    -------
+    OpenSetClassifier or OneClassDetector
+        A detector if a detector saved the file, and otherwise a classifier.
+
+    Raises
+    ------
+    OpensetError
+        If the file is missing, is damaged, or is not a model that this version can read.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from openset import OneClassDetector, load
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> OneClassDetector(false_alarm=0.1).fit(X).save("pump.openset")
+    >>> detector = load("pump.openset")
+    >>> detector.false_alarm
+    0.1
+    >>> detector.predict([[0, 0], [9, 9]]).tolist()
+    [1, -1]
     """
     version = version_of(Path(path))
-    config = (model := load_model(Path(path))).config
+    model = load_model(Path(path))
+    config = model.config
     kind = OneClassDetector if model.estimator == "detector" else OpenSetClassifier
     estimator = kind(
         config.false_alarm or 0.0,
         **{name: getattr(config, name) for name in PARAMETERS},
-        settings=_settings(config, len(model.classes)) or None,
+        settings=_settings_to_reproduce(config, len(model.classes)) or None,
         random_state=config.seed,
     )
     estimator._adopt(model)
@@ -34,11 +63,14 @@ def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
     return estimator
 
 
-def _settings(config: Config, classes: int) -> dict[str, object]:
-    """Add to the user's settings any others that a fit today would not choose by itself."""
+def _settings_to_reproduce(config: Config, classes: int) -> dict[str, object]:
+    """List the settings with which a new fit would be like the one that made the model.
+
+    They are the user's own, and any stored setting that differs from this version's default.
+    """
     try:
         usual = resolve(replace(config, resolved={}), classes).resolved
     except OpensetError:  # a model of a method that this version lacks can still predict
         return {**config.settings}
-    unusual = {k: v for k, v in config.resolved.items() if v != usual.get(k, v)}
+    unusual = {name: value for name, value in config.resolved.items() if value != usual.get(name, value)}
     return {**unusual, **config.settings}

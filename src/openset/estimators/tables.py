@@ -1,4 +1,4 @@
-"""Taking a table from whichever container a caller holds it in."""
+"""Reading a table of features from whichever container a caller holds it in."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,18 +11,57 @@ from openset.samples.tabular.frame import Frame, frame_of_columns, frame_of_matr
 
 
 def column_names(names: str | Iterable[object] | None) -> tuple[str, ...]:
-    """Take one name, or several."""
+    """Bring a parameter such as ``drop_columns`` into one form.
+
+    Parameters
+    ----------
+    names : str, iterable or None
+        One column's name, or the names or numbers of several.
+
+    Returns
+    -------
+    tuple of str
+        The names as strings. It is empty for None.
+    """
     if names is None:
         return ()
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
 def is_data_frame(table: Any) -> bool:
+    """Tell whether a table is one of pandas, Polars or Arrow, without importing any of them.
+
+    Parameters
+    ----------
+    table : object
+        A caller's ``X``.
+
+    Returns
+    -------
+    bool
+        Whether it has ``columns`` and a ``shape``, as the tables of those libraries have.
+    """
     return hasattr(table, "columns") and hasattr(table, "shape")
 
 
 def frame_in(table: Any) -> Frame:
-    """Take a DataFrame, a list of dictionaries, a sparse matrix, or any 2-D array."""
+    """Convert a caller's table to openset's own ``Frame``.
+
+    Parameters
+    ----------
+    table : DataFrame, list of dict, sparse matrix or array-like of shape (n_samples, n_features)
+        The table. Its cells may hold numbers or text, or be empty.
+
+    Returns
+    -------
+    Frame
+        The same cells, with the columns' names if there are any.
+
+    Raises
+    ------
+    OpensetError
+        If scikit-learn does not accept the table as a 2-D array.
+    """
     if is_data_frame(table):
         return _from_data_frame(table)
     if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
@@ -40,12 +79,13 @@ def frame_in(table: Any) -> Frame:
 
 
 def _from_data_frame(table: Any) -> Frame:
-    """Take a table of pandas, Polars or Arrow. One whose columns are only numbered has no names."""
+    """Convert a table of pandas, Polars or Arrow. Columns that are only numbered get no names."""
     labels = list(getattr(table, "column_names", table.columns))
     is_pandas = hasattr(table, "iloc")
-    columns = (
-        [each for _, each in table.items()] if is_pandas else [table[label] for label in labels]
-    )
+    if is_pandas:
+        columns = [column for _, column in table.items()]
+    else:
+        columns = [table[label] for label in labels]
     named = not all(isinstance(label, int | np.integer) for label in labels)
     names = [str(label).strip() for label in labels]
     categorical = [
@@ -58,6 +98,7 @@ def _from_data_frame(table: Any) -> Frame:
 
 
 def _holds_text(table: Any) -> bool:
+    """Tell whether a 2-D array or a list of rows has a cell that is a string or None."""
     if not isinstance(table, np.ndarray | list | tuple):
         return False
     if isinstance(table, np.ndarray) and table.dtype.kind not in "OU":

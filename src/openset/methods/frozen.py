@@ -1,4 +1,8 @@
-"""A pretrained network as it is: nothing is fitted but the scorer."""
+"""The methods ``frozen`` and ``auto``, which use a pretrained network without training it.
+
+Only the scorer is fitted. ``frozen`` always takes the same one, and ``auto``, the default method,
+chooses one to suit the samples.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -22,68 +26,89 @@ from openset.scorers.numerics.kernel import MOST_ROWS
 from openset.scorers.recipe import Recipe
 from openset.scorers.scorer import Scorer
 
-# DOC's baseline, which learns from all that it is given.
+# The frozen baseline of the DOC paper: raw features, with no training sample set aside.
 PAPER_PRESET = Preset("templates", "templates", {"normalize": False, "keep_suspects": True})
-_AUTO = Preset("support", "support", {"precision": "auto"})
-_HANDFUL, _LARGE_CLASS = 7, 500  # independent samples
-_NEAR_IDENTICAL = 0.2  # variance at unit length: parts and textures are under 0.15, photos 0.25 up
+_AUTO_PRESET = Preset("support", "support", {"precision": "auto"})
+# Up to this many independent samples are too few to fit ``support`` or the summaries on.
+_HANDFUL = 7
+# A class counts as large if it has more independent samples than this.
+_LARGE_CLASS = 500
+# Pictures are nearly alike if their embeddings, at unit length, have less total variance than this.
+# Parts and textures have under 0.15, and photographs have 0.25 or more.
+_NEAR_IDENTICAL = 0.2
 
 
 class FrozenSettings(MethodSettings):
+    """The settings of the methods that run a pretrained network as it is.
+
+    Attributes
+    ----------
+    precision : {"auto", "float32", "int8"}
+        The type of number that the network computes in. "auto" takes int8, which is faster, for the
+        backbones on which that is known to do well.
+    """
     precision: Literal["auto", Precision] = "float32"
 
 
 class Frozen(Method):
+    """The plain baseline: a pretrained network's embeddings, scored by nearest neighbours."""
     settings = FrozenSettings
     presets = pretrained_presets(Preset("knn", "knn"), paper=PAPER_PRESET)
 
 
 class Auto(Frozen):
-    """The default chooses the precision and the scorer that did best on the benchmarks."""
+    """The default method, which takes the precision and scorer that did best in the benchmarks."""
 
-    presets = pretrained_presets(_AUTO, best=replace(_AUTO, backbone="dinov2-base+siglip-base"))
+    presets = pretrained_presets(_AUTO_PRESET, best=replace(_AUTO_PRESET, backbone="dinov2-base+siglip-base"))
     summaries = True
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:
-        """Use ``support`` for dense embeddings at unit length, if enough to set a bandwidth.
+        """Choose the scorer that suits the kind and the number of the samples.
 
-        It rests on a bounded draw, so among several large classes ``blend`` gains more from data.
-        Several classes of sparse counts take ``rarity``, and a handful of pictures of one class
-        take ``cosine``. One class of a table's rows takes ``knn``, which follows any shape.
+        Dense embeddings at unit length take ``support``, if there are enough of them to set its
+        bandwidth. That scorer learns from a bounded subsample, so with several large classes
+        ``blend`` gains more from the data. Several classes of sparse counts take ``rarity``.
+
+        Where ``support`` does not suit one class, a table's rows take ``knn``, which follows any
+        shape. A handful of pictures take ``cosine``, and anything else takes ``mahalanobis``.
         """
-        independent, classes = len(np.unique(samples.groups)), samples.class_count
-        outgrown = classes > 1 and independent > max(MOST_ROWS, _LARGE_CLASS * classes)
-        suits = modality.dense and config.normalizes(modality)
-        if suits and independent > _HANDFUL and not outgrown:
+        independent = len(np.unique(samples.groups))
+        classes = samples.class_count
+        too_many_for_support = classes > 1 and independent > max(MOST_ROWS, _LARGE_CLASS * classes)
+        dense_at_unit_length = modality.dense and config.normalizes(modality)
+        if dense_at_unit_length and independent > _HANDFUL and not too_many_for_support:
             return config.chosen_scorer
         if classes == 1 and not config.clusters:
-            if modality.flag_sets() is not None:
+            if modality.flag_sets() is not None:  # only a table of measurements has these
                 return "knn"
             # Mirror images, or a video's many frames, show which changes to whiten away.
-            handful = len(samples) <= _HANDFUL and VIEWS not in samples.outputs
-            return "cosine" if handful and suits and modality.pixels else "mahalanobis"
+            too_few_to_whiten = len(samples) <= _HANDFUL and VIEWS not in samples.outputs
+            if too_few_to_whiten and dense_at_unit_length and modality.pixels:
+                return "cosine"
+            return "mahalanobis"
         return "blend" if modality.dense or independent <= _HANDFUL else "rarity"
 
     def make_scorer(
         self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
     ) -> Recipe:
-        """Use the summaries and any tuned blocks, or weigh a table's columns.
+        """Extend the scorer with the summaries and any tuned blocks, or with weights for columns.
 
-        A scorer that the user named gets neither.
-        Views are there to forgive changes of light and framing, which the summaries would notice.
+        A scorer that the user named is left as it is. Nor are the summaries used for an augmented
+        model: its views are there to forgive changes of light and framing, which they would notice.
         """
         recipe = super().make_scorer(known, unknown, encoder, config)
         flag_sets = encoder.modality.flag_sets()
         if flag_sets is not None and not config.scorer:
             whiten = config.chosen_scorer == "knn"
             return WithStandardizing(**vars(recipe), flag_sets=flag_sets, whiten=whiten)
-        at_hand = SUMMARIES in known.outputs and VIEWS not in known.outputs
+        available = SUMMARIES in known.outputs and VIEWS not in known.outputs
         wanted = not config.scorer and config.normalizes(encoder.modality)
-        if at_hand and wanted and can_weigh_summaries(known):
+        if available and wanted and can_weigh_summaries(known):
             return WithSummaries(**vars(recipe), mix=encoder.tuned_share)
         return recipe
 
     def advice(self, model: Model) -> list[str]:
+        """Suggest the method ``patch`` if the pictures of a single class are nearly alike."""
         one_class = model.modality.pixels and len(model.classes) == 1
         if one_class and not model.is_augmented and near_identical(model.examples.embeddings):
             return [
@@ -95,7 +120,13 @@ class Auto(Frozen):
 
 @dataclass(frozen=True, kw_only=True)
 class WithSummaries(Recipe):
-    """It wraps the scorer in the distance of the summaries, and mixes in any tuned features."""
+    """A recipe that adds the evidence of the patch summaries, and of any tuned blocks, to a scorer.
+
+    Attributes
+    ----------
+    mix : float
+        The tuned features' share of the novelty score. It is 0 if the backbone was not tuned.
+    """
 
     mix: float
 
@@ -105,10 +136,39 @@ class WithSummaries(Recipe):
 
 
 def can_weigh_summaries(known: Samples) -> bool:
-    """Tell whether there are enough independent pictures to fit the distance of the summaries."""
+    """Tell whether there are enough independent pictures to fit the distance of the summaries.
+
+    Parameters
+    ----------
+    known : Samples
+        The training pictures. Those in one group count as one.
+
+    Returns
+    -------
+    bool
+        Whether there are more than a handful.
+    """
     return len(np.unique(known.groups)) > _HANDFUL
 
 
 def near_identical(embeddings: Floats) -> bool:
-    """Tell whether whole pictures differ so little that a defect would be a local one."""
+    """Tell whether pictures differ so little as wholes that a defect would be a local one.
+
+    Parameters
+    ----------
+    embeddings : ndarray of shape (n_samples, n_features)
+        The embeddings of the pictures of one class, at any length.
+
+    Returns
+    -------
+    bool
+        Whether they vary as little as pictures of one part or of one texture do.
+
+    Examples
+    --------
+    >>> near_identical(np.array([[1.0, 0.0], [1.0, 0.1], [1.0, -0.1]]))
+    True
+    >>> near_identical(np.eye(3))
+    False
+    """
     return bool(unit_length(embeddings).var(axis=0, ddof=1).sum() < _NEAR_IDENTICAL)

@@ -1,5 +1,6 @@
-"""Finding defects by patches: a backbone's middle layers, scored against a memory bank.
+"""The method ``patch``, which finds defects by comparing an image's patches with normal ones.
 
+The patches' features come from a backbone's middle layers, and are scored against a memory bank.
 ``scorers/patches/defects.py`` has the formula. This file chooses the tiles and the encoder.
 """
 
@@ -25,23 +26,47 @@ from openset.scorers.recipe import Recipe
 from openset.scorers.registry import STORED_SCORERS
 
 # Each kind of part gets a threshold of its own, since some kinds vary far more than others.
-_SETTINGS = {"precision": "auto", "per_class": True}
-_DEFAULT = Preset("defects", "defects", _SETTINGS, Sizes(280))  # 20 x 20 patches
-_PIXELS_A_TILE, _MOST_UNASKED = 420, 4  # along the shorter side
-_LEAST_SEEN = 4  # pixels of a tile, across a dark speck on a rough texture
+_PRESET_SETTINGS = {"precision": "auto", "per_class": True}
+_DEFAULT_PRESET = Preset("defects", "defects", _PRESET_SETTINGS, Sizes(280))  # 20 x 20 patches
+# By default a picture's shorter side gets one tile for each so many pixels, up to so many tiles.
+_PIXELS_A_TILE = 420
+_MOST_TILES_BY_DEFAULT = 4
+# The most tiles along the shorter side that a user may ask for.
+_MOST_TILES_ACROSS = 8
+# The smallest defect that is found, in pixels of a tile. It is for a dark speck on a rough texture.
+_SMALLEST_DEFECT = 4
+# More tiles are suggested if a picture is shrunk by more than this factor.
+_NOTABLE_SHRINKING = 1.4
 
 
 class PatchSettings(FrozenSettings):
+    """The settings of the method ``patch``.
+
+    Attributes
+    ----------
+    resize : {"stretch"}
+        How a picture is made to fit its tiles. It is always stretched, so that a heatmap covers all
+        of the picture.
+    tiles : int or None
+        The number of tiles along a picture's shorter side. With None, it follows from that side's
+        length in pixels.
+    layers : tuple of int
+        The backbone's layers whose features are averaged. If it is empty, the middle ones are used.
+    turns : bool or None
+        Whether a good part may be turned by quarters. With None it may, unless the training
+        pictures show that its pose is fixed.
+    """
     normalize: Literal[False] | None = False
-    resize: Literal["stretch"] = "stretch"  # so that a heatmap covers the whole picture
-    tiles: int | None = Field(None, ge=1, le=8)  # along the shorter side; by default by its length
-    layers: Annotated[tuple[PositiveInt, ...], CommaSeparated] = ()  # by default the middle ones
-    turns: bool | None = None  # whether parts may be turned; by default unless their pose is fixed
+    resize: Literal["stretch"] = "stretch"
+    tiles: int | None = Field(None, ge=1, le=_MOST_TILES_ACROSS)
+    layers: Annotated[tuple[PositiveInt, ...], CommaSeparated] = ()
+    turns: bool | None = None
 
 
 class Patch(Method):
+    """The method for small defects in images, which also shows where they are."""
     settings = PatchSettings
-    presets = pretrained_presets(_DEFAULT)
+    presets = pretrained_presets(_DEFAULT_PRESET)
     least = 1
     outputs = PatchEncoder.outputs
 
@@ -51,12 +76,13 @@ class Patch(Method):
     def make_encoder(self, samples: Samples, modality: type[Modality], config: Config) -> Encoder:
         if not STORED_SCORERS[config.chosen_scorer].maps_from:
             raise OpensetError("method patch scores by its memory of patches; leave --scorer out")
-        settings, reading = PatchSettings.of(config.resolved), ImageSettings.of(config.resolved)
+        settings = PatchSettings.of(config.resolved)
+        image_settings = ImageSettings.of(config.resolved)
         network = self.backbone(config, settings.layers)
-        source = usual_size(samples.sources, reading.bands)
-        tiles = _tiles(source, settings.tiles)
-        images = Images.fit(samples.sources, reading, network.spec.size, tiles)
-        return PatchEncoder(images.model_copy(update={"source_size": source}), network)
+        source_size = usual_size(samples.sources, image_settings.bands)
+        tiles = _tile_grid(source_size, settings.tiles)
+        images = Images.fit(samples.sources, image_settings, network.spec.size, tiles)
+        return PatchEncoder(images.model_copy(update={"source_size": source_size}), network)
 
     def make_scorer(
         self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
@@ -64,21 +90,30 @@ class Patch(Method):
         return WithTaughtFaults(**vars(super().make_scorer(known, unknown, encoder, config)))
 
     def advice(self, model: Model) -> list[str]:
+        """State the smallest defect that the model can see, and how to see smaller ones."""
         images = cast(Images, model.modality)
         if not images.source_size:
             return []
         pairs = zip(images.source_size, images.tiles, strict=True)
         shrinking = max(length / count / images.size for length, count in pairs)
-        (width, height), finer = images.source_size, min(images.tiles) + 1
-        remedy = f"; for smaller ones, use --set tiles={finer}" * (shrinking > 1.4 and finer <= 8)
+        width, height = images.source_size
+        more_tiles = min(images.tiles) + 1
+        remedy = ""
+        if shrinking > _NOTABLE_SHRINKING and more_tiles <= _MOST_TILES_ACROSS:
+            remedy = f"; for smaller ones, use --set tiles={more_tiles}"
         return [
             f"In pictures of {width} x {height} px, the smallest defect that it can see is about "
-            f"{math.ceil(_LEAST_SEEN * max(1, shrinking))} px across{remedy}."
+            f"{math.ceil(_SMALLEST_DEFECT * max(1, shrinking))} px across{remedy}."
         ]
 
 
-def _tiles(source: tuple[int, int], asked: int | None) -> tuple[int, int]:
-    """Choose the columns and rows that leave a usual training image's tiles about square."""
-    across = asked or min(max(1, round(min(source) / _PIXELS_A_TILE)), _MOST_UNASKED)
-    along = min(round(across * max(source) / min(source)), MAX_TILES // across)
-    return (along, across) if source[0] >= source[1] else (across, along)
+def _tile_grid(source_size: tuple[int, int], requested: int | None) -> tuple[int, int]:
+    """Choose the numbers of columns and rows that cut a usual picture into nearly square tiles.
+
+    ``requested`` is the user's number of tiles along the shorter side, if there is one.
+    """
+    width, height = source_size
+    shorter, longer = sorted(source_size)
+    across = requested or min(max(1, round(shorter / _PIXELS_A_TILE)), _MOST_TILES_BY_DEFAULT)
+    along = min(round(across * longer / shorter), MAX_TILES // across)
+    return (along, across) if width >= height else (across, along)

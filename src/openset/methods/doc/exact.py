@@ -1,19 +1,25 @@
-"""DOC for a linear adapter alone, where the minimum needs no gradient steps.
+"""The exact minimum of DOC's loss where only a linear adapter is learned, with no gradient steps.
 
-For features x at unit length and the map m + (x - m) A, both terms are quadratic in A:
+For features x at unit length, with mean m, the adapter is the map m + (x - m) A. Both terms of
+the loss are then quadratic in A:
 
     lambda tr(A' C A) + anchor tr((A - I)' B (A - I))
 
-which is least at A = (B + C lambda / anchor)^-1 B.
-C is the known samples' covariance within their classes, and B is the reference set's plus half the
-identity, each scaled to a trace of one. The second term keeps the features descriptive: the
-identity in it holds still the directions that no reference image happens to use. So A shrinks
+and the minimum is at A = (B + C lambda / anchor)^-1 B.
+
+C is the known samples' covariance within their classes, so the first term is compactness. B is
+the reference set's covariance plus half the identity, each scaled to a trace of one. The second
+term keeps the features descriptive, by anchoring the reference features where they were. The
+identity in it also anchors the directions that no reference image happens to use. So A shrinks
 only the directions in which the known samples vary, and cannot draw a whole region to a point.
 
-Last, the map doubles Fisher's direction from the 50 nearest reference images to the known mean.
+Last, the map doubles Fisher's direction, which best separates the known samples' mean from the 50
+nearest reference images.
 
-It is solved with the scorer, in every fold of cross-fitting, so no sample has to be held out.
+The adapter is solved with the scorer, in every fold of cross-fitting, so no sample is held out.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,46 +28,89 @@ from openset.samples.table import Samples
 from openset.scorers.adjustments.wrappers import LinearMap
 from openset.scorers.numerics.neighbours import squared_lengths
 
+# The weight of the identity in B, where the reference set's covariance has a weight of one.
 _ISOTROPY = 0.5
-_NEAREST = 50
+# The number of reference images, nearest to the known mean, that give Fisher's direction.
+_NEAREST_REFERENCES = 50
 
 
-def solve(
-    known: Samples, reference: Floats, ratio: float, rank: int
-) -> tuple[LinearMap, dict[str, Floats]]:
-    """Minimise the loss for lambda / anchor = ``ratio``, with a change of at most that rank.
+class Solution(NamedTuple):
+    """The adapter that minimises DOC's loss.
 
-    The embeddings are at unit length. Each term of the loss is given too, before and after.
+    Attributes
+    ----------
+    adapter : LinearMap
+        The map to apply to embeddings at unit length.
+    losses : dict of str to ndarray of shape (2,)
+        The terms "compactness" and "anchor", each without the adapter and then at the minimum.
     """
-    rows, reference = known.embeddings, reference.astype(np.float64)
-    centre, width = rows.mean(axis=0, dtype=np.float64), rows.shape[1]
-    residuals = _scaled(rows - known.centroids()[known.labels])
-    _, sizes, axes = np.linalg.svd(residuals, full_matrices=False)
-    spread = (sizes[:, None] * axes)[: rank - 1]  # C is spread' spread, to that rank
-    others = _scaled(reference - reference.mean(axis=0))
-    held = (others.T @ others + _ISOTROPY / width * np.eye(width)) / (1 + _ISOTROPY)
-    down = ratio * np.linalg.solve(held, spread.T).T  # by Woodbury's identity
+
+    adapter: LinearMap
+    losses: dict[str, Floats]
+
+
+def solve_adapter(known: Samples, reference: Floats, ratio: float, rank: int) -> Solution:
+    """Find the linear adapter that minimises DOC's loss.
+
+    Parameters
+    ----------
+    known : Samples
+        The training samples, with their labels and with embeddings at unit length.
+    reference : ndarray of shape (n_references, n_features)
+        The reference images' embeddings, at unit length.
+    ratio : float
+        lambda / anchor. The higher it is, the more the known classes are drawn together.
+    rank : int
+        The most directions that the adapter may change.
+
+    Returns
+    -------
+    Solution
+        The adapter, and each term of the loss before and after.
+    """
+    rows = known.embeddings
+    reference = reference.astype(np.float64)
+    centre = rows.mean(axis=0, dtype=np.float64)
+    width = rows.shape[1]
+
+    # C is spread' spread. One of the ranks is left for Fisher's direction.
+    residuals = _with_unit_norm(rows - known.centroids()[known.labels])
+    _, singular_values, axes = np.linalg.svd(residuals, full_matrices=False)
+    spread = (singular_values[:, None] * axes)[: rank - 1]
+    # B weighs each direction by how firmly the reference features are anchored in it.
+    centred = _with_unit_norm(reference - reference.mean(axis=0))
+    anchoring = (centred.T @ centred + _ISOTROPY / width * np.eye(width)) / (1 + _ISOTROPY)
+
+    # By Woodbury's identity, the minimum is at A = I + down' up.
+    down = ratio * np.linalg.solve(anchoring, spread.T).T
     up = -np.linalg.solve(np.eye(len(spread)) + down @ spread.T, spread)
-    compactness = [(each**2).sum() for each in (spread, spread + spread @ down.T @ up)]
+    adapted_spread = spread + spread @ down.T @ up
     losses = {
-        "compactness": ratio * np.array(compactness),
-        "anchor": np.array([0, ((down @ held @ down.T) * (up @ up.T)).sum()]),
+        "compactness": ratio * np.array([(spread**2).sum(), (adapted_spread**2).sum()]),
+        "anchor": np.array([0, ((down @ anchoring @ down.T) * (up @ up.T)).sum()]),
     }
+
+    # One more rank doubles the adapted features along Fisher's direction.
     offsets = reference - centre
-    away = _fisher_direction(offsets + offsets @ down.T @ up)
-    down = np.vstack([down, away + down.T @ (up @ away)])
-    return LinearMap(centre, down, np.vstack([up, away])), losses
+    fisher = _fisher_direction(offsets + offsets @ down.T @ up)
+    down = np.vstack([down, fisher + down.T @ (up @ fisher)])
+    return Solution(LinearMap(centre, down, np.vstack([up, fisher])), losses)
 
 
-def _scaled(rows: Floats) -> Floats:
+def _with_unit_norm(rows: Floats) -> Floats:
+    """Scale a whole array so that its squares sum to one. An array of zeros stays as it is."""
     scaled: Floats = rows / (np.linalg.norm(rows) or 1)
     return scaled
 
 
 def _fisher_direction(offsets: Floats) -> Floats:
-    """Point at the nearest rows' mean, but along none of the directions in which they differ."""
-    near = offsets[np.argsort(squared_lengths(offsets))[:_NEAREST]]
+    """Find the unit direction that best separates the origin from the rows that are nearest to it.
+
+    It points at those rows' mean, but avoids the directions in which they differ from each other.
+    """
+    near = offsets[np.argsort(squared_lengths(offsets))[:_NEAREST_REFERENCES]]
     mean = near.mean(axis=0)
-    gram = (residuals := near - mean) @ residuals.T
+    residuals = near - mean
+    gram = residuals @ residuals.T
     gram += (gram.diagonal().mean() or 1) * np.eye(len(gram))
-    return _scaled(mean - residuals.T @ np.linalg.solve(gram, residuals @ mean))
+    return _with_unit_norm(mean - residuals.T @ np.linalg.solve(gram, residuals @ mean))

@@ -1,8 +1,13 @@
-"""DOC's reference set: reading it, and finding its classes that overlap the known ones."""
+"""Reading DOC's reference set, and finding any classes in it that overlap the known ones.
+
+The reference set shows many unrelated things, which training keeps apart. If one of its classes
+is really a known class, the two losses pull against each other.
+"""
 
 import re
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,33 +24,93 @@ from openset.samples.table import Samples, name_key
 from openset.scorers.numerics.geometry import unit_length
 from openset.scorers.numerics.neighbours import Neighbours
 
-AUTO = "auto"
+# In the setting ``exclude``, this stands for every class that seems to overlap the known ones.
+_AUTO = "auto"
+# At most this many generated images stand in for a reference set.
+_GENERATED_IMAGES = 512
+# A reference image looks like the known samples if it is as near to one of them as this share of
+# them are to their own nearest neighbour.
+_TYPICAL_QUANTILE = 0.5
+# An ImageNet class overlaps if a pretrained head gives it this mean probability on known samples.
+_OFTEN_NAMED = 0.2
 
-_GENERATED = 512
-_TYPICAL = 0.5  # an overlapping class is nearer to the known samples than this share of them is
-_OFTEN_NAMED = 0.2  # the pretrained head's mean probability for it, on the known samples
+
+class OverlapCheck(NamedTuple):
+    """What is to be done about the reference classes that may overlap the known ones.
+
+    Attributes
+    ----------
+    kept : ndarray of bool of shape (n_references,)
+        Which reference images to go on with.
+    notes : list of str
+        The sentences that ``fit`` prints about the reference set.
+    """
+
+    kept: Mask
+    notes: list[str]
 
 
 def read_reference(encoder: Encoder, settings: TailSettings, executor: Executor) -> Samples:
-    """Encode a bounded number of images, spread over the classes, or else generated ones.
+    """Encode the reference set, or generated images if there is none.
 
-    Without class folders, each image is a class of its own, which is named by its id.
+    A large set is subsampled evenly over its classes. Without class folders, each image is a class
+    of its own, which is named by the image's id.
+
+    Parameters
+    ----------
+    encoder : Encoder
+        The frozen encoder that the known samples went through.
+    settings : TailSettings
+        These give the folder, the classes to exclude, and the most images to take.
+    executor : Executor
+        What runs the encoder.
+
+    Returns
+    -------
+    Samples
+        The readable reference images, with their embeddings.
+
+    Raises
+    ------
+    OpensetError
+        If a class to exclude does not exist, or fewer than two classes are left.
     """
     if settings.reference_folder is None:
-        found = Samples.of([*map(generated_image, range(min(settings.references, _GENERATED)))])
+        count = min(settings.references, _GENERATED_IMAGES)
+        found = Samples.of([generated_image(number) for number in range(count)])
     else:
         selector = FileSelector(type(encoder.modality))
         found = find_classes(settings.reference_folder, selector, pooled=True)
-    found = found if len(found.classes) > 1 else Samples.of(found.sources, found.ids)
-    found = varied_rows(found, ~found.among(_named(settings.exclude, [*map(str, found.classes)])))
-    thinned = _thinned(found, settings.references)
+    if len(found.classes) <= 1:
+        found = Samples.of(found.sources, found.ids)
+    excluded = _classes_to_exclude(settings.exclude, [str(name) for name in found.classes])
+    found = keep_rows(found, ~found.among(excluded))
+    thinned = _subsample_evenly(found, settings.references)
     reference = encode(thinned, encoder, executor, words="Encoding the reference set")
     warn_of_unreadable(reference, "reference image")
-    return varied_rows(reference, np.ones(len(reference), bool))
+    return keep_rows(reference, np.ones(len(reference), bool))
 
 
-def varied_rows(reference: Samples, kept: Mask) -> Samples:
-    """Keep those rows, and refuse a reference set that is left with nothing to tell apart."""
+def keep_rows(reference: Samples, kept: Mask) -> Samples:
+    """Keep some of the reference images, provided that there is still something to tell apart.
+
+    Parameters
+    ----------
+    reference : Samples
+        The reference images.
+    kept : ndarray of bool of shape (n_references,)
+        Which of them to keep.
+
+    Returns
+    -------
+    Samples
+        Those images, without the classes that are now empty.
+
+    Raises
+    ------
+    OpensetError
+        If fewer than two classes would be left.
+    """
     if len(np.unique(reference.labels[kept])) < 2:
         raise OpensetError(
             "the reference set is left with fewer than 2 classes or readable images; give one "
@@ -55,33 +120,73 @@ def varied_rows(reference: Samples, kept: Mask) -> Samples:
 
 
 def imagenet_numbers(reference: Samples) -> Ints | None:
-    """Number the rows by ImageNet's classes, if every folder is named by such a WordNet id."""
+    """Label the reference images with ImageNet's class numbers, if they are of its classes.
+
+    Parameters
+    ----------
+    reference : Samples
+        The reference images, whose classes are the names of their folders.
+
+    Returns
+    -------
+    ndarray of shape (n_references,), or None
+        Each image's place among a pretrained head's outputs. None unless every class is named by
+        one of ImageNet's WordNet ids, such as "n01440764".
+    """
     if not all(_is_imagenet(str(name)) for name in reference.classes):
         return None
-    numbers = {name: number for number, name in enumerate(_imagenet())}
+    numbers = {name: number for number, name in enumerate(_imagenet_words())}
     return np.array([numbers[str(name)] for name in reference.label_names])
 
 
-def checked_overlaps(
+def check_overlaps(
     reference: Samples,
     features: Floats,
     known: Samples,
     settings: TailSettings,
     probabilities: Floats | None = None,
-) -> tuple[Mask, list[str]]:
-    """Mark the reference rows to keep, and word what may overlap the known classes."""
+) -> OverlapCheck:
+    """Look for reference classes that overlap the known ones, and drop them if the user asked.
+
+    Parameters
+    ----------
+    reference : Samples
+        The reference images.
+    features : ndarray of shape (n_references, n_features)
+        Their features before any training.
+    known : Samples
+        The known samples, whose embeddings are features of the same kind.
+    settings : TailSettings
+        The overlapping classes are dropped if its ``exclude`` holds "auto". Otherwise they are only
+        named.
+    probabilities : ndarray of shape (1000,), default=None
+        A pretrained ImageNet head's probabilities, averaged over the known samples. None if the
+        backbone has no such head.
+
+    Returns
+    -------
+    OverlapCheck
+        Which reference images to keep, and what to tell the user.
+
+    Raises
+    ------
+    OpensetError
+        If dropping the overlapping classes would leave fewer than two.
+    """
     kept = np.ones(len(reference), bool)
     if settings.reference_folder is None:
-        return kept, ["With no --reference, generated images stood in for one."]
+        return OverlapCheck(kept, ["No --reference was given, so generated images were used."])
     likely = _likely_overlaps(reference, features, known.embeddings, known.classes, probabilities)
     if not likely:
-        return kept, []
+        return OverlapCheck(kept, [])
     words = f"{counted(len(likely), 'reference class', 'reference classes')} may overlap yours"
-    names = listed(map(described, likely), 5)
-    if AUTO not in settings.exclude:
-        return kept, [f"{words}: {names}. Leave out with --set exclude=auto, or =A,B."]
-    varied_rows(reference, kept := ~reference.among(likely))
-    return kept, [f"{words}, so left out: {names}."]
+    names = listed(map(_with_imagenet_word, likely), 5)
+    if _AUTO not in settings.exclude:
+        remedy = "Leave them out with --set exclude=auto, or name some with --set exclude=A,B."
+        return OverlapCheck(kept, [f"{words}: {names}. {remedy}"])
+    kept = ~reference.among(likely)
+    keep_rows(reference, kept)  # refuses if too little would be left
+    return OverlapCheck(kept, [f"{words}, so left out: {names}."])
 
 
 def _likely_overlaps(
@@ -93,59 +198,70 @@ def _likely_overlaps(
 ) -> list[str]:
     """Find the reference classes that are named like a known class, or look like known samples.
 
-    ``probabilities`` is the mean of an ImageNet head's over the known samples.
+    A class looks like them if most of its images lie near one, or if an ImageNet head often takes
+    the known samples for it. ``probabilities`` is as for ``check_overlaps``.
     """
-    index = Neighbours(known := unit_length(known))
-    typical = np.quantile(index.nearest(known, 2)[0][:, 1], _TYPICAL)
-    near = index.nearest(unit_length(features))[0][:, 0] <= typical
-    names, labels = np.array(reference.classes), reference.labels
-    likely = set(names[np.bincount(labels, near) > np.bincount(labels) / 2].tolist())
+    known = unit_length(known)
+    index = Neighbours(known)
+    # A known sample's nearest neighbour is itself, so the second nearest is taken.
+    typical_distance = np.quantile(index.nearest(known, 2)[0][:, 1], _TYPICAL_QUANTILE)
+    is_near = index.nearest(unit_length(features))[0][:, 0] <= typical_distance
+    names = np.array(reference.classes)
+    mostly_near = np.bincount(reference.labels, is_near) > np.bincount(reference.labels) / 2
+    likely = set(names[mostly_near].tolist())
     if probabilities is not None:
-        likely |= set(np.array([*_imagenet()])[probabilities >= _OFTEN_NAMED].tolist())
-    own = {_plain(str(name)) for name in classes}
-    return [name for name in names.tolist() if name in likely or own & _spellings(name)]
+        likely |= set(np.array([*_imagenet_words()])[probabilities >= _OFTEN_NAMED].tolist())
+    known_names = {_plain_spelling(str(name)) for name in classes}
+    return [name for name in names.tolist() if name in likely or known_names & _spellings(name)]
 
 
-def described(name: str) -> str:
-    return f"{name} ({_imagenet()[name][0]})" if _is_imagenet(name) else name
+def _with_imagenet_word(name: str) -> str:
+    """Add ImageNet's first word for a class to its WordNet id. Any other name stays as it is."""
+    return f"{name} ({_imagenet_words()[name][0]})" if _is_imagenet(name) else name
 
 
-def _named(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
-    """Find the classes that ``exclude`` means: by folder, or by an ImageNet class's own words."""
+def _classes_to_exclude(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Find the classes that ``exclude`` means, by a folder's name or by ImageNet's words for it."""
     found = []
-    for word in (word for word in wanted if word != AUTO):
+    for word in (word for word in wanted if word != _AUTO):
         exact = [name for name in set(names) if name_key(name) == name_key(word)]
-        if not (meant := exact or [n for n in set(names) if _plain(word) in _spellings(n)]):
+        meant = exact or [name for name in set(names) if _plain_spelling(word) in _spellings(name)]
+        if not meant:
             raise OpensetError(
                 f"the reference set has no class {word!r} to exclude; "
-                f"choose among {listed(map(described, sorted(set(names))), 4)}"
+                f"choose among {listed(map(_with_imagenet_word, sorted(set(names))), 4)}"
             )
         found += meant
     return found
 
 
-def _thinned(reference: Samples, most: int) -> Samples:
-    """Take one image of each class, then a second of each, and so on."""
+def _subsample_evenly(reference: Samples, most: int) -> Samples:
+    """Take one image of each class, then a second of each, and so on, up to ``most`` in all."""
     order = np.random.default_rng(0).permutation(len(reference))
     taken = order[np.argsort(turns_in_class(reference.labels[order]), kind="stable")[:most]]
-    return varied_rows(reference, np.isin(np.arange(len(order)), taken))
+    return keep_rows(reference, np.isin(np.arange(len(order)), taken))
 
 
 def _spellings(name: str) -> set[str]:
-    return set(map(_plain, _imagenet()[name] if _is_imagenet(name) else [name])) - {""}
+    """Give the plain spelling of a class's name, or of each of ImageNet's words for its id."""
+    words = _imagenet_words()[name] if _is_imagenet(name) else [name]
+    return {_plain_spelling(word) for word in words} - {""}
 
 
-def _plain(name: str) -> str:
-    """Give one spelling to 'Grand_pianos' and Caltech-256's '091.grand-piano-101'."""
+def _plain_spelling(name: str) -> str:
+    """Reduce a name to lower-case words without a final "s", so that its variants compare equal.
+
+    "Grand_pianos" and Caltech-256's "091.grand-piano-101" both become "grand piano".
+    """
     return " ".join(re.findall(r"[^\W\d_]+", name_key(name).lower())).removesuffix("s")
 
 
 def _is_imagenet(name: str) -> bool:
-    return bool(re.fullmatch(r"n\d{8}", name)) and name in _imagenet()
+    return bool(re.fullmatch(r"n\d{8}", name)) and name in _imagenet_words()
 
 
 @cache
-def _imagenet() -> dict[str, list[str]]:
+def _imagenet_words() -> dict[str, list[str]]:
     """List the words for each WordNet id, in the order of a pretrained head's outputs."""
     from timm.data.imagenet_info import ImageNetInfo
 

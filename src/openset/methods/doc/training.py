@@ -1,4 +1,7 @@
-"""Training a backbone's tail on the trunk's cached activations, against a reference set."""
+"""Training a backbone's last layers in gradient steps, for the methods ``doc`` and ``binary``.
+
+The frozen trunk has run once on each image already, so a step costs only the layers after it.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,10 +24,10 @@ from openset.executors.executor import Executor
 from openset.methods.doc import objectives
 from openset.methods.doc.objectives import Branches, features_of, spread_of
 from openset.methods.doc.reference import (
-    checked_overlaps,
+    check_overlaps,
     imagenet_numbers,
     read_reference,
-    varied_rows,
+    keep_rows,
 )
 from openset.methods.doc.settings import DocSettings, TailSettings
 from openset.methods.registry import METHODS
@@ -34,14 +37,45 @@ from openset.samples.table import Samples
 from openset.training.batches import Stored, encoded_views, on
 from openset.training.loop import Objective, Schedule, seeded, train
 
+# Training ends here if the loss has not settled sooner, unless the user sets the steps.
 _MOST_STEPS = 700
-_ANCHOR = 10
+# The weight of the anchor term in gradient steps, unless the user sets it.
+_DEFAULT_ANCHOR = 10
+# The images in each of a step's two batches, unless the user sets that.
+_DEFAULT_BATCH = 32
+_DEFAULT_BATCH_FOR_VGG = 16
 _IMAGENET_CLASSES = 1000
-_SHARPNESS = 12  # a new head's logit for a reference sample at its own class's mean
-_COLLAPSED = 0.02  # of the spread that the reference features began with
+# A new head's logit for a reference sample that lies at the mean of its class.
+_STARTING_LOGIT = 12
+# The features have collapsed if the reference set keeps no more than this share of its spread.
+_COLLAPSED_SHARE = 0.02
 
 
 def train_doc(samples: Samples, encoder: Encoder, config: Config, executor: Executor) -> Encoder:
+    """Train a tail that makes each known class compact, and keeps the reference images apart.
+
+    Parameters
+    ----------
+    samples : Samples
+        The training samples, with the trunk's outputs as their embeddings. None of them calibrates.
+    encoder : Encoder
+        The frozen trunk.
+    config : Config
+        The resolved config, which holds the ``DocSettings`` and the seed.
+    executor : Executor
+        What encodes the reference set. It also gives the device and the cache for checkpoints.
+
+    Returns
+    -------
+    Encoder
+        The trunk with the trained tail, and a log of the training.
+
+    Raises
+    ------
+    OpensetError
+        If no class has two samples, the reference set cannot be used, or training diverges or
+        collapses the features.
+    """
     if np.bincount(samples.labels).max() < 2:
         raise OpensetError(
             "method doc needs a class with 2 samples to train on beside those held out; "
@@ -51,41 +85,77 @@ def train_doc(samples: Samples, encoder: Encoder, config: Config, executor: Exec
 
 
 def train_binary(samples: Samples, encoder: Encoder, config: Config, executor: Executor) -> Encoder:
+    """Train a tail to tell the known classes from each other and from the reference set.
+
+    Parameters
+    ----------
+    samples : Samples
+        The training samples, with the trunk's outputs as their embeddings. None of them calibrates.
+    encoder : Encoder
+        The frozen trunk.
+    config : Config
+        The resolved config, which holds the ``TailSettings`` and the seed.
+    executor : Executor
+        What encodes the reference set. It also gives the device and the cache for checkpoints.
+
+    Returns
+    -------
+    Encoder
+        The trunk with the trained tail, and a log of the training.
+
+    Raises
+    ------
+    OpensetError
+        If the reference set cannot be used, or training diverges or collapses the features.
+    """
     return _Trainer(samples, encoder, config, executor).binary()
 
 
 class _Trainer:
-    """It starts from the pretrained network, and from what that makes of the two sets."""
+    """Holds what both trainings start from, and runs either.
+
+    That is the pretrained layers that will be trained, the pretrained head if it is usable, and the
+    features that those layers give for the known samples and for the reference set.
+    """
 
     def __init__(self, samples: Samples, encoder: Encoder, config: Config, executor: Executor):
-        self.samples, self.encoder = samples, encoder
-        self.whole = METHODS[config.method].backbone(config)
-        self.config, self.executor, device = config, executor, executor.device
-        self.settings = settings = TailSettings.of(config.resolved)
+        self.samples = samples
+        self.encoder = encoder
+        self.config = config
+        self.executor = executor
+        self.whole_backbone = METHODS[config.method].backbone(config)
+        device = executor.device
+        self.settings = TailSettings.of(config.resolved)
         assert encoder.trunk
-        trunk, shape = encoder.trunk.spec, samples.embeddings.shape[1:]
-        backbone: Any = rebuild(self.whole).get_submodule("backbone")
-        head, self.layers = backbone.get_classifier(), nn.Sequential()
+        trunk = encoder.trunk.spec
+        shape = samples.embeddings.shape[1:]
+        backbone: Any = rebuild(self.whole_backbone).get_submodule("backbone")
+        head = backbone.get_classifier()
+        self.layers = nn.Sequential()
         if trunk.cut:
-            before, self.layers = cut_off(backbone, trunk.cut)
+            frozen_layers, self.layers = cut_off(backbone, trunk.cut)
             with torch.no_grad():
-                shape = tuple(before(torch.zeros(1, 3, trunk.size, trunk.size)).shape[1:])
-        spec = AdaptedSpec(trunk=trunk, shape=shape, width=1, adapter=settings.adapter)
-        plain = Adapted(spec, self.layers).to(device)
-        self.reference = read_reference(encoder, settings, executor)
-        self.reference_features, self.known_features = (
-            features_of(plain, Stored(each.embeddings[None], device))
-            for each in (self.reference, samples)
+                shape = tuple(frozen_layers(torch.zeros(1, 3, trunk.size, trunk.size)).shape[1:])
+        # The width is not known until the tail has run, and is filled in below.
+        spec = AdaptedSpec(trunk=trunk, shape=shape, width=1, adapter=self.settings.adapter)
+        pretrained = Adapted(spec, self.layers).to(device)
+        self.reference = read_reference(encoder, self.settings, executor)
+        self.reference_features = features_of(
+            pretrained, Stored(self.reference.embeddings[None], device)
         )
+        self.known_features = features_of(pretrained, Stored(samples.embeddings[None], device))
         self.spec = spec.model_copy(update={"width": self.known_features.shape[1]})
         usable = isinstance(head, nn.Linear) and head.in_features == self.spec.width
         self.head: nn.Linear | None = head.to(device) if usable else None
         self.notes = self._check_reference()
 
     def doc(self) -> Encoder:
-        settings, labels = DocSettings.of(self.config.resolved), self.samples.labels
+        """Train the tail with the descriptiveness and compactness losses."""
+        settings = DocSettings.of(self.config.resolved)
+        labels = self.samples.labels
         head, answers = self._head_and_answers()
-        on_logits, weight = settings.compact == "logits", settings.weight
+        on_logits = settings.compact == "logits"
+        weight = settings.weight
         head.requires_grad_(on_logits or settings.layer == "fc8")
         if not on_logits:  # so that lambda means the same for a tight class and a loose one
             spreads = [
@@ -99,37 +169,47 @@ class _Trainer:
             frozen=self.reference_features,
             weight=weight,
             on_logits=on_logits,
-            anchor=_ANCHOR if settings.anchor is None else settings.anchor,
+            anchor=_DEFAULT_ANCHOR if settings.anchor is None else settings.anchor,
             low_memory=settings.low_memory,
         )
         return self._adapt(settings, head, objective)
 
     def binary(self) -> Encoder:
+        """Train the tail with a new head, which has one more output than there are classes."""
         with seeded(self.config.seed):
             head = nn.Linear(self.spec.width, self.samples.class_count + 1)
         return self._adapt(self.settings, head, objectives.Binary)
 
     def _check_reference(self) -> list[str]:
-        """Point out the reference classes that may overlap the known ones, or leave them out."""
-        features, known, named = self.reference_features, self.known_features, None
+        """Drop any overlapping reference classes if the user asked, and return notes on them."""
+        features = self.reference_features
+        probabilities = None
         if self.head and self.head.out_features == _IMAGENET_CLASSES:
-            named = self.head(known).softmax(dim=1).mean(dim=0).numpy(force=True)
-        rows = self.samples.with_embeddings(known.numpy(force=True))
-        others = features.numpy(force=True)
-        kept, notes = checked_overlaps(self.reference, others, rows, self.settings, named)
-        self.reference = varied_rows(self.reference, kept)
+            logits = self.head(self.known_features)
+            probabilities = logits.softmax(dim=1).mean(dim=0).numpy(force=True)
+        known = self.samples.with_embeddings(self.known_features.numpy(force=True))
+        kept, notes = check_overlaps(
+            self.reference, features.numpy(force=True), known, self.settings, probabilities
+        )
+        self.reference = keep_rows(self.reference, kept)
         self.reference_features = features[on(features.device, kept)]
         return notes
 
     @torch.no_grad()
     def _head_and_answers(self) -> tuple[nn.Linear, Tensor]:
-        """Choose the head, and what it should say of each reference sample."""
-        reference, features, head = self.reference, self.reference_features, self.head
+        """Choose the head, and what it should say of each reference image.
+
+        ImageNet's classes keep the pretrained head, and other class folders get a new one. Images
+        with no classes should keep the probabilities that they have before training.
+        """
+        reference = self.reference
+        features = self.reference_features
+        head = self.head
         numbers = imagenet_numbers(reference)
         if head and head.out_features == _IMAGENET_CLASSES and numbers is not None:
             return head, on(features.device, numbers)
         labels = on(features.device, reference.labels)
-        if reference.label_names != reference.ids:
+        if reference.label_names != reference.ids:  # the reference set has class folders
             return _new_head(features, labels), labels
         head = head or _new_head(features, labels)
         return head, head(features).softmax(dim=1)
@@ -137,20 +217,25 @@ class _Trainer:
     def _adapt(
         self, settings: TailSettings, head: nn.Linear, objective_of: Callable[..., Objective]
     ) -> Encoder:
-        samples, reference, executor, adapter = self.samples, self.reference, self.executor, None
+        """Train the tail and the head on an objective, and give the encoder with that tail."""
+        samples = self.samples
+        reference = self.reference
+        executor = self.executor
+        adapter = None
         if settings.adapter:
             with seeded(self.config.seed):
                 adapter = Adapter(self.spec.width, settings.adapter)
             adapter.usual_size.fill_(self.reference_features.square().mean().sqrt().item() or 1)
         tail = Adapted(self.spec, self.layers, adapter)
         module = nn.ModuleList([tail, head]).to(executor.device)
+        is_vgg = self.spec.trunk.architecture.startswith("vgg")
         branches = Branches(
             tail=tail,
             head=head,
             target=encoded_views(samples, self.encoder, AUGMENTATIONS[: settings.views], executor),
             labels=samples.labels,
             reference=Stored(reference.embeddings[None], executor.device),
-            batch=settings.batch or (16 if self.spec.trunk.architecture.startswith("vgg") else 32),
+            batch=settings.batch or (_DEFAULT_BATCH_FOR_VGG if is_vgg else _DEFAULT_BATCH),
         )
         schedule = Schedule(
             name="training",
@@ -161,37 +246,44 @@ class _Trainer:
             weight_decay=settings.weight_decay,
             settle=settings.steps is None,
         )
-        # Which layer is the feature leaves the training as it is, unless that unfreezes the head.
-        said = settings.model_dump(exclude={"layer", "normalize"}), head.weight.requires_grad
+        # The checkpoint's key leaves out the settings that do not change the training. The choice
+        # of layer matters only where it unfreezes the head.
+        recipe = settings.model_dump(exclude={"layer", "normalize"}), head.weight.requires_grad
         data = samples.embeddings, samples.labels, reference.embeddings, reference.label_names
-        identity = key_of(said, self.encoder.modality, *data)
+        identity = key_of(recipe, self.encoder.modality, *data)
         losses = train(module, objective_of(**vars(branches)), schedule, executor, identity)
-        left = spread_of(features_of(tail, branches.reference))
-        if not left > _COLLAPSED * (before := spread_of(self.reference_features)):
-            lower = "rate or lambda" if isinstance(settings, DocSettings) else "rate"
-            raise OpensetError(
-                f"the features collapsed: different reference images keep "
-                f"{left / (before or 1):.1%} of their spread, so no model was made; "
-                f"lower --set {lower}, or give a more varied --reference"
-            )
+        self._check_not_collapsed(features_of(tail, branches.reference), settings)
         module.cpu()
         spec = self.spec.model_copy(update={"layer": settings.layer, "classes": head.out_features})
         network = export_tail(
             Adapted(spec, self.layers, adapter, head), spec, samples.embeddings[0]
         )
-        earlier = {"frozen": Encoder(self.encoder.modality, self.whole)}
+        earlier = {"frozen": Encoder(self.encoder.modality, self.whole_backbone)}
         log = TrainingLog(
             {schedule.name: losses}, earlier, reference=reference.sources, notes=self.notes
         )
         return self.encoder.with_tail(network, log)
 
+    def _check_not_collapsed(self, trained_features: Tensor, settings: TailSettings) -> None:
+        """Refuse a tail that gives nearly the same features for all the reference images."""
+        after = spread_of(trained_features)
+        before = spread_of(self.reference_features)
+        if not after > _COLLAPSED_SHARE * before:  # written so that NaN is refused too
+            lower = "rate or lambda" if isinstance(settings, DocSettings) else "rate"
+            raise OpensetError(
+                f"the features collapsed: different reference images keep "
+                f"{after / (before or 1):.1%} of their spread, so no model was made; "
+                f"lower --set {lower}, or give a more varied --reference"
+            )
+
 
 def _new_head(features: Tensor, labels: Tensor) -> nn.Linear:
-    """Point each class's weights at its mean, which works from one sample a class."""
+    """Make a head whose weights point at each class's mean, which works from one sample a class."""
     centre = features.mean(dim=0)
-    moved = features - centre
-    sums = torch.stack([moved[labels == label].sum(dim=0) for label in labels.unique()])
+    centred = features - centre
+    sums = torch.stack([centred[labels == label].sum(dim=0) for label in labels.unique()])
     head: nn.Linear = nn.utils.skip_init(nn.Linear, *sums.T.shape, device=features.device)
-    head.weight.copy_(normalize(sums) * _SHARPNESS / moved.norm(dim=1).mean().clamp(min=1e-12))
+    usual_length = centred.norm(dim=1).mean().clamp(min=1e-12)
+    head.weight.copy_(normalize(sums) * _STARTING_LOGIT / usual_length)
     head.bias.copy_(-head.weight @ centre)
     return head

@@ -1,7 +1,9 @@
-"""Training the small network: a pretext task, then fine-tuning if there are classes."""
+"""Training the small network from nothing, for the methods ``fd`` and ``autoencoder``."""
 
 import copy
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,73 +29,160 @@ from openset.samples.table import Samples, first_alike
 from openset.training.batches import Permuted, Views, encoded_views, on
 from openset.training.loop import Schedule, seeded, train
 
+# Unless the user sets the steps, a stage runs for this many epochs, within these numbers of steps.
 _EPOCHS = 40
-_LEAST_STEPS, _MOST_STEPS = 300, 3000  # of a stage, unless the user sets them
-_SHOWN = 8
-_AT_ONCE = 256
+_LEAST_STEPS = 300
+_MOST_STEPS = 3000
+# The number of samples that ``--figures`` shows beside their reconstructions.
+_RECONSTRUCTIONS_SHOWN = 8
+_ROWS_AT_ONCE = 256
+# The stages' names, which are shown to the user and also seed each step's random draws.
+_PRETRAINING = "pre-training"
+_FINE_TUNING = "fine-tuning"
 
 
 def train_fd(samples: Samples, encoder: Encoder, config: Config, executor: Executor) -> Encoder:
+    """Pre-train a small network on a pretext task, and fine-tune it if there are several classes.
+
+    Parameters
+    ----------
+    samples : Samples
+        The training samples. Their embeddings are the raw cells, or a backbone's features.
+    encoder : Encoder
+        The untrained encoder that gave those embeddings.
+    config : Config
+        The resolved config, which holds the ``FdSettings`` and the seed.
+    executor : Executor
+        What encodes any further samples. It also gives the device and the cache for checkpoints.
+
+    Returns
+    -------
+    Encoder
+        The encoder with the trained network as its tail, and a log of the training.
+
+    Raises
+    ------
+    OpensetError
+        If the settings leave nothing to train or do not suit the samples, or training diverges.
+    """
     return _Trainer(samples, encoder, config, executor).fd()
 
 
 def train_autoencoder(
     samples: Samples, encoder: Encoder, config: Config, executor: Executor
 ) -> Encoder:
+    """Train a small network and a decoder to rebuild the known samples.
+
+    Parameters
+    ----------
+    samples : Samples
+        The training samples. Their embeddings are the raw cells, or a backbone's features.
+    encoder : Encoder
+        The untrained encoder that gave those embeddings.
+    config : Config
+        The resolved config, which holds the ``SmallSettings`` and the seed.
+    executor : Executor
+        What gives the device, and the cache for checkpoints.
+
+    Returns
+    -------
+    Encoder
+        An encoder whose embedding of a sample is the error of its reconstruction.
+
+    Raises
+    ------
+    OpensetError
+        If training diverges.
+    """
     return _Trainer(samples, encoder, config, executor).autoencoder()
 
 
+class _Stage(NamedTuple):
+    """A finished stage of training: its task, with the trained heads, and each step's losses."""
+
+    task: Task
+    losses: dict[str, Floats]
+
+
 class _Trainer:
+    """Makes the small network for some training samples, and takes it through its stages."""
+
     def __init__(self, samples: Samples, encoder: Encoder, config: Config, executor: Executor):
-        self.samples, self.encoder, self.config, self.executor = samples, encoder, config, executor
+        self.samples = samples
+        self.encoder = encoder
+        self.config = config
+        self.executor = executor
         self.settings = SmallSettings.of(config.resolved)
 
     def fd(self) -> Encoder:
-        settings, labels = FdSettings.of(self.config.resolved), self.samples.labels
-        tuned, decoupled, seed = labels.any(), settings.pretext == "fd", self.config.seed
-        if settings.pretext == "none" and not tuned:
+        """Pre-train on the pretext task, and then fine-tune if there are several classes."""
+        settings = FdSettings.of(self.config.resolved)
+        labels = self.samples.labels
+        fine_tunes = labels.any()  # one class has only the label 0
+        if settings.pretext == "none" and not fine_tunes:
             raise OpensetError(
                 "with one class or none there is nothing to fine-tune, so --pretext none would "
                 "train nothing; choose another pretext task"
             )
         pool = self._with_unlabelled(settings)
-        network, rows = self._untrained(pool, settings.transformation if decoupled else 0)
-        view_set = settings.views or self.encoder.modality.views
-        losses, earlier, head, pictures = {}, {}, None, None
+        transformation = settings.transformation if settings.pretext == "fd" else 0
+        network, rows = self._new_network(pool, transformation)
+        losses = {}
+        earlier = {}
+        head = None
+        pictures = None
         if settings.pretext != "none":
-            views = self._views(pool, network.spec, rows, view_set)
-            feed = Feed(views, settings.batch, settings.reconstruction, settings.in_turn)
-            with seeded(seed + 1):
-                task = PRETEXTS[settings.pretext](network, feed)
-            schedule = self._schedule("pre-training", len(pool), settings.pretraining_steps)
-            schedule = replace(schedule, update_each_pass=settings.in_turn)
-            identity = key_of(settings.pretext, view_set, feed.batch, feed.reconstruction, rows)
-            losses[schedule.name] = self._train(task, schedule, identity)
-            pictures = _reconstructions(task) if isinstance(task, Dtae) else None
-            if tuned:
-                earlier["pre-trained"] = self._exported(network, settings.layer)
-        if tuned:
-            rows = rows[: len(labels)]
-            feed = Feed(self._views(self.samples, network.spec, rows, None), settings.batch)
-            with seeded(seed + 2):
-                task = (
-                    CrossEntropy(network, feed, labels)
-                    if settings.loss == "ce"
-                    else Triplet(network, feed, labels, settings.margin)
-                )
-            schedule = self._schedule("fine-tuning", len(rows), settings.tuning_steps)
-            identity = key_of(settings.loss, feed.batch, settings.margin, rows, labels)
-            losses[schedule.name] = self._train(task, schedule, identity)
-            if isinstance(task, CrossEntropy) and settings.layer == "content":
-                weights, biases = (each.numpy(force=True) for each in task.head.parameters())
+            stage = self._pretrain(network, pool, rows, settings)
+            losses[_PRETRAINING] = stage.losses
+            if isinstance(stage.task, Dtae):
+                pictures = _reconstructions(stage.task)
+            if fine_tunes:
+                earlier["pre-trained"] = self._export(network, settings.layer)
+        if fine_tunes:
+            stage = self._fine_tune(network, rows[: len(labels)], settings)
+            losses[_FINE_TUNING] = stage.losses
+            if isinstance(stage.task, CrossEntropy) and settings.layer == "content":
+                weights = stage.task.head.weight.numpy(force=True)
+                biases = stage.task.head.bias.numpy(force=True)
                 head = weights.T.astype(float), biases.astype(float)
-        more = counted(len(pool) - len(labels), f"unlabelled {self.encoder.modality.noun}")
-        notes = [f"Pre-training also saw {more}."] * bool(settings.unlabelled)
+        notes = []
+        if settings.unlabelled:
+            more = counted(len(pool) - len(labels), f"unlabelled {self.encoder.modality.noun}")
+            notes.append(f"Pre-training also saw {more}.")
         log = TrainingLog(losses, earlier, head, reconstructions=pictures, notes=notes)
-        return self._exported(network, settings.layer, log)
+        return self._export(network, settings.layer, log)
+
+    def _pretrain(
+        self, network: SmallEncoder, pool: Samples, rows: Array, settings: FdSettings
+    ) -> _Stage:
+        """Train on the pretext task, with every view of the labelled and unlabelled samples."""
+        view_set = settings.views or self.encoder.modality.views
+        views = self._views(pool, network.spec, rows, view_set)
+        feed = Feed(views, settings.batch, settings.reconstruction, settings.in_turn)
+        with seeded(self.config.seed + 1):
+            task = PRETEXTS[settings.pretext](network, feed)
+        schedule = self._schedule(_PRETRAINING, len(pool), settings.pretraining_steps)
+        schedule = replace(schedule, update_each_pass=settings.in_turn)
+        identity = key_of(settings.pretext, view_set, feed.batch, feed.reconstruction, rows)
+        return _Stage(task, self._train(task, schedule, identity))
+
+    def _fine_tune(self, network: SmallEncoder, rows: Array, settings: FdSettings) -> _Stage:
+        """Train on the labels, with only the plain view of the labelled samples."""
+        labels = self.samples.labels
+        feed = Feed(self._views(self.samples, network.spec, rows, None), settings.batch)
+        task: Task
+        with seeded(self.config.seed + 2):
+            if settings.loss == "ce":
+                task = CrossEntropy(network, feed, labels)
+            else:
+                task = Triplet(network, feed, labels, settings.margin)
+        schedule = self._schedule(_FINE_TUNING, len(rows), settings.tuning_steps)
+        identity = key_of(settings.loss, feed.batch, settings.margin, rows, labels)
+        return _Stage(task, self._train(task, schedule, identity))
 
     def autoencoder(self) -> Encoder:
-        network, rows = self._untrained(self.samples, 0)
+        """Train the network and a decoder to rebuild each sample, and keep both."""
+        network, rows = self._new_network(self.samples, 0)
         feed = Feed(self._views(self.samples, network.spec, rows, None), self.settings.batch)
         with seeded(self.config.seed + 1):
             task = Dtae(network, feed)
@@ -101,10 +190,13 @@ class _Trainer:
             task, self._schedule("training", len(rows)), key_of(self.settings.batch, rows)
         )
         log = TrainingLog({"training": losses}, reconstructions=_reconstructions(task))
-        return self._exported(network, "residual", log, task.decoder)
+        return self._export(network, "residual", log, task.decoder)
 
     def _with_unlabelled(self, settings: FdSettings) -> Samples:
-        """Put the unlabelled samples below the training ones, less any that ``fit`` was given."""
+        """Append the samples of the ``unlabelled`` folder to the training samples.
+
+        Copies of the samples that ``fit`` was given are left out, above all the held-out ones.
+        """
         samples = self.samples
         if settings.unlabelled is None:
             return samples
@@ -118,16 +210,24 @@ class _Trainer:
         more = more[new & (first_alike(more.digests) == np.arange(len(more)))]
         return samples.joined(replace(more, classes=samples.classes, labels=0 * more.labels))
 
-    def _untrained(self, samples: Samples, transformation: int) -> tuple[SmallEncoder, Array]:
-        """Make the network, and the rows as it takes them: one byte a cell if they are grey."""
-        rows, modality, settings = samples.embeddings, self.encoder.modality, self.settings
-        side, blocks = modality.side, np.array_split(rows, -(-len(rows) // _AT_ONCE))
+    def _new_network(self, samples: Samples, transformation: int) -> tuple[SmallEncoder, Array]:
+        """Make an untrained network, and the samples' rows in the form that it takes.
+
+        ``transformation`` is the number of units in that part. Grey images take one byte a pixel.
+        """
+        rows = samples.embeddings
+        modality = self.encoder.modality
+        settings = self.settings
+        side = modality.side
+        blocks = np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE))
         if self.encoder.trunk:
-            side = 0
-        elif modality.pixels and (
-            all(map(_is_grey, blocks)) if settings.grey is None else settings.grey
-        ):
-            rows = stacked(row for b in blocks for row in grey_of(on("cpu", b)).byte().numpy())
+            side = 0  # a backbone's features are a plain row, and no square of cells
+        elif modality.pixels:
+            grey = all(map(_is_grey, blocks)) if settings.grey is None else settings.grey
+            if grey:
+                rows = stacked(
+                    row for block in blocks for row in grey_of(on("cpu", block)).byte().numpy()
+                )
         spec = SmallSpec(
             side=side,
             colours=rows.shape[1] // max(side, 1) ** 2,
@@ -138,6 +238,7 @@ class _Trainer:
         )
         with seeded(self.config.seed):
             network = SmallEncoder(spec)
+        # Call counts are brought to the range from -1 to 1, and features to a variance of one.
         if spec.counts:
             for buffer in (network.input_centre, network.input_scale):
                 buffer.fill_(float(rows.max()) / 2)
@@ -149,6 +250,7 @@ class _Trainer:
     def _views(
         self, samples: Samples, spec: SmallSpec, rows: Array, views: ViewSet | None
     ) -> Views:
+        """Give the samples in the four views of a view set, or with None only as they are."""
         count = len(TURNS) if views else 1
         if spec.side:
             orders = orders_of(views or "rotation", spec.side, self.config.seed)
@@ -180,13 +282,14 @@ class _Trainer:
         task.eval()
         return losses
 
-    def _exported(
+    def _export(
         self,
         network: SmallEncoder,
         output: SmallOutput,
         log: TrainingLog | None = None,
         decoder: nn.Module | None = None,
     ) -> Encoder:
+        """Copy the network as it is now to ONNX, and give the encoder with that as its tail."""
         spec = network.spec.model_copy(update={"output": output})
         tail = copy.deepcopy(SmallTail(spec, network, decoder)).cpu()
         return self.encoder.with_tail(export_tail(tail, spec, self.samples.embeddings[0]), log)
@@ -198,10 +301,15 @@ def _is_grey(rows: Array) -> bool:
 
 @torch.no_grad()
 def _reconstructions(task: Dtae) -> Floats | None:
-    spec, views = task.encoder.spec, task.feed.views
+    """Give a few samples in every view beside what the decoder rebuilds, for ``--figures``.
+
+    The shape is that of ``TrainingLog.reconstructions``. A backbone's features give None.
+    """
+    spec = task.encoder.spec
+    views = task.feed.views
     if not spec.side:
         return None
-    shown = np.unique(np.linspace(0, views.samples - 1, _SHOWN).astype(int))
-    inputs = task.scaled(shown.repeat(views.count), np.tile(np.arange(views.count), len(shown)))
-    pairs = torch.stack([inputs, task.rebuilt(task.encoder(inputs))], dim=1).numpy(force=True)
+    shown = np.unique(np.linspace(0, views.samples - 1, _RECONSTRUCTIONS_SHOWN).astype(int))
+    inputs = task.scaled_inputs(shown.repeat(views.count), np.tile(np.arange(views.count), len(shown)))
+    pairs = torch.stack([inputs, task.reconstruct(task.encoder(inputs))], dim=1).numpy(force=True)
     return np.reshape((pairs + 1) / 2, (-1, views.count, 2, spec.side, spec.side, spec.colours))

@@ -24,7 +24,22 @@ _PICTURES_AT_ONCE = 8
 
 
 class Branch(nn.Module):
-    """It maps the frozen blocks' flattened tokens to features at unit length."""
+    """A trainable copy of a vision transformer's last blocks.
+
+    It takes the tokens that the earlier, frozen blocks give, and turns them into features.
+
+    Parameters
+    ----------
+    backbone : timm.models.VisionTransformer
+        The pretrained network. Its last blocks are copied, so it stays as it is.
+    depth : int
+        The number of blocks to copy.
+
+    Attributes
+    ----------
+    weights : Tensor of shape (n_means, n_patches)
+        How much each patch counts in each of the means of patches that are among the features.
+    """
 
     weights: Tensor
 
@@ -36,7 +51,21 @@ class Branch(nn.Module):
         self.register_buffer("weights", weights.to(self.norm.weight.device), persistent=False)
 
     def forward(self, rows: Tensor, rng: np.random.Generator | None = None) -> Tensor:
-        """With a generator, each picture keeps its class token and a random draw of its patches."""
+        """Compute the features of a batch of pictures.
+
+        Parameters
+        ----------
+        rows : Tensor of shape (n_pictures, n_tokens * width)
+            Each picture's tokens from the frozen blocks, flattened, with the class token first.
+        rng : numpy.random.Generator, default=None
+            If given, each picture keeps only its class token and a random quarter of its patches,
+            as in training. With None, all the patches are used.
+
+        Returns
+        -------
+        Tensor of shape (n_pictures, n_features)
+            The class token and the means of the patches, joined at unit length.
+        """
         patches = self.weights.shape[1]
         tokens = rows.unflatten(1, (1 + patches, -1))
         weights = self.weights
@@ -53,20 +82,52 @@ class Branch(nn.Module):
         return features.flatten(1) / math.sqrt(TUNED_COUNT)
 
     def features_of(self, rows: Iterable[Array]) -> Floats:
-        """Give the features of whole pictures, with no gradient."""
+        """Compute the features of whole pictures, a few at a time and with no gradient.
+
+        Parameters
+        ----------
+        rows : iterable of ndarray of shape (n_tokens * width,)
+            Each picture's tokens, as ``frozen_tokens`` gives them.
+
+        Returns
+        -------
+        ndarray of shape (n_pictures, n_features)
+            The features, at unit length.
+        """
         with torch.no_grad():
             batches = (np.stack(batch) for batch in batched(rows, _PICTURES_AT_ONCE))
             parts = [self(on(self.weights.device, batch)).cpu().numpy() for batch in batches]
         return np.concatenate(parts)
 
     def tensors(self) -> dict[str, Array]:
-        """Give the trained weights, under the names that they have in a network."""
+        """Give the trained weights, so that they can be stored with the backbone's own.
+
+        Returns
+        -------
+        dict of str to ndarray
+            The weights, by the names that they have in a stored network, which start with "tuned.".
+        """
         state = self.tuned.state_dict(prefix="tuned.")
-        return {name: each.cpu().numpy() for name, each in state.items()}
+        return {name: tensor.cpu().numpy() for name, tensor in state.items()}
 
 
 def frozen_tokens(embedder: Any, depth: int, pictures: Iterable[Array]) -> Iterator[Array]:
-    """Run pictures through all but the last ``depth`` blocks, and flatten each one's tokens."""
+    """Run pictures through the blocks that are not trained.
+
+    Parameters
+    ----------
+    embedder : torch.nn.Module
+        The rebuilt backbone, together with its normalisation of pixels.
+    depth : int
+        The number of last blocks to leave out.
+    pictures : iterable of ndarray
+        Each picture's RGB pixels, at the backbone's size.
+
+    Yields
+    ------
+    ndarray of shape (n_tokens * width,)
+        One picture's tokens, flattened and in float16.
+    """
     backbone = embedder.backbone
     device = backbone.norm.weight.device
     side = embedder.spec.size

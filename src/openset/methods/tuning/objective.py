@@ -1,7 +1,7 @@
-"""The losses that the last blocks are trained with.
+"""The losses that ``--tune`` trains a backbone's last blocks with.
 
-Cross-entropy and the triplet loss are those of FD's second stage, and the pretext task of telling
-how a picture was turned stands for its first. Compactness and descriptiveness are DOC's. For
+Cross-entropy and the triplet loss come from FD's second stage. The pretext task, which is to tell
+how a picture was rotated, stands for its first. Compactness and descriptiveness come from DOC. For
 descriptiveness, generated pictures must stay recognisable by their features from before training.
 """
 
@@ -21,23 +21,32 @@ from openset.methods.tuning.settings import Loss
 from openset.samples.splits import subsample
 from openset.training.batches import Stored, draw, on
 
-# The pictures in one step: of the classes, turned, and generated.
+# How many pictures one step takes: as they are, rotated for the pretext task, and generated.
 _BATCH = 16
 _TURNED_BATCH = 8
 _REFERENCE_BATCH = 4
 # A logit is a cosine times this.
-_SCALE = 30
+_LOGIT_SCALE = 30
 _TRIPLET_MARGIN = 0.5
 _DESCRIPTIVENESS_WEIGHT = 0.3
-# A head starts at its classes' mean features, over so many pictures in all.
+# A head starts at its classes' mean features, which are measured on this many pictures in all.
 _STARTING_PICTURES = 96
 
 
 class Lesson(NamedTuple):
-    """What one run learns from.
+    """The data that one training run learns from.
 
-    ``tokens`` holds every picture, also in its turned views if the pretext task is used. Only
-    ``rows`` of it are learned, and ``labels`` numbers their classes from 0.
+    Attributes
+    ----------
+    tokens : Stored
+        The frozen blocks' tokens for every picture, also in its rotations if the pretext task is
+        used.
+    rows : ndarray of shape (n_learned,)
+        The positions in ``tokens`` of the pictures that this run learns.
+    labels : ndarray of shape (n_learned,)
+        Those pictures' classes, numbered from 0.
+    reference : Stored or None
+        The tokens of the generated pictures. None unless the descriptiveness loss is used.
     """
 
     tokens: Stored
@@ -47,18 +56,50 @@ class Lesson(NamedTuple):
 
 
 class CosineHead(nn.Module):
-    """It classifies features at unit length by their cosine with a direction for each class."""
+    """A classifier that compares features, by their cosine, with a direction for each class.
+
+    Parameters
+    ----------
+    features : Tensor of shape (n_samples, n_features)
+        Some features at unit length. Each class's direction starts at the mean of its own.
+    labels : Tensor of shape (n_samples,)
+        Their classes, numbered from 0.
+    """
 
     def __init__(self, features: Tensor, labels: Tensor) -> None:
         super().__init__()
         self.directions = nn.Parameter(normalize(one_hot(labels).T.float() @ features))
 
     def forward(self, features: Tensor) -> Tensor:
-        return _SCALE * features @ normalize(self.directions).T
+        """Score how well some features fit each class.
+
+        Parameters
+        ----------
+        features : Tensor of shape (n_samples, n_features)
+            The features, at unit length.
+
+        Returns
+        -------
+        Tensor of shape (n_samples, n_classes)
+            The logits, which are the cosines times a fixed scale.
+        """
+        return _LOGIT_SCALE * features @ normalize(self.directions).T
 
 
 class Objective(nn.Module):
-    """It holds all that is trained, and gives one step's losses."""
+    """All that one tuning run trains: the branch, and the heads that its losses need.
+
+    Parameters
+    ----------
+    branch : Branch
+        The blocks to train.
+    lesson : Lesson
+        The pictures to train them on.
+    losses : collection of str
+        The names of the losses to use.
+    rng : numpy.random.Generator
+        What draws the pictures whose mean features the heads start at.
+    """
 
     def __init__(
         self, branch: Branch, lesson: Lesson, losses: Collection[Loss], rng: np.random.Generator
@@ -67,23 +108,36 @@ class Objective(nn.Module):
         self.branch = branch
         self._lesson = lesson
         self._losses = losses
-        some = subsample(lesson.labels, rng, _STARTING_PICTURES)
-        self.class_head = self._head(
-            lesson.tokens, lesson.rows[some], _unturned(some), lesson.labels[some]
+        drawn = subsample(lesson.labels, rng, _STARTING_PICTURES)
+        self.class_head = self._new_head(
+            lesson.tokens, lesson.rows[drawn], _unturned(drawn), lesson.labels[drawn]
         )
         if "pretext" in losses:
             turns = np.arange(_STARTING_PICTURES) % lesson.tokens.count
-            self.turn_head = self._head(
+            self.turn_head = self._new_head(
                 lesson.tokens, rng.choice(lesson.rows, len(turns)), turns, turns
             )
         if lesson.reference:
-            each = np.arange(lesson.reference.samples)
-            self.reference_head = self._head(lesson.reference, each, _unturned(each), each)
+            # Each generated picture is a class of its own.
+            rows = np.arange(lesson.reference.samples)
+            self.reference_head = self._new_head(lesson.reference, rows, _unturned(rows), rows)
             self.reference_head.requires_grad_(False)
 
     def forward(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
-        if of_classes := self._class_losses(rng):
-            yield of_classes
+        """Draw the batches of one step, and compute its losses.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of all the step's random choices.
+
+        Yields
+        ------
+        dict of str to Tensor
+            The losses of one batch by name: of the plain, the rotated, or the generated pictures.
+        """
+        if class_losses := self._class_losses(rng):
+            yield class_losses
         if "pretext" in self._losses:
             yield {"pretext": self._pretext_loss(rng)}
         if reference := self._lesson.reference:
@@ -114,12 +168,12 @@ class Objective(nn.Module):
         logits = self.turn_head(self.branch(lesson.tokens.take(rows, turns), rng))
         return cross_entropy(logits, on(logits.device, turns))
 
-    def _head(self, tokens: Stored, rows: Ints, views: Ints, labels: Ints) -> CosineHead:
+    def _new_head(self, tokens: Stored, rows: Ints, views: Ints, labels: Ints) -> CosineHead:
         """Start a head at the mean features that these pictures have before training."""
         rng = np.random.default_rng(0)
         batches = np.array_split(np.arange(len(rows)), len(rows) // _BATCH + 1)
         with torch.no_grad():
-            parts = [self.branch(tokens.take(rows[each], views[each]), rng) for each in batches]
+            parts = [self.branch(tokens.take(rows[batch], views[batch]), rng) for batch in batches]
         return CosineHead(torch.cat(parts), on(parts[0].device, labels))
 
 

@@ -1,4 +1,4 @@
-"""Training copies of a backbone's last blocks on any rows of one table."""
+"""Training copies of a backbone's last blocks, each on any subset of the same samples."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -26,18 +26,50 @@ from openset.samples.table import Samples
 from openset.training.batches import Stored
 from openset.training.loop import Schedule, train
 
-_GENERATED_PICTURES = 128  # they are the reference set of the descriptiveness loss
-_USUAL_DEPTH = 6  # blocks; more would take too long on a CPU
+# This many generated pictures are the reference set of the descriptiveness loss.
+_GENERATED_PICTURES = 128
+# By default no more blocks than this are trained, since more would take too long on a CPU.
+_USUAL_DEPTH = 6
 _WEIGHT_DECAY = 0.01
 
 
 class Trained(NamedTuple):
+    """The result of one training run.
+
+    Attributes
+    ----------
+    branch : Branch
+        The trained copy of the last blocks.
+    losses : dict of str to ndarray of shape (n_steps,)
+        Each loss by name, with its value at every step.
+    """
     branch: Branch
-    losses: dict[str, Floats]  # at each step
+    losses: dict[str, Floats]
 
 
 class Tuner:
-    """It runs the frozen blocks once, so that each training run costs only the last ones."""
+    """Trains a backbone's last blocks, as often as the trial and the final training need.
+
+    The frozen blocks run once, when the tuner is made, so each training costs only the last blocks.
+
+    Parameters
+    ----------
+    samples : Samples
+        Every picture that a run may learn from, or that features will be wanted for.
+    encoder : Encoder
+        The frozen encoder, whose trunk is a plain vision transformer.
+    settings : TuneSettings
+        The depth, the losses and the learning rate.
+    seed : int
+        The seed of every run's random choices.
+    executor : Executor
+        What reads the pictures. It also gives the device and the cache for checkpoints.
+
+    Raises
+    ------
+    OpensetError
+        If the depth would leave no block frozen.
+    """
 
     def __init__(
         self,
@@ -71,11 +103,31 @@ class Tuner:
         self._tokens = Stored(stack, executor.device)
         self._reference = None
         if "descriptiveness" in self._losses:
-            generated = Samples.of([*map(generated_image, range(_GENERATED_PICTURES))])
+            generated = Samples.of([generated_image(number) for number in range(_GENERATED_PICTURES)])
             self._reference = Stored(self._tokens_of(generated, [PLAIN]), executor.device)
 
     def train(self, learned: Mask, steps: int, name: str) -> Trained:
-        """Train a fresh copy of the last blocks on these rows. The progress bar shows ``name``."""
+        """Train a fresh copy of the last blocks.
+
+        Parameters
+        ----------
+        learned : ndarray of bool of shape (n_samples,)
+            Which of the samples to train on.
+        steps : int
+            The number of training steps.
+        name : str
+            The run's name, which the progress bar shows. It also seeds the steps' random draws.
+
+        Returns
+        -------
+        Trained
+            The trained blocks, and their losses.
+
+        Raises
+        ------
+        OpensetError
+            If training diverges.
+        """
         labels = self._samples[learned].with_classes().labels
         lesson = Lesson(self._tokens, np.flatnonzero(learned), labels, self._reference)
         branch = Branch(self._backbone, self._depth)
@@ -92,17 +144,41 @@ class Tuner:
         return Trained(branch, train(objective, objective, schedule, self._executor, identity))
 
     def features(self, branch: Branch) -> Floats:
-        """Give what a trained branch makes of each row of the table."""
+        """Compute the tuned features of all the samples, whether or not they were learned.
+
+        Parameters
+        ----------
+        branch : Branch
+            The blocks that ``train`` gave.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The features at unit length, in the order of the samples.
+        """
         rows = progress.track(self._plain_tokens, "Encoding", len(self._samples))
         return branch.features_of(rows)
 
     def network_with(self, branch: Branch, mix: float) -> Network[BackboneSpec]:
-        """Give the backbone with a trained branch beside its own last blocks."""
+        """Make a backbone that runs the trained blocks beside its own, frozen last blocks.
+
+        Parameters
+        ----------
+        branch : Branch
+            The blocks that ``train`` gave.
+        mix : float
+            The tuned features' share of the novelty score, which the network records.
+
+        Returns
+        -------
+        Network
+            The backbone, which gives the tuned features as a further output.
+        """
         heads = self._backbone.blocks[0].attn.num_heads
         return with_tuned_blocks(self._trunk, branch.tensors(), mix, heads, self._backbone.norm.eps)
 
     def _tokens_of(self, samples: Samples, views: Sequence[str]) -> Array:
-        """Give the frozen blocks' tokens, as (views, samples, tokens x width)."""
+        """Give the frozen blocks' tokens, with the shape (n_views, n_samples, n_tokens * width)."""
 
         def pictures(view: str) -> Iterator[Array]:
             return embeddings_in_view(samples, self._reader, view, self._executor)
