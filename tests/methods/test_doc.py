@@ -60,7 +60,7 @@ def test_a_trained_tail_is_saved_and_calibrated(method, flags, fit, photos, tmp_
     outcome = fit(*flags, method=method, data=photos / "train")
     assert outcome.status == 0, outcome
     assert "generated images" in outcome.out
-    assert "calibrated on 19 samples held out" in outcome.out
+    assert "measured on 19 samples held out" in outcome.out
     model = check_trained(tmp_path / "model", photos)
     assert model.width == (1000 if "paper" in flags else 96)
 

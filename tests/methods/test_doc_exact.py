@@ -79,7 +79,7 @@ def test_it_takes_steps_only_where_they_are_needed_or_asked_for(settings, steps)
 def test_it_is_drawn_saved_and_solved_again_when_corrected(openset, photos, tiny, tmp_path):
     path, red = tmp_path / "m", photos / "train/red"
     flags = *tiny, "--method", "doc", "--set", "references=24", "--figures", tmp_path / "figures"
-    assert "Solved for the adapter" in openset("fit", red, "-o", path, *flags).out
+    assert "Adapted the features" in openset("fit", red, "-o", path, *flags).out
     assert {each.name for each in (tmp_path / "figures").iterdir()} == {"losses.png", "maps.png"}
     frozen = OpenSetClassifier(backbone=tiny[1], size=int(tiny[3])).fit(red).transform(red)
     assert load(path).transform(red).var(axis=0).sum() < frozen.var(axis=0).sum() / 2

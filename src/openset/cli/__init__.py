@@ -1,7 +1,12 @@
-"""The command line: each command parses, calls and prints.
+"""The command line. Each command has a module, which parses its flags, calls a workflow and prints.
 
-Exit status: 0 done; 1 done, but some inputs could not be read; 2 refused; 3 a fault of ours;
-4 drift, if that was asked for.
+A command's docstring and its parameters' ``help`` are its ``--help``. The exit status is:
+
+- 0 if it is done;
+- 1 if it is done, but some inputs could not be read;
+- 2 if it refused, with one line that names the cause and the remedy;
+- 3 if openset itself has a fault;
+- 4 if ``drift --fail-on-drift`` found drift.
 """
 
 import gc
@@ -22,7 +27,10 @@ from openset.base.streams import cpu_quota, usable_cores
 from openset.cli import terminal
 from openset.cli.force import with_force
 
-_REFUSED, _FAULT = 2, 3
+# Exit statuses.
+_REFUSED = 2
+_FAULT = 3
+# In the order of ``--help``. Each is a function of that name, in a module of that name.
 _COMMANDS = (
     "app",
     "fit",
@@ -56,7 +64,8 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_root)
-    for name in [name for name in _COMMANDS if name in arguments[:1]] or _COMMANDS:
+    named = [name for name in _COMMANDS if name in arguments[:1]]
+    for name in named or _COMMANDS:
         command = getattr(import_module(f"openset.cli.{name}"), name)
         app.command()(command if name in _WRITE_NO_FILE else with_force(command))
     return app
@@ -74,14 +83,35 @@ def _root(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Show it folders of what you know. For each new image or call graph it answers a known
-    class or 'unknown', at a false-alarm rate that you choose."""
+    """Learn what is known from your examples, and then spot what is not.
+
+    For each new image, call graph or row of a table, openset answers with a known class or with
+    'unknown'. You choose how often a known sample may wrongly be called unknown, which is a false
+    alarm. Start with 'openset demo', or with 'openset app' to work in a browser.
+    """
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command and give its exit status."""
+    """Run one command, and turn any error into a message and an exit status.
+
+    Parameters
+    ----------
+    arguments : sequence of str
+        The words that follow ``openset`` on the command line.
+
+    Returns
+    -------
+    int
+        The exit status, as this module's docstring lists them.
+
+    Examples
+    --------
+    >>> run(["--version"])
+    openset ...
+    0
+    """
     try:
-        with terminal.attached():
+        with terminal.showing_progress_and_warnings():
             _app(arguments)(list(arguments), prog_name="openset")
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -99,16 +129,34 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def expanded(arguments: Sequence[str]) -> list[str]:
-    """Expand ``*`` and ``?`` in names, which Windows leaves to each program."""
-    patterns = (each.replace("[", "[[]") if {"*", "?"} & {*each} else "" for each in arguments)
-    found = (sorted(glob.glob(each)) for each in patterns)  # noqa: PTH207 - it may be absolute
-    return [name for each, names in zip(arguments, found, strict=True) for name in names or [each]]
+    """Expand ``*`` and ``?`` in file names, which Windows leaves to each program.
+
+    Parameters
+    ----------
+    arguments : sequence of str
+        The words of the command line.
+
+    Returns
+    -------
+    list of str
+        The same words, with each pattern replaced by the names that match it, in sorted order. A
+        pattern that matches nothing stays as it is.
+    """
+    names = []
+    for argument in arguments:
+        matches = []
+        if "*" in argument or "?" in argument:
+            pattern = argument.replace("[", "[[]")  # a bracket in a name stands for itself
+            matches = sorted(glob.glob(pattern))  # noqa: PTH207 - it may be absolute
+        names += matches or [argument]
+    return names
 
 
 def _run_on_windows(arguments: Sequence[str]) -> int:
     status = run(expanded(arguments))
     # Windows takes the end of "my photos\" for a quote within the name, and not for its end.
-    if status == _REFUSED and (misread := [each for each in arguments if '"' in each]):
+    misread = [argument for argument in arguments if '"' in argument]
+    if status == _REFUSED and misread:
         terminal.note(
             f"Windows read this as one name: {misread[0]}; leave out the backslash at the end of "
             "a name in quotes"
@@ -117,11 +165,14 @@ def _run_on_windows(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    """Set up the process, run the command in ``sys.argv``, and exit with its status."""
     signal.signal(signal.SIGTERM, terminal.Terminated.throw)
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # the search reads every package
+    # pydantic's search for plugins would read the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     if cpu_quota():  # BLAS and PyTorch would start a thread for each of the host's cores
         os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
-    gc.set_threshold(50_000)  # starting makes many objects, and next to no garbage
+    # Collect garbage less often, since starting makes many objects and nearly all of them last.
+    gc.set_threshold(50_000)
     status = _run_on_windows(sys.argv[1:]) if sys.platform == "win32" else run(sys.argv[1:])
     gc.freeze()  # or the exit would spend a tenth of a second collecting
     sys.exit(status)

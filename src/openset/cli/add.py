@@ -1,4 +1,4 @@
-"""``openset add``."""
+"""The command ``openset add``, which teaches a saved model more samples."""
 
 from typing import Annotated
 
@@ -17,24 +17,36 @@ def add(
     model_file: options.ModelFile,
     data: Annotated[
         list[str],
-        Argument(metavar="DATA", help="As for fit; with --label or --unknown, single files too."),
+        Argument(
+            metavar="DATA",
+            help="The samples to learn, such as a folder with a subfolder for each class. With "
+            "--label or --unknown, any number of files and folders.",
+        ),
     ],
     label: Annotated[
         str | None,
-        Option(metavar="NAME", help="One class for all of it, or with --unknown the fault's name."),
+        Option(
+            metavar="NAME",
+            help="The class, new or known, that all the samples belong to. With --unknown, the "
+            "name of the fault that they show.",
+        ),
     ] = None,
     unknown: Annotated[
-        bool, Option("--unknown", help="These are examples of what should be called unknown.")
+        bool, Option("--unknown", help="The samples are examples of what to call unknown.")
     ] = False,
     output: options.NewModel = None,
     device: options.Device = "auto",
     cache: options.Cache = False,
 ) -> None:
-    """Teach a model a new class, more examples, or examples of the unknown."""
+    """Teach a model a new class, or more examples.
+
+    It can also take examples of what to call unknown. The files that the model was first fitted on
+    are not needed.
+    """
     if label is not None and not label.strip():
         raise OpensetError("--label is empty; give the class a name")
     if label is None and not unknown and len(data) > 1:
-        raise OpensetError("several arguments make one class; name it with --label")
+        raise OpensetError("several files or folders are added as one class; name it with --label")
 
     def change(model: Model) -> Model:
         if unknown:
@@ -48,4 +60,4 @@ def add(
     model = update.updated_file(model_file, change, output)
     saved = output or model_file
     terminal.say(*learned_lines(model, saved), f"Saved {saved}.")
-    terminal.finish(model.examples.left_out.unreadable)
+    terminal.report_unreadable(model.examples.left_out.unreadable)

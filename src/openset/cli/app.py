@@ -1,4 +1,4 @@
-"""``openset app``."""
+"""The command ``openset app``, which starts the browser app on a folder."""
 
 import os
 import sys
@@ -22,18 +22,23 @@ from openset.web.app.workspace import Workspace
 
 def app(
     folder: Annotated[
-        Path, Argument(metavar="FOLDER", help="The page sees only what lies in this folder.")
+        Path,
+        Argument(metavar="FOLDER", help="The folder to work in. The app sees nothing outside it."),
     ] = Path(),
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 0,
+    port: Annotated[
+        int,
+        Option(metavar="N", min=0, max=65535, help="The port to listen on. 0 takes any free port."),
+    ] = 0,
     browser: Annotated[bool, Option(help="Open the page in the default browser.")] = True,
     state: Annotated[
-        Path | None, Option(metavar="DIR", help=f"Where the work is kept; FOLDER/{WORK}.")
+        Path | None,
+        Option(metavar="DIR", help=f"Where to save your work. By default it is FOLDER/{WORK}."),
     ] = None,
     backbone: options.Backbone = None,
     size: options.Size = None,
     device: options.Device = "auto",
 ) -> None:
-    """Do the whole job in a browser: teach, check, correct, and sort."""
+    """Do the whole job in a browser: teach, check, correct and sort."""
     root = Root(folder, state)
     executor = LocalExecutor.on(device, cache=True)
     config = Config(backbone=backbone, size=size)
@@ -59,7 +64,7 @@ def app(
 
 
 def _has_screen() -> bool:
-    """Without a screen, Python would start a text browser in this terminal."""
+    """Tell whether a browser can open a window. If not, Python would start one in the terminal."""
     if sys.platform in ("darwin", "win32"):
         return True
     return bool(os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"})

@@ -1,4 +1,4 @@
-"""``openset audit``."""
+"""The command ``openset audit``, which lists a data set's faults or acts on a review of them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -37,7 +37,8 @@ def audit(
         list[str],
         Argument(
             metavar="DATA...",
-            help="Class folders, loose files, or a list. Several are parts, as train and test are.",
+            help="A folder of files or of class subfolders, a list of files, or a table. Give "
+            "several, such as train and test, to find copies that leak from one to another.",
         ),
     ],
     output: options.Table = None,
@@ -46,11 +47,15 @@ def audit(
         Path | None,
         Option(
             metavar="REVIEWED.csv",
-            help="Refile or move aside the files in this table. 'openset unsort' undoes it.",
+            help="Act on the findings in this table: move each mislabelled file to its right "
+            "class, and the others to a hidden folder. 'openset unsort' undoes it.",
         ),
     ] = None,
     method: Annotated[
-        str, Option(metavar="auto|patch", help="patch ranks pictures of parts by their defects.")
+        str,
+        Option(
+            metavar="auto|patch", help="Use patch to rank pictures of parts by their small defects."
+        ),
     ] = "auto",
     label_column: options.LabelColumn = None,
     drop_columns: options.DropColumns = None,
@@ -61,13 +66,18 @@ def audit(
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
-    """Name a data set's outliers, wrong labels, copies, leaks and poor or unreadable files."""
+    """Find the misplaced, copied and poor files in a data set.
+
+    It lists samples that are unlike the rest (outliers), doubtful labels, duplicates, test samples
+    that are also in training (leaks), and poor or unreadable pictures. No model is needed, and no
+    file is moved unless you give --apply.
+    """
     if apply:
         if output or report:
             raise OpensetError(
                 "--apply only moves files; audit again afterwards for -o or --report"
             )
-        _apply(data, apply)
+        _apply_review(data, apply)
         return
     if output:
         check_table(output, COLUMNS)
@@ -83,9 +93,8 @@ def audit(
     selector = FileSelector(choices=config.column_choices)
     parts = find_parts(data, selector)
     outputs = {Kind.FINDINGS: output, Kind.AUDIT_REPORT: report}
-    check_outputs(
-        outputs, [*data, backbone, *(each for part in parts for each in part.samples.ids)]
-    )
+    sample_files = (path for part in parts for path in part.samples.ids)
+    check_outputs(outputs, [*data, backbone, *sample_files])
     found = audit_samples(parts, config, LocalExecutor.on(device, cache=cache))
     if output:
         write_table(output, COLUMNS, map(vars, found.rows))
@@ -95,13 +104,13 @@ def audit(
     if report:
         write_audit(report, data, found)
     terminal.note(_summary(found))
-    if written := [str(each) for each in (output, report) if each]:
+    if written := [str(path) for path in (output, report) if path]:
         terminal.note(f"Wrote {' and '.join(written)}.")
 
 
 def _summary(found: Audit) -> str:
     """Count the findings of the checks that ran, and name those that did not."""
-    tally = Counter(each.issue for each in found.findings)
+    tally = Counter(finding.issue for finding in found.findings)
     checked = [issue for issue in _NOUNS if issue not in found.not_checked]
     counts = ", ".join(counted(tally[issue], _NOUNS[issue]) for issue in checked)
     subject = counted(len(found.samples) + tally["unreadable"], found.modality.noun)
@@ -113,23 +122,24 @@ def _summary(found: Audit) -> str:
     return f"{subject}: {counts}. Not checked: {unchecked}."
 
 
-def _apply(folders: Sequence[str], table: Path) -> None:
+def _apply_review(folders: Sequence[str], table: Path) -> None:
+    """Move the files that a reviewed table lists, and say what became of them."""
     outcomes = apply_review(folders, read_review(str(table)), str(table.parent))
-    tally = Counter(each.action for each in outcomes)
+    tally = Counter(outcome.action for outcome in outcomes)
     terminal.say(
         f"Refiled {counted(tally['refiled'], 'file')}, moved {tally['moved aside']:,} aside, "
         f"and skipped {tally['skipped']:,}."
     )
     for folder in folders:
-        actions = {each.action for each in outcomes if each.folder == folder}
+        actions = {outcome.action for outcome in outcomes if outcome.folder == folder}
         if "moved aside" in actions:
             terminal.say(f"What was moved aside is in the hidden folder {Path(folder, ASIDE)}.")
         if actions:
             terminal.say(f"To undo it, run: openset unsort {quoted(folder)}")
     skipped = defaultdict(list)
-    for each in outcomes:
-        if each.reason:
-            skipped[each.reason].append(each.path)
+    for outcome in outcomes:
+        if outcome.reason:
+            skipped[outcome.reason].append(outcome.path)
     for reason, paths in skipped.items():
         warn(f"skipped {listed(paths, _MOST_NAMED)}: {reason}")
     if skipped:

@@ -1,4 +1,4 @@
-"""``openset benchmark``."""
+"""The command ``openset benchmark``, which compares methods on a labelled data set."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -21,58 +21,131 @@ from openset.workflows.benchmark.running import run_benchmark
 from openset.workflows.benchmark.splits import Choice, Kind, Protocol, read_protocols
 from openset.workflows.figures.stages import make_figures_folder
 
-Several = list[str] | None
+_Repeatable = list[str] | None
 
 
 def benchmark(
     kind: Annotated[
-        str, Argument(metavar="one-class|open-set", help="One known class a task, or several.")
+        str,
+        Argument(
+            metavar="one-class|open-set",
+            help="Whether each task has one known class (one-class) or several (open-set).",
+        ),
     ],
     data: Annotated[
-        str, Argument(metavar="DATA", help="Class folders, or train/, test/ and splits.json.")
+        str,
+        Argument(
+            metavar="DATA",
+            help="A folder with a subfolder for each class, or with train/ and test/ folders of "
+            "those. A splits.json in it may list the tasks.",
+        ),
     ],
     methods: Annotated[
-        Several, Option("--method", metavar="NAME", help=f"{', '.join(METHODS)}; repeatable.")
+        _Repeatable,
+        Option(
+            "--method",
+            metavar="NAME",
+            help=f"A method to compare: {', '.join(METHODS)}. May be repeated.",
+        ),
     ] = None,
     scorers: Annotated[
-        Several, Option("--scorer", metavar="NAME", help=f"{', '.join(SCORERS)}; repeatable.")
+        _Repeatable,
+        Option(
+            "--scorer",
+            metavar="NAME",
+            help=f"A rule for how strange a sample is: {', '.join(SCORERS)}. May be repeated.",
+        ),
     ] = None,
     presets: Annotated[
-        Several, Option("--preset", metavar="default|fast|paper", help="Repeatable.")
+        _Repeatable,
+        Option(
+            "--preset",
+            metavar="default|fast|best|paper",
+            help="A ready-made set of settings to compare. May be repeated.",
+        ),
     ] = None,
     pretexts: Annotated[
-        Several, Option("--pretext", metavar=options.PRETEXT_NAMES, help="Repeatable.")
+        _Repeatable,
+        Option(
+            "--pretext",
+            metavar=options.PRETEXT_NAMES,
+            help="For the method fd: a task to train on before the labels. May be repeated.",
+        ),
     ] = None,
-    losses: Annotated[Several, Option("--loss", metavar="ce|triplet", help="Repeatable.")] = None,
+    losses: Annotated[
+        _Repeatable,
+        Option(
+            "--loss",
+            metavar="ce|triplet",
+            help="For the method fd: a way to learn the labels, by cross-entropy (ce) or by "
+            "triplets. May be repeated.",
+        ),
+    ] = None,
     vary: Annotated[
-        Several, Option(metavar="KEY=A,B", help="A row for each value of a setting; repeatable.")
+        _Repeatable,
+        Option(
+            metavar="KEY=A,B",
+            help="Compare these values of a setting, as in resize=stretch,pad. May be repeated.",
+        ),
     ] = None,
     tables: Annotated[
-        bool, Option("--tables", help="Compare all that the DOC or FD paper's tables compare.")
+        bool,
+        Option(
+            "--tables",
+            help="Run every comparison in the tables of the paper on Deep One-Class classification "
+            "(for one-class) or on Feature Decoupling (for open-set).",
+        ),
     ] = False,
     ablations: Annotated[
-        bool, Option("--ablations", help="Vary DOC's templates, layer, reference set and lambda.")
+        bool,
+        Option(
+            "--ablations",
+            help="Run the method doc with one thing changed at a time: the number of templates, "
+            "the layer, the reference set, or lambda.",
+        ),
     ] = False,
     classes: Annotated[
-        Several, Option(metavar="A,B", help="The known classes: each in turn, or together.")
+        _Repeatable,
+        Option(
+            metavar="A,B",
+            help="The known classes. For one-class each is a task of its own, and for open-set "
+            "they are one task together. May be repeated.",
+        ),
     ] = None,
     aliens: Annotated[
-        str | None, Option(metavar="A,B", help="Test on only these unknown classes.")
+        str | None,
+        Option(
+            metavar="A,B", help="Test only these classes as the unknown ones, not all the others."
+        ),
     ] = None,
     balanced: Annotated[
-        bool, Option("--balanced", help="Draw as many unknown test images as known ones.")
+        bool, Option("--balanced", help="Test on no more unknown samples than known ones.")
     ] = False,
     splits: Annotated[
-        int | None, Option(metavar="N", min=1, help="Draw this many tasks, whatever DATA lists.")
+        int | None,
+        Option(
+            metavar="N", min=1, help="Choose this many tasks at random, and ignore any splits.json."
+        ),
     ] = None,
     repeats: Annotated[
-        int, Option(metavar="N", min=1, max=1000, help="Run it all with this many seeds.")
+        int,
+        Option(
+            metavar="N",
+            min=1,
+            max=1000,
+            help="Run everything this many times, with other random choices each time.",
+        ),
     ] = 1,
     clusters: options.Clusters = None,
     false_alarm: options.Rate = None,
     tune: options.Tune = False,
     backbones: Annotated[
-        Several, Option("--backbone", metavar="NAME|FILE", help="As for fit; repeatable.")
+        _Repeatable,
+        Option(
+            "--backbone",
+            metavar="NAME|FILE",
+            help="A ready-trained network to compare, named as for 'openset fit'. May be repeated.",
+        ),
     ] = None,
     size: options.Size = None,
     reference: options.Reference = None,
@@ -84,27 +157,36 @@ def benchmark(
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
-    """Compare methods over many splits of labelled folders."""
+    """Compare methods on your own labelled folders.
+
+    Each task learns some of the classes, and is then tested on how well it tells them from the
+    other classes, which it has never seen. The results are averaged over the tasks.
+    """
     kind = kind_named(kind)
+    # --reference and --steps travel as settings, which only the methods that have them take.
+    given = Config(settings=options.settings_in(settings), reference=reference, steps=steps).given
     config = Config(
         size=size,
         clusters=options.clusters_in(clusters),
         false_alarm=false_alarm,
         tune=tune,
         seed=seed,
-        settings=Config(
-            settings=options.settings_in(settings), reference=reference, steps=steps
-        ).given,
+        settings=given,
     )
-    varied = {key: _each([text]) for key, text in options.settings_in(vary, "--vary").items()}
-    varied |= {k: _each(v) for k, v in (("pretext", pretexts), ("loss", losses)) if v}
+    varied = {
+        key: _distinct_names([text]) for key, text in options.settings_in(vary, "--vary").items()
+    }
+    if pretexts:
+        varied["pretext"] = _distinct_names(pretexts)
+    if losses:
+        varied["loss"] = _distinct_names(losses)
     known = [options.names_in(text) or [] for text in classes or []]
     choice = Choice(known, options.names_in(aliens, "--aliens"), splits, balanced)
     protocols = read_protocols(data, kind, choice, range(seed, seed + repeats))
     grid = Grid(
-        methods=_each(methods),
-        scorers=_each(scorers),
-        presets=_each(presets),
+        methods=_distinct_names(methods),
+        scorers=_distinct_names(scorers),
+        presets=_distinct_names(presets),
         backbones=list(dict.fromkeys(backbones or [])),
         varied=varied,
         tables=tables,
@@ -120,19 +202,19 @@ def benchmark(
     if as_json:
         terminal.say_json({"kind": kind, "data": data, **asdict(results)})
     else:
-        _print(data, kind, protocols, results)
-    terminal.finish(results.unreadable)
+        _print_results(data, kind, protocols, results)
+    terminal.report_unreadable(results.unreadable)
 
 
-def _each(values: Several) -> list[str]:
+def _distinct_names(values: _Repeatable) -> list[str]:
     """List a flag's names, whether it was repeated or holds several with commas between."""
     return list(dict.fromkeys(name.strip() for text in values or [] for name in text.split(",")))
 
 
-def _print(data: str, kind: Kind, protocols: list[Protocol], results: Results) -> None:
+def _print_results(data: str, kind: Kind, protocols: list[Protocol], results: Results) -> None:
     runs = [run for row in results.rows for run in row.runs]
     rates = " or ".join(map(percent, sorted({run.false_alarm for run in runs})))
-    times = f", each with {len(protocols)} seeds" * (len(protocols) > 1)
+    times = f", each with {len(protocols)} seeds" if len(protocols) > 1 else ""
     is_single = len(runs) == len(results.rows)
     basis = "One run each" if is_single else "Mean +- deviation over runs"
     terminal.say(
@@ -141,5 +223,6 @@ def _print(data: str, kind: Kind, protocols: list[Protocol], results: Results) -
         f"{basis}; false alarms asked for: {rates}.",
     )
     say_results(kind, results.rows)
-    if short := [run.expected_rate for run in runs if run.expected_rate > run.false_alarm]:
-        terminal.say("", f"Some tasks have too few samples to go below {percent(max(short))}.")
+    if higher_rates := [run.expected_rate for run in runs if run.expected_rate > run.false_alarm]:
+        rate = percent(max(higher_rates))
+        terminal.say("", f"Some tasks have too few samples to keep false alarms below {rate}.")

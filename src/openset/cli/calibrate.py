@@ -1,4 +1,4 @@
-"""``openset calibrate``."""
+"""The command ``openset calibrate``, which sets a saved model's threshold anew."""
 
 from typing import Annotated
 
@@ -17,44 +17,61 @@ from openset.workflows import recalibrate, update
 def calibrate(
     model_file: options.ModelFile,
     data: Annotated[
-        str, Argument(metavar="DATA", help="Fresh samples; folders that are no class are unknown.")
+        str,
+        Argument(
+            metavar="DATA",
+            help="A folder of samples that the model has not seen. Any subfolder that is not named "
+            "for one of its classes holds unknown samples.",
+        ),
     ],
     miss_rate: Annotated[
-        float | None, Option(metavar="R", help="The share of unknowns that may pass as known.")
+        float | None,
+        Option(
+            metavar="R",
+            help="Set the threshold so that at most this share of the unknown samples passes as "
+            "known, such as 0.1 for 10%. DATA must hold some unknown samples.",
+        ),
     ] = None,
     false_alarm: options.OtherRate = None,
     output: options.NewModel = None,
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
-    """Set a model's threshold anew on fresh samples."""
-    done: list[recalibrate.Recalibrated] = []
+    """Set a model's threshold anew on fresh samples.
+
+    The threshold is how strange a sample must look to be called unknown. Set it anew if there are
+    too many false alarms, as after a change of camera or light.
+    """
+    # The change is made again if another command saves the model meanwhile. The last one counts.
+    attempts: list[recalibrate.Recalibrated] = []
 
     def change(model: Model) -> Model:
         samples = find_classes(data, model.selector(), part="test", known=model.classes)
         executor = LocalExecutor.on(device, cache=cache)
-        done.append(recalibrate.calibrate(model, samples, executor, miss_rate, false_alarm))
-        return done[-1].model
+        attempts.append(recalibrate.calibrate(model, samples, executor, miss_rate, false_alarm))
+        return attempts[-1].model
 
     model = update.updated_file(model_file, change, output)
-    result = done[-1]
+    result = attempts[-1]
     noun = model.modality.noun
     terminal.say(f"Took {counted(result.known, noun)} as known and {result.unknown:,} as unknown.")
     if result.known:
-        terminal.say(f"The old threshold called {percent(result.before)} of the known unknown.")
+        terminal.say(f"The old threshold gave {percent(result.before)} false alarms on these.")
     if result.trade_off:
         terminal.say("")
         terminal.say_table(
             ["false alarms", "likely range", "unknowns missed", "likely range", ""],
             (
                 [
-                    *(percent(row.false_alarm), " to ".join(map(percent, row.false_alarm_range))),
-                    *(percent(row.missed), " to ".join(map(percent, row.missed_range))),
-                    "saved" * row.chosen,
+                    percent(point.false_alarm),
+                    " to ".join(map(percent, point.false_alarm_range)),
+                    percent(point.missed),
+                    " to ".join(map(percent, point.missed_range)),
+                    "saved" if point.chosen else "",
                 ]
-                for row in result.trade_off
+                for point in result.trade_off
             ),
         )
         terminal.say("")
     terminal.say(*rate_lines(model), f"Saved {output or model_file}.")
-    terminal.finish(result.unreadable)
+    terminal.report_unreadable(result.unreadable)

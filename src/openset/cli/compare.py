@@ -1,4 +1,4 @@
-"""``openset compare``."""
+"""The command ``openset compare``, which shows what would change with a new model."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -22,8 +22,13 @@ _MOST_CHANGES_LISTED = 20
 
 def compare(
     old_file: Annotated[Path, Argument(metavar="OLD_MODEL", help="The model in use.")],
-    new_file: Annotated[Path, Argument(metavar="NEW_MODEL", help="The one that may replace it.")],
-    inputs: Annotated[list[str], Argument(metavar="DATA", help="As for predict.")],
+    new_file: Annotated[Path, Argument(metavar="NEW_MODEL", help="The model that may replace it.")],
+    inputs: Annotated[
+        list[str],
+        Argument(
+            metavar="DATA", help="The samples that both are to judge, as for 'openset predict'."
+        ),
+    ],
     output: options.Table = None,
     as_json: options.Json = False,
     device: options.Device = "auto",
@@ -60,4 +65,4 @@ def compare(
     for labels, count in found.changes().most_common(_MOST_CHANGES_LISTED):
         before, after = ("unreadable" if label is None else label for label in labels)
         terminal.note(f"  {count:,} from {before} to {after}")
-    terminal.finish(found.unreadable)
+    terminal.report_unreadable(found.unreadable)

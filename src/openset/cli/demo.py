@@ -1,4 +1,4 @@
-"""``openset demo``."""
+"""The command ``openset demo``, which runs ``fit``, ``predict`` and ``evaluate`` on digits."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,13 +16,17 @@ from openset.samples.digits import write_digits
 
 def demo(
     folder: Annotated[
-        Path, Argument(metavar="FOLDER", help="Where the images, model and report go.")
+        Path,
+        Argument(metavar="FOLDER", help="The folder to write the images, model and report to."),
     ] = Path("openset-demo"),
     backbone: options.Backbone = None,
     size: options.Size = None,
     device: options.Device = "auto",
 ) -> None:
-    """Try it on handwritten digits: six known, four unknown."""
+    """Try openset on pictures of handwritten digits.
+
+    It learns the digits 0 to 5, and is then shown all ten, so that 6 to 9 should be unknown.
+    """
     model = folder / "digits.openset"
     verdicts = folder / "verdicts.csv"
     report = folder / "report.html"

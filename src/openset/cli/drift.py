@@ -1,8 +1,8 @@
-"""``openset drift``."""
+"""The command ``openset drift``, which tests whether new samples are like the training ones."""
 
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from openset.base.errors import counted, sentence
 from openset.cli import options, terminal
@@ -16,19 +16,21 @@ _DRIFTED = 4  # the exit status
 
 def drift(
     model_file: options.ModelFile,
-    inputs: Annotated[
-        list[str], Argument(metavar="INPUT", help="Images or graphs, folders, or lists of them.")
-    ],
+    inputs: options.Inputs,
     as_json: options.Json = False,
     fail_on_drift: Annotated[
-        bool, Option("--fail-on-drift", help="Exit with status 4 if the batch has drifted.")
+        bool, Option("--fail-on-drift", help="For scripts: exit with status 4 if drift is found.")
     ] = False,
     false_alarm: options.OtherRate = None,
     device: options.Device = "auto",
     cache: options.Cache = False,
     ray: options.Ray = None,
 ) -> None:
-    """Tell whether a batch has drifted from the training set, or holds some unknowns."""
+    """Tell whether new samples still look like the training ones.
+
+    If even the ordinary ones have changed, as with a new camera, the batch has drifted and there
+    may be many more false alarms. The test tells that from a batch that only holds some unknowns.
+    """
     model = load_model(model_file)
     sources = find_inputs(inputs, model.selector()).sources
     with options.executor_on(device, cache, ray) as executor:
@@ -44,4 +46,4 @@ def drift(
             terminal.say(f"Called unknown: {flagged} of {tested}, where {expected} is usual.")
     if fail_on_drift and found["drifted"]:
         raise Exit(_DRIFTED)
-    terminal.finish(found["unreadable"])
+    terminal.report_unreadable(found["unreadable"])

@@ -1,4 +1,4 @@
-"""``openset evaluate``."""
+"""The command ``openset evaluate``, which measures a saved model on labelled samples."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -33,7 +33,12 @@ _MOST_UNKNOWN_FOLDERS_SHOWN = 10
 def evaluate(
     model_file: options.ModelFile,
     data: Annotated[
-        str, Argument(metavar="DATA", help="Class folders; those the model lacks are unknown.")
+        str,
+        Argument(
+            metavar="DATA",
+            help="A folder with a subfolder for each class. Any subfolder that is not named for "
+            "one of the model's classes holds unknown samples.",
+        ),
     ],
     as_json: options.Json = False,
     report: options.Report = None,
@@ -42,13 +47,19 @@ def evaluate(
     ground_truth: Annotated[
         Path | None,
         Option(
-            metavar="DIR", help="For method patch: masks of the defects, as CLASS/NAME_mask.png."
+            metavar="DIR",
+            help="For the method patch: a folder of pictures that mark the true defects, each "
+            "named CLASS/NAME_mask.png, to measure how well the defects are located.",
         ),
     ] = None,
     device: options.Device = "auto",
     cache: options.Cache = True,
 ) -> None:
-    """Measure a model on labelled folders."""
+    """Measure a model on samples whose classes you know.
+
+    It shows how many unknown samples are caught, how many known ones raise a false alarm, and how
+    often the class is right. Use samples that the model was not fitted on.
+    """
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     samples = find_classes(data, model.selector(), part="test", known=model.classes)
     warn_of_near_misses(samples.classes, model.classes)
@@ -69,11 +80,11 @@ def evaluate(
     if as_json:
         terminal.say_json(asdict(result))
     else:
-        _print(result, model.modality.noun)
-    terminal.finish(result.unreadable)
+        _print_evaluation(result, model.modality.noun)
+    terminal.report_unreadable(result.unreadable)
 
 
-def _print(result: Evaluation, noun: str) -> None:
+def _print_evaluation(result: Evaluation, noun: str) -> None:
     terminal.say(
         f"{counted(result.known_samples, f'known {noun}')} and {result.unknown_samples:,} unknown, "
         f"at a false-alarm rate of {percent(result.false_alarm)}."
@@ -83,32 +94,46 @@ def _print(result: Evaluation, noun: str) -> None:
     else:
         terminal.say("None of them is also in training.")
     terminal.say("")
+    _print_figures(result)
+    _print_known_classes(result, noun)
+    _print_unknown_folders(result, noun)
+
+
+def _print_figures(result: Evaluation) -> None:
     figures = {words: getattr(result, name) for name, words in FIGURES.items()}
-    figures |= {w: getattr(result, name) for name, w in PIXEL_FIGURES.items() if result.aupro}
+    if result.aupro:
+        figures |= {words: getattr(result, name) for name, words in PIXEL_FIGURES.items()}
     terminal.say_table(
         None,
         ([words, "-" if value is None else f"{value:.3f}"] for words, value in figures.items()),
     )
     if not result.unknown_samples:
-        terminal.say("", "The figures left blank need a folder that is not a known class.")
-    if known := {name: row for name, row in result.by_class.items() if row.known}:
+        terminal.say("", "The figures shown as '-' need a folder that is not a known class.")
+
+
+def _print_known_classes(result: Evaluation, noun: str) -> None:
+    rows = [
+        [name, f"{row.samples:,}", f"{row.flagged / row.samples:.1%}", f"{row.accuracy:.1%}"]
+        for name, row in result.by_class.items()
+        if row.known
+    ]
+    if rows:
         terminal.say("")
-        terminal.say_table(
-            ["known class", f"{noun}s", "false alarms", "closest class right"],
-            (
-                [name, f"{r.samples:,}", f"{r.flagged / r.samples:.1%}", f"{r.accuracy:.1%}"]
-                for name, r in known.items()
-            ),
-        )
-    caught = {name: r.flagged / r.samples for name, r in result.by_class.items() if not r.known}
-    if hardest := sorted(caught, key=lambda name: caught[name])[:_MOST_UNKNOWN_FOLDERS_SHOWN]:
-        terminal.say("")
-        terminal.say_table(
-            ["unknown folder", f"{noun}s", "caught"],
-            (
-                [name, f"{result.by_class[name].samples:,}", f"{caught[name]:.1%}"]
-                for name in hardest
-            ),
-        )
-        if rest := len(caught) - len(hardest):
-            terminal.say(f"and {rest:,} more, caught at least as often; --json lists all")
+        terminal.say_table(["known class", f"{noun}s", "false alarms", "closest class right"], rows)
+
+
+def _print_unknown_folders(result: Evaluation, noun: str) -> None:
+    """Print the folders of unknown samples that were caught least often."""
+    caught = {
+        name: row.flagged / row.samples for name, row in result.by_class.items() if not row.known
+    }
+    hardest = sorted(caught, key=lambda name: caught[name])[:_MOST_UNKNOWN_FOLDERS_SHOWN]
+    if not hardest:
+        return
+    terminal.say("")
+    terminal.say_table(
+        ["unknown folder", f"{noun}s", "caught"],
+        ([name, f"{result.by_class[name].samples:,}", f"{caught[name]:.1%}"] for name in hardest),
+    )
+    if rest := len(caught) - len(hardest):
+        terminal.say(f"and {rest:,} more, caught at least as often; --json lists all")

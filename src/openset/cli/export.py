@@ -1,4 +1,4 @@
-"""``openset export``."""
+"""The command ``openset export``, which writes a model as one ONNX file."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,22 +16,31 @@ from openset.workflows.export.checking import MAP, OUTPUTS
 def export(
     model_file: options.ModelFile,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT.onnx", help="The file to write.")
+        Path, Option("--output", "-o", metavar="OUT.onnx", help="The ONNX file to write.")
     ],
     false_alarm: options.OtherRate = None,
     maps: Annotated[
-        bool, Option("--maps", help="For method patch: also give each image's anomaly map.")
+        bool,
+        Option(
+            "--maps",
+            help="For the method patch: also output a map of where each image is strange.",
+        ),
     ] = False,
 ) -> None:
-    """Write one ONNX file that goes from pixels, or from the rows of a table, to a verdict."""
+    """Write a model as an ONNX file, which runs without openset.
+
+    ONNX is a format that many programming languages can run. The file takes an image's pixels, or a
+    table's row, and gives the answer.
+    """
     check_outputs({Kind.EXPORT: output}, [model_file])
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     trials = whole.export(model, output, false_alarm, maps=maps)
-    megabytes, outputs = output.stat().st_size / 1e6, [*OUTPUTS, *[MAP] * maps]
+    size = terminal.size_in_words(output.stat().st_size)
+    outputs = [*OUTPUTS, MAP] if maps else [*OUTPUTS]
     port = model.modality.port(model.width)
     shape = " x ".join(map(str, ["batch", *port.shape]))
     terminal.say(
-        f"Saved {output} ({megabytes:.1f} MB) at a false-alarm rate of {percent(false_alarm)}. "
+        f"Saved {output} ({size}) at a false-alarm rate of {percent(false_alarm)}. "
         f"It agrees with predict on {trials} trial {model.modality.noun}s.",
         f"Input: {port.name} ({port.kind.__name__}, {shape}). Outputs: {', '.join(outputs)}.",
     )

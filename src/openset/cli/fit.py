@@ -1,4 +1,4 @@
-"""``openset fit``."""
+"""The command ``openset fit``, which learns from samples and saves a model."""
 
 from pathlib import Path
 from typing import Annotated, get_type_hints
@@ -32,24 +32,52 @@ from openset.workflows.fit import fit as fit_model
 def fit(
     data: Annotated[
         str,
-        Argument(metavar="DATA", help="Class folders, files, a list, a video, or a table."),
+        Argument(
+            metavar="DATA",
+            help="The samples to learn: a folder with a subfolder for each class, a folder of "
+            "files of one class, a list of files, a video, or a table.",
+        ),
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    method: Annotated[str, Option(metavar="NAME", help=f"{', '.join(METHODS)}.")] = "auto",
+    output: Annotated[
+        Path,
+        Option(
+            "--output", "-o", metavar="MODEL", help="The model file to write, such as shop.openset."
+        ),
+    ],
+    method: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help=f"How to learn: {', '.join(METHODS)}. auto suits most data, and patch finds "
+            "small defects in pictures of parts.",
+        ),
+    ] = "auto",
     classes: Annotated[
-        str | None, Option(metavar="A,B", help="Learn only these class folders.")
+        str | None, Option(metavar="A,B", help="Learn only the subfolders with these names.")
     ] = None,
     unknown: Annotated[
         list[str] | None,
-        Option(metavar="DATA", help="Examples of what should be called unknown; repeatable."),
+        Option(
+            metavar="DATA",
+            help="Examples of what to call unknown, such as a folder of faulty parts. They are not "
+            "needed, but help to catch others like them. May be repeated.",
+        ),
     ] = None,
     classifier: Annotated[
         str | None,
-        Option(metavar="NET.onnx", help="Keep this classifier's answers, and only add unknown."),
+        Option(
+            metavar="NET.onnx",
+            help="A classifier that you already have, as an ONNX file. The model keeps its "
+            "answers, and only adds 'unknown'.",
+        ),
     ] = None,
     preprocess: Annotated[
         list[str] | None,
-        Option(metavar="STEP=VALUE", help="How pictures are prepared for it; repeatable."),
+        Option(
+            metavar="STEP=VALUE",
+            help="With --classifier: one step of how pictures are prepared for it, such as "
+            "resize=224,224. Repeat it for resize, mean and std at least.",
+        ),
     ] = None,
     label_column: options.LabelColumn = None,
     drop_columns: options.DropColumns = None,
@@ -58,52 +86,97 @@ def fit(
     false_alarm: options.Rate = None,
     tune: options.Tune = False,
     per_class: Annotated[
-        bool, Option("--per-class", help="Hold the false-alarm rate within each class.")
+        bool,
+        Option(
+            "--per-class",
+            help="Keep to the false-alarm rate in every class, and not only over all the classes.",
+        ),
     ] = False,
     keep_suspects: Annotated[
-        bool, Option("--keep-suspects", help="Learn even the files that look out of place.")
+        bool,
+        Option(
+            "--keep-suspects",
+            help="Learn even the files that clearly do not belong, which are otherwise set aside.",
+        ),
     ] = False,
     ignore: Annotated[
         str | None,
-        Option(metavar="MASK.png", help="Leave out the part of the frame that is white in this."),
+        Option(
+            metavar="MASK.png",
+            help="Ignore a part of every image, such as a clock. Give a picture that is white in "
+            "that part, and black elsewhere.",
+        ),
     ] = None,
     scorer: Annotated[
-        str | None, Option(metavar="NAME", help=f"{', '.join(SCORERS)}; or the method chooses.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help=f"The rule for how strange a sample is: {', '.join(SCORERS)}. By default the "
+            "method chooses.",
+        ),
     ] = None,
     backbone: options.Backbone = None,
     size: options.Size = None,
     reference: options.Reference = None,
     preset: Annotated[
-        str, Option(metavar="default|fast|best|paper", help="The settings to start from.")
+        str,
+        Option(
+            metavar="default|fast|best|paper",
+            help="A ready-made set of settings. fast is quicker, best is slower but catches more, "
+            "and paper is a method's published recipe.",
+        ),
     ] = "default",
     pretext: Annotated[
-        str | None, Option(metavar=options.PRETEXT_NAMES, help="For fd: the pre-training task.")
+        str | None,
+        Option(
+            metavar=options.PRETEXT_NAMES,
+            help="For the method fd: the task that the network first learns, without labels.",
+        ),
     ] = None,
     loss: Annotated[
-        str | None, Option(metavar="ce|triplet", help="For fd: the fine-tuning loss.")
+        str | None,
+        Option(
+            metavar="ce|triplet",
+            help="For the method fd: how the network then learns the labels, by cross-entropy (ce, "
+            "the default) or by triplets.",
+        ),
     ] = None,
     steps: options.Steps = None,
     seed: options.Seed = 0,
     settings: options.Settings = None,
     groups: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A CSV of 'path' and 'group': a burst, a video, a patient."),
+        Option(
+            metavar="FILE",
+            help="A CSV file with the columns 'path' and 'group'. Give related files the same "
+            "group, such as the photos of one patient, so that the false-alarm rate holds.",
+        ),
     ] = None,
     thumbnails: Annotated[
         bool,
-        Option(help="Keep a small picture of each training image, in the model and the cache."),
+        Option(
+            help="Keep a small copy of each training image in the model and the cache, for reports "
+            "to show. Turn it off for private images."
+        ),
     ] = True,
     suspects: Annotated[
         Path | None,
-        Option(metavar="OUT", help="Write every file that looks mislabelled or out of place."),
+        Option(
+            metavar="OUT",
+            help="Write a table, such as OUT.csv, of the training files that look mislabelled or "
+            "out of place.",
+        ),
     ] = None,
     figures: options.Figures = None,
     device: options.Device = "auto",
     cache: options.Cache = True,
     ray: options.Ray = None,
 ) -> None:
-    """Learn the known classes from a folder, and write a model."""
-    seen = version_of(output)
+    """Learn the known classes from your samples, and save a model.
+
+    Only DATA and -o are needed, as in: openset fit photos -o shop.openset
+    """
+    version_at_start = version_of(output)
     config = Config(
         method=method,
         preset=preset,
@@ -144,26 +217,28 @@ def fit(
         protect(Path(reference).rglob("*"))
     if figures:
         make_figures_folder(figures)
-    with sole_writer(output, seen), options.executor_on(device, cache, ray) as executor:
+    with sole_writer(output, version_at_start), options.executor_on(device, cache, ray) as executor:
         model = fit_model(samples, config, executor, classifier=classifier)
         save_model(model, output)
         if suspects:
             write_table(suspects, get_type_hints(Suspect), map(vars, model.suspects))
+        file_size = terminal.size_in_words(output.stat().st_size)
         terminal.say(
             *learned_lines(model, output),
             *guard_lines(model),
-            f"Saved {output} ({output.stat().st_size / 1e6:.1f} MB): {encoder_words(model)}, "
+            f"Saved {output} ({file_size}): {encoder_words(model)}, "
             f"{model.config.chosen_scorer} scorer.",
             f"Next: openset predict {quoted(output)} NEW_FILES --report report.html",
         )
         if figures:
-            _draw(figures, samples.parted()[0], model, executor)
-    terminal.finish(model.examples.left_out.unreadable)
+            _draw_figures(figures, samples.parted()[0], model, executor)
+    terminal.report_unreadable(model.examples.left_out.unreadable)
 
 
-def _draw(folder: Path, samples: Samples, model: Model, executor: Executor) -> None:
-    others = model.encoder.log.reference if model.encoder.log else ()
+def _draw_figures(folder: Path, samples: Samples, model: Model, executor: Executor) -> None:
+    """Draw the figures of ``--figures``, which show any reference images beside the known ones."""
+    reference = model.encoder.log.reference if model.encoder.log else ()
     known = zip(samples.sources, map(str, samples.label_names), strict=True)
-    shown = [*known, *((each, None) for each in others)]
+    shown = [*known, *((source, None) for source in reference)]
     draw_fit(f"{folder}/", f"Method {model.config.method}", model, shown, "reference", executor)
     terminal.say(f"Drew the figures in {folder}.")

@@ -20,7 +20,18 @@ _Force = Annotated[
 
 
 def with_force(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flag, and make it hold for all that the command writes."""
+    """Give a command the flag ``--force``, which then holds for every file that it writes.
+
+    Parameters
+    ----------
+    command : callable
+        The function of a command, which has no parameter ``force`` of its own.
+
+    Returns
+    -------
+    callable
+        The same command, with that flag after its others.
+    """
 
     @wraps(command)
     def run(*, force: bool, **arguments: Any) -> None:

@@ -1,6 +1,7 @@
-"""``openset info``."""
+"""The command ``openset info``, and the lines about a model that other commands print too."""
 
 from collections import Counter
+from typing import Any
 
 from openset.base.errors import counted, listed, sentence
 from openset.cli import options, terminal
@@ -11,41 +12,23 @@ from openset.model.notes import columns_left_out, outlook, screening, shortfall
 from openset.model.summary import percent, summarise
 from openset.samples.outputs import SUMMARIES
 
-_GOOD_CATCH = 0.75  # from this share on, tuning is not suggested
-_KINDS = {
-    "cross-fit": "cross-fitted on {}, so approximate",
-    "held-out": "calibrated on {} held out",
+# Tuning is suggested only for a model that should catch less than this share of the unknowns.
+_GOOD_CATCH = 0.75
+# Where the expected range of false alarms comes from, for each kind of calibration.
+_BASIS_OF_RATE = {
+    "cross-fit": "estimated from {} used in training, so approximate",
+    "held-out": "measured on {} held out of training",
 }
 
 
 def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
-    """Show a model's classes, settings and false alarms."""
+    """Show a model's classes, settings and expected false alarms."""
     model = load_model(model_file)
     summary = summarise(model)
     if as_json:
         terminal.say_json(summary)
         return
-    settings = (
-        f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
-        for key, value in summary["settings"].items()
-        if value not in (None, [])
-    )
-    terminal.say(
-        f"Model id: {summary['id']}.",
-        f"Method {summary['method']}, {summary['preset']} preset, {summary['scorer']} scorer, "
-        f"seed {summary['seed']}.",
-        f"Encoder: {encoder_words(model)}.",
-        *([f"Licence of its weights: {summary['licence']}."] if summary["licence"] else []),
-        *guard_lines(model),
-        *model.modality.notes(),
-        *left_out_lines(model),
-        *(METHODS[model.config.method].advice(model) if model.config.method in METHODS else ()),
-        f"Settings: {', '.join(settings)}.",
-        *[f"Examples of the unknown: {len(model.unknown):,}."] * bool(len(model.unknown)),
-        *rate_lines(model),
-        *outlook_lines(model),
-        "",
-    )
+    terminal.say(*_description_lines(model, summary), "")
     terminal.say_table(
         ["class", "examples", "flagged in calibration"],
         (
@@ -53,6 +36,7 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
             for name, row in summary["by_class"].items()
         ),
     )
+    # A model of clusters remembers which folders the samples of each cluster came from.
     origins = model.origins or []
     if len({folder for origin in origins for folder in origin}) > 1:
         terminal.say("")
@@ -61,12 +45,59 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
             terminal.say(f"{name} came from {listed(parts, 4)}.")
 
 
+def _description_lines(model: Model, summary: dict[str, Any]) -> list[str]:
+    """Say how a model was made and what to expect of it, above the table of its classes."""
+    lines = [
+        f"Model id: {summary['id']}.",
+        f"Method {summary['method']}, {summary['preset']} preset, {summary['scorer']} scorer, "
+        f"seed {summary['seed']}.",
+        f"Encoder: {encoder_words(model)}.",
+    ]
+    if summary["licence"]:
+        lines.append(f"Licence of its weights: {summary['licence']}.")
+    lines += [*guard_lines(model), *model.modality.notes(), *left_out_lines(model)]
+    if model.config.method in METHODS:  # another version of openset may have made the model
+        lines += METHODS[model.config.method].advice(model)
+    settings = (
+        f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
+        for key, value in summary["settings"].items()
+        if value not in (None, [])
+    )
+    lines.append(f"Settings: {', '.join(settings)}.")
+    if len(model.unknown):
+        lines.append(f"Examples of the unknown: {len(model.unknown):,}.")
+    return [*lines, *rate_lines(model), *outlook_lines(model)]
+
+
 def encoder_words(model: Model) -> str:
+    """Describe how a model turns a sample into numbers, such as by which network at which size.
+
+    Parameters
+    ----------
+    model : Model
+        The fitted model to describe.
+
+    Returns
+    -------
+    str
+        A phrase to put inside a sentence.
+    """
     return model.modality.describe(model.encoder.network_words(), model.width)
 
 
 def guard_lines(model: Model) -> list[str]:
-    """Say which classifier gives the classes, if the model guards one."""
+    """Say which classifier of the user's gives the classes, and how accurate it is.
+
+    Parameters
+    ----------
+    model : Model
+        The fitted model to describe.
+
+    Returns
+    -------
+    list of str
+        One sentence, or none if the model guards no classifier.
+    """
     if not model.classifier:
         return []
     classifier = summarise(model)["classifier"]
@@ -77,13 +108,36 @@ def guard_lines(model: Model) -> list[str]:
 
 
 def left_out_lines(model: Model) -> list[str]:
+    """Say which columns of a table a model does not use, and why.
+
+    Parameters
+    ----------
+    model : Model
+        The fitted model to describe.
+
+    Returns
+    -------
+    list of str
+        One sentence, or none if there are no such columns.
+    """
     message = columns_left_out(model)
     return [sentence(message)] if message else []
 
 
 def outlook_lines(model: Model) -> list[str]:
-    """Say what the model should catch, and which of its classes it confuses."""
-    lines = [*map(sentence, outlook(model))]
+    """Say what share of unknowns a model should catch, and which of its classes it confuses.
+
+    Parameters
+    ----------
+    model : Model
+        The fitted model to describe.
+
+    Returns
+    -------
+    list of str
+        A sentence for each thing that is known. The last may suggest ``--tune``.
+    """
+    lines = [sentence(note) for note in outlook(model)]
     catch = model.expected_catch()
     can_tune = SUMMARIES in model.encoder.outputs and not (model.config.tune or model.config.scorer)
     if can_tune and model.false_alarm() and catch is not None and catch < _GOOD_CATCH:
@@ -92,7 +146,20 @@ def outlook_lines(model: Model) -> list[str]:
 
 
 def rate_lines(model: Model) -> list[str]:
-    calibration, false_alarm = model.calibration, model.false_alarm()
+    """Say how many false alarms to expect of a model, and what that rests on.
+
+    Parameters
+    ----------
+    model : Model
+        The fitted model, at its own false-alarm rate.
+
+    Returns
+    -------
+    list of str
+        A line on the rate, followed by any notes on what makes it less certain.
+    """
+    calibration = model.calibration
+    false_alarm = model.false_alarm()
     if not false_alarm:
         return ["False alarms: none, since at a rate of 0 nothing is called unknown."]
     if len(model.examples) == 1:
@@ -103,8 +170,8 @@ def rate_lines(model: Model) -> list[str]:
             "themselves are flagged, and new ones may be flagged far more often."
         ]
     low, high = map(percent, calibration.rate_range(false_alarm))
-    basis = _KINDS[calibration.kind].format(counted(len(calibration.scores), "sample"))
-    line = f"False alarms: asked for {percent(false_alarm)}; expect {low} to {high} ({basis})."
-    message = shortfall(model, false_alarm)
-    notes = [*[f"too few samples: {message}"] * bool(message), *screening(model)]
-    return [line, *map(sentence, notes)]
+    basis = _BASIS_OF_RATE[calibration.kind].format(counted(len(calibration.scores), "sample"))
+    lines = [f"False alarms: asked for {percent(false_alarm)}; expect {low} to {high} ({basis})."]
+    if message := shortfall(model, false_alarm):
+        lines.append(sentence(f"too few samples: {message}"))
+    return lines + [sentence(note) for note in screening(model)]

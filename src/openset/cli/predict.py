@@ -1,4 +1,4 @@
-"""``openset predict``."""
+"""The command ``openset predict``, which gives a saved model's verdict on each input."""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from openset.base import progress
 from openset.base.errors import OpensetError, counted, warn
@@ -25,9 +25,7 @@ from openset.workflows.inspection import Inspection, Outputs, Tally
 
 def predict(
     model_file: options.ModelFile,
-    inputs: Annotated[
-        list[str], Argument(metavar="INPUT", help="Images or graphs, folders, or lists of them.")
-    ],
+    inputs: options.Inputs,
     output: options.Table = None,
     report: options.Report = None,
     false_alarm: options.OtherRate = None,
@@ -35,22 +33,39 @@ def predict(
     false_discovery: Annotated[
         float | None,
         Option(
-            metavar="Q", help="Flag a list of which at most this share is expected to be wrong."
+            metavar="Q",
+            help="Instead of --false-alarm: of the inputs that are called unknown, the share that "
+            "may really be known. With 0.1, about nine in ten or more are truly unknown.",
         ),
     ] = None,
     heatmaps: Annotated[
         Path | None,
-        Option(metavar="DIR", help="For method patch: draw where each image is strange."),
+        Option(
+            metavar="DIR",
+            help="For the method patch: draw where each image is strange, into this folder.",
+        ),
     ] = None,
     regions: Annotated[
         Path | None,
-        Option(metavar="OUT.json", help="For method patch: each defect's box, outline and area."),
+        Option(
+            metavar="OUT.json",
+            help="For the method patch: write each defect's box, outline and area to this file.",
+        ),
     ] = None,
     masks: Annotated[
-        Path | None, Option(metavar="DIR", help="For method patch: draw the defects in white.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="For the method patch: draw the defects in white on black, into this folder.",
+        ),
     ] = None,
     least_area: Annotated[
-        int, Option(metavar="PX", min=0, help="Leave out the regions of fewer pixels.")
+        int,
+        Option(
+            metavar="PX",
+            min=0,
+            help="For the method patch: do not list or draw defects of fewer pixels than this.",
+        ),
     ] = 0,
     review: options.Review = None,
     expect: options.Expect = None,
@@ -58,13 +73,21 @@ def predict(
     sort_into: options.SortInto = None,
     move: options.Move = False,
     resume: Annotated[
-        bool, Option("--resume", help="Go on with a run on the same OUT that was stopped.")
+        bool,
+        Option(
+            "--resume",
+            help="Carry on with a run that was stopped. Give the same inputs and the same -o.",
+        ),
     ] = False,
     device: options.Device = "auto",
     cache: options.Cache = False,
     ray: options.Ray = None,
 ) -> None:
-    """Answer a known class or 'unknown' for each input, one row each."""
+    """Answer with a known class or 'unknown' for each input.
+
+    The result is a table with a row for each input. Its column 'label' is the answer, and 'novelty'
+    is higher for an input that looks stranger.
+    """
     if false_alarm is not None and false_discovery is not None:
         raise OpensetError("--false-alarm and --false-discovery each set the threshold; give one")
     outputs = Outputs(
@@ -130,7 +153,7 @@ def _counts(tally: Tally, skipped: int, noun: str) -> list[str]:
     if tally.for_review:
         sentences.append(f"Marked {tally.for_review:,} for review.")
     if skipped:
-        sentences.append(f"Skipped {skipped:,} hidden or not {noun}s.")
+        sentences.append(f"{terminal.skipped_in_words(skipped, noun)}.")
     return sentences
 
 

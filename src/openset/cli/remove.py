@@ -1,4 +1,4 @@
-"""``openset remove``."""
+"""The command ``openset remove``, which makes a saved model forget a class or some samples."""
 
 from typing import Annotated
 
@@ -13,18 +13,20 @@ from openset.workflows import update
 
 def remove(
     model_file: options.ModelFile,
+    # An option takes one value, so the further paths of "--file A B C" arrive as arguments.
     more: Annotated[list[str] | None, Argument(metavar="[PATH]...", hidden=True)] = None,
     label: Annotated[str | None, Option(metavar="NAME", help="The class to forget.")] = None,
     file: Annotated[
-        list[str] | None, Option(metavar="PATH...", help="Training files, or folders, to forget.")
+        list[str] | None, Option(metavar="PATH...", help="The training files or folders to forget.")
     ] = None,
     suspects: Annotated[
         bool, Option("--suspects", help="Forget all the files that fit asked you to check.")
     ] = False,
     output: options.NewModel = None,
 ) -> None:
-    """Have a model forget a class, or some of its examples."""
-    if (label is not None) + bool(file) + suspects != 1 or (more and not file):
+    """Make a model forget a class, or some of its examples."""
+    choices_made = sum([label is not None, bool(file), suspects])
+    if choices_made != 1 or (more and not file):
         raise OpensetError(
             "say what to forget, with either --label NAME, --file PATH... or --suspects"
         )
@@ -35,7 +37,7 @@ def remove(
             return update.remove(model, label)
         if not suspects:
             return update.remove_files(model, paths)
-        paths[:] = [each.path for each in model.suspects]
+        paths[:] = [suspect.path for suspect in model.suspects]  # for the message below
         return update.remove_suspects(model)
 
     model = update.updated_file(model_file, change, output)

@@ -1,4 +1,4 @@
-"""``openset rename``."""
+"""The command ``openset rename``, which renames or merges a saved model's classes."""
 
 from typing import Annotated
 
@@ -11,8 +11,10 @@ from openset.workflows import update
 
 def rename(
     model_file: options.ModelFile,
-    old: Annotated[str, Argument(metavar="OLD", help="A class of the model.")],
-    new: Annotated[str, Argument(metavar="NEW", help="Its new name, or the class that it joins.")],
+    old: Annotated[str, Argument(metavar="OLD", help="The class to rename.")],
+    new: Annotated[
+        str, Argument(metavar="NEW", help="Its new name, or the class to merge it into.")
+    ],
     output: options.NewModel = None,
 ) -> None:
     """Give a class another name, or merge it into another class."""

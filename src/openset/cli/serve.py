@@ -1,4 +1,4 @@
-"""``openset serve``."""
+"""The command ``openset serve``, which answers requests for verdicts over HTTP."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,28 +20,65 @@ from openset.workflows.decisions import decision_log
 def serve(
     model_file: options.ModelFile,
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but loopback needs an API key.")
+        str,
+        Option(
+            metavar="ADDRESS",
+            help="The address to listen on. Any address that other computers can reach needs "
+            "--api-key.",
+        ),
     ] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
+    port: Annotated[
+        int,
+        Option(metavar="N", min=0, max=65535, help="The port to listen on. 0 takes any free port."),
+    ] = 8000,
     api_key: Annotated[
-        str | None, Option(metavar="KEY", envvar="OPENSET_API_KEY", help="Clients must send it.")
+        str | None,
+        Option(
+            metavar="KEY",
+            envvar="OPENSET_API_KEY",
+            help="A secret that clients must send with their requests.",
+        ),
     ] = None,
-    max_megabytes: Annotated[int, Option(metavar="N", min=1, help="In one request.")] = 64,
-    max_files: Annotated[int, Option(metavar="N", min=1, help="In one request.")] = 64,
-    max_queue: Annotated[int, Option(metavar="N", min=1, help="Requests under way.")] = 64,
+    max_megabytes: Annotated[
+        int, Option(metavar="N", min=1, help="The largest request to accept, in megabytes.")
+    ] = 64,
+    max_files: Annotated[
+        int, Option(metavar="N", min=1, help="The most files to accept in one request.")
+    ] = 64,
+    max_queue: Annotated[
+        int,
+        Option(
+            metavar="N",
+            min=1,
+            help="The most requests under way at once. Others are told to try again.",
+        ),
+    ] = 64,
     max_megapixels: Annotated[
-        int, Option(metavar="N", min=1, help="Decoded from one file; a JPEG is decoded smaller.")
+        int,
+        Option(
+            metavar="N",
+            min=1,
+            help="The most megapixels to decode from one file. A JPEG may have more, since it is "
+            "decoded at a smaller size.",
+        ),
     ] = 50,
     review: options.Review = None,
     expect: options.Expect = None,
     log: options.Log = None,
     keep: Annotated[
-        Path | None, Option(metavar="DIR", help="Save each flagged upload there, to be labelled.")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Save each upload that is flagged in this folder, so that you can label it later.",
+        ),
     ] = None,
     false_alarm: options.OtherRate = None,
     device: options.Device = "auto",
 ) -> None:
-    """Answer over HTTP, with a page to drop files on."""
+    """Run a web server that answers for each file it is sent.
+
+    Programs send it files over HTTP, and people can drop files on its page.
+    """
     if not all(map(find_spec, ("fastapi", "prometheus_client", "python_multipart", "uvicorn"))):
         raise lacking("serve", "serve")
     from openset.web.serve.app import Records, make_app

@@ -1,4 +1,4 @@
-"""A benchmark's results as the papers' tables."""
+"""Printing a benchmark's results in tables that are laid out as the papers' are."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from openset.cli import terminal
 from openset.workflows.benchmark.results import IIR_BEFORE, Row, variation_of
 from openset.workflows.benchmark.splits import Kind
 
+# The columns of each table: a figure's name in the results, and its heading.
 _AT_THRESHOLD = {"false_alarm_rate": "false alarms", "unknown_recall": "caught"}
 _ONE_CLASS = {"auroc": "AUROC", "equal_error_rate": "equal error", **_AT_THRESHOLD}
 _AREAS = {"auroc": "AUROC", "auroc_to_10_fpr": "to 10%"}
@@ -21,6 +22,15 @@ _F1 = {"f1_known": "F1 known", "f1_unknown": "F1 unknown", "f1_overall": "F1 ove
 
 
 def say_results(kind: Kind, rows: Sequence[Row]) -> None:
+    """Print the mean figures of everything that a benchmark compared.
+
+    Parameters
+    ----------
+    kind : {"one-class", "open-set"}
+        The protocol, which decides the tables and their columns.
+    rows : sequence of Row
+        A row for each combination that was compared, with its runs.
+    """
     if len({row.backbone for row in rows} - {None}) > 1:
         rows = [_with_backbone_shown(row) for row in rows]
     labelled = [row for row in rows if row.clusters is None]
@@ -31,8 +41,9 @@ def say_results(kind: Kind, rows: Sequence[Row]) -> None:
         _say_rows("Without labels", clustered, _AREAS | {"iir": "IIR"} | _AT_THRESHOLD)
         return
     plain = [row for row in rows if not row.varied]
-    if 1 < len({_method(row) for row in plain}) < len(plain):
-        _say_grid(plain)
+    # A grid suits several methods, if at least one of them has several scorers.
+    if 1 < len({_method_name(row) for row in plain}) < len(plain):
+        _say_auroc_grid(plain)
         _say_rows("One change at a time", [row for row in rows if row.varied], _ONE_CLASS)
     else:
         _say_rows(None, rows, _ONE_CLASS)
@@ -42,11 +53,12 @@ def _with_backbone_shown(row: Row) -> Row:
     return replace(row, method=f"{row.method} on {row.backbone}") if row.backbone else row
 
 
-def _method(row: Row) -> str:
+def _method_name(row: Row) -> str:
     return f"{row.method} {variation_of(row.preset, row.varied)}".strip()
 
 
 def _cell(row: Row | None, name: str) -> str:
+    """Show one figure's mean, with its deviation if there were several runs."""
     if not row or name not in row.mean:
         return "-"
     deviation = f" +- {row.deviation[name]:.3f}" if len(row.runs) > 1 else ""
@@ -54,22 +66,30 @@ def _cell(row: Row | None, name: str) -> str:
 
 
 def _say_rows(title: str | None, rows: Sequence[Row], columns: Mapping[str, str]) -> None:
+    """Print a table with a line for each row, leaving out the columns that no row has."""
     if not rows:
         return
     names = [name for name in columns if any(name in row.mean for row in rows)]
-    terminal.say("", *filter(None, [title]))
+    terminal.say("")
+    if title:
+        terminal.say(title)
     terminal.say_table(
         ["method", "scorer", *(columns[name] for name in names)],
-        ([_method(row), row.scorer, *(_cell(row, name) for name in names)] for row in rows),
-        texts=2,
+        ([_method_name(row), row.scorer, *(_cell(row, name) for name in names)] for row in rows),
+        text_columns=2,
     )
 
 
-def _say_grid(rows: Sequence[Row]) -> None:
-    cells = {(row.scorer, _method(row)): row for row in rows}
-    scorers, methods = (dict.fromkeys(names) for names in zip(*cells, strict=True))
+def _say_auroc_grid(rows: Sequence[Row]) -> None:
+    """Print AUROC alone, with a line for each scorer and a column for each method."""
+    cells = {(row.scorer, _method_name(row)): row for row in rows}
+    scorers = dict.fromkeys(scorer for scorer, _ in cells)
+    methods = dict.fromkeys(method for _, method in cells)
     terminal.say("")
     terminal.say_table(
         ["AUROC", *methods],
-        ([s, *(_cell(cells.get((s, method)), "auroc") for method in methods)] for s in scorers),
+        (
+            [scorer, *(_cell(cells.get((scorer, method)), "auroc") for method in methods)]
+            for scorer in scorers
+        ),
     )

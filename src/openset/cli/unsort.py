@@ -1,4 +1,4 @@
-"""``openset unsort``."""
+"""The command ``openset unsort``, which undoes the sorting of files into folders."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,10 +13,16 @@ from openset.workflows import sorting
 def unsort(
     folder: Annotated[
         Path,
-        typer.Argument(metavar="DIR", help="What was given to --sort-into, or to audit --apply."),
+        typer.Argument(
+            metavar="DIR",
+            help="The folder that was given to --sort-into, or that 'audit --apply' cleaned.",
+        ),
     ],
 ) -> None:
-    """Undo --sort-into or audit --apply: move the files back, and delete the copies."""
+    """Undo --sort-into or 'audit --apply'.
+
+    Files that were moved go back to where they came from, and copies are deleted.
+    """
     undone = sorting.undo_latest(folder)
     terminal.say(f"Undid the sorting of {counted(undone.done, 'file')}.")
     if undone.left:

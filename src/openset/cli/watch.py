@@ -1,4 +1,4 @@
-"""``openset watch``."""
+"""The command ``openset watch``, which judges a video, a camera or a folder as it goes."""
 
 import json
 from collections.abc import Iterator
@@ -30,12 +30,18 @@ def watch(
         str,
         Argument(
             metavar="VIDEO|CAMERA|DIR",
-            help="A video file, a camera's number, a stream's address, or a growing folder.",
+            help="What to watch: a video file, a camera's number, a stream's address, or a folder "
+            "that new files arrive in.",
         ),
     ],
     patience: Annotated[
         int | None,
-        Option(metavar="N", min=1, help="Count frames instead: so many must agree on a change."),
+        Option(
+            metavar="N",
+            min=1,
+            help="Report a change only after this many frames or files in a row agree. Without it, "
+            f"a folder needs {PATIENCE}, and a video goes by --alarms-per-hour.",
+        ),
     ] = None,
     alarms_per_hour: Annotated[
         float | None,
@@ -43,7 +49,8 @@ def watch(
             metavar="R",
             min=1e-6,
             max=1000,
-            help=f"False alarms to aim for on a video, {ALARMS_AN_HOUR:g} an hour by default.",
+            help="For a video or a camera: how many false alarms an hour to aim for, "
+            f"{ALARMS_AN_HOUR:g} by default. With fewer, a true alarm takes longer.",
         ),
     ] = None,
     fps: Annotated[
@@ -61,9 +68,15 @@ def watch(
     false_alarm: options.OtherRate = None,
     device: options.Device = "auto",
 ) -> None:
-    """Print a JSON line at each change between known and unknown."""
+    """Watch a video, a camera or a folder for anything unknown.
+
+    It prints a line of JSON at each change between known and unknown. Ctrl-C stops it.
+    """
     if every and (patience or alarms_per_hour):
-        raise OpensetError("--every waits for nothing; leave out --patience and --alarms-per-hour")
+        raise OpensetError(
+            "--every prints each frame's answer at once, without waiting for a change; "
+            "leave out --patience and --alarms-per-hour"
+        )
     if alarms_per_hour and expect is not None:
         raise OpensetError(
             "--alarms-per-hour weighs how strange a frame is, and one of the wrong class is not "
@@ -82,10 +95,10 @@ def watch(
         raise OpensetError(f"the log would lie in {source}, which is watched; put it elsewhere")
     if sorter := sorter_for(sort_into, model.classes, move):
         unsorted = sorter.unsorted
-        batches = ([each for each in batch if unsorted([each.source])] for batch in batches)
+        batches = ([moment for moment in batch if unsorted([moment.source])] for batch in batches)
     tally = Tally()
 
-    def counting(decisions: DecisionLog | None) -> Iterator[tuple[Moment, Verdict]]:
+    def count_and_sort(decisions: DecisionLog | None) -> Iterator[tuple[Moment, Verdict]]:
         for moment, verdict in verdicts_on(judging, batches, executor, decisions):
             tally.count(verdict)
             if sorter and not verdict.error:
@@ -94,7 +107,7 @@ def watch(
 
     try:
         with progress.listening(None), decision_log(log) as decisions:
-            stream = counting(decisions)
+            stream = count_and_sort(decisions)
             if every:
                 events = every_moment(stream)
             else:
@@ -102,7 +115,7 @@ def watch(
             for event in events:
                 terminal.say(json.dumps(event))
     except (KeyboardInterrupt, terminal.Terminated):
-        pass  # the usual end of a source that has none
+        pass  # this is how watching a camera or a folder usually ends
     judged = counted(tally.known + tally.unknown, "frame")
     terminal.note(f"Judged {judged}; {tally.unknown:,} looked unknown.")
 
@@ -110,7 +123,10 @@ def watch(
 def _evidence(
     model: Model, source: str, patience: int | None, alarms_an_hour: float | None
 ) -> Evidence | None:
-    """Weigh a video's frames, unless the user counts them. A folder's files are always counted."""
+    """Make the test that weighs a video's frames over time, or give None to count frames instead.
+
+    Frames are counted for a folder, and if ``--patience`` is given without ``--alarms-per-hour``.
+    """
     if alarms_an_hour and Path(source).is_dir():
         raise OpensetError(
             "--alarms-per-hour is for a video or a camera; a folder takes --patience"
@@ -125,11 +141,11 @@ def _evidence(
         easier = ", or fit with --set augment=true" if can_augment else ""
         warn(
             f"no rate of false alarms can be promised: the alarm is a guess from {samples}, and a "
-            f"new pose or light may raise it; enrol {ENOUGH} photographs or four videos{easier}"
+            f"new pose or light may raise it; fit on {ENOUGH} photographs or four videos{easier}"
         )
     elif alarms_an_hour and rate < confirmable:
         terminal.note(
-            f"{rate:g} false alarms an hour is an estimate from the spread of {samples}. If the "
-            f"picture changes every second, they cannot confirm under {confirmable:.3g}."
+            f"{rate:g} false alarms an hour is only an estimate, from {samples}. If the picture "
+            f"changes every second, so few cannot confirm a rate under {confirmable:.3g} an hour."
         )
     return Evidence.of(model.calibration, rate, augmented=model.is_augmented)

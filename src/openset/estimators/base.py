@@ -95,6 +95,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     false_alarm, device, cache
         These are read at every call, so a change applies without fitting again.
     """
+
     _kind: ClassVar[EstimatorKind]
     # The file that ``load`` read, and its version then or when it was last saved. With these,
     # ``save`` notices that another program has changed the file.
@@ -535,7 +536,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             warn(message)
 
     def _model_at_present_rate(self) -> Model:
-        """Return the model with the estimator's ``false_alarm``, which may be newer than the fit."""
+        """Return the model with the present ``false_alarm``, which may be newer than the fit."""
         check_is_fitted(self)
         if self._false_alarm() == self._model.config.false_alarm:
             return self._model

@@ -77,7 +77,7 @@ def benchmark(
     loss : str or list of str, default=None
         For ``"fd"``: the fine-tuning losses to compare.
     vary : dict of str to list, default=None
-        The values to compare for each setting, as in ``{"neighbours": [1, 5]}``.
+        The values to compare for each setting, as in ``{"resize": ["stretch", "pad"]}``.
     tables : bool, default=False
         Whether to add all that the tables of the DOC or the FD paper compare.
     ablations : bool, default=False

@@ -75,7 +75,7 @@ class OpenSetClassifier(ClassifierMixin, Reporting):  # type: ignore[misc]
         within each class and not only over all. The method ``"patch"`` does so anyway.
     keep_suspects : bool, default=False
         Whether to learn even the training samples that clearly do not belong with the others.
-        By default they are set aside. They are listed in ``suspects_`` either way.
+        By default they are set aside, and listed in ``suspects_``.
     ignore : str or path, default=None
         An image file that is white where the frame should be left out, such as over a clock.
     label_column : str, default=None

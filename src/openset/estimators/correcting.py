@@ -232,7 +232,9 @@ class Correctable(Estimator):
         if file is None:
             return self._adopt_changed(update.remove_suspects(model))
         files = [file] if isinstance(file, str | os.PathLike) else file
-        return self._adopt_changed(update.remove_files(model, [os.fsdecode(path) for path in files]))
+        return self._adopt_changed(
+            update.remove_files(model, [os.fsdecode(path) for path in files])
+        )
 
     def rename(self, old: Label, new: Label) -> Self:
         """Give a class another name, or merge it into another class.

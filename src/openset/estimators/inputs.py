@@ -126,8 +126,7 @@ def labels_in(y: Any, count: int) -> list[Label]:
     check_classification_targets(y)
     if len(y) != count:
         raise OpensetError(
-            f"{counted(len(y), 'label')} for {counted(count, 'sample')}; "
-            "give one for each sample"
+            f"{counted(len(y), 'label')} for {counted(count, 'sample')}; give one for each sample"
         )
     labels: list[Label] = one_spelling(y.tolist())
     warn_of_clashes(set(labels))
@@ -201,7 +200,9 @@ def _is_sample(item: Any) -> bool:
 
 def _is_path_or_object(item: Any) -> bool:
     """Tell whether an item is a path, or an object such as a Pillow image or a NetworkX graph."""
-    return isinstance(item, _PATH_TYPES) or (not isinstance(item, np.ndarray) and bool(owner_of(item)))
+    return isinstance(item, _PATH_TYPES) or (
+        not isinstance(item, np.ndarray) and bool(owner_of(item))
+    )
 
 
 def _is_bytes_or_file(item: Any) -> bool:

@@ -72,5 +72,7 @@ def _settings_to_reproduce(config: Config, classes: int) -> dict[str, object]:
         usual = resolve(replace(config, resolved={}), classes).resolved
     except OpensetError:  # a model of a method that this version lacks can still predict
         return {**config.settings}
-    unusual = {name: value for name, value in config.resolved.items() if value != usual.get(name, value)}
+    unusual = {
+        name: value for name, value in config.resolved.items() if value != usual.get(name, value)
+    }
     return {**unusual, **config.settings}

@@ -46,6 +46,7 @@ class Report:
 
 class Reporting(TransformerMixin, Correctable, auto_wrap_output_keys=None):  # type: ignore[misc, call-arg]
     """An estimator that can also give embeddings, make a report, and export itself."""
+
     def transform(self, X: Any) -> Floats:
         """Turn each sample into its embedding, the row of numbers that the scorer sees.
 

@@ -47,11 +47,13 @@ class FrozenSettings(MethodSettings):
         The type of number that the network computes in. "auto" takes int8, which is faster, for the
         backbones on which that is known to do well.
     """
+
     precision: Literal["auto", Precision] = "float32"
 
 
 class Frozen(Method):
     """The plain baseline: a pretrained network's embeddings, scored by nearest neighbours."""
+
     settings = FrozenSettings
     presets = pretrained_presets(Preset("knn", "knn"), paper=PAPER_PRESET)
 
@@ -59,7 +61,9 @@ class Frozen(Method):
 class Auto(Frozen):
     """The default method, which takes the precision and scorer that did best in the benchmarks."""
 
-    presets = pretrained_presets(_AUTO_PRESET, best=replace(_AUTO_PRESET, backbone="dinov2-base+siglip-base"))
+    presets = pretrained_presets(
+        _AUTO_PRESET, best=replace(_AUTO_PRESET, backbone="dinov2-base+siglip-base")
+    )
     summaries = True
 
     def scorer_for(self, samples: Samples, modality: Modality, config: Config) -> str:

@@ -22,6 +22,7 @@ class GuardSettings(Settings):
         The accuracy that the classifier must reach on the samples. It takes the place of the usual
         checks that the preprocessing and the order of the classes were stated rightly.
     """
+
     outputs: Annotated[tuple[str | int, ...], CommaSeparated] = ()
     held_out: bool = False
     least_accuracy: float | None = Field(None, ge=0, le=1)

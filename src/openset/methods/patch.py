@@ -56,6 +56,7 @@ class PatchSettings(FrozenSettings):
         Whether a good part may be turned by quarters. With None it may, unless the training
         pictures show that its pose is fixed.
     """
+
     normalize: Literal[False] | None = False
     resize: Literal["stretch"] = "stretch"
     tiles: int | None = Field(None, ge=1, le=_MOST_TILES_ACROSS)
@@ -65,6 +66,7 @@ class PatchSettings(FrozenSettings):
 
 class Patch(Method):
     """The method for small defects in images, which also shows where they are."""
+
     settings = PatchSettings
     presets = pretrained_presets(_DEFAULT_PRESET)
     least = 1

@@ -205,7 +205,7 @@ def _check_can_tune(config: Config) -> None:
 
 
 def _check_can_guard(config: Config) -> None:
-    """Refuse the choices that a guarded classifier cannot follow, such as other classes or views."""
+    """Refuse the choices that a guarded classifier cannot follow, such as other classes."""
     conflicts = {
         f"--method {config.method}": not isinstance(method_named(config.method), Frozen),
         "--clusters": config.clusters,
@@ -253,7 +253,7 @@ def _settings_classes(config: Config, classes: int) -> list[type[Settings]]:
 
 
 def _unknown_setting_error(name: str, config: Config, classes: int) -> OpensetError:
-    """Make the error for a setting that this fit lacks. For a flag, it says which methods take it."""
+    """Make the error for a setting that this fit lacks, and say what to use instead."""
     if name in FLAGS:
         suitable = " or ".join(
             key for key, method in METHODS.items() if name in method.settings.names()

@@ -55,7 +55,7 @@ _SOLVABLE_SETTINGS = {
     "compact": "features",
     "views": 1,
 }
-# These settings mean something only for gradient steps, so a user who gives one is asking for steps.
+# These settings mean something only for gradient steps, so giving one is asking for steps.
 _SETTINGS_OF_STEPS = {"steps", "batch", "rate", "weight_decay", "low_memory"}
 # The weight of the anchor term where the minimum is solved for, unless the user sets it.
 _DEFAULT_ANCHOR = 2
@@ -63,6 +63,7 @@ _DEFAULT_ANCHOR = 2
 
 class Binary(Method):
     """DOC's baseline, which trains a tail to tell the known classes from the reference set."""
+
     settings: ClassVar[type[TailSettings]] = TailSettings
     presets = pretrained_presets(
         Preset("knn", "knn"), paper=replace(PAPER_PRESET, settings=_PAPER_TAIL)
@@ -95,6 +96,7 @@ class Binary(Method):
 
 class Doc(Binary):
     """Deep One-Class classification, solved exactly where it can be and otherwise in steps."""
+
     settings = DocSettings
     trainer = "openset.methods.doc.training:train_doc"
     presets = pretrained_presets(
@@ -142,7 +144,7 @@ class Doc(Binary):
 
 @dataclass(frozen=True, kw_only=True)
 class _WithAdapter(Recipe):
-    """A recipe that solves for the linear adapter, and fits the scorer on the adapted embeddings."""
+    """A recipe that solves for the linear adapter, and fits the scorer on its outputs."""
 
     doc: DocSettings
 
@@ -153,9 +155,7 @@ class _WithAdapter(Recipe):
         return Mapped(**vars(adapter), inner=super().fit_plain(adapted, rng))
 
 
-def _solve_with_settings(
-    known: Samples, reference: Floats, settings: DocSettings
-) -> Solution:
+def _solve_with_settings(known: Samples, reference: Floats, settings: DocSettings) -> Solution:
     ratio = settings.weight / (settings.anchor or _DEFAULT_ANCHOR)
     return solve_adapter(known, reference, ratio, settings.adapter)
 

@@ -164,6 +164,7 @@ class Doc(Branches):
     low_memory : bool
         Whether the two batches are run and back-propagated one after the other.
     """
+
     answers: Tensor
     frozen: Tensor
     weight: float

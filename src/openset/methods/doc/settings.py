@@ -46,6 +46,7 @@ class TailSettings(MethodSettings):
     precision : {"auto", "float32", "int8"}
         The type of number that the frozen trunk computes in.
     """
+
     reference: str | None = None
     exclude: Annotated[tuple[str, ...], CommaSeparated] = ()
     references: int = Field(2000, ge=2)
@@ -81,6 +82,7 @@ class DocSettings(TailSettings):
     low_memory : bool
         Whether the two batches are back-propagated one after the other. The update is the same.
     """
+
     weight: NonNegativeFloat = Field(1, alias="lambda")
     compact: Literal["features", "logits"] = "features"
     anchor: NonNegativeFloat | None = None

@@ -26,8 +26,8 @@ from openset.methods.doc.objectives import Branches, features_of, spread_of
 from openset.methods.doc.reference import (
     check_overlaps,
     imagenet_numbers,
-    read_reference,
     keep_rows,
+    read_reference,
 )
 from openset.methods.doc.settings import DocSettings, TailSettings
 from openset.methods.registry import METHODS

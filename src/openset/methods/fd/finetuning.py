@@ -25,6 +25,7 @@ class CrossEntropy(Task):
     labels : ndarray of shape (n_samples,)
         The samples' class numbers, from 0.
     """
+
     def __init__(self, encoder: SmallEncoder, feed: Feed, labels: Ints) -> None:
         super().__init__(encoder, feed)
         self.labels = labels
@@ -50,6 +51,7 @@ class Triplet(Task):
     margin : float
         How much farther a sample of another class should be than one of the same class.
     """
+
     def __init__(self, encoder: SmallEncoder, feed: Feed, labels: Ints, margin: float) -> None:
         super().__init__(encoder, feed)
         self.labels = labels

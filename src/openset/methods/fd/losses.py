@@ -1,4 +1,4 @@
-"""The triplet loss that FD is fine-tuned with, and the Barlow Twins loss that it is compared with."""
+"""The triplet loss that FD is fine-tuned with, and the loss of its rival Barlow Twins."""
 
 import torch
 from torch import Tensor

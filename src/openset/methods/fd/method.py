@@ -68,6 +68,7 @@ class SmallSettings(MethodSettings):
     weight_decay : float
         How strongly the optimiser pulls the weights towards zero.
     """
+
     content: Units = 64
     dense: Annotated[tuple[Units, ...], CommaSeparated] = Field((256, 128), min_length=1)
     grey: bool | None = None
@@ -106,6 +107,7 @@ class FdSettings(SmallSettings):
     margin : float
         The margin of the triplet loss.
     """
+
     pretext: Literal["fd", "dtae", "rotnet", "barlow", "none"] = "fd"
     unlabelled: str | None = None
     loss: Literal["ce", "triplet"] = "ce"
@@ -126,6 +128,7 @@ def _presets(default: Preset, paper: Preset) -> dict[str, Preset]:
 
 class Autoencoder(Method):
     """FD's baseline: a sample is strange if the small network and a decoder rebuild it badly."""
+
     settings: ClassVar[type[SmallSettings]] = SmallSettings
     presets = _presets(_AUTOENCODER_PRESET, _AUTOENCODER_PRESET)
     trainer = "openset.methods.fd.training:train_autoencoder"
@@ -146,9 +149,11 @@ class Autoencoder(Method):
 
 
 class Fd(Autoencoder):
-    """Feature Decoupling: a small network, pre-trained without labels and then fine-tuned on them."""
+    """Feature Decoupling: a small network, pre-trained without labels and then fine-tuned."""
+
     settings = FdSettings
     trainer = "openset.methods.fd.training:train_fd"
     presets = _presets(
-        Preset("mahalanobis", "blend"), Preset("prototype", "prototype", _PAPER_SETTINGS, false_alarm=0.01)
+        Preset("mahalanobis", "blend"),
+        Preset("prototype", "prototype", _PAPER_SETTINGS, false_alarm=0.01),
     )

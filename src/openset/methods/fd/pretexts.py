@@ -52,6 +52,7 @@ class Task(nn.Module, ABC):
     feed : Feed
         The samples, and the size of a batch.
     """
+
     def __init__(self, encoder: SmallEncoder, feed: Feed) -> None:
         super().__init__()
         self.encoder = encoder

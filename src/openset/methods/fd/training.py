@@ -310,6 +310,8 @@ def _reconstructions(task: Dtae) -> Floats | None:
     if not spec.side:
         return None
     shown = np.unique(np.linspace(0, views.samples - 1, _RECONSTRUCTIONS_SHOWN).astype(int))
-    inputs = task.scaled_inputs(shown.repeat(views.count), np.tile(np.arange(views.count), len(shown)))
+    inputs = task.scaled_inputs(
+        shown.repeat(views.count), np.tile(np.arange(views.count), len(shown))
+    )
     pairs = torch.stack([inputs, task.reconstruct(task.encoder(inputs))], dim=1).numpy(force=True)
     return np.reshape((pairs + 1) / 2, (-1, views.count, 2, spec.side, spec.side, spec.colours))

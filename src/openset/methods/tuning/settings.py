@@ -28,6 +28,7 @@ class TuneSettings(Settings):
     mix : float or None
         The tuned features' share of the novelty score. With None, a trial chooses it.
     """
+
     steps: PositiveInt = 120
     depth: PositiveInt | None = None
     learning_rate: PositiveFloat = Field(1e-4, alias="rate")

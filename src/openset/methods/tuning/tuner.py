@@ -43,6 +43,7 @@ class Trained(NamedTuple):
     losses : dict of str to ndarray of shape (n_steps,)
         Each loss by name, with its value at every step.
     """
+
     branch: Branch
     losses: dict[str, Floats]
 
@@ -103,7 +104,9 @@ class Tuner:
         self._tokens = Stored(stack, executor.device)
         self._reference = None
         if "descriptiveness" in self._losses:
-            generated = Samples.of([generated_image(number) for number in range(_GENERATED_PICTURES)])
+            generated = Samples.of(
+                [generated_image(number) for number in range(_GENERATED_PICTURES)]
+            )
             self._reference = Stored(self._tokens_of(generated, [PLAIN]), executor.device)
 
     def train(self, learned: Mask, steps: int, name: str) -> Trained:
