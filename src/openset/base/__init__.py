@@ -1,1 +1,1 @@
-"""Errors, progress, threads, caches and safe writing: what every other layer uses."""
+"""Tools that every other package uses: errors, progress, threads, caches and safe writing."""

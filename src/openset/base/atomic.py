@@ -1,6 +1,7 @@
-"""Writing a file so that a kill or a full disk leaves the earlier one untouched.
+"""Writing files so that a killed run or a full disk leaves the earlier file untouched.
 
-Every output goes through ``replacing``, which replaces only a file of the kind that was written.
+Every output is written through ``replacing``. It writes to a hidden file first, and renames that
+at the end. It replaces only a file of the same kind as the new one.
 """
 
 import os
@@ -18,11 +19,22 @@ from openset.base.errors import OpensetError, cause_of
 from openset.base.file_kinds import Kind, check_replaceable, kind_of
 from openset.base.forcing import identity_of, is_forced, protect
 
-_IF_IN_USE = "close any program that has it open, see that it is not read-only,"
+_REMEDY_IF_IN_USE = "close any program that has it open, see that it is not read-only,"
 
 
 def check_writable(path: Path) -> None:
-    """Refuse a hopeless destination before the work that would fill it."""
+    """Refuse a path that cannot be written, before any work is spent on its content.
+
+    Parameters
+    ----------
+    path : Path
+        The file that is to be written. It need not exist yet.
+
+    Raises
+    ------
+    OpensetError
+        If the path is a folder or a device, or if its folder is missing or read-only.
+    """
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise OpensetError(f"cannot write {path}: it is a folder or a device; give a file name")
@@ -33,6 +45,18 @@ def check_writable(path: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
+    """Make sure that a folder exists and can be written in.
+
+    Parameters
+    ----------
+    folder : Path
+        The folder, which is made along with any missing parents.
+
+    Raises
+    ------
+    OpensetError
+        If it cannot be made, or is read-only.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -42,7 +66,24 @@ def make_folder(folder: Path) -> None:
 
 
 def check_outputs(outputs: Mapping[Kind, Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Refuse an output that is another output, an input, or a file that it may not replace."""
+    """Check all the output paths of a command, before it starts its work.
+
+    In a forced run this also notes the inputs, so that no output replaces one of them later.
+
+    Parameters
+    ----------
+    outputs : mapping of Kind to Path or None
+        The path for each kind of output. None stands for an output that was not asked for.
+    inputs : iterable of str, Path or None
+        The files that the command reads. They are looked at only if an output exists already,
+        or the run is forced.
+
+    Raises
+    ------
+    OpensetError
+        If an output cannot be written, is named twice, is one of the inputs, or would replace a
+        file of another kind.
+    """
     named = [(output, kind) for kind, output in outputs.items() if output]
     targets: set[Path] = set()
     for output, _ in named:
@@ -55,22 +96,34 @@ def check_outputs(outputs: Mapping[Kind, Path | None], inputs: Iterable[str | Pa
         inputs = list(inputs)
         protect(inputs)
     if existing:
-        for each in inputs:
-            if identity_of(each) in existing:
-                raise OpensetError(f"{each} is one of the inputs; give the output another name")
+        for input_name in inputs:
+            if identity_of(input_name) in existing:
+                raise OpensetError(f"{input_name} is one of the inputs; give the output another name")
     for output, kind in named:
         check_replaceable(output, kind)
 
 
 def clear_partials(path: Path) -> None:
-    """Delete what killed runs left half written. The caller must be the only writer of ``path``."""
+    """Delete the half-written copies of a file that killed runs have left behind.
+
+    Parameters
+    ----------
+    path : Path
+        The file that those runs were writing. The caller must be its only writer now.
+    """
     pattern = beside(path, "*.partial")
     for partial in pattern.parent.glob(pattern.name):
         delete(partial)
 
 
 def delete(path: Path) -> None:
-    """Delete a file if it is there."""
+    """Delete a file if it exists, even if it is read-only.
+
+    Parameters
+    ----------
+    path : Path
+        The file. If it is a symbolic link, only the link is deleted.
+    """
     if sys.platform == "win32" and path.is_file() and not path.is_symlink():
         path.chmod(stat.S_IWRITE)  # Windows deletes no read-only file
     if os.path.lexists(path):
@@ -78,7 +131,22 @@ def delete(path: Path) -> None:
 
 
 def beside(path: Path, suffix: str) -> Path:
-    """Name a hidden file that belongs to ``path``, however long its name."""
+    """Name a hidden helper file, such as a lock, in the same folder as the file that it serves.
+
+    The name holds a checksum of that file's name, so it stays short however long the name is.
+
+    Parameters
+    ----------
+    path : Path
+        The file that the helper belongs to. Symbolic links are followed.
+    suffix : str
+        The end of the helper's name, without a leading dot.
+
+    Returns
+    -------
+    Path
+        An absolute path whose name is ``.openset-CHECKSUM.SUFFIX``. No file is made.
+    """
     target = path.resolve()
     name = os.fsencode(os.path.normcase(target.name))
     return target.with_name(f".openset-{zlib.crc32(name):08x}.{suffix}")
@@ -86,10 +154,36 @@ def beside(path: Path, suffix: str) -> Path:
 
 @contextmanager
 def replacing(path: Path, *, cached: bool = False) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of ``path`` only once it is whole and on disk.
+    """Open a new file that takes the place of ``path`` only once it is complete and on disk.
 
-    It never takes the place of another kind of file, unless the run is forced or ``path`` is one
-    that openset keeps for itself, which ``cached`` says.
+    If the ``with`` block raises, the new file is deleted and any earlier one stays as it was.
+
+    Parameters
+    ----------
+    path : Path
+        Where the file is to end up. A file that is there already is replaced only if it is an
+        output of the same kind, or if the run is forced.
+    cached : bool, default=False
+        Whether openset keeps this file for itself, as in its cache. It then replaces any file.
+
+    Yields
+    ------
+    binary file
+        The new file, open for writing.
+
+    Raises
+    ------
+    OpensetError
+        If the file cannot be written, or may not replace the one that is there.
+
+    Examples
+    --------
+    >>> with replacing(Path("note.txt")) as file:
+    ...     _ = file.write(b"done")
+    ...     Path("note.txt").exists()
+    False
+    >>> Path("note.txt").read_text()
+    'done'
     """
     check_writable(path)
     target = path.resolve()
@@ -107,7 +201,7 @@ def replacing(path: Path, *, cached: bool = False) -> Iterator[BinaryIO]:
     except OSError as error:
         # Windows replaces no file that is read-only, or that a program such as Excel has open.
         in_use = isinstance(error, PermissionError)
-        remedy = _IF_IN_USE if in_use else "free some space"
+        remedy = _REMEDY_IF_IN_USE if in_use else "free some space"
         raise OpensetError(
             f"cannot write {path}: {cause_of(error)}; nothing was changed, so {remedy} "
             "or choose another place"

@@ -1,8 +1,9 @@
 """Making the commands that write one file take turns, so that none silently undoes another.
 
-A command that makes the file anew, such as ``fit``, holds the lock from start to end. One that
-corrects the file, such as ``add``, holds it only to read and to save. If the file was replaced in
-between, it corrects the new one. So whichever of the two starts first, the work of both is kept.
+A command that makes the file anew, such as ``fit``, holds the lock from start to end. A command
+that corrects the file, such as ``add``, holds the lock only to read and to save. If the file was
+replaced in between, the correction is made again on the new file. So whichever of the two starts
+first, the work of both is kept.
 """
 
 import errno
@@ -20,12 +21,24 @@ from openset.base.forcing import is_forced
 
 T = TypeVar("T")
 
-# What a network disk that has no locks answers. A model can still be saved there.
+# The errors of a network disk that has no locks. A model can still be saved there, without one.
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class Version(NamedTuple):
-    """This changes at each save, since a save puts a new file in the place of the old one."""
+    """What tells one saved state of a file from the next.
+
+    It changes at each save, since a save puts a new file in the place of the old one.
+
+    Attributes
+    ----------
+    inode : int
+        The file's number on its disk.
+    size : int
+        Its size in bytes.
+    modified : int
+        When it was last changed, in nanoseconds since 1970.
+    """
 
     inode: int
     size: int
@@ -33,7 +46,18 @@ class Version(NamedTuple):
 
 
 def version_of(path: Path) -> Version | None:
-    """Tell which version of a file is there now, or None if there is none."""
+    """Tell which version of a file is on disk now.
+
+    Parameters
+    ----------
+    path : Path
+        The file, which need not exist.
+
+    Returns
+    -------
+    Version or None
+        None if there is no such file, or it cannot be reached.
+    """
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -43,7 +67,21 @@ def version_of(path: Path) -> Version | None:
 
 @contextmanager
 def sole_writer(path: Path, seen: Version | None) -> Iterator[None]:
-    """Keep other writers from ``path``. Refuse if one has saved it since the ``seen`` version."""
+    """Keep other commands from writing a file, for the length of a ``with`` block.
+
+    Parameters
+    ----------
+    path : Path
+        The file that the caller is about to make anew.
+    seen : Version or None
+        What ``version_of`` gave when the caller started.
+
+    Raises
+    ------
+    OpensetError
+        If another command has saved the file since then and this run is not forced, or if the
+        file cannot be written.
+    """
     with locked(path):
         if version_of(path) not in (seen, None) and not is_forced():
             raise OpensetError(
@@ -59,7 +97,30 @@ def corrected(
     correct: Callable[[T], T],
     save: Callable[[T, Path], None],
 ) -> T:
-    """Correct a file in place, and give what was saved. ``correct`` may be called twice."""
+    """Read a file, change its content and save it again, without losing another command's save.
+
+    Parameters
+    ----------
+    path : Path
+        The file to change.
+    read : callable
+        Takes the path, and returns the content.
+    correct : callable
+        Takes the content, and returns the changed content. The lock is not held meanwhile. If
+        another command saves the file in that time, this is called again on the new content.
+    save : callable
+        Takes the changed content and the path, and writes the file.
+
+    Returns
+    -------
+    object
+        The content that was saved.
+
+    Raises
+    ------
+    OpensetError
+        If the file cannot be written.
+    """
     with locked(path):
         seen = version_of(path)
         content = read(path)
@@ -74,7 +135,20 @@ def corrected(
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Wait until no other process holds the lock on ``path``. A kill gives the lock up."""
+    """Hold the lock on a file for a ``with`` block, after waiting for any process that has it.
+
+    The lock is given up even if the process is killed.
+
+    Parameters
+    ----------
+    path : Path
+        The file to lock, which need not exist. The lock is a hidden file in the same folder.
+
+    Raises
+    ------
+    OpensetError
+        If the file cannot be written, or the lock cannot be made.
+    """
     check_writable(path)
     marker = beside(path, "lock")
     with ExitStack() as stack:
@@ -123,7 +197,8 @@ else:
                 except OSError as error:
                     if error.errno not in _NO_LOCKS:
                         raise
-                # The one before deletes the marker, and a lock on a deleted file means nothing.
+                # The previous holder deletes the marker. A lock on a deleted file keeps nobody
+                # out, so in that case the new marker must be locked.
                 version = version_of(marker)
                 if version is None or version.inode != os.fstat(file.fileno()).st_ino:
                     continue
