@@ -98,7 +98,9 @@ def check_outputs(outputs: Mapping[Kind, Path | None], inputs: Iterable[str | Pa
     if existing:
         for input_name in inputs:
             if identity_of(input_name) in existing:
-                raise OpensetError(f"{input_name} is one of the inputs; give the output another name")
+                raise OpensetError(
+                    f"{input_name} is one of the inputs; give the output another name"
+                )
     for output, kind in named:
         check_replaceable(output, kind)
 

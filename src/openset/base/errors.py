@@ -68,14 +68,20 @@ class OpensetWarning(UserWarning):
 
     Examples
     --------
-    Stop at the first of openset's warnings within a block. To silence them, write "ignore" in
-    place of "error".
+    Nine samples are too few for a false-alarm rate of 5%. Here that warning is turned into an
+    error. To silence it, write "ignore" in place of "error".
 
     >>> import warnings
-    >>> from openset import OpensetWarning
+    >>> import numpy as np
+    >>> from openset import OneClassDetector, OpensetWarning
+    >>> X = np.random.default_rng(0).normal(size=(9, 2))
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", OpensetWarning)
-    ...     pass  # fit or predict here
+    ...     try:
+    ...         OneClassDetector(false_alarm=0.05).fit(X)
+    ...     except OpensetWarning as warning:
+    ...         print(warning)
+    with only 9 samples to set the threshold by, the lowest false-alarm rate is ...
     """
 
 

@@ -55,6 +55,7 @@ class GraphBuilder:
     >>> [node.op_type for node in model.graph.node]
     ['Add', 'Relu', 'Identity']
     """
+
     def __init__(self, numbers: Iterator[int] | None = None) -> None:
         from onnx import helper, numpy_helper
 
@@ -218,7 +219,9 @@ class GraphBuilder:
         """Treat any other attribute as the name of an ONNX operator that has one output."""
         return lambda *inputs, **attributes: self.several(1, operator, *inputs, **attributes)[0]
 
-    def several(self, output_count: int, operator: str, *inputs: Operand, **attributes: Any) -> list[str]:
+    def several(
+        self, output_count: int, operator: str, *inputs: Operand, **attributes: Any
+    ) -> list[str]:
         """Add an operator that has several outputs, such as TopK or Split.
 
         Parameters
@@ -238,7 +241,9 @@ class GraphBuilder:
             The names of the outputs, in the operator's order.
         """
         outputs = [self.name() for _ in range(output_count)]
-        names = [operand if isinstance(operand, str) else self.constant(operand) for operand in inputs]
+        names = [
+            operand if isinstance(operand, str) else self.constant(operand) for operand in inputs
+        ]
         self.nodes.append(self._helper.make_node(operator, names, outputs, **attributes))
         return outputs
 

@@ -92,7 +92,9 @@ class RowStore:
     def __getitem__(self, place: int) -> Array:
         template = self._last_row  # every row has this one's shape and type
         self._file.seek(place * template.nbytes)
-        return np.frombuffer(self._file.read(template.nbytes), template.dtype).reshape(template.shape)
+        return np.frombuffer(self._file.read(template.nbytes), template.dtype).reshape(
+            template.shape
+        )
 
 
 def _write(file: IO[bytes], row: Array) -> None:

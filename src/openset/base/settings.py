@@ -31,6 +31,7 @@ class Settings(Record):
     >>> NeighbourSettings.of({"k": "3", "meant_for_another_class": 1})
     NeighbourSettings(k=3)
     """
+
     @classmethod
     def names(cls) -> set[str]:
         """List the names by which a user gives these settings.

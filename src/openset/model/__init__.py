@@ -1,1 +1,1 @@
-"""A fitted model, its config, its verdicts and its file."""
+"""A fitted model: its configuration, its verdicts, what it tells the user, and its file."""

@@ -1,4 +1,4 @@
-"""Bringing the manifest and the arrays of an older model file up to the next format version."""
+"""Upgrading the manifest and the arrays of an older model file, one format version at a time."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,13 +12,20 @@ Manifest = dict[str, Any]
 
 
 def _from_1(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, bytes]) -> None:
-    """Add roles, counts and group keys. Version 1 did not say which settings the user gave."""
-    old, network = manifest.pop("model"), manifest["network"]
+    """Upgrade format 1 to 2, which added a config and the examples' roles, counts and group keys.
+
+    Format 1 did not say which settings the user gave, so all of them count as resolved defaults.
+    """
+    old = manifest.pop("model")
+    network = manifest["network"]
     preprocessing = manifest["preprocessing"] = manifest["preprocessing"] or {}
-    kinds = {"size": "images", "functions": "graphs"}
-    manifest["modality"] = next(
-        (kinds[key] for key in kinds if key in preprocessing), "ready features"
-    )
+    # Version 1 did not name the modality, but the keys of its preprocessing give it away.
+    if "size" in preprocessing:
+        manifest["modality"] = "images"
+    elif "functions" in preprocessing:
+        manifest["modality"] = "graphs"
+    else:
+        manifest["modality"] = "ready features"
     manifest["config"] = {
         **{name: old[name] for name in ("method", "preset", "seed", "false_alarm")},
         "scorer": old["scorer"] if old.get("scorer_was_named") else None,
@@ -36,16 +43,18 @@ def _from_1(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
     held_out = arrays.pop("examples.held_out")
     arrays["examples.embeddings"] = arrays.pop("examples.features")
     arrays["examples.roles"] = held_out.astype(np.int8)
-    arrays["examples.vouched"] = np.ones(len(held_out), np.int8)  # they stay through an ``add``
+    # The examples count as confirmed, so that a later ``add`` sets none of them aside.
+    arrays["examples.vouched"] = np.ones(len(held_out), np.int8)
     arrays["examples.counts"] = np.ones(len(held_out), np.int64)
     arrays["examples.group_keys"] = np.zeros(len(held_out), np.int64)
 
 
 def _from_2(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, bytes]) -> None:
-    """Keep whole ranks, so that the model answers as it did until it is fitted again.
+    """Upgrade format 2 to 3, which added interpolated ranks, the outlook and named columns.
 
-    A scorer that can no longer be fitted goes on scoring, and the next fit chooses another. Nothing
-    is known of what the model will catch.
+    The model keeps whole ranks, so that it answers as it did until it is fitted again. Its
+    outlook is empty. The scorer ``memory`` can no longer be fitted: it goes on scoring, and the
+    next fit chooses another.
     """
     manifest["calibration"] = {
         "kind": manifest["calibration"],
@@ -67,7 +76,7 @@ def _from_2(manifest: Manifest, arrays: dict[str, Array], members: Mapping[str, 
 
 
 def _columns_from_2(manifest: Manifest, arrays: Mapping[str, Array]) -> None:
-    """Name a table's columns, all of which were numbers, and give each its own scale."""
+    """Name a table's columns and give each its own scale. In format 2, all were numbers."""
     names = manifest.pop("feature_names")
     manifest["columns"] = {"width": len(names), "names": names} if names else None
     if manifest["modality"] != "ready features":
@@ -82,9 +91,10 @@ def _columns_from_2(manifest: Manifest, arrays: Mapping[str, Array]) -> None:
 
 
 def _defect_weights_from_2(arrays: dict[str, Array]) -> None:
-    """Write the old novelty as the larger of two sums, one without the amount and one with.
+    """Rewrite the old formula of the ``defects`` scorer as the new weights, with equal results.
 
-    It was place / median + a (whole / median - 1) + b max(0, amount - 2.5), and nothing was taught.
+    The old novelty was place / median + a (whole / median - 1) + b max(0, amount - 2.5). That is
+    the larger of two sums, one without the amount and one with it. No faults had been taught.
     """
     place, whole = arrays.pop("scorer.medians")
     whole_weight, amount_weight = arrays.pop("scorer.weights")
@@ -98,4 +108,6 @@ def _defect_weights_from_2(arrays: dict[str, Array]) -> None:
     arrays["scorer.taught.weights"] = np.zeros(0, np.float32)
 
 
-MIGRATIONS = [_from_1, _from_2]  # each changes the manifest and the arrays in place
+# The first function upgrades format 1 to 2, the next 2 to 3, and so on. Each changes the manifest
+# and the arrays in place.
+MIGRATIONS = [_from_1, _from_2]

@@ -1,4 +1,7 @@
-"""A model is a config, an encoder, a scorer, its calibration, and the samples that it keeps."""
+"""The fitted model, which turns encoded samples into verdicts.
+
+A model is a config, an encoder, a scorer, its calibration, and the samples that it keeps.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -9,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from openset.base import progress
-from openset.base.arrays import Floats, Ints, Mask
+from openset.base.arrays import Array, Floats, Ints, Mask
 from openset.base.errors import OpensetError
 from openset.base.streams import one_blas_thread, usable_cores
 from openset.conformal.calibration import Calibration, checked_false_alarm
@@ -36,31 +39,77 @@ from openset.screening.suspects import Suspect, find_suspects
 
 EstimatorKind = Literal["classifier", "detector"]
 
-_SCORED_AT_ONCE, _BYTES_AT_ONCE = 64, 2**20
-_ROWS_AT_ONCE = 1024  # of a table that is encoded already
-_FEW_CORES = 8
-_SIMILAR_ROWS = 5  # that a row is compared with, to say which of its columns are strange
-_GOOD_COMPARED = 24  # examples that show how near a sample comes to a named fault by chance
-_MOST_NAMED = 300  # examples of named faults that a sample is compared with
-_ROUNDING = 1e-5  # embeddings this near, as a share of their length, are of the same sample
+# New samples are scored together once there are this many, or their outputs take this many bytes.
+_SCORED_AT_ONCE = 64
+_BYTES_AT_ONCE = 2**20
+_ROWS_AT_ONCE = 1024  # samples that are encoded already are scored in blocks of at most this many
+# With no more cores than this, the network of a patch model keeps them all busy.
+_MOST_CORES_KEPT_BUSY = 8
+_SIMILAR_ROWS = 5  # a row is compared with so many examples, to say which of its cells are strange
+_GOOD_COMPARED = 24  # so many good examples show how near a sample comes to a fault by chance
+_MOST_NAMED = 300  # a sample is compared with at most so many examples of named faults
+# Two embeddings are of the same sample if they differ by at most this share of their length.
+_COPY_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """The verdict on one sample, with what reports, heatmaps and drift checks need beside it.
+
+    An unreadable sample has only a verdict.
+
+    Attributes
+    ----------
+    verdict : Verdict
+        The answer that the user gets.
+    embedding : ndarray of shape (n_features,) or None
+        The sample's embedding, as the scorer saw it.
+    is_copy : bool
+        Whether the sample is a copy of one of the model's examples.
+    anomaly_map : ndarray of shape (n_rows, n_columns) or None
+        The anomaly score of each patch of the picture, if the model draws maps.
+    alone : Verdict or None
+        The model's verdict on this sample alone, where ``verdict`` was then revised in view of
+        the batch or of the class that the user expects. Otherwise None.
+    size : tuple of int
+        The picture's width and height, which its anomaly map is spread over. It may be empty
+        for a sample that has no map.
+    probabilities : ndarray of shape (n_classes,) or None
+        The scorer's uncalibrated probability of each class.
+    rivalry : float
+        The second highest of those probabilities, as a share of the highest. It is near 1 for a
+        sample that lies between two classes.
+    reason : str or None
+        The verdict's ``reason`` if the sample is unknown. It is kept for a known sample too,
+        since another false-alarm rate may make that sample unknown.
+    fault : str or None
+        The verdict's ``fault``, which is kept in the same way.
+    """
+
     verdict: Verdict
-    embedding: Floats | None = None  # as the scorer saw it
-    is_copy: bool = False  # of a training sample
+    embedding: Floats | None = None
+    is_copy: bool = False
     anomaly_map: Floats | None = None
-    alone: Verdict | None = None  # the model's own, where the batch or a user's choice changed it
-    size: tuple[int, ...] = ()  # the picture's width and height, beside an anomaly map
-    probabilities: Floats | None = None  # of each class
-    rivalry: float = 0.0  # the second highest of those, as a share of the highest
-    # These two are the verdict's, at any rate at which it is unknown.
+    alone: Verdict | None = None
+    size: tuple[int, ...] = ()
+    probabilities: Floats | None = None
+    rivalry: float = 0.0
     reason: str | None = None
     fault: str | None = None
 
     def explanation(self, is_unknown: bool) -> dict[str, Any]:
-        """Give the fields of a verdict that only an unknown sample has."""
+        """Give the fields of a verdict that only an unknown sample has.
+
+        Parameters
+        ----------
+        is_unknown : bool
+            Whether the sample is unknown in the verdict that is being made.
+
+        Returns
+        -------
+        dict
+            The values of ``reason`` and ``fault``, which are both None for a known sample.
+        """
         return {
             "reason": self.reason if is_unknown else None,
             "fault": self.fault if is_unknown else None,
@@ -69,21 +118,48 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Model:
+    """All that a fit has learned, and all that a model file holds.
+
+    The encoder turns a sample into an embedding. The scorer gives that a novelty score and a
+    closest class. The calibration turns the score into a p-value, and into known or unknown.
+
+    Attributes
+    ----------
+    config : Config
+        What the user asked for, and the settings that were used.
+    encoder : Encoder
+        The modality that reads a sample, and any networks that embed it.
+    scorer : Scorer
+        The fitted scorer. It takes embeddings that have been through ``normalized``.
+    calibration : Calibration
+        The novelty scores of known samples, which set the threshold.
+    samples : Samples
+        The training samples that are kept, in order of label, with the embeddings as the encoder
+        gave them. They are enough to fit again without the files.
+    origins : list of dict of str to int, or None
+        If the classes are clusters, how many of each cluster's samples came from each folder.
+    estimator : {"classifier", "detector"}
+        Whether ``openset.load`` returns an ``OpenSetClassifier`` or a ``OneClassDetector``.
+    outlook : Outlook
+        What the fit found out about how well the model will do.
+    file_id : str or None
+        The id of the file that the model was loaded from, or None if it was not loaded.
+        ``dataclasses.replace`` does not copy it to a changed model.
+    """
+
     config: Config
     encoder: Encoder
     scorer: Scorer
     calibration: Calibration
-    samples: Samples  # in order of label, with the encoder's embeddings: enough to fit again
-    # Where the classes are clusters: how many of each one's samples came from each folder.
+    samples: Samples
     origins: list[dict[str, int]] | None = None
-    estimator: EstimatorKind = "classifier"  # what ``load`` returns
+    estimator: EstimatorKind = "classifier"
     outlook: Outlook = field(default_factory=Outlook)
-    # The id of the file that it was read from. ``replace`` does not copy it to a changed model.
     file_id: str | None = field(default=None, init=False, compare=False)
 
     @cached_property
     def examples(self) -> Samples:
-        """The samples of the known classes that were not set aside."""
+        """The samples of the known classes, without those that were set aside as strays."""
         return self.samples.having(Role.TRAIN, Role.CALIBRATION, Role.CORRECTION)
 
     @cached_property
@@ -103,29 +179,55 @@ class Model:
 
     @property
     def known(self) -> Samples:
+        """The samples of the known classes, including those that were set aside as strays."""
         return self.samples.parted()[0]
 
     @property
     def unknown(self) -> Samples:
-        """The examples of the unknown."""
+        """The samples that the user gave as examples of what should be called unknown."""
         return self.samples.parted()[1]
 
     def calibrating(self) -> Samples:
-        """Give the example behind each calibration score, as the scorer sees it."""
+        """Find the example behind each calibration score.
+
+        Returns
+        -------
+        Samples
+            One row for each of ``calibration.scores``, in the same order, with the embeddings as
+            the scorer sees them.
+
+        Raises
+        ------
+        OpensetError
+            If the model does not keep those examples.
+        """
         rows = self.examples[self.calibration.rows_among(self.examples)]
         return rows.with_embeddings(self.normalized(rows.embeddings))
 
     def some_examples(self, most: int) -> Samples:
-        """Draw examples, as the scorer sees them."""
-        some = self.examples[np.random.default_rng(0).permutation(len(self.examples))[:most]]
-        return some.with_embeddings(self.normalized(some.embeddings))
+        """Draw examples at random, with a fixed seed, so that every call draws the same.
+
+        Parameters
+        ----------
+        most : int
+            How many to draw. A model that has fewer gives them all.
+
+        Returns
+        -------
+        Samples
+            The examples in the order drawn, with the embeddings as the scorer sees them.
+        """
+        drawn = self.examples[np.random.default_rng(0).permutation(len(self.examples))[:most]]
+        return drawn.with_embeddings(self.normalized(drawn.embeddings))
 
     @property
     def classes(self) -> Sequence[Label]:
+        """The names of the known classes. A class's number is its index here."""
         return self.samples.classes
 
     @property
     def modality(self) -> Modality:
+        """The kind of input that the model reads, with its fitted preprocessing."""
         return self.encoder.modality
 
     @property
@@ -134,7 +236,13 @@ class Model:
         return self.encoder.classifier if isinstance(self.encoder, GuardEncoder) else None
 
     def check_storable(self) -> None:
-        """Refuse a model that a model file or an export cannot hold."""
+        """Refuse a model that a model file or an export cannot hold.
+
+        Raises
+        ------
+        OpensetError
+            If its scorer or its encoder holds one of the user's own Python objects.
+        """
         self.encoder.check_storable()
         if self.config.own_scorer is not None:
             raise OpensetError(
@@ -144,26 +252,39 @@ class Model:
 
     @property
     def width(self) -> int:
+        """The length of an embedding as the encoder gives it, or the number of columns used."""
         return int(self.examples.embeddings.shape[1])
 
     @cached_property
     def schema(self) -> Schema | None:
-        """The columns of the table that it was fitted on, if it was."""
-        return (self.samples.schema or Schema(width=self.width)) if self.modality.ready else None
+        """The columns of the table that the model was fitted on, or None for other inputs."""
+        if not self.modality.ready:
+            return None
+        return self.samples.schema or Schema(width=self.width)
 
     @property
     def unknown_label(self) -> Label:
+        """The label of an unknown sample: "unknown" if the classes are strings, or else -1."""
         return UNKNOWN if isinstance(self.classes[0], str) else UNKNOWN_NUMBER
 
     @property
     def is_augmented(self) -> bool:
+        """Whether the model also keeps the embeddings of mirrored and altered training images."""
         return VIEWS in self.samples.outputs
 
     @property
     def has_maps(self) -> bool:
+        """Whether the model draws anomaly maps, which show where a picture is strange."""
         return STORED_SCORERS[self.config.chosen_scorer].maps_from in self.encoder.outputs
 
     def check_has_maps(self) -> None:
+        """Refuse a request for heatmaps or regions, if this model cannot draw them.
+
+        Raises
+        ------
+        OpensetError
+            If the model draws no anomaly maps.
+        """
         if not self.has_maps:
             raise OpensetError(
                 f"method {self.config.method} judges a sample whole, so it cannot show where it "
@@ -171,16 +292,59 @@ class Model:
             )
 
     def threshold(self, false_alarm: float, closest_class: Label | None) -> float:
-        """Give the novelty above which a sample is unknown, if it is closest to that class."""
+        """Find the novelty score above which a sample is unknown.
+
+        Parameters
+        ----------
+        false_alarm : float
+            The share of known samples that may be called unknown.
+        closest_class : str or number
+            The name of the class that the sample is closest to. The thresholds differ only in a
+            model that holds the rate within each class.
+
+        Returns
+        -------
+        float
+            The threshold, which is infinite at a rate of 0.
+        """
         thresholds = self.calibration.thresholds(false_alarm, len(self.classes))
-        return float(thresholds[self._numbers[closest_class]])
+        return float(thresholds[self._number_of_class[closest_class]])
 
     def map_threshold(self, false_alarm: float, closest_class: Label | None) -> float:
-        """Give the threshold for maps, which at a rate of 0 is that of the lowest rate."""
+        """Find the threshold that anomaly maps are drawn against, which is finite at any rate.
+
+        Parameters
+        ----------
+        false_alarm : float
+            The share of known samples that may be called unknown. In place of 0, the lowest rate
+            that the calibration can give is used.
+        closest_class : str or number
+            The name of the class that the picture is closest to.
+
+        Returns
+        -------
+        float
+            The threshold, in the units of the novelty score.
+        """
         return self.threshold(false_alarm or self.calibration.lowest_rate, closest_class)
 
     def regions(self, prediction: Prediction, false_alarm: float, least_area: int) -> list[Region]:
-        """Find a flagged picture's defects of at least so many pixels, the strangest first."""
+        """Find the defects of a flagged picture in its anomaly map.
+
+        Parameters
+        ----------
+        prediction : Prediction
+            The prediction for the picture.
+        false_alarm : float
+            The rate at which the prediction was made.
+        least_area : int
+            Defects of fewer pixels than this are left out.
+
+        Returns
+        -------
+        list of Region
+            The defects, the strangest first. It is empty for a known sample, or without a map.
+        """
         if prediction.anomaly_map is None or not prediction.verdict.is_unknown:
             return []
         threshold = self.map_threshold(false_alarm, prediction.verdict.closest_class)
@@ -189,73 +353,153 @@ class Model:
         return [region for region in regions if region.area >= least_area]
 
     def located(self, prediction: Prediction, false_alarm: float, least_area: int) -> Prediction:
-        """Add the count and the largest area of the defects to a verdict that has a map."""
+        """Fill in a verdict's ``region_count`` and ``largest_area`` from its anomaly map.
+
+        Parameters
+        ----------
+        prediction : Prediction
+            The prediction for one sample.
+        false_alarm : float
+            The rate at which the prediction was made.
+        least_area : int
+            Defects of fewer pixels than this are not counted.
+
+        Returns
+        -------
+        Prediction
+            A copy with those two fields set, or the same prediction if it has no map.
+        """
         if prediction.anomaly_map is None or not prediction.size:
             return prediction
         areas = [region.area for region in self.regions(prediction, false_alarm, least_area)]
-        found = replace(prediction.verdict, region_count=len(areas), largest_area=max([0, *areas]))
-        return replace(prediction, verdict=found)
+        verdict = replace(
+            prediction.verdict, region_count=len(areas), largest_area=max([0, *areas])
+        )
+        return replace(prediction, verdict=verdict)
 
     def false_alarm(self, asked: float | None = None) -> float:
-        """Check the rate that is asked for now, or else give the one chosen at fit."""
+        """Settle the false-alarm rate to use, and check it.
+
+        Parameters
+        ----------
+        asked : float, optional
+            The rate that the user asks for now. By default, the one chosen at fit is used.
+
+        Returns
+        -------
+        float
+            The rate, from 0 to under 1.
+
+        Raises
+        ------
+        OpensetError
+            If the rate is out of range, or a class could be mistaken for the unknown label.
+        """
         false_alarm = checked_false_alarm(self.config.false_alarm if asked is None else asked)
         check_class_names(self.classes, false_alarm)
         return false_alarm
 
     def expected_catch(self, false_alarm: float | None = None) -> float | None:
-        """Estimate the share caught of unknown kinds as close as the classes are to each other.
+        """Estimate the share of unknown samples that the model will flag.
 
-        It is None where no classes could be hidden to find out.
+        The estimate comes from hiding the known classes in turn. So it holds for unknown kinds
+        that are as close to the classes as the classes are to each other.
+
+        Parameters
+        ----------
+        false_alarm : float, optional
+            The false-alarm rate. By default, the one chosen at fit is used.
+
+        Returns
+        -------
+        float or None
+            The share, from 0 to 1, or None if no classes could be hidden to find out.
         """
         return self.outlook.rehearsal.caught(
             self.calibration.expected_rate(self.false_alarm(false_alarm))
         )
 
     def selector(self) -> FileSelector:
-        """Give the selector of the files that this model reads."""
+        """Make the selector that picks this model's kind of input from a folder or a table.
+
+        Returns
+        -------
+        FileSelector
+            A selector for the model's modality, and for its columns if it has any.
+        """
         return FileSelector(type(self.modality), self.schema, self.config.column_choices)
 
     def check_takes(self, sources: Sources) -> None:
-        if not isinstance(sources, np.ndarray):
-            if not self.schema:
-                modality_of(sources, type(self.modality))
-            elif not all(isinstance(source, Row) for source in sources):
-                raise only_tables(self.schema)
-        elif not self.modality.ready:
-            raise OpensetError(
-                f"this model was fitted on {self.modality.name}, and a 2-D array counts as a "
-                "table; put a single grey image or adjacency matrix in a list"
-            )
+        """Refuse inputs of another kind than the model was fitted on, before any is read.
+
+        Parameters
+        ----------
+        sources : sequence or ndarray
+            Paths or samples in memory. An array counts as the rows of a table.
+
+        Raises
+        ------
+        OpensetError
+            If the inputs are of another kind, or of several kinds.
+        """
+        if isinstance(sources, np.ndarray):
+            if not self.modality.ready:
+                raise OpensetError(
+                    f"this model was fitted on {self.modality.name}, and a 2-D array counts as a "
+                    "table; put a single grey image or adjacency matrix in a list"
+                )
+        elif not self.schema:
+            modality_of(sources, type(self.modality))
+        elif not all(isinstance(source, Row) for source in sources):
+            raise only_tables(self.schema)
 
     def predict(self, stream: Iterable[Encoded], false_alarm: float) -> Iterator[Prediction]:
-        """Give one prediction for each encoded sample, in order, as they become ready."""
+        """Judge a stream of encoded samples, a few at a time.
+
+        Parameters
+        ----------
+        stream : iterable of Encoded
+            The results of this model's ``encoder.encode``.
+        false_alarm : float
+            The share of known samples that may be called unknown.
+
+        Yields
+        ------
+        Prediction
+            One for each sample, in order. The verdict of an unreadable sample has only an error.
+            No verdict has a ``path`` yet, since the caller knows the names.
+
+        Raises
+        ------
+        OpensetError
+            If the embeddings have the wrong length, or a score is NaN or infinite.
+        """
         for batch in _batches(stream):
-            predictions = self._predict([each for each in batch if each.outputs], false_alarm)
-            for each in batch:
-                yield next(predictions) if each.outputs else Prediction(Verdict(error=each.error))
+            readable = [encoded for encoded in batch if encoded.outputs]
+            predictions = self._predict(readable, false_alarm)
+            for encoded in batch:
+                if encoded.outputs:
+                    yield next(predictions)
+                else:
+                    yield Prediction(Verdict(error=encoded.error))
 
     def _predict(self, batch: list[Encoded], false_alarm: float) -> Iterator[Prediction]:
-        rows = {name: np.stack([each.outputs[name] for each in batch]) for name in batch[0].outputs}
-        if rows[EMBEDDING].shape[1:] != (self.width,):
-            raise OpensetError("the model's network does not suit its scorer; fit the model again")
-        cells = rows[EMBEDDING]
-        embeddings = rows[EMBEDDING] = self.normalized(rows[EMBEDDING])
-        outputs = {name: Output.of(each) for name, each in rows.items()}
-        crowded = self.has_maps and usable_cores() <= _FEW_CORES  # the network keeps them all busy
-        with one_blas_thread() if crowded else nullcontext():
-            scores = self.scorer.score_outputs(outputs)
-        if not (np.isfinite(scores.novelty).all() and np.isfinite(scores.probabilities).all()):
-            raise OpensetError(
-                "the scores are not finite; check the inputs, or fit the model again"
-            )
+        """Score a batch of readable samples together, and make a prediction for each."""
+        outputs = {
+            name: np.stack([encoded.outputs[name] for encoded in batch])
+            for name in batch[0].outputs
+        }
+        cells = outputs[EMBEDDING]  # before any rescaling, so a table's values as they were given
+        if cells.shape[1:] != (self.width,):
+            raise OpensetError("the parts of this model do not fit together; fit the model again")
+        embeddings = self.normalized(cells)
+        scores = self._score_batch({**outputs, EMBEDDING: embeddings})
         explains = self.modality.gives_reasons
         distances, closest = self.neighbours.nearest(embeddings, _SIMILAR_ROWS if explains else 1)
         reasons = self._reasons(cells, embeddings, closest) if explains else scores.reasons
         name_faults = self._fault_names
         faults = name_faults(self._signatures(embeddings, scores)) if name_faults else None
-        copies = distances[:, 0] <= _ROUNDING * np.linalg.norm(embeddings, axis=1)
-        if any(digests := [short_digest(each.digest) for each in batch]):
-            copies |= np.isin(digests, self.examples.digests)
+        copies = self._mark_copies(batch, embeddings, distances[:, 0])
         names = [self.classes[best] for best in scores.closest]
         rivalry = scores.rivalry
         for row, answer in enumerate(self.answers(scores.novelty, names, false_alarm)):
@@ -284,9 +528,30 @@ class Model:
             )
             yield self.located(prediction, false_alarm, 0)
 
+    def _score_batch(self, arrays: dict[str, Array]) -> Scores:
+        """Score the encoder's outputs for a batch, and refuse scores that are NaN or infinite."""
+        outputs = {name: Output.of(array) for name, array in arrays.items()}
+        cores_are_busy = self.has_maps and usable_cores() <= _MOST_CORES_KEPT_BUSY
+        with one_blas_thread() if cores_are_busy else nullcontext():
+            scores = self.scorer.score_outputs(outputs)
+        if not (np.isfinite(scores.novelty).all() and np.isfinite(scores.probabilities).all()):
+            raise OpensetError(
+                "some scores came out infinite or undefined; check the inputs for extreme values, "
+                "or fit the model again"
+            )
+        return scores
+
+    def _mark_copies(self, batch: list[Encoded], embeddings: Floats, to_nearest: Floats) -> Mask:
+        """Mark the samples that have the embedding or the digest of one of the examples."""
+        copies: Mask = to_nearest <= _COPY_TOLERANCE * np.linalg.norm(embeddings, axis=1)
+        digests = [short_digest(encoded.digest) for encoded in batch]
+        if any(digests):
+            copies |= np.isin(digests, self.examples.digests)
+        return copies
+
     @cached_property
     def _fault_names(self) -> FaultNames | None:
-        """The means to name a flagged sample's fault, if any example of the unknown has a name."""
+        """The classifier of faults, or None if no example of the unknown has a name."""
         if not any(self.samples.fault_names):
             return None
         rng = np.random.default_rng(0)
@@ -302,6 +567,7 @@ class Model:
         return FaultNames.fit(signatures(named), named.fault_names, signatures(good))
 
     def _signatures(self, embeddings: Floats, scores: Scores) -> Floats:
+        """Describe each sample's fault by the scorer's own signature, or else by its features."""
         return self.scorer.features(embeddings) if scores.signatures is None else scores.signatures
 
     def _reasons(self, cells: Floats, embeddings: Floats, closest: Ints) -> Sequence[str]:
@@ -314,7 +580,22 @@ class Model:
     def answers(
         self, novelty: Floats, closest: Sequence[Label], false_alarm: float
     ) -> Iterator[dict[str, Any]]:
-        """Give the fields of each verdict that follow from novelty."""
+        """Turn novelty scores into the fields of a verdict that depend on them.
+
+        Parameters
+        ----------
+        novelty : ndarray of shape (n_samples,)
+            The samples' novelty scores.
+        closest : sequence of str or number
+            The name of each sample's closest class.
+        false_alarm : float
+            The share of known samples that may be called unknown.
+
+        Yields
+        ------
+        dict
+            For each sample, its ``label``, ``is_unknown``, ``novelty`` and ``p_value``.
+        """
         numbers = self.class_numbers(closest)
         flagged = novelty > self.calibration.thresholds(false_alarm, len(self.classes))[numbers]
         p_values = self.calibration.p_values(novelty, numbers)
@@ -327,54 +608,117 @@ class Model:
             }
 
     def class_numbers(self, names: Iterable[Label | None]) -> Ints:
-        """Give the place of each of these names among the model's classes."""
-        return np.array([self._numbers[name] for name in names], np.int64)
+        """Turn the names of classes into their numbers.
+
+        Parameters
+        ----------
+        names : iterable of str or number
+            Names that are all among ``classes``.
+
+        Returns
+        -------
+        ndarray of shape (n_names,)
+            The index of each name in ``classes``.
+        """
+        return np.array([self._number_of_class[name] for name in names], np.int64)
 
     @cached_property
-    def _numbers(self) -> dict[Label | None, int]:
+    def _number_of_class(self) -> dict[Label | None, int]:
         return {name: number for number, name in enumerate(self.classes)}
 
     def scores_of(self, samples: Samples) -> Scores:
-        """Score the rows of a table that this model's encoder has encoded."""
+        """Score samples that have been encoded already.
+
+        Parameters
+        ----------
+        samples : Samples
+            A table that holds the outputs of this model's encoder, not yet normalized.
+
+        Returns
+        -------
+        Scores
+            Each sample's novelty and class probabilities, without maps or reasons.
+        """
         blocks = np.array_split(np.arange(len(samples)), len(samples) // _ROWS_AT_ONCE + 1)
         parts = []
         for rows in progress.track(blocks, "Scoring", len(blocks)):
-            some = samples[rows].with_embeddings(self.normalized(samples[rows].embeddings))
-            parts.append(
-                self.scorer.score_outputs(some.outputs)._replace(maps=None, signatures=None)
-            )
+            block = samples[rows].with_embeddings(self.normalized(samples[rows].embeddings))
+            scores = self.scorer.score_outputs(block.outputs)
+            parts.append(scores._replace(maps=None, signatures=None))  # these two may be large
         novelty = np.concatenate([part.novelty for part in parts])
         return Scores(novelty, np.concatenate([part.probabilities for part in parts]))
 
     def flagged(self, scores: Scores, false_alarm: float | None = None) -> Mask:
-        """Mark the scores that mean unknown at this rate, or else at the model's own."""
+        """Mark the samples whose scores lie above the threshold.
+
+        Parameters
+        ----------
+        scores : Scores
+            The samples' scores, such as ``scores_of`` gives.
+        false_alarm : float, optional
+            The false-alarm rate. By default, the one chosen at fit is used.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples,)
+            True for each sample that is unknown.
+        """
         rate = self.false_alarm() if false_alarm is None else false_alarm
         thresholds = self.calibration.thresholds(rate, len(self.classes))
         flagged: Mask = scores.novelty > thresholds[scores.closest]
         return flagged
 
     def normalized(self, embeddings: Floats) -> Floats:
+        """Prepare the encoder's embeddings for this model's scorer. See ``Config.normalized``.
+
+        Parameters
+        ----------
+        embeddings : ndarray of shape (n_samples, width)
+            The embeddings as the encoder gave them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_coordinates)
+            The embeddings as the scorer sees them.
+        """
         return self.config.normalized(self.modality, embeddings)
 
     @cached_property
     def neighbours(self) -> Neighbours:
-        """The index of the examples, for ``normalized`` embeddings."""
+        """The nearest-neighbour index of the examples, to search with ``normalized`` embeddings."""
         return Neighbours(self.normalized(self.examples.embeddings), np.float32)
 
 
 def _batches(stream: Iterable[Encoded]) -> Iterator[list[Encoded]]:
-    batch, size = [], 0
+    """Gather encoded samples into batches of limited size. The last batch may be empty."""
+    batch = []
+    byte_count = 0
     for encoded in stream:
         batch.append(encoded)
-        size += sum(each.nbytes for each in encoded.outputs.values())
-        if len(batch) == _SCORED_AT_ONCE or size >= _BYTES_AT_ONCE:
+        byte_count += sum(output.nbytes for output in encoded.outputs.values())
+        if len(batch) == _SCORED_AT_ONCE or byte_count >= _BYTES_AT_ONCE:
             yield batch
-            batch, size = [], 0
+            batch = []
+            byte_count = 0
     yield batch
 
 
 def check_class_names(classes: Sequence[Label], false_alarm: float | None) -> None:
-    """Refuse a class that looks like the answer for samples of no class."""
+    """Refuse a class whose name could be mistaken for the label of unknown samples.
+
+    Parameters
+    ----------
+    classes : sequence of str or number
+        The names of the known classes.
+    false_alarm : float or None
+        The false-alarm rate. With 0 or None, a class may be numbered -1, since at a rate of 0
+        no sample is called unknown.
+
+    Raises
+    ------
+    OpensetError
+        If a class is named "unknown", in capitals or not, or is numbered -1.
+    """
     for name in classes:
         if isinstance(name, str) and name.strip().lower() == UNKNOWN:
             raise OpensetError(

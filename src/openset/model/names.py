@@ -1,4 +1,4 @@
-"""Naming a model's examples to other people, who should not learn where the files are kept."""
+"""Short names for a model's examples, which do not tell other people where the files are kept."""
 
 import os
 import re
@@ -10,17 +10,29 @@ _SEPARATOR = re.compile(r"[/\\]")  # a model may have been fitted on another sys
 
 
 def short_names(examples: Samples) -> list[str]:
-    """Give the part of each example's path that lies below its training folder.
+    """Shorten each example's path to the part below its training folder.
 
-    A model does not keep those folders, and there may be several. So a name starts at the folder
-    that is named as its class. Without such a folder, it is only the file's own name.
+    A model does not record its training folders, and there may be several. So a name starts at
+    the last folder that is named like the example's class. Without such a folder, only the file's
+    own name is left.
+
+    Parameters
+    ----------
+    examples : Samples
+        A model's examples, whose ids are their paths.
+
+    Returns
+    -------
+    list of str
+        A name such as "cats/tom.jpg" for each example, in order, always with forward slashes.
     """
     paths = [_SEPARATOR.split(without_secrets(path)) for path in examples.ids]
     # The folders that all examples share are never shown, even if one is named as a class.
-    shared = len(os.path.commonprefix([steps[:-1] for steps in paths]))  # noqa: RUF071 - by steps
+    shared = len(os.path.commonprefix([steps[:-1] for steps in paths]))  # noqa: RUF071 - of lists
     names = []
     for steps, label in zip(paths, examples.label_names, strict=True):
         folders = [name_key(step) for step in steps[:-1]]
-        own = [at for at in range(shared, len(folders)) if folders[at] == name_key(label)]
-        names.append("/".join(steps[own[-1] if own else -1 :]))
+        class_folders = [at for at in range(shared, len(folders)) if folders[at] == name_key(label)]
+        start = class_folders[-1] if class_folders else -1
+        names.append("/".join(steps[start:]))
     return names

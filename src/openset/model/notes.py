@@ -1,4 +1,7 @@
-"""What a user should be told about a model's false alarms, in plain sentences."""
+"""The notes that tell a user what to expect of a model, and why its false-alarm rate may not hold.
+
+Each note is one line in lower case without a full stop, as a warning is.
+"""
 
 import numpy as np
 
@@ -10,62 +13,144 @@ from openset.model.summary import percent
 from openset.samples.table import Role
 from openset.screening.strays import LEAST_RATE
 
-# The threshold has moved much if its height above the usual score has changed by this factor.
+# The threshold has moved much if its height above the median score has changed by this factor.
 _LARGE_MOVE = 1.5
 # Fewer added samples of a class than this were probably chosen one by one, and do not calibrate.
 FEW_ADDED = 10
+# With too few calibration samples to give this false-alarm rate, the threshold is called rough.
+_USUAL_RATE = 0.05
 
 
 def screening(model: Model) -> list[str]:
-    """Say what a fit did about near-copies, strays and small classes, and what follows from it."""
-    messages = near_copies(model), set_aside(model), not_covered(model), not_held_in(model)
-    return [*filter(None, messages)]
+    """Say what a fit did about near-copies, strays and small classes, and what follows from it.
+
+    Parameters
+    ----------
+    model : Model
+        A model that has just been fitted. A model file does not record the near-copies.
+
+    Returns
+    -------
+    list of str
+        The notes that apply, which may be none.
+    """
+    messages = [
+        _near_copies_note(model),
+        _set_aside_note(model),
+        _not_covered_note(model),
+        _small_classes_note(model),
+    ]
+    return [message for message in messages if message]
 
 
 def cautions(model: Model, false_alarm: float) -> list[str]:
-    """Say why this rate may not hold, where it need not be the one that was chosen at fit."""
+    """Say why a false-alarm rate may not hold for a model.
+
+    Parameters
+    ----------
+    model : Model
+        The model that is about to judge samples.
+    false_alarm : float
+        The rate that it will use, which need not be the one chosen at fit.
+
+    Returns
+    -------
+    list of str
+        The notes that apply, which may be none.
+    """
     messages = [shortfall(model, false_alarm)]
     if 0 < false_alarm < model.false_alarm():
-        messages.append(not_held_in(model, false_alarm))
+        messages.append(_small_classes_note(model, false_alarm))
         if false_alarm < _share_set_aside(model):
-            messages.append(set_aside(model))
+            messages.append(_set_aside_note(model))
+    # An older model held the rate within each class by offsets to the scores, which suit one rate.
     by_offsets = model.config.resolved.get("per_class") and model.calibration.closest is None
     if by_offsets and false_alarm not in (0, model.false_alarm()):
         messages.append(
-            f"this model set the rate within each class for {percent(model.false_alarm())} alone; "
-            "fit it again, and it will hold at any rate"
+            "this model holds the false-alarm rate within each class only at "
+            f"{percent(model.false_alarm())}; fit it again, and it will hold any other rate too"
         )
-    return [*filter(None, messages)]
+    return [message for message in messages if message]
 
 
 def outlook(model: Model, false_alarm: float | None = None) -> list[str]:
-    """Say what the model should catch, and where it may go wrong."""
-    messages = [expected_catch(model, false_alarm), confused(model)]
-    return [*filter(None, [*messages, own_backdrops(model)])]
+    """Say what a model should catch, and where it may go wrong.
+
+    Parameters
+    ----------
+    model : Model
+        A fitted model.
+    false_alarm : float, optional
+        The rate at which to estimate the catch. By default, the one chosen at fit is used.
+
+    Returns
+    -------
+    list of str
+        Those of ``expected_catch``, ``confused`` and ``own_backdrops`` that apply, in that order.
+    """
+    messages = [expected_catch(model, false_alarm), confused(model), own_backdrops(model)]
+    return [message for message in messages if message]
 
 
 def expected_catch(model: Model, false_alarm: float | None = None) -> str | None:
-    """Say what share of unknown kinds the model should catch, where that could be estimated."""
+    """Say what share of unknown samples a model should catch, to the nearest tenth.
+
+    Parameters
+    ----------
+    model : Model
+        A fitted model.
+    false_alarm : float, optional
+        The rate at which to estimate. By default, the one chosen at fit is used.
+
+    Returns
+    -------
+    str or None
+        The note, or None if the fit made no estimate or the rate is 0.
+    """
     share = model.expected_catch(false_alarm)
     if share is None or not model.false_alarm(false_alarm):
         return None
     tenths = round(10 * share)
     amount = {0: "under 1 in 10", 10: "nearly all"}.get(tenths, f"about {tenths} in 10")
     return (
-        f"it should catch {amount} unknown kinds that are as close as your classes are to each "
-        "other"
+        f"it should catch {amount} unknown samples, if they differ from your classes about as much "
+        "as your classes differ from each other"
     )
 
 
 def confused(model: Model) -> str | None:
+    """Name the pairs of classes that a model often takes for each other, the worst first.
+
+    Parameters
+    ----------
+    model : Model
+        A fitted model, whose outlook has its answers for the calibration samples.
+
+    Returns
+    -------
+    str or None
+        The note, or None if no classes are confused.
+    """
     pairs = [
-        " and ".join(str(model.classes[label]) for label in each.labels) + f" ({each.share:.0%})"
-        for each in model.outlook.confusions()
+        " and ".join(str(model.classes[label]) for label in pair.labels) + f" ({pair.share:.0%})"
+        for pair in model.outlook.confusions()
     ]
     return f"often taken for each other: {listed(pairs, 4)}" if pairs else None
 
 
 def own_backdrops(model: Model) -> str | None:
+    """Name the classes that can be told from the others by their pictures' backdrop alone.
+
+    Parameters
+    ----------
+    model : Model
+        A fitted model, whose outlook lists such classes.
+
+    Returns
+    -------
+    str or None
+        The note, or None if there are none.
+    """
     names = [model.classes[label] for label in model.outlook.own_backdrops]
     if not names:
         return None
@@ -77,7 +162,21 @@ def own_backdrops(model: Model) -> str | None:
 
 
 def columns_left_out(model: Model, *, only_guessed: bool = False) -> str | None:
-    """Name the columns of a table that are no features, and why."""
+    """Name the columns of the training table that a model does not use, and say why.
+
+    Parameters
+    ----------
+    model : Model
+        A fitted model of any kind of input.
+    only_guessed : bool, default=False
+        Whether to name only the columns that openset left out by its own judgement, such as a
+        counter, and not the labels or those that the user dropped.
+
+    Returns
+    -------
+    str or None
+        The note, or None if there are no such columns.
+    """
     left_out = model.schema.left_out if model.schema else {}
     shown = {name: why for name, why in left_out.items() if why.is_guessed or not only_guessed}
     if not shown:
@@ -89,7 +188,8 @@ def columns_left_out(model: Model, *, only_guessed: bool = False) -> str | None:
     return message
 
 
-def near_copies(model: Model) -> str | None:
+def _near_copies_note(model: Model) -> str | None:
+    """Say how many samples are near-copies, and so count for less in setting the threshold."""
     left_out = model.samples.left_out
     if not left_out.near_copies:
         return None
@@ -99,7 +199,8 @@ def near_copies(model: Model) -> str | None:
     )
 
 
-def set_aside(model: Model) -> str | None:
+def _set_aside_note(model: Model) -> str | None:
+    """Name the strays that were not learned, and the false alarms that this may cost."""
     strays = model.samples.having(Role.SET_ASIDE)
     if not len(strays):
         return None
@@ -111,20 +212,20 @@ def set_aside(model: Model) -> str | None:
     )
 
 
-def not_covered(model: Model) -> str | None:
-    """Name the classes that have no calibration sample, if they are enough to break the rate."""
+def _not_covered_note(model: Model) -> str | None:
+    """Name the classes that have no calibration sample, if their share exceeds the rate."""
     covered = np.isin(model.examples.labels, model.calibration.labels)
     if not 0 < model.false_alarm() < np.average(~covered, weights=model.examples.counts):
         return None
     names = dict.fromkeys(model.examples[~covered].label_names)
     return (
-        f"the rate does not cover {listed(names)}, of which no sample could help to set the "
-        "threshold; give more examples of each"
+        f"the false-alarm rate does not cover {listed(names)}, of which no sample could help to "
+        "set the threshold; give more examples of each"
     )
 
 
-def not_held_in(model: Model, false_alarm: float | None = None) -> str | None:
-    """Name the classes that have too few samples for a rate of their own."""
+def _small_classes_note(model: Model, false_alarm: float | None = None) -> str | None:
+    """Name the classes that have too few samples for a false-alarm rate of their own."""
     closest = model.calibration.closest
     if closest is None or len(model.classes) == 1:
         return None
@@ -132,14 +233,28 @@ def not_held_in(model: Model, false_alarm: float | None = None) -> str | None:
     small = np.flatnonzero(np.bincount(closest, minlength=len(model.classes)) < needed)
     if not small.size:
         return None
+    names = [model.classes[label] for label in small.tolist()]
     return (
-        f"the rate is not held within {listed(model.classes[label] for label in small.tolist())} "
+        f"the false-alarm rate is not held within {listed(names)} "
         f"(with under {needed:,} samples to set it by); add examples"
     )
 
 
 def shortfall(model: Model, false_alarm: float) -> str | None:
-    """Advise a user who asks for a lower rate than the calibration can give."""
+    """Advise a user who asks for a lower false-alarm rate than the calibration can give.
+
+    Parameters
+    ----------
+    model : Model
+        A fitted model.
+    false_alarm : float
+        The rate that is asked for.
+
+    Returns
+    -------
+    str or None
+        A note that gives the cause and the remedy, or None if the rate can be given.
+    """
     calibration = model.calibration
     if false_alarm and len(model.examples) == 1:
         return (
@@ -156,26 +271,41 @@ def shortfall(model: Model, false_alarm: float) -> str | None:
         return None
     count = len(calibration.scores)
     message = (
-        f"with {counted(count, 'calibration sample')} the lowest false-alarm "
+        f"with only {counted(count, 'sample')} to set the threshold by, the lowest false-alarm "
         f"rate is {percent(calibration.lowest_rate)}, not the "
         f"{percent(false_alarm)} asked for; that takes {_remedies(model, false_alarm)}"
     )
     if calibration.least_rank > 1:
-        message += "; these are so unlike each other that the threshold is only a guess"
-    elif count < samples_needed(0.05):
+        message += "; the samples differ so much that the threshold is only a guess"
+    elif count < samples_needed(_USUAL_RATE):
         message += "; until then the threshold is rough, and may also let many unknowns pass"
     return message
 
 
 def threshold_move(before: Model, after: Model) -> str | None:
-    """Tell of a change that moves the threshold much, measured from the usual sample's novelty."""
+    """Warn that a change to a model has moved its threshold much.
+
+    The move is measured by the threshold's height above the median of the old calibration scores.
+
+    Parameters
+    ----------
+    before : Model
+        The model before the change, such as an ``add``.
+    after : Model
+        The model after it. Both thresholds are taken at this model's false-alarm rate.
+
+    Returns
+    -------
+    str or None
+        The note, or None if the move is small, or the two scorers differ and so do not compare.
+    """
     rate = after.false_alarm()
     if not rate or before.config.chosen_scorer != after.config.chosen_scorer:
         return None
     old = before.calibration.threshold(rate)
     new = after.calibration.threshold(rate)
     usual = np.median(before.calibration.scores)
-    if old <= usual:  # at a rate of a half or more
+    if old <= usual:  # this happens at a false-alarm rate of a half or more
         return None
     figures = f"from a novelty of {old:.3g} to {new:.3g}"
     if new - usual > _LARGE_MOVE * (old - usual):
@@ -198,7 +328,8 @@ def _remedies(model: Model, false_alarm: float) -> str:
     if must_hold_out and calibration.kind != "uncalibrated":
         needed *= LEAST_FOR_EACH_HELD_OUT
     more = max(0, needed - int(drawn.counts.sum()))
-    # A fit holds out what its own rate needs. Past that, only groups can have left it short.
+    # A fit holds out as many samples as its own rate needs, so a lower rate calls for a new fit.
+    # At its own rate or a higher one, only groups can have left it short.
     fit_again = false_alarm < model.false_alarm() and calibration.kind == "held-out"
     remedies = ["a new fit at that rate"] if fit_again else []
     if more or not fit_again:
@@ -209,4 +340,5 @@ def _remedies(model: Model, false_alarm: float) -> str:
 
 
 def _share_set_aside(model: Model) -> float:
+    """Measure the share of the known classes' samples that were set aside as strays."""
     return float(1 - model.examples.counts.sum() / model.known.counts.sum())

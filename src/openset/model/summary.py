@@ -1,4 +1,4 @@
-"""What a model is and what to expect of it, as plain values: ``openset info --json``."""
+"""Describing a model by plain values, as ``openset info --json`` prints them."""
 
 from typing import Any
 
@@ -9,8 +9,24 @@ from openset.samples.table import Role
 
 
 def summarise(model: Model) -> dict[str, Any]:
-    config, calibration, modality = model.config, model.calibration, model.modality
-    false_alarm, classes = model.false_alarm(), model.classes
+    """Describe what a model is, and what to expect of it.
+
+    Parameters
+    ----------
+    model : Model
+        A fitted model.
+
+    Returns
+    -------
+    dict
+        Its method, inputs, settings, classes, calibration and outlook, as values that JSON can
+        hold. Users' programs read the keys. A part that the model lacks is None.
+    """
+    config = model.config
+    calibration = model.calibration
+    modality = model.modality
+    false_alarm = model.false_alarm()
+    classes = model.classes
     held_out = np.bincount(calibration.labels, minlength=len(classes))
     flagged = np.bincount(
         calibration.labels[calibration.flagged(false_alarm, len(classes))], minlength=len(classes)
@@ -23,11 +39,11 @@ def summarise(model: Model) -> dict[str, Any]:
         "scorer": config.chosen_scorer,
         "inputs": None if modality.ready else modality.name,
         "backbone": model.encoder.trunk.spec.name if model.encoder.trunk else None,
-        "classifier": _classifier(model),
+        "classifier": _describe_classifier(model),
         "licence": _licence(model),
         "preprocessing": None if modality.ready else modality.model_dump() or None,
         "features": model.width,
-        "columns": _columns(model),
+        "columns": _describe_columns(model),
         "settings": config.resolved,
         "seed": config.seed,
         "classes": classes,
@@ -45,8 +61,8 @@ def summarise(model: Model) -> dict[str, Any]:
         },
         "expected_catch": model.expected_catch(),
         "confused": [
-            {"classes": [classes[label] for label in each.labels], "share": each.share}
-            for each in model.outlook.confusions()
+            {"classes": [classes[label] for label in pair.labels], "share": pair.share}
+            for pair in model.outlook.confusions()
         ],
         "own_backdrops": [classes[label] for label in model.outlook.own_backdrops],
         "tuned_share": model.encoder.tuned_share,
@@ -58,8 +74,8 @@ def summarise(model: Model) -> dict[str, Any]:
     }
 
 
-def _classifier(model: Model) -> dict[str, Any] | None:
-    """Describe a guarded classifier, with its accuracy on the samples that first calibrated."""
+def _describe_classifier(model: Model) -> dict[str, Any] | None:
+    """Describe a guarded classifier, with its accuracy on the first fit's calibration samples."""
     if not model.classifier:
         return None
     truth, answers = model.outlook.answers.T
@@ -67,9 +83,10 @@ def _classifier(model: Model) -> dict[str, Any] | None:
     return {**model.classifier.spec.model_dump(mode="json"), "accuracy": accuracy}
 
 
-def _columns(model: Model) -> dict[str, Any] | None:
+def _describe_columns(model: Model) -> dict[str, Any] | None:
     """List a table's columns: those that are used, their categories, and why others are not."""
-    if not (schema := model.schema):
+    schema = model.schema
+    if not schema:
         return None
     return {
         "used": schema.used if schema.names or schema.left_out or schema.categories else None,
@@ -80,12 +97,31 @@ def _columns(model: Model) -> dict[str, Any] | None:
 
 def _licence(model: Model) -> str | None:
     """Name the terms of the backbone's weights, which a model file and an export both hold."""
-    if not (trunk := model.encoder.trunk):
+    trunk = model.encoder.trunk
+    if not trunk:
         return None
     specs = filter(None, (trunk.spec, trunk.spec.partner))
     return " and ".join(dict.fromkeys(spec.licence or "not recorded" for spec in specs))
 
 
 def percent(share: float) -> str:
-    rounded = float(f"{100 * share:.{3 if share >= 0.1 else 2}g}")
+    """Write a share as a percentage, for a message.
+
+    Parameters
+    ----------
+    share : float
+        A share, where 1 is the whole.
+
+    Returns
+    -------
+    str
+        The percentage to three significant digits, or to two if it is under 10%.
+
+    Examples
+    --------
+    >>> percent(0.05), percent(1 / 6), percent(0.00123)
+    ('5%', '16.7%', '0.12%')
+    """
+    digits = 3 if share >= 0.1 else 2
+    rounded = float(f"{100 * share:.{digits}g}")
     return f"{np.format_float_positional(rounded, trim='-')}%"

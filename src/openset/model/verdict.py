@@ -1,45 +1,104 @@
-"""The answer for one input."""
+"""The answer that a model gives for one input."""
 
 from dataclasses import dataclass
 
 from openset.samples.table import Label
 
+# The label of an unknown sample, among classes that are strings and among those that are numbers.
 UNKNOWN = "unknown"
 UNKNOWN_NUMBER = -1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """This is one row of ``openset predict``. An unreadable input has only a path and an error."""
+    """The answer for one input: its class or "unknown", and how strange it looks.
+
+    The ``inspect`` method of ``OpenSetClassifier`` and ``OneClassDetector`` returns one verdict
+    for each input. The fields are the columns that ``openset predict`` writes. A verdict cannot
+    be changed, and ``dataclasses.asdict`` turns it into a dictionary.
+
+    An input that could not be read has an ``error``, and None in every other field but ``path``.
+    So check ``error`` first: ``not verdict.is_unknown`` is true for such an input too.
+
+    Attributes
+    ----------
+    path : str or None
+        The input's file, as it was reached from the argument that you gave. None for an input
+        in memory.
+    label : str, int, float, bool or None
+        The answer: ``closest_class`` if the sample is known. If it is unknown, the answer is
+        ``"unknown"`` where the classes are strings, and -1 where they are numbers.
+    is_unknown : bool or None
+        Whether the sample was rejected as belonging to none of the known classes.
+    novelty : float or None
+        The anomaly score, which is higher for a stranger sample. Use it to rank samples. The
+        scores of different models do not compare.
+    p_value : float or None
+        The share of known samples that are expected to look at least this strange, from 0 to 1.
+        A small value speaks for "unknown". It is not the chance that the sample is known.
+    closest_class : str, int, float, bool or None
+        The known class that fits best, even for an unknown sample.
+    confidence : float or None
+        How clearly ``closest_class`` beats the other known classes, from 0 to 1. It is not
+        calibrated, and can be high for an unknown sample.
+    closest_example : str or None
+        The most similar training file, or ``#N`` for row N of training data that was in memory.
+    error : str or None
+        Why the input could not be read, and what to do about it. None if it was read.
+    region_count : int or None
+        With the method ``patch``, the number of defects found. It is 0 for a known picture, and
+        for a picture that is strange only as a whole. None with other methods.
+    largest_area : int or None
+        The area of the largest of those defects, in the picture's own pixels, or 0 if there are
+        none. None wherever ``region_count`` is None.
+    needs_review : bool or None
+        Whether the verdict is doubtful, so that a person should look at the sample. None unless
+        a ``review`` rate was given.
+    reason : str or None
+        Why the sample is unknown, in words: the strangest cells of a table's row, the evidence
+        of the method ``patch``, or that it is not of the class given as ``expect``. None for a
+        known sample, and where the model has no reason to give.
+    fault : str or None
+        For an unknown sample, the name of the examples of the unknown that it is most like, or
+        ``"unknown"`` if it is like none of them. None for a known sample, and if the model has
+        no named examples of the unknown.
+
+    Examples
+    --------
+    Learn two classes of points, and ask about one point among them and one far from both.
+
+    >>> import numpy as np
+    >>> from openset import OpenSetClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(0, 1, (40, 2)), rng.normal(10, 1, (40, 2))])
+    >>> y = ["bolt"] * 40 + ["nut"] * 40
+    >>> model = OpenSetClassifier().fit(X, y)
+    >>> near, far = model.inspect(np.array([[0.0, 0.0], [10.0, 40.0]]))
+    >>> near.label, near.is_unknown
+    ('bolt', False)
+    >>> far.label, far.is_unknown, far.closest_class
+    ('unknown', True, 'nut')
+    >>> far.p_value < 0.05 < near.p_value
+    True
+    """
 
     path: str | None = None
-    """The input as it was reached from the argument given; None for one that is in memory."""
     label: Label | None = None
-    """A class, or else ``"unknown"`` among strings and -1 among numbers."""
     is_unknown: bool | None = None
     novelty: float | None = None
-    """Higher is stranger."""
     p_value: float | None = None
-    """The share of known samples expected to look at least this strange."""
     closest_class: Label | None = None
-    """The best known class, even for an unknown sample."""
     confidence: float | None = None
-    """That class's uncalibrated probability among the known classes."""
     closest_example: str | None = None
-    """The most similar training file, or ``#N`` for row N of training data that was in memory."""
     error: str | None = None
     region_count: int | None = None
-    """For method ``patch``: the defects found. A picture that is strange only as a whole has 0."""
     largest_area: int | None = None
-    """The largest one's area, in the picture's own pixels."""
     needs_review: bool | None = None
-    """If a review rate was given: whether the verdict is doubtful, so that a person should look."""
     reason: str | None = None
-    """Why it is unknown: a table's strangest cells, ``patch``'s evidence, or a wrong class."""
     fault: str | None = None
-    """If it is unknown, and examples of the unknown have names: the likely one, or "unknown"."""
 
 
+# The fields of a verdict as the columns of a table: their order, and their types in a file.
 COLUMNS: dict[str, type] = {
     "path": str,
     "label": str,
