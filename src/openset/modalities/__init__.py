@@ -1,1 +1,1 @@
-"""The kinds of input: how each is recognised, read, encoded by default and drawn."""
+"""The kinds of input (images, graphs and tables): how each is recognised, read and drawn."""

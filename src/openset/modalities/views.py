@@ -1,4 +1,8 @@
-"""Other ways to look at the square that a network takes: an image, or a graph's matrix."""
+"""Views of a sample: turned, shuffled, mirrored or relit versions of its square.
+
+The square is what a network takes: a resized image, or a graph's call matrix. Some methods train on
+views, and some add them to the examples, so that such changes do not make a sample unknown.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,54 +13,82 @@ from PIL import Image
 
 from openset.base.arrays import Ints, Pixels
 
+# The ways in which the method ``fd`` can rearrange a square, to learn from telling them apart.
 ViewSet = Literal["rotation", "shift", "random"]
 
-PLAIN = "plain"
-TURNS = (PLAIN, "turn-90", "turn-180", "turn-270")
-AUGMENTATIONS = (PLAIN, "mirror", "zoom", "mirror-zoom")
-ENROLMENT = ("mirror", "dimmer", "brighter")
+# The names of views of a picture, which are keys of ``VIEWS``.
+PLAIN = "plain"  # the picture as it is
+TURNS = (PLAIN, "turn-90", "turn-180", "turn-270")  # anticlockwise
+AUGMENTATIONS = (PLAIN, "mirror", "zoom", "mirror-zoom")  # DOC trains on the first few of these
+ENROLMENT = ("mirror", "dimmer", "brighter")  # an augmented fit also encodes these views
 
-_MARGIN = 0.1  # of the side, cut from each edge by a zoom
-_GAIN = 1.2  # of the light, in a brighter view
+_MARGIN = 0.1  # a zoom cuts this share of the side from each edge
+_GAIN = 1.2  # a relit view multiplies or divides the levels by this
 
 
 def orders_of(views: ViewSet, side: int, seed: int = 0) -> Ints:
-    """List, for each of four views, which cell of the flattened square goes to each place.
+    """Describe four views of a square as permutations of its cells.
 
-    The first is the square as it is. The others are drawn once, and shared by all samples.
+    The first view is the square as it is. The other three are drawn once, and all samples share
+    them.
+
+    Parameters
+    ----------
+    views : {"rotation", "shift", "random"}
+        Whether the views are quarter turns, or roll the rows and the columns by one offset, or
+        put them through one random permutation.
+    side : int
+        The number of cells along each side of the square.
+    seed : int, default=0
+        The seed of the offsets or the permutations.
+
+    Returns
+    -------
+    ndarray of int, of shape (4, side * side)
+        For each view, the indices that make it: ``square.ravel()[order]`` is the flattened view.
+
+    Examples
+    --------
+    >>> orders_of("rotation", side=2).tolist()
+    [[0, 1, 2, 3], [1, 3, 0, 2], [3, 2, 1, 0], [2, 0, 3, 1]]
     """
     square = np.arange(side**2).reshape(side, side)
     others = _VIEW_SETS[views](square, np.random.default_rng(seed))
     return np.stack([square, *others]).reshape(len(TURNS), -1)
 
 
-def _rotated(square: Ints, rng: np.random.Generator) -> list[Ints]:
+def _rotations(square: Ints, rng: np.random.Generator) -> list[Ints]:
     return [np.rot90(square, turns) for turns in range(1, len(TURNS))]
 
 
-def _shifted(square: Ints, rng: np.random.Generator) -> list[Ints]:
+def _shifts(square: Ints, rng: np.random.Generator) -> list[Ints]:
     """Roll rows and columns by the same offset, which is the paper's FCG-shift."""
     offsets = 1 + rng.choice(len(square) - 1, len(TURNS) - 1, replace=False)
     return [np.roll(square, offset, axis=(0, 1)) for offset in offsets]
 
 
-def _shuffled(square: Ints, rng: np.random.Generator) -> list[Ints]:
+def _shuffles(square: Ints, rng: np.random.Generator) -> list[Ints]:
     """Put rows and columns through the same permutation, which is the paper's FCG-random."""
     orders = (rng.permutation(len(square)) for _ in TURNS[1:])
     return [square[np.ix_(order, order)] for order in orders]
 
 
-_VIEW_SETS = {"rotation": _rotated, "shift": _shifted, "random": _shuffled}
+_VIEW_SETS = {"rotation": _rotations, "shift": _shifts, "random": _shuffles}
 
 
-def _zoomed(pixels: Pixels) -> Pixels:
+def _zoom_in(pixels: Pixels) -> Pixels:
     side = len(pixels)
-    box = (_MARGIN * side,) * 2 + ((1 - _MARGIN) * side,) * 2
+    start = _MARGIN * side
+    end = (1 - _MARGIN) * side
+    box = start, start, end, end
     return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC, box))
 
 
-def _changed(pixels: Pixels, sign: int) -> Pixels:
-    """Tilt by 5 degrees, crop by 4% an edge, change the exposure, and light from one side."""
+def _tilt_and_relight(pixels: Pixels, sign: int) -> Pixels:
+    """Tilt a picture by 5 degrees, crop 4% from each edge, and change its exposure unevenly.
+
+    A ``sign`` of 1 makes it dimmer. With -1 it is brighter, and is tilted and lit the other way.
+    """
     height, width = pixels.shape[:2]
     box = 0.042 * width, 0.042 * height, 0.958 * width, 0.958 * height
     tilted = Image.fromarray(pixels).rotate(4.8 * sign, Image.Resampling.BICUBIC)
@@ -67,24 +99,40 @@ def _changed(pixels: Pixels, sign: int) -> Pixels:
 
 
 def relit_view(quarters: int, *, brighter: bool) -> str:
-    """Name the view that is turned by so many quarters, in a brighter or a dimmer light."""
+    """Name the view that is turned, and in a brighter or a dimmer light.
+
+    Parameters
+    ----------
+    quarters : int
+        The number of quarter turns, from 0 to 3.
+    brighter : bool
+        Whether the light is brighter than in the picture, or else dimmer.
+
+    Returns
+    -------
+    str
+        The view's key in ``VIEWS``, such as "turn-90-lit".
+    """
     return f"{TURNS[quarters]}-{'lit' if brighter else 'dimmed'}"
 
 
-def _relit(pixels: Pixels, quarters: int, gain: float) -> Pixels:
+def _turn_and_relight(pixels: Pixels, quarters: int, gain: float) -> Pixels:
     relit: Pixels = np.rint(gain * np.rot90(pixels, quarters)).clip(0, 255).astype(np.uint8)
     return relit
 
 
+# The function that makes each view of a picture, by the view's name.
 VIEWS: dict[str, Callable[[Pixels], Pixels]] = {
     **{name: partial(np.rot90, k=turns) for turns, name in enumerate(TURNS)},
     "mirror": np.fliplr,
-    "zoom": _zoomed,
-    "mirror-zoom": lambda pixels: np.fliplr(_zoomed(pixels)),
-    "dimmer": partial(_changed, sign=1),
-    "brighter": partial(_changed, sign=-1),
+    "zoom": _zoom_in,
+    "mirror-zoom": lambda pixels: np.fliplr(_zoom_in(pixels)),
+    "dimmer": partial(_tilt_and_relight, sign=1),
+    "brighter": partial(_tilt_and_relight, sign=-1),
     **{
-        relit_view(quarters, brighter=brighter): partial(_relit, quarters=quarters, gain=gain)
+        relit_view(quarters, brighter=brighter): partial(
+            _turn_and_relight, quarters=quarters, gain=gain
+        )
         for quarters in range(len(TURNS))
         for brighter, gain in ((True, _GAIN), (False, 1 / _GAIN))
     },

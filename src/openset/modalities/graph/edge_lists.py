@@ -1,19 +1,24 @@
-"""One call a line, as caller then callee: edge lists and CSV. Also Ghidra's adjacency CSV."""
+"""Reading call graphs from edge lists and CSV files, which have a caller and a callee on each line.
+
+Ghidra's adjacency CSV, where a line holds a function and all its callees, is read here too.
+"""
 
 import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from openset.base.arrays import Ints
 from openset.base.errors import UnreadableError
-from openset.modalities.graph.graph import MAX_CALLS, Builder, Graph, fault_on
+from openset.modalities.graph.graph import MAX_CALLS, CallGraphBuilder, Graph, error_on_line
 from openset.samples.tabular.lines import HEADER_WITHIN, SEPARATORS, BadQuoteError, split_lines
 
-_COLUMNS = [
+# The names that a header may give to the columns of the caller and of the callee.
+_HEADER_NAMES = [
     ("caller", "callee"),
     ("source", "target"),
     ("source", "destination"),
@@ -28,34 +33,78 @@ _LEADING_COMMENTS = re.compile(r"(?:#.*\n)*")
 _EXTRA = re.compile(r"[-+]?[\d.][\d.,eE+-]*|\{.*|")  # a weight, or NetworkX's attributes
 _ADDRESS = re.compile(r"(?<![a-z\d])(?:0x)?\d[\da-f]{5,15}$", re.I)  # as in FUN_004010a0
 
-Rows = Iterator[tuple[int, list[str]]]
+Rows = Iterator[tuple[int, list[str]]]  # each line's number and its cells
+
+
+class _Header(NamedTuple):
+    """The indices of the caller's and the callee's columns, and the number of columns."""
+
+    caller: int
+    callee: int
+    width: int
+
+
+class _Layout(NamedTuple):
+    """The rows that hold a file's calls, and its header if that names the two columns."""
+
+    rows: Rows
+    header: _Header | None
 
 
 def read_edge_list(text: str, *, table: bool) -> Graph:
-    """Read the calls. A ``table`` has a usual separator; otherwise spaces may part the names."""
-    if (pairs := _only_numbers(text)) is not None:
+    """Read a call graph from lines of text. The separator and any header are worked out.
+
+    Parameters
+    ----------
+    text : str
+        The content of the file. Lines that start with # or % are comments.
+    table : bool
+        Whether the file is named as CSV or TSV. It then probably has a usual separator, may have
+        a title above its header, and may hold adjacency lists. Otherwise tabs or spaces are the
+        likeliest separators.
+
+    Returns
+    -------
+    Graph
+        The calls. Weights and other columns are ignored.
+
+    Raises
+    ------
+    UnreadableError
+        If a line does not hold one caller and one callee, if the header is not understood, or if
+        the graph has no calls or too many.
+    """
+    pairs = _read_number_pairs(text)
+    if pairs is not None:
         return Graph.of(pairs)
-    builder = Builder()
-    if table and (lists := next(filter(None, (_adjacency(text, s) for s in SEPARATORS)), None)):
-        for caller, callees in lists.items():
-            for callee in callees:
-                builder.call(caller, callee)
-        return builder.graph()
-    rows, header = _layout(text, table=table)
-    first, second, width = header or (0, 1, 0)
+    builder = CallGraphBuilder()
+    for separator in SEPARATORS if table else ():
+        callees_by_caller = _read_adjacency_lists(text, separator)
+        if callees_by_caller:
+            for caller, callees in callees_by_caller.items():
+                for callee in callees:
+                    builder.add_call(caller, callee)
+            return builder.graph()
+    rows, header = _find_layout(text, table=table)
+    caller_at = header.caller if header else 0
+    callee_at = header.callee if header else 1
     for line, cells in rows:
-        if len(cells) <= max(first, second) or not (cells[first] and cells[second]):
-            raise fault_on(line, "one column", "give a caller and a callee")
-        if header and any(cells[width:]):
-            raise fault_on(line, "more cells than the header has", "put names in double quotes")
-        if not header and len(cells) > 2 and not _only_two(cells):
-            raise fault_on(line, "over two names", "save it as CSV with a header caller,callee")
-        builder.call(cells[first], cells[second])
+        if len(cells) <= max(caller_at, callee_at) or not (cells[caller_at] and cells[callee_at]):
+            raise error_on_line(line, "one column", "give a caller and a callee")
+        if header and any(cells[header.width :]):
+            raise error_on_line(
+                line, "more cells than the header has", "put names in double quotes"
+            )
+        if not header and len(cells) > 2 and not _has_no_third_name(cells):
+            raise error_on_line(
+                line, "over two names", "save it as CSV with a header caller,callee"
+            )
+        builder.add_call(cells[caller_at], cells[callee_at])
     return builder.graph()
 
 
-def _only_numbers(text: str) -> Ints | None:
-    """Read the usual case, two numbers a line, at five times the speed."""
+def _read_number_pairs(text: str) -> Ints | None:
+    """Read the usual case, two numbers a line, five times as fast. Anything else gives None."""
     comments = _LEADING_COMMENTS.match(text)
     body = text[comments.end() if comments else 0 :]
     if body[:1].isdigit() and body.count("\n") <= 2 * MAX_CALLS:
@@ -65,70 +114,98 @@ def _only_numbers(text: str) -> Ints | None:
     return None
 
 
-def _adjacency(text: str, separator: str) -> dict[str, list[str]]:
-    """Read rows of uneven length, where each function starts one and its callees follow.
+def _read_adjacency_lists(text: str, separator: str) -> dict[str, list[str]]:
+    """Read rows of uneven length, in which each function starts one row and its callees follow.
 
-    Anything else gives nothing, and an edge list does so at its first repeated caller, or at
-    once under the wrong separator.
+    Any other layout gives an empty dictionary. An edge list is given up at its first repeated
+    caller, and a wrong separator at once.
     """
     lists: dict[str, list[str]] = {}
     with suppress(UnreadableError):  # a quote left open may be right for another separator
-        for _, (caller, *callees) in _rows(text, separator):
-            parted = not callees and any(each in caller for each in SEPARATORS)
-            if parted or caller in lists or len(lists) > MAX_CALLS:
+        for _, (caller, *callees) in _split_rows(text, separator):
+            wrong_separator = not callees and any(other in caller for other in SEPARATORS)
+            if wrong_separator or caller in lists or len(lists) > MAX_CALLS:
                 return {}
-            lists[caller] = [*filter(None, callees)]
-        uneven = len({*map(len, lists.values())}) > 1
+            lists[caller] = [callee for callee in callees if callee]
+        uneven = len({len(callees) for callees in lists.values()}) > 1
         if uneven and all(callee in lists for callee in chain(*lists.values())):
             return lists
     return {}
 
 
-def _layout(text: str, *, table: bool) -> tuple[Rows, tuple[int, int, int] | None]:
-    """Find the rows of calls, and from a header the places of caller and callee and the width."""
-    calls = {}
-    for separator in [*SEPARATORS, None] if table else ["\t", None, *SEPARATORS[1:]]:
-        rows, start = _rows(text, separator), []
+def _find_layout(text: str, *, table: bool) -> _Layout:
+    """Find the separator and any header, from the first few lines.
+
+    A separator under which a header appears is taken at once. Otherwise the one that gives the most
+    lines of just two names is taken. A separator of None stands for spaces and tabs.
+    """
+    separators = [*SEPARATORS, None] if table else ["\t", None, *SEPARATORS[1:]]
+    merits = {}
+    for separator in separators:
+        rows = _split_rows(text, separator)
+        start = []
         with suppress(ValueError):  # the wrong separator may leave a quote open
             start = list(islice(rows, HEADER_WITHIN))
         for place, (_, cells) in enumerate(start):
-            names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-            for pair in _COLUMNS:
-                # Further down, two such words could as well be the names of functions.
-                if set(pair) <= set(names) and (table or not place):
-                    header = names.index(pair[0]), names.index(pair[1]), len(names)
-                    return chain(start[place + 1 :], rows), header
-        several = [cells for _, cells in start if len(cells) > 1]
-        if separator is None:  # "main, helper" is not parted by its space
-            several = [cells for cells in several if not cells[0].endswith(tuple(SEPARATORS))]
-        calls[separator] = sum(map(_only_two, several)), len(several)
-    rows = _rows(text, max(calls, key=lambda separator: calls[separator]))
+            # Further down an edge list, a header's words could as well be the names of functions.
+            header = _header_in(cells) if table or place == 0 else None
+            if header:
+                return _Layout(chain(start[place + 1 :], rows), header)
+        split_rows = [cells for _, cells in start if len(cells) > 1]
+        if separator is None:  # "main, helper" is separated by its comma, and not by its space
+            split_rows = [cells for cells in split_rows if not cells[0].endswith(tuple(SEPARATORS))]
+        merits[separator] = sum(map(_has_no_third_name, split_rows)), len(split_rows)
+    best = max(merits, key=lambda separator: merits[separator])
+    return _Layout(_rows_without_unknown_header(text, best, table=table), None)
+
+
+def _header_in(cells: list[str]) -> _Header | None:
+    """Read a row as a header, if it has one of the known pairs of names."""
+    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    for caller, callee in _HEADER_NAMES:
+        if caller in names and callee in names:
+            return _Header(names.index(caller), names.index(callee), len(names))
+    return None
+
+
+def _rows_without_unknown_header(text: str, separator: str | None, *, table: bool) -> Rows:
+    """Give the calls of a file that has no known header, but whose first row may still be one.
+
+    Words above numbers are a header, and are dropped. In a table, a first row whose names never
+    occur again may be a header or a call, and so is refused.
+    """
+    rows = _split_rows(text, separator)
     start = list(islice(rows, HEADER_WITHIN))
+    if not start:
+        return rows
+    first_line, first_cells = start[0]
+    if table and len(first_cells) > 1 and any(map(_ADDRESS.search, first_cells[:2])):
+        return chain(start, rows)  # a name that ends in an address is a function's
     numbered = [all(cell.isdecimal() for cell in cells[:2]) for _, cells in start]
-    if table and start and start[0][1][1:] and any(map(_ADDRESS.search, start[0][1][:2])):
-        return chain(start, rows), None
     if len(start) > 1 and all(numbered[1:]) and not numbered[0]:
-        start = start[1:]  # words above numbers are a header
-    elif table and start and not numbered[0] and not _recurs(start[0][1], text):
-        raise fault_on(start[0][0], "an unknown header", "name the columns caller and callee")
-    return chain(start, rows), None
+        return chain(start[1:], rows)
+    if table and not numbered[0] and not _names_recur(first_cells, text):
+        raise error_on_line(first_line, "an unknown header", "name the columns caller and callee")
+    return chain(start, rows)
 
 
-def _only_two(cells: list[str]) -> bool:
+def _has_no_third_name(cells: list[str]) -> bool:
+    """Tell whether whatever follows a row's first two cells is only a weight or attributes."""
     return bool(_EXTRA.fullmatch(" ".join(cells[2:]).strip()))
 
 
-def _recurs(cells: list[str], text: str) -> bool:
+def _names_recur(cells: list[str], text: str) -> bool:
     """Tell a call from a header, whose words stand only once in a file."""
     words = (rf"(?<!\w){re.escape(cell)}(?!\w)" for cell in cells[:2])
     return len(cells) < 2 or any(len(re.findall(word, text)) > 1 for word in words)
 
 
-def _rows(text: str, separator: str | None) -> Rows:
+def _split_rows(text: str, separator: str | None) -> Rows:
+    """Split the lines into cells, without comments and blank lines. None splits at white space."""
     lines = ("" if line.lstrip().startswith(_COMMENT) else line for line in io.StringIO(text))
     if separator is None:
         lines = (line.replace("\t", " ").strip() for line in lines)
     try:
         yield from (line for line in split_lines(lines, separator or " ") if any(line.cells))
     except BadQuoteError as error:
-        raise fault_on(error.line, "a quote that is not closed") from error
+        raise error_on_line(error.line, "a quote that is not closed") from error

@@ -1,8 +1,8 @@
-"""GDL, which IDA writes."""
+"""Reading call graphs in the Graph Description Language (GDL), which IDA writes."""
 
 import re
 
-from openset.modalities.graph.graph import Builder, Graph, fault_on
+from openset.modalities.graph.graph import CallGraphBuilder, Graph, error_on_line
 
 _QUOTED = r'"(?:[^"\\]++|\\.)*+"'
 # A comment, a key with its value or opening brace, a closing brace, or anything else.
@@ -12,8 +12,25 @@ _TOKEN = re.compile(
 
 
 def read_gdl(text: str) -> Graph:
-    builder = Builder()
-    blocks: list[tuple[str, dict[str, str]]] = [("", {})]  # those that are open
+    """Read a call graph from GDL.
+
+    Parameters
+    ----------
+    text : str
+        The content of the file. Only its edges are read.
+
+    Returns
+    -------
+    Graph
+        The calls, without names of library functions or opcodes.
+
+    Raises
+    ------
+    UnreadableError
+        If the file is cut short, an edge lacks an end, or the graph has no calls or too many.
+    """
+    builder = CallGraphBuilder()
+    blocks: list[tuple[str, dict[str, str]]] = [("", {})]  # the kind and values of each open one
     for token in _TOKEN.finditer(text):
         key, value, closing = token.groups()
         if value == "{":
@@ -24,10 +41,10 @@ def read_gdl(text: str) -> Graph:
             kind, values = blocks.pop()
             if kind.endswith("edge"):  # also backedge, nearedge and so on
                 try:
-                    builder.call(values["sourcename"], values["targetname"])
+                    builder.add_call(values["sourcename"], values["targetname"])
                 except KeyError as error:
                     line = text.count("\n", 0, token.start()) + 1
-                    raise fault_on(line, f"the edge lacks {error}") from error
+                    raise error_on_line(line, f"the edge lacks {error}") from error
     if len(blocks) > 1:
-        raise fault_on(text.count("\n") + 1, "truncated GDL")
+        raise error_on_line(text.count("\n") + 1, "truncated GDL")
     return builder.graph()

@@ -1,9 +1,9 @@
-"""GraphML and GEXF, read as a stream."""
+"""Reading call graphs in GraphML and GEXF, without building a tree of their XML in memory."""
 
 from xml.parsers import expat
 
 from openset.base.errors import UnreadableError
-from openset.modalities.graph.graph import Builder, Graph, fault_on
+from openset.modalities.graph.graph import CallGraphBuilder, Graph, error_on_line
 
 _CUT_SHORT = {
     expat.errors.codes[text]
@@ -12,84 +12,114 @@ _CUT_SHORT = {
 
 
 def read_xml(content: bytes) -> Graph:
+    """Read a call graph from GraphML or GEXF.
+
+    Parameters
+    ----------
+    content : bytes
+        The content of the file, in the encoding that it declares.
+
+    Returns
+    -------
+    Graph
+        The calls, with the attributes that ``CallGraphBuilder.add_function`` keeps.
+
+    Raises
+    ------
+    UnreadableError
+        If the XML is broken or of another kind, or the graph has no calls or too many. XML that
+        declares an entity is refused too, since an entity can expand until it fills the memory.
+    """
     reader = _Reader()
     try:
         reader.parser.Parse(content, True)
     except expat.ExpatError as error:
-        cause = f"bad XML ({expat.ErrorString(error.code)})"
-        raise fault_on(
-            error.lineno, "truncated XML" if error.code in _CUT_SHORT else cause
-        ) from error
+        if error.code in _CUT_SHORT:
+            cause = "truncated XML"
+        else:
+            cause = f"bad XML ({expat.ErrorString(error.code)})"
+        raise error_on_line(error.lineno, cause) from error
     except UnreadableError:
         raise
     except (LookupError, ValueError) as error:  # an encoding that expat does not know
-        raise fault_on(1, str(error), "save it as UTF-8") from error
+        raise error_on_line(1, str(error), "save it as UTF-8") from error
     return reader.builder.graph()
 
 
 class _Reader:
-    """It reads both formats, which differ mainly in how a node's attributes are given."""
+    """The handlers for expat's events. The two formats differ mainly in a node's attributes.
+
+    GraphML declares an attribute in <key>, and gives its value in <data>. GEXF uses <attribute>
+    and <attvalue>.
+    """
 
     def __init__(self) -> None:
-        self.builder, self.parser = Builder(), expat.ParserCreate()
-        self._titles: dict[str, str] = {}  # of attributes, by their ids
-        self._defaults: dict[str, str] = {}
-        self._nodes: list[tuple[str, dict[str, str]]] = []  # those that are open
-        self._directed, self._of_nodes, self._rooted = True, True, False
-        self._title = ""  # of the attribute whose text is being read
+        self.builder = CallGraphBuilder()
+        self.parser = expat.ParserCreate()
+        self._titles: dict[str, str] = {}  # the names of the nodes' attributes, by their ids
+        self._defaults: dict[str, str] = {}  # the default values of those attributes, by name
+        self._open_nodes: list[tuple[str, dict[str, str]]] = []  # each one's id and attributes
+        self._directed = True  # unless an edge says otherwise
+        self._declares_for_nodes = True  # False while GEXF declares the attributes of edges
+        self._has_root = False
+        self._title = ""  # the name of the attribute whose text is being read
         self._text: list[str] = []
         self.parser.buffer_text = True
-        self.parser.StartElementHandler, self.parser.EndElementHandler = self._start, self._end
+        self.parser.StartElementHandler = self._start
+        self.parser.EndElementHandler = self._end
         self.parser.CharacterDataHandler = self._text.append
         self.parser.EntityDeclHandler = self._refuse_entity
 
     def _refuse_entity(self, *_: object) -> None:
-        raise self._fault("an XML entity, which could expand without bound, is declared")
+        raise self._error("an XML entity, which is unsafe to read, is declared")
 
-    def _start(self, name: str, given: dict[str, str]) -> None:
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
         tag = name.rpartition(":")[2]
         self._text.clear()
-        if not self._rooted and tag not in ("graphml", "gexf"):
-            raise self._fault(f"<{tag}>, not GraphML or GEXF,")
-        self._rooted = True
+        if not self._has_root and tag not in ("graphml", "gexf"):
+            raise self._error(f"<{tag}>, not GraphML or GEXF,")
+        self._has_root = True
         try:
-            self._open(tag, given)
+            self._open(tag, attributes)
         except KeyError as error:
-            raise self._fault(f"<{tag}> lacks {error}") from error
+            raise self._error(f"<{tag}> lacks {error}") from error
 
-    def _open(self, tag: str, given: dict[str, str]) -> None:
+    def _open(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "edge":
-            own = given.get("directed") or given.get("type")
-            directed = own in ("true", "1", "directed") if own else self._directed
-            self.builder.call(given["source"], given["target"], directed=directed)
+            stated = attributes.get("directed") or attributes.get("type")
+            directed = stated in ("true", "1", "directed") if stated else self._directed
+            self.builder.add_call(attributes["source"], attributes["target"], directed=directed)
         elif tag == "node":
-            self._nodes.append((given["id"], self._defaults | {"label": given.get("label", "")}))
+            self._open_nodes.append(
+                (attributes["id"], self._defaults | {"label": attributes.get("label", "")})
+            )
         elif tag == "graph":
-            self._directed = (
-                given.get("edgedefault") or given.get("defaultedgetype") or "directed"
-            ) == "directed"
+            default = (
+                attributes.get("edgedefault") or attributes.get("defaultedgetype") or "directed"
+            )
+            self._directed = default == "directed"
         elif tag == "attributes":
-            self._of_nodes = given.get("class") == "node"
+            self._declares_for_nodes = attributes.get("class") == "node"
         elif tag in ("key", "attribute"):
-            of_nodes = self._of_nodes and given.get("for", "all") in ("node", "all")
-            self._title = given.get("attr.name") or given.get("title") or given["id"]
-            self._title *= of_nodes
+            of_nodes = self._declares_for_nodes and attributes.get("for", "all") in ("node", "all")
+            title = attributes.get("attr.name") or attributes.get("title") or attributes["id"]
+            self._title = title if of_nodes else ""
             if of_nodes:
-                self._titles[given["id"]] = self._title
+                self._titles[attributes["id"]] = self._title
         elif tag == "data":
-            self._title = self._titles.get(given["key"], given["key"])
-        elif tag == "attvalue" and self._nodes:
-            key = given.get("for") or given["id"]
-            self._nodes[-1][1][self._titles.get(key, key)] = given["value"]
+            self._title = self._titles.get(attributes["key"], attributes["key"])
+        elif tag == "attvalue" and self._open_nodes:
+            key = attributes.get("for") or attributes["id"]
+            self._open_nodes[-1][1][self._titles.get(key, key)] = attributes["value"]
 
     def _end(self, name: str) -> None:
         tag = name.rpartition(":")[2]
         if tag == "node":
-            self.builder.function(*self._nodes.pop())
-        elif tag == "data" and self._nodes:
-            self._nodes[-1][1][self._title] = "".join(self._text).strip()
+            self.builder.add_function(*self._open_nodes.pop())
+        elif tag == "data" and self._open_nodes:
+            self._open_nodes[-1][1][self._title] = "".join(self._text).strip()
         elif tag == "default":
             self._defaults[self._title] = "".join(self._text).strip()
 
-    def _fault(self, cause: str) -> UnreadableError:
-        return fault_on(self.parser.CurrentLineNumber, cause)
+    def _error(self, cause: str) -> UnreadableError:
+        return error_on_line(self.parser.CurrentLineNumber, cause)

@@ -10,20 +10,44 @@ from PIL import Image
 from openset.base.arrays import Array, Floats
 from openset.base.errors import OpensetError, UnreadableError, warn
 from openset.base.settings import Settings
-from openset.modalities.graph.drawing import drawn
+from openset.modalities.graph.drawing import draw_matrix
 from openset.modalities.graph.graph import Graph
-from openset.modalities.graph.matrix import SIDE, Functions, call_matrix, kinds_of
-from openset.modalities.graph.reading import GENERAL_SUFFIXES, SUFFIXES, is_network, read_graph
+from openset.modalities.graph.matrix import SIDE, Functions, call_matrix, details_of
+from openset.modalities.graph.reading import (
+    GENERAL_SUFFIXES,
+    SUFFIXES,
+    is_networkx_graph,
+    read_graph,
+)
 from openset.modalities.modality import Modality
 from openset.samples.files import suffix_of
 from openset.samples.table import Source
 
 
 class GraphSettings(Settings):
-    functions: Literal["auto", Functions] = "auto"  # what tells a graph's functions apart
+    """The settings for reading call graphs.
+
+    Attributes
+    ----------
+    functions : {"auto", "structure", "names", "opcodes"}, default="auto"
+        What tells a graph's functions apart. See ``call_matrix``. With "auto" it is the finest
+        detail that every training graph has.
+    """
+
+    functions: Literal["auto", Functions] = "auto"
 
 
 class Graphs(Modality):
+    """Function call graphs, from files, NetworkX graphs or adjacency matrices.
+
+    A graph's row is its call matrix, which serves as the embedding unless a network is trained.
+
+    Attributes
+    ----------
+    functions : {"structure", "names", "opcodes"}
+        What tells a graph's functions apart. See ``call_matrix``.
+    """
+
     name = "graphs"
     noun = "graph"
     settings = GraphSettings
@@ -37,11 +61,16 @@ class Graphs(Modality):
 
     @classmethod
     def owns(cls, source: Source) -> bool:
-        return is_network(source) or hasattr(source, "tocoo")  # NetworkX, or a sparse matrix
+        return is_networkx_graph(source) or hasattr(source, "tocoo")  # or a sparse matrix
 
     @classmethod
     def suits(cls, sources: Sequence[Source]) -> bool:
-        if all(type(each) is str and suffix_of(each) in SUFFIXES for each in sources):
+        """Take files that are all named like graphs, and square arrays of 0 and 1.
+
+        If such arrays all have one size, they could as well be images, so an OpensetError asks the
+        user to say which they are.
+        """
+        if all(type(source) is str and suffix_of(source) in SUFFIXES for source in sources):
             return True
         if not all(map(_could_be_adjacency, sources)):
             return False
@@ -55,7 +84,7 @@ class Graphs(Modality):
     @classmethod
     def fit(cls, sources: Sequence[Source], settings: GraphSettings, size: int | None) -> Self:
         chosen = settings.functions
-        return cls(functions=_shared_by(sources) if chosen == "auto" else chosen)
+        return cls(functions=_finest_shared_detail(sources) if chosen == "auto" else chosen)
 
     def load(self, source: Source) -> Graph:
         return read_graph(source)
@@ -64,7 +93,7 @@ class Graphs(Modality):
         return call_matrix(loaded, self.functions)
 
     def picture_of_row(self, row: Array) -> Image.Image:
-        return drawn(row, by_degrees=self.functions == "structure")
+        return draw_matrix(row, by_degrees=self.functions == "structure")
 
     @property
     def side(self) -> int:
@@ -80,17 +109,22 @@ def _could_be_adjacency(array: Source) -> bool:
     return square and bool(((array == 0) | (array == 1)).all())
 
 
-def _shared_by(sources: Sequence[Source]) -> Functions:
-    """Find the most that every readable graph says of its functions."""
+def _finest_shared_detail(sources: Sequence[Source]) -> Functions:
+    """Find the finest detail of functions that every readable graph has.
+
+    A warning names a graph that lacks a detail which all the earlier graphs had.
+    """
     shared: set[Functions] = {"names", "opcodes"}
     seen: set[Functions] = set()
     for number, source in enumerate(sources):
         with suppress(UnreadableError):  # reported when its turn comes to be encoded
-            seen |= (own := kinds_of(read_graph(source)))
-            if lost := shared & seen - own:
+            details = details_of(read_graph(source))
+            seen |= details
+            lost = shared & (seen - details)
+            if lost:
                 name = source if isinstance(source, str) else f"graph #{number}"
                 warn(f"going on without {' and '.join(sorted(lost))}: {name} has none")
-            shared &= own
+            shared &= details
         if not shared:
             return "structure"
     return "opcodes" if "opcodes" in shared else "names"

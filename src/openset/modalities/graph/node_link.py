@@ -1,70 +1,95 @@
-"""Node-link JSON, as NetworkX and D3 write it, and the JSON of radare2 and rizin."""
+"""Reading call graphs in JSON: the node-link form of NetworkX and D3, and radare2's and rizin's."""
 
 import json
 import re
 from typing import Any
 
 from openset.base.errors import UnreadableError
-from openset.modalities.graph.graph import Builder, Graph, fault_on
+from openset.modalities.graph.graph import CallGraphBuilder, Graph, error_on_line
 
 _MOST_DIGITS = 100
-_IMPORT = re.compile(r"(?:sym\.imp|imp|reloc)\.(.+)")  # how both of those name a library function
-_FORM = 'give {"nodes": [{"id": ...}], "edges": [{"source": ..., "target": ...}]}'
+# This is how radare2 and rizin name a library function.
+_IMPORT = re.compile(r"(?:sym\.imp|imp|reloc)\.(.+)")
+_REMEDY = 'give {"nodes": [{"id": ...}], "edges": [{"source": ..., "target": ...}]}'
 
 
-def _whole(digits: str) -> int | str:
+def _parse_integer(digits: str) -> int | str:
     """Keep a number of thousands of digits as text, since Python refuses to convert it."""
     return int(digits) if len(digits) < _MOST_DIGITS else digits
 
 
 def _as_node_link(data: Any) -> Any:
-    """Rewrite the forms in which each function lists its callees."""
-    if isinstance(data, list):  # radare2's agCj
-        callees = [(each["name"], each["imports"]) for each in data]
-        names = [(name, name) for _, several in callees for name in several]
+    """Convert radare2's and rizin's forms, where each function lists its callees, to node-link.
+
+    Any other data is returned as it is.
+    """
+    if isinstance(data, list):  # the output of radare2's command agCj
+        callees = [(node["name"], node["imports"]) for node in data]
+        names = [(name, name) for _, called in callees for name in called]
     elif {"links", "edges"}.isdisjoint(data) and any(
-        "out_nodes" in each for each in data.get("nodes", ())
+        "out_nodes" in node for node in data.get("nodes", ())
     ):
         # rizin writes a node for each function, and another for each call of it. All of them have
         # the function's address as their offset, though their titles may differ.
         nodes = data["nodes"]
-        if not all(isinstance(each["out_nodes"], list) for each in nodes):
+        if not all(isinstance(node["out_nodes"], list) for node in nodes):
             raise TypeError("the callees are no list")
-        keys = {each["id"]: each.get("offset", f"node {each['id']}") for each in nodes}
-        callees = [(keys[each["id"]], [keys[n] for n in each["out_nodes"]]) for each in nodes]
-        names = [(keys[each["id"]], each.get("title", "")) for each in nodes]
+        keys = {node["id"]: node.get("offset", f"node {node['id']}") for node in nodes}
+        callees = [
+            (keys[node["id"]], [keys[node_id] for node_id in node["out_nodes"]]) for node in nodes
+        ]
+        names = [(keys[node["id"]], node.get("title", "")) for node in nodes]
     else:
         return data
-    if not all(isinstance(several, list) for _, several in callees):
+    if not all(isinstance(called, list) for _, called in callees):
         raise TypeError("the callees are no list")
     imports = {key: found[1] for key, name in names if (found := _IMPORT.match(name))}
     return {
         "nodes": [{"id": key, "external": True, "name": name} for key, name in imports.items()],
-        "edges": ([caller, callee] for caller, several in callees for callee in several),
+        "edges": ([caller, callee] for caller, called in callees for callee in called),
     }
 
 
 def read_node_link(content: bytes) -> Graph:
+    """Read a call graph from JSON.
+
+    Parameters
+    ----------
+    content : bytes
+        The content of the file. In node-link form it has "edges" or "links", each with a
+        "source" and a "target" or as a pair, and it may have "nodes" with attributes.
+
+    Returns
+    -------
+    Graph
+        The calls, with the attributes that ``CallGraphBuilder.add_function`` keeps.
+
+    Raises
+    ------
+    UnreadableError
+        If the JSON is broken or in none of the known forms, or the graph has no calls or too
+        many.
+    """
     try:
-        data = json.loads(content, parse_int=_whole)
+        data = json.loads(content, parse_int=_parse_integer)
     except json.JSONDecodeError as error:
-        raise fault_on(error.lineno, f"bad JSON ({error.msg.removesuffix(' at')})") from error
+        raise error_on_line(error.lineno, f"bad JSON ({error.msg.removesuffix(' at')})") from error
     except RecursionError as error:
-        raise UnreadableError(f"JSON nested too deeply; {_FORM}") from error
-    builder = Builder()
+        raise UnreadableError(f"JSON nested too deeply; {_REMEDY}") from error
+    builder = CallGraphBuilder()
     try:
         data = _as_node_link(data)
         for place, node in enumerate(data.get("nodes", ())):
             if isinstance(node, dict):
-                builder.function(str(node.get("id", place)), node)
+                builder.add_function(str(node.get("id", place)), node)
         directed = data.get("directed") is not False
         for edge in data["links" if "links" in data else "edges"]:
             ends = edge[:2] if isinstance(edge, list) else (edge["source"], edge["target"])
             if None in ends:
                 raise KeyError("an end of a call")
-            builder.call(str(ends[0]), str(ends[1]), directed=directed)
+            builder.add_call(str(ends[0]), str(ends[1]), directed=directed)
     except KeyError as error:
-        raise UnreadableError(f"not node-link JSON: it lacks {error}; {_FORM}") from error
+        raise UnreadableError(f"not node-link JSON: it lacks {error}; {_REMEDY}") from error
     except (AttributeError, IndexError, TypeError) as error:
-        raise UnreadableError(f"not node-link JSON; {_FORM}") from error
+        raise UnreadableError(f"not node-link JSON; {_REMEDY}") from error
     return builder.graph()

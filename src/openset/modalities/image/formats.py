@@ -1,4 +1,4 @@
-"""Which files are images, and what a file that is not one turned out to be."""
+"""Telling which files are images, and what is wrong with a file that cannot be opened as one."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -8,14 +8,14 @@ from PIL import Image, ImageFile
 
 pillow_heif.register_heif_opener()
 
-# Only these decoders see users' files; some others in Pillow start outside programs.
+# Only these decoders see users' files, since some of Pillow's others start outside programs.
 _DECODERS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "PPM", "JPEG2000")
 _SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".heic"}
     | {".heif", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"}
 )
-# Pictures that get an error rather than silence. Most camera raw files would otherwise open as
-# the small preview inside them.
+# Pictures that cannot be read. They get an error, so that they are not skipped in silence. Most
+# camera raw files would otherwise open as the small preview inside them.
 UNSUPPORTED_SUFFIXES = frozenset(
     {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2"}
     | {".dcm", ".exr", ".jxl", ".psd", ".svg", ".tga"}
@@ -25,15 +25,43 @@ IMAGE_SUFFIXES = _SUFFIXES | UNSUPPORTED_SUFFIXES
 CAMERA_RAW = "camera raw is not supported; export it as PNG or TIFF"
 # How the raw files of Olympus, Panasonic and Fujifilm start. Most others are TIFF files.
 _RAW_STARTS = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILMCCD-RAW")
-_CR3_BRAND = b"ftypcrx "
+_CR3_BRAND = b"ftypcrx "  # this follows the first four bytes of Canon's newer raw files
 
 
 def open_image(file: BinaryIO) -> ImageFile.ImageFile:
-    """Read the header only. The content decides the format, whatever the name says."""
+    """Open an image with one of the allowed decoders, and read only its header.
+
+    Parameters
+    ----------
+    file : binary file
+        An open file. Its content decides the format, whatever its name is.
+
+    Returns
+    -------
+    PIL.ImageFile.ImageFile
+        The image, whose pixels are decoded when they are first used.
+
+    Raises
+    ------
+    PIL.UnidentifiedImageError
+        If no allowed decoder recognises the file.
+    """
     return Image.open(file, formats=_DECODERS)
 
 
 def has_image_header(path: Path) -> bool:
+    """Tell by its first bytes whether a file is an image.
+
+    Parameters
+    ----------
+    path : Path
+        A path, which need not lead to a file.
+
+    Returns
+    -------
+    bool
+        True for an image in an allowed format, even one that is too large to decode.
+    """
     if not path.is_file():
         return False
     try:
@@ -47,14 +75,32 @@ def has_image_header(path: Path) -> bool:
 
 
 def diagnose(start: bytes) -> str:
-    """Give the cause and remedy for a file that no decoder recognises, from its first bytes."""
+    """Guess what a file is, when no decoder recognises it.
+
+    Parameters
+    ----------
+    start : bytes
+        The file's first bytes.
+
+    Returns
+    -------
+    str
+        The cause and the remedy, as the message of an error.
+
+    Examples
+    --------
+    >>> diagnose(b"<!DOCTYPE html>")
+    'HTML page, not an image; download it again'
+    """
     if not start:
         return "empty file; copy it again"
     if start.startswith(b"version https://git-lfs"):
         return "Git LFS pointer, not the image; run 'git lfs pull'"
     if start.startswith(_RAW_STARTS) or start[4:12] == _CR3_BRAND:
         return CAMERA_RAW
-    if start[4:8] == b"ftyp" or start.startswith(b"\x1aE\xdf\xa3") or start[8:12] == b"AVI ":
+    is_mp4 = start[4:8] == b"ftyp"
+    is_matroska = start.startswith(b"\x1aE\xdf\xa3")
+    if is_mp4 or is_matroska or start[8:12] == b"AVI ":
         return "a video, not an image; use 'openset watch'"
     if b"<!doctype html" in start.lower() or b"<html" in start.lower():
         return "HTML page, not an image; download it again"

@@ -27,8 +27,8 @@ from openset.modalities.image.alignment import Thumbnails
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
 from openset.modalities.image.framing import PADDING, Resize
 from openset.modalities.image.intensity import Intensity, Range
-from openset.modalities.image.masks import from_runs, grown, other_shape, read_mask, to_runs
-from openset.modalities.image.onnx_resizing import resized
+from openset.modalities.image.masks import dilate, from_runs, other_shape, read_mask, to_runs
+from openset.modalities.image.onnx_resizing import resize_in_onnx
 from openset.modalities.image.raster import Bands
 from openset.modalities.image.reading import (
     FULL_SIZE,
@@ -43,29 +43,77 @@ from openset.samples.limits import MAX_PIXELS
 from openset.samples.packed import Packed
 from openset.samples.table import Source
 
-MAX_SIZE = 2048
-MAX_TILES = 64
-THUMBNAIL_SIZE = 96
+MAX_SIZE = 2048  # the largest side, in pixels, that images may be resized to
+MAX_TILES = 64  # in one picture
+THUMBNAIL_SIZE = 96  # the longer side, in pixels
 
-_FILL = np.array(PADDING, np.uint8)
-_HEADERS_AT_ONCE = 16
-_SIZES_READ = 9
-_BLEEDING = 3  # pixels of a row, over which resizing spreads a change
-_TINY = 64  # px; a smaller thumbnail needs all its detail to tell near-copies
-_SMALL_SIDES = 8, 32  # of images that keep their own size
+_FILL = np.array(PADDING, np.uint8)  # the colour that replaces the ignored part of a frame
+_HEADERS_AT_ONCE = 16  # a thread checks the bit depth of so many images in one go
+_SIZES_READ = 9  # so many training images are read to find the usual size
+# Resizing spreads a change over so many pixels of its result, so a mask is grown by as many.
+_BLEEDING = 3
+# A thumbnail of up to this side needs all its detail to tell near-copies, so it is compressed less.
+_TINY = 64
+# Without a size from the user or a network, images keep their own side within this range.
+_LEAST_OWN_SIDE = 8
+_MOST_OWN_SIDE = 32
 _FRAMING = {"stretch": "whole frame", "pad": "whole frame, padded", "crop": "central square only"}
 _Tiles = Annotated[int, Field(ge=1, le=MAX_TILES)]
 _Bands = Annotated[tuple[PositiveInt, ...], Field(max_length=3)]
 
 
 class ImageSettings(Settings):
+    """The settings for reading images.
+
+    Attributes
+    ----------
+    resize : {"stretch", "pad", "crop"}, default="stretch"
+        Whether a picture is stretched to the square, padded to it, or cut to its central square.
+    intensity : tuple of (float, float) or None
+        The values that show as black and as white in images of more than 8 bits. By default
+        they are chosen from the training images.
+    bands : tuple of int
+        Up to three bands of TIFF files and arrays to look at, counted from 1. By default the
+        colours are read as they are.
+    ignore : str or None
+        The path of a mask that is white where the frame is to be left out.
+    """
+
     resize: Resize = "stretch"
-    intensity: Annotated[Range | None, CommaSeparated] = None  # by default from the training images
-    bands: Annotated[_Bands, CommaSeparated] = ()  # of TIFF files and arrays, counted from 1
-    ignore: str | None = None  # a mask file, white where the frame is left out
+    intensity: Annotated[Range | None, CommaSeparated] = None
+    bands: Annotated[_Bands, CommaSeparated] = ()
+    ignore: str | None = None
 
 
 class Images(Modality):
+    """Images, from files, Pillow images, arrays or the bytes of a file.
+
+    An image's row is its pixels, resized to a square of RGB bytes, or to a grid of such squares.
+
+    Attributes
+    ----------
+    size : int
+        The side of the square, in pixels.
+    resize : {"stretch", "pad", "crop"}
+        How a picture of another shape is brought into the square.
+    intensity : Intensity
+        How images of more than 8 bits are reduced to 8.
+    tiles : tuple of (int, int)
+        The number of squares across and down. There can be several only with "stretch".
+    bands : tuple of int
+        The bands of TIFF files and arrays that are read, counted from 1. Empty means the colours.
+    mask : str
+        The pixels of a row that are left out, as ``masks.to_runs`` writes them. Empty means none.
+    source_size : tuple of (int, int) or None
+        The width and height of a usual training image. Only the method ``patch`` records it.
+
+    Examples
+    --------
+    >>> images = Images(size=16)
+    >>> images.row(images.load(Image.new("L", (300, 200)))).shape
+    (16, 16, 3)
+    """
+
     name = "images"
     noun = "image"
     settings = ImageSettings
@@ -76,21 +124,21 @@ class Images(Modality):
     size: int = Field(ge=1, le=MAX_SIZE)
     resize: Resize = "stretch"
     intensity: Intensity = Intensity()
-    tiles: tuple[_Tiles, _Tiles] = (1, 1)  # columns and rows of squares; several only if stretched
+    tiles: tuple[_Tiles, _Tiles] = (1, 1)
     bands: _Bands = ()
-    mask: str = ""  # the runs of a row's pixels that are left out
-    source_size: tuple[PositiveInt, PositiveInt] | None = None  # of a usual training image
+    mask: str = ""
+    source_size: tuple[PositiveInt, PositiveInt] | None = None
 
     @model_serializer(mode="wrap")
     def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Leave out what is not set, since the feature cache's keys hold this dump."""
+        """Leave the fields that are not set out of a dump, since the cache's keys hold the dump."""
         return {name: value for name, value in dump(self).items() if value}
 
     @model_validator(mode="after")
-    def _bounded(self) -> Self:
+    def _check_limits(self) -> Self:
         if math.prod(self.tiles) > MAX_TILES or math.prod(self.tiles) * self.size**2 > MAX_PIXELS:
             raise ValueError("there are too many tiles, or too large ones")
-        self.ignored()
+        self.ignored()  # this raises if the stored mask does not fit the frame
         return self
 
     @classmethod
@@ -110,30 +158,55 @@ class Images(Modality):
         size: int | None,
         tiles: tuple[int, int] = (1, 1),
     ) -> Self:
-        """Without a ``size``, images of up to 32 px keep their own."""
-        ends, bands = settings.intensity, settings.bands
-        intensity = (
-            Intensity(integer=ends, floating=ends) if ends else _intensity_of(sources, bands)
-        )
-        size = size or _own_side(sources, bands)
+        """Choose the size, the intensity range and the mask for some training images.
+
+        Parameters
+        ----------
+        sources : sequence
+            The training images.
+        settings : ImageSettings
+            What the user set.
+        size : int or None
+            The side of the square. With None it is the images' longest side, from 8 to 32 pixels.
+        tiles : tuple of (int, int), default=(1, 1)
+            The number of squares across and down.
+
+        Returns
+        -------
+        Images
+            The fitted modality.
+
+        Raises
+        ------
+        OpensetError
+            If the mask is unreadable, has another shape than the images, or marks all or nothing.
+        """
+        bands = settings.bands
+        if settings.intensity:
+            intensity = Intensity(integer=settings.intensity, floating=settings.intensity)
+        else:
+            intensity = _intensity_of(sources, bands)
+        size = size or _side_for_small_images(sources, bands)
         images = cls(size=size, resize=settings.resize, intensity=intensity, bands=bands)
         images = images.model_copy(update={"tiles": tiles})
-        return images._ignoring(settings.ignore, sources) if settings.ignore else images
+        return images._with_mask(settings.ignore, sources) if settings.ignore else images
 
-    def _ignoring(self, path: str, sources: Sequence[Source]) -> Self:
-        mask, (width, height) = read_mask(path), usual_size(sources, self.bands)
+    def _with_mask(self, path: str, sources: Sequence[Source]) -> Self:
+        """Make a copy that leaves out the part of the frame which is white in this mask file."""
+        mask = read_mask(path)
+        width, height = usual_size(sources, self.bands)
         if other_shape(mask, (width, height)):
             raise OpensetError(
                 f"the mask {path} is {mask.shape[1]} x {mask.shape[0]} px, and the pictures "
                 f"{width} x {height}; give one of the same shape, the same way up"
             )
-        row = grown(self.row(Image.fromarray(mask).convert("L"))[..., 0] > 0, _BLEEDING)
-        if row.all() or not mask.any():
+        ignored = dilate(self.row(Image.fromarray(mask).convert("L"))[..., 0] > 0, _BLEEDING)
+        if ignored.all() or not mask.any():
             raise OpensetError(
                 f"the mask {path} leaves out {'all' if mask.any() else 'none'} of the frame; "
                 "paint white what is to be ignored, and the rest black"
             )
-        return self.model_copy(update={"mask": to_runs(row)})
+        return self.model_copy(update={"mask": to_runs(ignored)})
 
     def ignored(self) -> Mask | None:
         shape = self.size * self.tiles[1], self.size * self.tiles[0]
@@ -147,15 +220,19 @@ class Images(Modality):
         return read_image(source, self.intensity, 2 * self.size * max(self.tiles), self.bands)
 
     def row(self, loaded: Image.Image) -> Pixels:
-        """Resize to size x size x 3 bytes, or to the tiles' squares side by side."""
+        """Resize a picture to RGB bytes of shape (size, size, 3), or to a grid of such tiles.
+
+        The ignored part of the frame is filled with one plain colour.
+        """
         square = self.size, self.size
         if self.resize == "crop":
-            image = _resized(loaded, square, (min(loaded.size), min(loaded.size)))
+            image = _resize(loaded, square, (min(loaded.size), min(loaded.size)))
         elif self.resize == "pad":
             image = ImageOps.pad(within(loaded, self.size).convert("RGB"), square, color=PADDING)
         else:
-            image = _resized(loaded, (self.size * self.tiles[0], self.size * self.tiles[1]))
-        pixels, ignored = np.asarray(image.convert("RGB")), self.ignored()
+            image = _resize(loaded, (self.size * self.tiles[0], self.size * self.tiles[1]))
+        pixels = np.asarray(image.convert("RGB"))
+        ignored = self.ignored()
         return pixels if ignored is None else np.where(ignored[..., None], _FILL, pixels)
 
     def digest(self, source: Source) -> bytes:
@@ -183,38 +260,62 @@ class Images(Modality):
         return self.tiles
 
     def describe(self, network: str | None, width: int) -> str:
-        tiles = " in {} x {} tiles".format(*self.tiles) * (self.tiles != (1, 1))
+        framing = _FRAMING[self.resize]
+        if self.tiles != (1, 1):
+            across, down = self.tiles
+            framing += f" in {across} x {down} tiles"
         ignored = self.ignored()
-        less = "" if ignored is None else f", less the {ignored.mean():.0%} that is ignored"
-        return f"{network} at {self.size} px ({_FRAMING[self.resize]}{tiles}{less})"
+        if ignored is not None:
+            framing += f", less the {ignored.mean():.0%} that is ignored"
+        return f"{network} at {self.size} px ({framing})"
 
     def notes(self) -> list[str]:
-        bands = [f"Bands read from TIFF files and arrays: {listed(self.bands)}."] * bool(self.bands)
-        return bands + [
-            f"High-bit-depth {kind} images run from {ends[0]:g} (black) to {ends[1]:g} (white)."
-            for kind, ends in self.intensity
-            if ends
-        ]
+        notes = []
+        if self.bands:
+            notes.append(f"Bands read from TIFF files and arrays: {listed(self.bands)}.")
+        for kind, ends in self.intensity:
+            if ends:
+                black, white = ends
+                notes.append(
+                    f"High-bit-depth {kind} images run from {black:g} (black) to {white:g} (white)."
+                )
+        return notes
 
     def port(self, width: int) -> Port:
         return Port("image", np.uint8, ["height", "width", 3])
 
     def to_onnx(self, g: GraphBuilder, image: str) -> str:
-        pixels = resized(g, image, self.size, self.resize, self.tiles)
+        pixels = resize_in_onnx(g, image, self.size, self.resize, self.tiles)
         ignored = self.ignored()
         return pixels if ignored is None else g.Where(ignored[..., None], _FILL, pixels)
 
 
 def usual_size(sources: Sequence[Source], bands: Bands) -> tuple[int, int]:
-    """Find the width and height of a training image with the median aspect, and then area."""
+    """Find the size of a typical training image, from up to nine that are evenly spaced.
+
+    Parameters
+    ----------
+    sources : sequence
+        The training images, of which there must be at least one.
+    bands : tuple of int
+        The bands of TIFF files and arrays that are read.
+
+    Returns
+    -------
+    tuple of (int, int)
+        The width and height of the image with the median aspect ratio, with ties settled by size.
+        It is (1, 1) if none of the nine can be read.
+    """
     places = np.unique(np.linspace(0, len(sources) - 1, _SIZES_READ).astype(int))
-    sizes = [size for place in places if all(size := size_of(sources[place], bands))] or [(1, 1)]
+    sizes = [size_of(sources[place], bands) for place in places]
+    sizes = [size for size in sizes if all(size)] or [(1, 1)]  # an unreadable image gives zeros
     return sorted(sizes, key=lambda size: (size[0] / size[1], size))[len(sizes) // 2]
 
 
 def _intensity_of(sources: Sequence[Source], bands: Bands) -> Intensity:
+    """Check every training image's bit depth, and choose the range for those of over 8 bits."""
     batches = threaded_map(
-        lambda some: [extent_of(each, bands) for each in some],
+        lambda batch: [extent_of(source, bands) for source in batch],
         batched(sources, _HEADERS_AT_ONCE),
         usable_cores(),
     )
@@ -222,31 +323,64 @@ def _intensity_of(sources: Sequence[Source], bands: Bands) -> Intensity:
     return Intensity.fit(filter(None, extents))
 
 
-def _own_side(sources: Sequence[Source], bands: Bands) -> int:
-    side, most = _SMALL_SIDES
+def _side_for_small_images(sources: Sequence[Source], bands: Bands) -> int:
+    side = _LEAST_OWN_SIDE
     for source in sources:
-        if (side := max(side, *size_of(source, bands))) >= most:
-            return most
+        side = max(side, *size_of(source, bands))
+        if side >= _MOST_OWN_SIDE:
+            return _MOST_OWN_SIDE
     return side
 
 
 def jpeg_of(image: Image.Image, quality: int) -> bytes:
-    """Encode ``image`` as a JPEG. It loses its metadata."""
-    image.info, buffer = {}, io.BytesIO()
+    """Encode an image as a JPEG without metadata.
+
+    Parameters
+    ----------
+    image : PIL.Image.Image
+        An image in mode L or RGB. Its ``info`` is emptied.
+    quality : int
+        Pillow's JPEG quality, from 0 to 100.
+
+    Returns
+    -------
+    bytes
+        The content of the JPEG file.
+    """
+    image.info = {}
+    buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality, optimize=True)
     return buffer.getvalue()
 
 
 def within(image: Image.Image, side: int) -> Image.Image:
+    """Resize an image so that its longer side has a given length, and keep its aspect ratio.
+
+    Parameters
+    ----------
+    image : PIL.Image.Image
+        The image, which is enlarged if it is smaller.
+    side : int
+        The new length of the longer side, in pixels.
+
+    Returns
+    -------
+    PIL.Image.Image
+        The resized image.
+    """
     width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
-    return _resized(image, (width, height))
+    return _resize(image, (width, height))
 
 
-def _resized(
+def _resize(
     image: Image.Image, size: tuple[int, int], middle: tuple[int, int] | None = None
 ) -> Image.Image:
-    """Resize across and then down: left to itself, Pillow's order depends on its version."""
-    (width, height), method = image.size, Image.Resampling.BICUBIC
+    """Resize an image, or only its central part of the size ``middle``, across and then down.
+
+    The order is fixed here because Pillow's own order depends on its version.
+    """
+    width, height = image.size
+    method = Image.Resampling.BICUBIC
     left, top = ((width - middle[0]) / 2, (height - middle[1]) / 2) if middle else (0, 0)
     image = image.resize((size[0], height), method, (left, 0, width - left, height))
     return image.resize(size, method, (0, top, size[0], height - top))

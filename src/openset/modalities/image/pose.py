@@ -12,36 +12,51 @@ from PIL import Image
 
 from openset.base.arrays import Floats, Pixels
 
-_CELLS = 20  # along each side
-# The squared change that a turn may make to the mean picture, as a share of a picture's own.
+_CELLS = 20  # pictures are compared on a grid with so many cells along each side
+# The squared change that a turn may make to the mean picture, as a share of the squared length of
+# a picture's own cells.
 _MOST_CHANGE_OF_BRIGHTNESS = 0.05
 _MOST_CHANGE_OF_EDGES = 0.2
 
 
 def free_turns(pictures: Sequence[Pixels], *, square: bool) -> list[int]:
-    """List the numbers of quarter turns that these pictures do not rule out, starting with 0.
+    """Find the quarter turns that leave a set of pictures looking the same on average.
 
-    A quarter turn is considered only where they are ``square``, as they were before resizing.
+    Parameters
+    ----------
+    pictures : sequence of ndarray of shape (height, width, 3)
+        At least one picture of a good part, as RGB bytes.
+    square : bool
+        Whether the pictures were about square before they were resized. If not, only a half turn
+        is considered.
+
+    Returns
+    -------
+    list of int
+        The allowed numbers of quarter turns: [0], [0, 2] or [0, 1, 2, 3].
     """
     greys = [picture.mean(axis=2, dtype=np.float32) for picture in pictures]
-    if not _looks_alike(greys, 2):
+    if not _look_alike_when_turned(greys, 2):
         return [0]
-    return [0, 1, 2, 3] if square and _looks_alike(greys, 1) else [0, 2]
+    return [0, 1, 2, 3] if square and _look_alike_when_turned(greys, 1) else [0, 2]
 
 
-def _looks_alike(greys: Sequence[Floats], quarters: int) -> bool:
+def _look_alike_when_turned(greys: Sequence[Floats], quarters: int) -> bool:
     turned = [np.rot90(grey, quarters) for grey in greys]
     limits = {_brightness: _MOST_CHANGE_OF_BRIGHTNESS, _edges: _MOST_CHANGE_OF_EDGES}
-    return all(
-        _change_of_mean(np.array([*map(look, greys)]), np.array([*map(look, turned)])) < limit
-        for look, limit in limits.items()
-    )
+    for describe, limit in limits.items():
+        before = np.array([describe(grey) for grey in greys])
+        after = np.array([describe(grey) for grey in turned])
+        if not _change_of_mean(before, after) < limit:
+            return False
+    return True
 
 
 def _change_of_mean(before: Floats, after: Floats) -> float:
-    """Estimate the squared change of the mean from pairs of different pictures.
+    """Estimate the squared change of the mean picture, relative to a picture's squared length.
 
-    What varies at random from picture to picture then adds nothing, however few there are.
+    The estimate uses only products between different pictures. What varies at random from picture
+    to picture then adds nothing, however few there are.
     """
     changes = before - after
     count = len(changes)
@@ -52,15 +67,15 @@ def _change_of_mean(before: Floats, after: Floats) -> float:
 
 
 def _brightness(grey: Floats) -> Floats:
-    cells = _coarse(grey)
+    cells = _shrink_to_cells(grey)
     centred: Floats = cells - cells.mean()
     return centred
 
 
 def _edges(grey: Floats) -> Floats:
-    return np.concatenate([_coarse(np.abs(np.diff(grey, axis=axis))) for axis in (0, 1)])
+    return np.concatenate([_shrink_to_cells(np.abs(np.diff(grey, axis=axis))) for axis in (0, 1)])
 
 
-def _coarse(values: Floats) -> Floats:
+def _shrink_to_cells(values: Floats) -> Floats:
     image = Image.fromarray(np.ascontiguousarray(values, np.float32))
     return np.asarray(image.resize((_CELLS, _CELLS), Image.Resampling.BOX), np.float64).ravel()

@@ -1,8 +1,8 @@
-"""Which of a TIFF file's pages hold its picture.
+"""Finding which of a TIFF file's pages hold its picture.
 
 Beside the picture there may be previews, masks and a pyramid's levels, which add nothing to it.
 Grey pages of one size and type are the picture's bands, as a microscope's channels are. A file with
-any other pages, or with a camera's raw data, has no one picture to read and is refused.
+any other pages, or with a camera's raw data, has no single picture to read and is refused.
 """
 
 from collections.abc import Iterator
@@ -20,20 +20,48 @@ DNG_VERSION = 50706  # the tag that every DNG file has
 SPLIT_PAGES = "save each page as a file of its own"
 
 _SENSOR_DATA = (32803, 34892)  # the photometric interpretations "colour filter array", "linear raw"
-_GREY = (0, 1)  # those of grey pictures
-_CR2_MARK, _CR2_MARK_AT = b"CR\x02", 8  # in the header of Canon's raw files
+_GREY = (0, 1)  # the photometric interpretations of grey pictures
+# Canon's CR2 raw files have this mark at this offset.
+_CR2_MARK = b"CR\x02"
+_CR2_MARK_AT = 8
 _MOST_PAGES = 1024  # more than a hyperspectral camera has bands
 
 
 @dataclass(frozen=True)
 class Pages:
-    picture: list["TiffPage"]  # one page, or one for each band
-    # Whether some other page is taken for a preview by its size alone, with no tag that says so.
+    """The pages of a TIFF file that make up its picture.
+
+    Attributes
+    ----------
+    picture : list of tifffile.TiffPage
+        One page, or one page for each band.
+    has_doubtful : bool
+        Whether another page was taken for a preview by its size alone, with no tag that says so.
+    """
+
+    picture: list["TiffPage"]
     has_doubtful: bool
 
 
 @contextmanager
 def pages_of(file: BinaryIO) -> Iterator[Pages]:
+    """Open a TIFF file and find its picture, without decoding any pixels.
+
+    Parameters
+    ----------
+    file : binary file
+        The open file, at any position.
+
+    Yields
+    ------
+    Pages
+        The picture's pages, which can be read inside the ``with`` block.
+
+    Raises
+    ------
+    UnreadableError
+        If the file is a camera's raw file, or holds several pictures.
+    """
     import tifffile
 
     file.seek(_CR2_MARK_AT)
@@ -41,10 +69,10 @@ def pages_of(file: BinaryIO) -> Iterator[Pages]:
         raise UnreadableError(CAMERA_RAW)
     file.seek(0)
     with tifffile.TiffFile(file, name="image") as tiff:
-        yield _sorted_out(tiff)
+        yield _find_picture(tiff)
 
 
-def _sorted_out(tiff: "TiffFile") -> Pages:
+def _find_picture(tiff: "TiffFile") -> Pages:
     if _is_raw(tiff.pages.first):
         raise UnreadableError(CAMERA_RAW)
     if len(tiff.pages) > _MOST_PAGES:
@@ -61,7 +89,10 @@ def _sorted_out(tiff: "TiffFile") -> Pages:
 
 
 def _is_raw(first: "TiffPage") -> bool:
-    """Most cameras put a preview on the first page, and the sensor's data in a page below it."""
+    """Tell by its first page whether a file is a camera's raw file.
+
+    Most cameras put a preview on the first page, and the sensor's data in a page below it.
+    """
     if DNG_VERSION in first.tags or first.photometric in _SENSOR_DATA:
         return True
     below = (page.aspage() for page in first.pages or ())
@@ -86,7 +117,10 @@ def _is_band(page: "TiffPage", largest: "TiffPage") -> bool:
 
 
 def _is_stack_in_one_page(tiff: "TiffFile") -> bool:
-    """ImageJ, MetaMorph and tifffile may describe one page, and put further ones after its data."""
+    """Tell whether a file that describes one page has further pictures after that page's data.
+
+    ImageJ, MetaMorph and tifffile may all write such files.
+    """
     first = tiff.pages.first
     if len(tiff.pages) > 1 or not (first.is_imagej or first.is_stk or first.is_shaped):
         return False

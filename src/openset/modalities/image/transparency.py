@@ -1,7 +1,7 @@
-"""Choosing the ground behind a picture's transparent parts.
+"""Choosing the ground, which is the plain colour behind a picture's transparent parts.
 
-It is white, as on paper, unless what is drawn would vanish on white. A cut-out with a white border,
-or a page with round corners, loses nothing there and stays on white.
+The ground is white, as on paper, unless what is drawn would vanish on white. A cut-out with a white
+border, or a page with round corners, loses nothing there and stays on white.
 """
 
 import math
@@ -15,22 +15,34 @@ from openset.base.arrays import Mask
 _WHITE = 255
 _OTHER_GROUNDS = (0, 128)  # black, and grey for a drawing in both white and black
 _FAINT = 16  # a picture whose levels all lie this close together is as good as blank
-_NOISE = 4  # levels by which compression may move a pixel away from the ground
-_CELLS = 32  # along the longer side
-_REACH = 3  # cells; an outline this near to something visible is only that thing's border
-_MOST_LOST = 0.25  # the share of a drawing's outline that may vanish
-_MOST_COVERED = 0.5  # the share of the frame that a drawing covers; a page or a card covers more
+_NOISE = 4  # compression may move a pixel this many levels away from the ground
+_CELLS = 32  # outlines are compared on a grid with so many cells along the longer side
+_REACH = 3  # an outline within so many cells of something visible is only that thing's border
+_MOST_LOST = 0.25  # the share of a drawing's outline that may vanish on white
+_MOST_COVERED = 0.5  # a drawing covers at most this share of the frame, and a page or a card more
 
 
-def on_ground(layer: Image.Image) -> Image.Image:
-    """Flatten a picture of mode LA or RGBA to L or RGB."""
+def flatten_transparency(layer: Image.Image) -> Image.Image:
+    """Put a transparent picture on a plain ground, against which it can be seen.
+
+    Parameters
+    ----------
+    layer : PIL.Image.Image
+        A picture in mode LA or RGBA.
+
+    Returns
+    -------
+    PIL.Image.Image
+        The picture in mode L or RGB. It is on white, or else on black or grey if that loses less
+        of its outline.
+    """
     colours = layer.convert(layer.mode.removesuffix("A"))
     alpha = _visible_alpha(colours, layer.getchannel("A"))
-    on_white = _pasted(colours, alpha, _WHITE)
+    on_white = _paste_on_ground(colours, alpha, _WHITE)
     if _spread(alpha) <= _FAINT or _lost_share(on_white, alpha, _WHITE) <= _MOST_LOST:
         return on_white
     pictures = {_WHITE: on_white}
-    pictures |= {ground: _pasted(colours, alpha, ground) for ground in _OTHER_GROUNDS}
+    pictures |= {ground: _paste_on_ground(colours, alpha, ground) for ground in _OTHER_GROUNDS}
     best = min(pictures, key=lambda ground: _lost_share(pictures[ground], alpha, ground))
     return pictures[best]
 
@@ -45,7 +57,7 @@ def _visible_alpha(colours: Image.Image, alpha: Image.Image) -> Image.Image:
     return Image.new("L", alpha.size, 255) if _spread(colours) else alpha
 
 
-def _pasted(colours: Image.Image, alpha: Image.Image, ground: int) -> Image.Image:
+def _paste_on_ground(colours: Image.Image, alpha: Image.Image, ground: int) -> Image.Image:
     picture = Image.new("L", colours.size, ground).convert(colours.mode)
     picture.paste(colours, mask=alpha)
     return picture
@@ -66,8 +78,8 @@ def _lost_share(picture: Image.Image, alpha: Image.Image, ground: int) -> float:
         return 0
     edges = np.diff(drawn, axis=0, prepend=drawn[:1]) | np.diff(drawn, axis=1, prepend=drawn[:, :1])
     outline = _in_cells(edges)
-    stands_out = [abs(level - ground) > _NOISE for level in range(256)]
-    marks = picture.point([255 * each for each in stands_out] * len(picture.getbands()))
+    stands_out = [255 if abs(level - ground) > _NOISE else 0 for level in range(256)]
+    marks = picture.point(stands_out * len(picture.getbands()))
     shown = _in_cells(np.asarray(marks.convert("L")) > 0)
     window = (2 * _REACH + 1,) * 2
     near_shown = sliding_window_view(np.pad(shown, _REACH), window).any(axis=(2, 3))

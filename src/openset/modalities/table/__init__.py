@@ -1,1 +1,1 @@
-"""Ready features: the rows of a 2-D array, such as a user's own embeddings."""
+"""Tables: rows of measurements and categories, or embeddings that the user has made."""

@@ -14,29 +14,47 @@ from openset.base.settings import Settings
 from openset.modalities.modality import Modality, Port
 from openset.modalities.table.columns import Coordinates, FittedColumn
 from openset.modalities.table.reasons import reason_for
-from openset.modalities.table.scales import DampedScale, Measured, measure
+from openset.modalities.table.scales import ColumnMeasures, DampedScale, measure_columns
 from openset.samples.splits import subsample
 from openset.samples.table import Samples, Source
 from openset.samples.tabular.frame import numbered_name
 from openset.samples.tabular.rows import Row
 from openset.samples.tabular.schema import Schema
 
-MOST_CATEGORIES = 100  # that one column tells apart; rarer ones count as one
+MOST_CATEGORIES = 100  # a column tells so many categories apart, and rarer ones count as one
 
-_MOST_CELLS = 2**21  # that the spreads are measured on
-_LEAST_ROWS = 10  # that show whether columns without names are alike
-_LEAST_EMBEDDING_WIDTH = 32
-_UNBOUNDED = 1e300
+_MOST_CELLS_MEASURED = 2**21  # in a larger table, the spreads are measured on a draw of the rows
+_LEAST_ROWS = 10  # fewer rows cannot show whether columns without names are alike
+_LEAST_EMBEDDING_WIDTH = 32  # fewer columns are taken for measurements, even if they are alike
+_UNBOUNDED = 1e300  # this stands for infinity, which a model file cannot hold
 
 
 class TableSettings(Settings):
-    rescale: Literal["auto"] | bool = "auto"  # bring the columns to one spread
+    """The settings for reading tables.
+
+    Attributes
+    ----------
+    rescale : "auto" or bool, default="auto"
+        Whether to divide each column of numbers by its spread. With "auto" this is done unless
+        the columns seem to share one unit, as those of an embedding do.
+    """
+
+    rescale: Literal["auto"] | bool = "auto"
 
 
 class Table(Modality):
-    """A wide table of columns that are alike is an embedding, and is left as it is.
+    """Rows of a table or of a 2-D array, which need no network.
 
-    In any other, each column of numbers is divided by its spread, and each category has a flag.
+    A wide table whose columns are alike is taken for embeddings, and is left as it is. In any other
+    table, each column of numbers is divided by its spread, and each category gets a coordinate of
+    its own. See ``Coordinates``.
+
+    Attributes
+    ----------
+    columns : tuple of FittedColumn
+        Each column's type and scale. It is empty for embeddings.
+    standardize : bool
+        Whether a scorer may weigh the columns anew.
     """
 
     name = "ready features"
@@ -45,10 +63,11 @@ class Table(Modality):
     ready = True
     repeats = True
 
-    columns: tuple[FittedColumn, ...] = ()  # none for an embedding
-    standardize: bool = False  # whether a scorer may weigh the columns anew
+    columns: tuple[FittedColumn, ...] = ()
+    standardize: bool = False
 
     def load(self, source: Source) -> Floats:
+        """Give a row's values. An empty cell is refused if its column had none in training."""
         if isinstance(source, Row) and source.error:
             raise UnreadableError(source.error)
         row: Floats = source.values if isinstance(source, Row) else source
@@ -65,11 +84,13 @@ class Table(Modality):
         only_numbers = not (schema.categories or has_gaps.any())
         if only_numbers and not settings.rescale:
             return type(self)()
-        measured = _measured(samples)
+        measured = _measure_samples(samples)
         too_few = len(rows) < _LEAST_ROWS
         may_be_embedding = only_numbers and (normalized or _are_only_numbered(schema.used))
-        in_one_unit = settings.rescale == "auto" and may_be_embedding
-        in_one_unit = in_one_unit and (measured.are_alike or too_few)
+        # Columns that share a unit keep their relative sizes, which carry meaning.
+        in_one_unit = (
+            settings.rescale == "auto" and may_be_embedding and (measured.are_alike or too_few)
+        )
         if in_one_unit and (normalized or too_few or rows.shape[1] >= _LEAST_EMBEDDING_WIDTH):
             return type(self)()
 
@@ -102,18 +123,21 @@ class Table(Modality):
     def reasons(self, rows: Floats, similar: Floats, differences: Floats) -> list[str]:
         by_column = np.zeros((len(self.columns), len(rows)))
         np.add.at(by_column, self._coordinates.sources, differences.T**2)
-        triples = zip(rows, similar, by_column.T, strict=True)
-        return [reason_for(self.columns, *each) for each in triples]
+        return [
+            reason_for(self.columns, row, neighbours, squared)
+            for row, neighbours, squared in zip(rows, similar, by_column.T, strict=True)
+        ]
 
     def describe(self, network: str | None, width: int) -> str:
         if not self.columns:
-            return f"embeddings of {counted(width, 'number')}"
+            return f"rows of {counted(width, 'number')}, used as they are"
         return f"a table of {counted(width, 'column')}"
 
     def notes(self) -> list[str]:
-        if _are_only_numbered([each.name for each in self.columns]) and all(
-            each.categories is None and not each.has_gaps for each in self.columns
-        ):
+        only_numbers = all(
+            column.categories is None and not column.has_gaps for column in self.columns
+        )
+        if only_numbers and _are_only_numbered([column.name for column in self.columns]):
             return []
         return [f"It uses the columns {listed(map(_column_words, self.columns), 12)}."]
 
@@ -130,6 +154,7 @@ class Table(Modality):
         return g.Where(g.Greater(faults, np.float64(0)), largest, novelty)
 
     def _unreadable_in_onnx(self, g: GraphBuilder, row: str) -> str:
+        """Mark the cells that ``load`` would refuse."""
         return g.Or(g.IsInf(row), g.And(g.IsNaN(row), ~self._may_be_empty))
 
     @cached_property
@@ -138,27 +163,28 @@ class Table(Modality):
 
     @property
     def _may_be_empty(self) -> Mask:
-        return np.array([each.has_gaps for each in self.columns] or [False])
+        return np.array([column.has_gaps for column in self.columns] or [False])
 
 
-def _measured(samples: Samples) -> Measured:
+def _measure_samples(samples: Samples) -> ColumnMeasures:
+    """Measure the columns of the training rows, on a draw of the rows if there are many."""
     rows = samples.embeddings
-    most = max(_MOST_CELLS // rows.shape[1], 4 * samples.class_count)
-    some = samples[subsample(samples.labels, np.random.default_rng(0), most)]
-    labels = np.unique(some.labels, return_inverse=True)[1]
+    most = max(_MOST_CELLS_MEASURED // rows.shape[1], 4 * samples.class_count)
+    drawn = samples[subsample(samples.labels, np.random.default_rng(0), most)]
+    labels = np.unique(drawn.labels, return_inverse=True)[1]
     extremes = np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)])
-    return measure(some.embeddings.astype(float), labels, extremes)
+    return measure_columns(drawn.embeddings.astype(float), labels, extremes)
 
 
 def _no_scale(width: int) -> DampedScale:
+    """Make a scale that leaves every value as it is."""
     return DampedScale(np.full(width, -_UNBOUNDED), np.full(width, _UNBOUNDED), np.ones(width))
 
 
 def _are_only_numbered(names: Sequence[str]) -> bool:
     """Tell names such as f0, f1 and f2, which say nothing, from those of measurements."""
-    return len({re.sub(r"\d+", "", name) for name in names}) < 2 and all(
-        re.search(r"\d", name) for name in names
-    )
+    stems = {re.sub(r"\d+", "", name) for name in names}
+    return len(stems) < 2 and all(re.search(r"\d", name) for name in names)
 
 
 def _column_words(column: FittedColumn) -> str:
