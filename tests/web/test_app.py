@@ -78,7 +78,7 @@ def test_the_whole_job_from_folders_to_sorted_files(app, page, tmp_path):
     page.keyboard.press("Escape")
     choose(page, "#from-kinds", "train")
     holding(page, "kind/red", 20)
-    assert page.inner_text("#outlook").startswith("It should catch nearly all unknown kinds")
+    assert page.inner_text("#outlook").startswith("It should catch nearly all unknown samples")
     choose(page, "#check", "test")
     holding(page, "all", 40)
     assert page.locator("nav [data-list='kind/red']").count() == 1

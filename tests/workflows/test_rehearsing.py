@@ -80,4 +80,4 @@ def test_fit_and_info_tell_what_to_expect(openset, model_file):
     summary = json.loads(openset("info", model_file, "--json").out)
     assert summary["expected_catch"] > 0.95
     assert summary["confused"] == summary["own_backdrops"] == []
-    assert "It should catch nearly all unknown kinds" in openset("info", model_file).out
+    assert "It should catch nearly all unknown samples" in openset("info", model_file).out

@@ -133,7 +133,7 @@ def test_a_correction_keeps_the_tuned_blocks_and_the_calibration_samples(tuned):
     assert not calibrating[1] & {*tuned.seen}
 
 
-@pytest.mark.filterwarnings("ignore:the threshold", "ignore:the rate does not cover")
+@pytest.mark.filterwarnings("ignore:the threshold", "ignore:the false-alarm rate does not cover")
 def test_pictures_that_were_trained_on_never_come_back_to_calibrate(tuned, photos, tmp_path):
     load(tuned.path).remove("red").save(tmp_path / "model")
     with pytest.raises(OpensetError, match="trained on all of these"):
