@@ -28,22 +28,42 @@ _MOST_EXAMPLE_BYTES = 2**28
 # At most one sample in so many is held out.
 LEAST_FOR_EACH_HELD_OUT = 3
 
-# Cross-fitting takes several fits, so it is kept for where held-out samples would be missed: up to
-# the first count, or up to the second if the classes are small.
+# Cross-fitting takes several fits, so it is used only where the scorer could not spare held-out
+# samples. That is so for up to this many samples.
 _MOST_CROSS_FITTED = 3000
+# It is also so for up to this many, if the classes are small.
 _MOST_IN_SMALL_CLASSES = 8000
+# Classes are small if they have at most so many samples on average.
 _SMALL_CLASS = 20
+# Enough samples are held out for this false-alarm rate, even if a higher one is asked for.
+_USUAL_RATE = 0.05
 
 
-def held_out_count(rows: int, false_alarm: float) -> int:
-    """Hold out a fifth up to 2,000, a fortieth up to 10,000, or what the rate or 5% needs."""
-    usual = max(min(rows // 5, 2000), min(rows // 40, 10_000))
-    wanted = max(usual, samples_needed(0.05), samples_needed(false_alarm))
+def _held_out_count(rows: int, false_alarm: float) -> int:
+    """Decide how many of so many rows to hold out for calibration.
+
+    It is a fifth up to 2,000, or a fortieth up to 10,000, or as many as the rate or a rate of 5%
+    needs, whichever is the most. It is at least one row, and otherwise no more than a third.
+    """
+    a_fifth = min(rows // 5, 2000)
+    a_fortieth = min(rows // 40, 10_000)
+    wanted = max(a_fifth, a_fortieth, samples_needed(_USUAL_RATE), samples_needed(false_alarm))
     return max(1, min(wanted, rows // LEAST_FOR_EACH_HELD_OUT))
 
 
 def most_examples(samples: Samples) -> int:
-    """Count the rows of this size that a model may keep."""
+    """Count the examples that a model may keep, given how large their features are.
+
+    Parameters
+    ----------
+    samples : Samples
+        Encoded samples, of which only the size of a row's outputs matters. Patches do not count.
+
+    Returns
+    -------
+    int
+        As many rows as fit in 256 MiB, up to ``MOST_EXAMPLES``.
+    """
     kept = samples.outputs.keys() & {EMBEDDING, SUMMARIES, TUNED, LOGITS, LAST_FEATURES}
     row_bytes = sum(samples.outputs[name].row_bytes for name in kept)
     return min(MOST_EXAMPLES, _MOST_EXAMPLE_BYTES // row_bytes)
@@ -52,24 +72,50 @@ def most_examples(samples: Samples) -> int:
 def assign_roles(
     samples: Samples, asked: Literal["auto"] | CalibrationKind, false_alarm: float, seed: int
 ) -> Samples:
-    """Give each row its role, holding some out unless the kind of calibration needs none.
+    """Decide which rows train, and which are held out to calibrate.
 
-    Corrections keep their role, unless no other row is left that could calibrate.
+    Rows are held out if that is asked for, or if there are many. Otherwise they all train, and a
+    strategy cross-fits them. Corrections keep their role, unless no other row could calibrate.
+
+    Parameters
+    ----------
+    samples : Samples
+        The encoded rows of the known classes, with any roles that an earlier fit gave them.
+    asked : {"auto", "cross-fit", "held-out", "uncalibrated"}
+        The kind of calibration that is wanted. "auto" chooses by the number of rows. "cross-fit"
+        gives way, with a warning, if there are more rows than a model may keep.
+    false_alarm : float
+        The rate to be kept. A lower rate takes more held-out rows.
+    seed : int
+        The seed of the draw of the held-out rows.
+
+    Returns
+    -------
+    Samples
+        The same rows, each with the role ``TRAIN``, ``CALIBRATION`` or ``CORRECTION``.
+
+    Raises
+    ------
+    OpensetError
+        If rows must be held out, but no class can spare one.
     """
     corrections = samples.roles == Role.CORRECTION
     if corrections.any() and not calibration_folds(samples, 2, np.random.default_rng(seed)):
         samples = replace(samples, roles=np.full_like(samples.roles, Role.NEW))
     roles = np.where(samples.roles == Role.CORRECTION, Role.CORRECTION, Role.TRAIN)
     if _must_hold_out(samples, asked, false_alarm):
-        roles[_held_out(samples, false_alarm, seed)] = Role.CALIBRATION
+        roles[_choose_held_out(samples, false_alarm, seed)] = Role.CALIBRATION
     return replace(samples, roles=roles.astype(np.int8))
 
 
 def _must_hold_out(samples: Samples, asked: str, false_alarm: float) -> bool:
+    """Decide whether to hold rows out, rather than to fit on them all."""
     rows = len(samples)
     if rows == 1 or asked == "uncalibrated":
         return False
-    if rows > most_examples(samples) or (samples.counts > 1).any():
+    # Subsampled rows no longer resemble new samples, so cross-fitting on them would break the rate.
+    was_subsampled = (samples.counts > 1).any()
+    if rows > most_examples(samples) or was_subsampled:
         if asked == "cross-fit":
             warn(
                 "there are too many samples to cross-fit, so some are held out to set the threshold"
@@ -78,39 +124,64 @@ def _must_hold_out(samples: Samples, asked: str, false_alarm: float) -> bool:
     if asked != "auto":
         return asked == "held-out"
     most = np.clip(_SMALL_CLASS * samples.class_count, _MOST_CROSS_FITTED, _MOST_IN_SMALL_CLASSES)
-    rate_needs_all = held_out_count(rows, false_alarm) < samples_needed(false_alarm) <= rows
+    # A rate may be so low that the held-out rows are too few for it, though all the rows would do.
+    rate_needs_all = _held_out_count(rows, false_alarm) < samples_needed(false_alarm) <= rows
     return bool(rows > most and not rate_needs_all)
 
 
-def _held_out(samples: Samples, false_alarm: float, seed: int) -> Mask:
-    """Keep the roles that rows have already, and hold out the same share of the new ones."""
-    corrected = np.isin(samples.groups, samples.groups[samples.roles == Role.CORRECTION])
+def _choose_held_out(samples: Samples, false_alarm: float, seed: int) -> Mask:
+    """Mark the rows to hold out, in whole groups, and leave every class a row to train on.
+
+    If some rows calibrate already, rows keep their roles where they can, and the same share of the
+    new rows is held out.
+    """
+    # A correction must be learned, and its group goes with it.
+    corrected = _in_a_group_with(samples, samples.roles == Role.CORRECTION)
     trains = samples.roles == Role.TRAIN
-    calibrates = samples.roles == Role.CALIBRATION
-    calibrates &= ~corrected  # a correction must be learned, and its group goes with it
-    drawn = samples[~corrected]
-    if not len(drawn):
+    calibrates = (samples.roles == Role.CALIBRATION) & ~corrected
+    candidates = samples[~corrected]
+    if not len(candidates):
         raise nothing_to_hold_out()
-    share = held_out_count(len(drawn), false_alarm) / len(drawn)
+
+    share = _held_out_count(len(candidates), false_alarm) / len(candidates)
     if calibrates.any():
         share = samples.counts[calibrates].sum() / samples.counts[trains | calibrates].sum()
     held_out = np.zeros(len(samples), bool)
-    held_out[~corrected] = held_out_share(drawn, share, np.random.default_rng(seed))
-    held_out |= np.isin(samples.groups, samples.groups[calibrates])
-    # What the encoder learned from never calibrates, even if it was removed and then added again.
-    learned = (trains & (samples.roles == Role.CALIBRATION).any()) | samples.encoder_saw(samples)
-    held_out = keeping_every_class(
-        samples, held_out & ~np.isin(samples.groups, samples.groups[learned])
-    )
+    held_out[~corrected] = held_out_share(candidates, share, np.random.default_rng(seed))
+    held_out |= _in_a_group_with(samples, calibrates)
+
+    # A row that trained beside held-out rows goes on training. And what the encoder learned from
+    # never calibrates, even if it was removed and then added again.
+    was_split_before = (samples.roles == Role.CALIBRATION).any()
+    learned = (trains & was_split_before) | samples.encoder_saw(samples)
+    held_out = keeping_every_class(samples, held_out & ~_in_a_group_with(samples, learned))
     if not held_out.any():
         raise nothing_to_hold_out()
     return held_out
 
 
-def bounded(samples: Samples, seed: int) -> Samples:
-    """Subsample the training rows, so that no later step grows with the samples.
+def _in_a_group_with(samples: Samples, rows: Mask) -> Mask:
+    """Mark these rows, and every row that shares a group with one of them."""
+    return np.isin(samples.groups, samples.groups[rows])
 
-    The rows that stay count for those of their class that go.
+
+def bounded(samples: Samples, seed: int) -> Samples:
+    """Subsample the training rows, so that no later step grows with the number of samples.
+
+    The largest classes give way first. Rows with any other role are all kept.
+
+    Parameters
+    ----------
+    samples : Samples
+        Encoded rows that have their roles.
+    seed : int
+        The seed of the draw.
+
+    Returns
+    -------
+    Samples
+        The rows that stay. Their ``counts`` are raised so that each class's total is as it was, and
+        ``left_out.surplus`` says how many rows went.
     """
     most = most_examples(samples)
     training = np.flatnonzero(samples.roles == Role.TRAIN)
@@ -119,16 +190,27 @@ def bounded(samples: Samples, seed: int) -> Samples:
         return samples
     labels = samples.labels[training]
     drawn = subsample(labels, np.random.default_rng(seed), room)
+    # Each class's total count is shared out among its drawn rows, as evenly as whole numbers allow.
     totals = np.bincount(labels, samples.counts[training]).astype(np.int64)
-    each, remainder = np.divmod(totals[labels[drawn]], np.bincount(labels[drawn])[labels[drawn]])
+    drawn_labels = labels[drawn]
+    drawn_in_class = np.bincount(drawn_labels)
+    even_share, remainder = np.divmod(totals[drawn_labels], drawn_in_class[drawn_labels])
+    takes_one_more = turns_in_class(drawn_labels) < remainder
     counts = samples.counts.copy()
-    counts[training[drawn]] = each + (turns_in_class(labels[drawn]) < remainder)
+    counts[training[drawn]] = np.where(takes_one_more, even_share + 1, even_share)
     kept = samples.roles != Role.TRAIN
     kept[training[drawn]] = True
     return replace(samples, counts=counts)[kept].leaving_out(surplus=int((~kept).sum()))
 
 
 def nothing_to_hold_out() -> OpensetError:
+    """Make the error for samples among which none can be spared for calibration.
+
+    Returns
+    -------
+    OpensetError
+        The error, for the caller to raise.
+    """
     return OpensetError(
         "no class has two independent samples, so none can be held out to set the threshold; "
         "add a different sample (copies, and the members of a group, count as one)"
