@@ -30,7 +30,14 @@ _MOST_KNOWN = 500
 
 
 class Discriminant:
-    """The part of the discriminant that needs no batch, so that a stream fits it only once."""
+    """The part of Fisher's discriminant that needs no batch, so that a stream fits it only once.
+
+    Parameters
+    ----------
+    known : Samples
+        The known samples that batches are compared with. At most 500 of them are drawn, or one of
+        each class if that is more.
+    """
 
     def __init__(self, known: Samples) -> None:
         rng = np.random.default_rng(0)
@@ -41,9 +48,23 @@ class Discriminant:
         self._scatters = [_WithinClassScatter(self._known[~fold]) for fold in self._folds]
 
     def ranks(self, embeddings: Floats, classes: Ints, groups: Ints) -> Ranks | None:
-        """Rank the batch among the known samples, or give None if either is too small to split.
+        """Rank a batch among the known samples, along the direction in which the two differ.
 
-        The samples of a group stay in one fold, so that none is scored by a fit on its near-copy.
+        Parameters
+        ----------
+        embeddings : ndarray of shape (n_samples, n_features)
+            The batch's embeddings.
+        classes : ndarray of shape (n_samples,)
+            The number of the class that each sample is closest to.
+        groups : ndarray of shape (n_samples,)
+            A number that near-copies share. A group stays in one fold, so that no sample is scored
+            by a discriminant that was fitted on its near-copy.
+
+        Returns
+        -------
+        Ranks or None
+            Each sample's rank, or None if the batch or the known samples are too few to split in
+            folds.
         """
         group_names, group_numbers = np.unique(groups, return_inverse=True)
         if len(self._folds) < 2 or len(group_names) < 2:

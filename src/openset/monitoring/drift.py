@@ -43,7 +43,7 @@ _NEARLY_ALL = 0.8
 FEWEST_SAMPLES = 10
 # With fewer independent calibration samples than this, not even a gross change is reported.
 _FEWEST_CALIBRATING = 4
-# The most examples that a baseline should be given, which bounds its time and memory.
+# The most examples that a ``Baseline`` should be given, which bounds its time and memory.
 MOST_EXAMPLES = 1000
 # Near-copies lie within this share of the usual distance from an example to its nearest neighbour.
 _NEAR_COPY_DISTANCE = 0.5
@@ -53,20 +53,64 @@ _DISTANCE_PROBES = 64
 
 @dataclass(frozen=True)
 class Finding:
-    """What a batch turned out to be."""
+    """What a batch turned out to be.
+
+    Attributes
+    ----------
+    diagnosis : str
+        One of these:
+
+        - "unchanged": the batch is like the known samples.
+        - "unknowns": the batch holds unknowns, and the rest is like the known samples.
+        - "shift": the batch has drifted, so that even its ordinary samples differ.
+        - "unlike": the batch as a whole differs so much that drift cannot be told from new classes.
+        - "unclear": there is some evidence of drift, but too little to claim it.
+        - "too_few": the batch or the calibration has too few independent samples to tell.
+        - "uncalibrated": the model has no held-out scores to compare with.
+    p_value : float, default=1.0
+        The p-value of the hypothesis that there is no drift, or 1 where no test can be made.
+    unknown_share : float or None, default=None
+        The estimated share of the batch that is of new classes, whether or not it was flagged. None
+        if the batch is empty or the model is uncalibrated.
+    """
 
     diagnosis: Diagnosis
-    p_value: float = 1.0  # of the hypothesis of no drift, or 1 where no test can be made
-    unknown_share: float | None = None  # the estimated share of new classes, caught or not
+    p_value: float = 1.0
+    unknown_share: float | None = None
 
     @property
     def drifted(self) -> bool:
+        """Whether the test for drift was significant, which gives "shift" or "unlike"."""
         return self.diagnosis in ("shift", "unlike")
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """What batches are compared with: the calibration, and some examples as the scorer saw them."""
+    """What a model knows of its known samples, for batches to be compared with.
+
+    Attributes
+    ----------
+    calibration : Calibration
+        The held-out novelty of known samples.
+    examples : Samples
+        Up to about ``MOST_EXAMPLES`` known samples, with their embeddings as the scorer saw them.
+
+    Examples
+    --------
+    Here a sample's novelty is its distance from the origin.
+
+    >>> rng = np.random.default_rng(0)
+    >>> known = Samples.of(rng.normal(size=(200, 4)), labels=["good"] * 200)
+    >>> scores = np.linalg.norm(known.embeddings, axis=1)
+    >>> baseline = Baseline(Calibration(scores, known.labels, known.groups), known)
+    >>> batch = rng.normal(size=(100, 4))
+    >>> closest = np.zeros(100, int)
+    >>> baseline.compare(np.linalg.norm(batch, axis=1), closest, batch).drifted
+    False
+    >>> batch += 3
+    >>> baseline.compare(np.linalg.norm(batch, axis=1), closest, batch).drifted
+    True
+    """
 
     calibration: Calibration
     examples: Samples
@@ -74,9 +118,23 @@ class Baseline:
     def compare(
         self, novelty: Floats, classes: Ints, embeddings: Floats, *, in_order: bool = False
     ) -> Finding:
-        """Diagnose a batch from the novelty, the closest class and the embedding of each sample.
+        """Diagnose a batch: tell whether it has drifted, holds unknowns, or is as usual.
 
-        Samples that come ``in_order`` of time may depend on those before them.
+        Parameters
+        ----------
+        novelty : ndarray of shape (n_samples,)
+            Each sample's novelty under the model. Copies of training samples must be left out.
+        classes : ndarray of shape (n_samples,)
+            The number of the class that each sample is closest to.
+        embeddings : ndarray of shape (n_samples, n_features)
+            Each sample's embedding, in the same space as those of ``examples``.
+        in_order : bool, default=False
+            Whether the samples are in order of time, so that each may depend on those before it.
+
+        Returns
+        -------
+        Finding
+            The diagnosis, with the p-value for drift and the estimated share of unknowns.
         """
         if self.calibration.kind == "uncalibrated":
             return Finding("uncalibrated")
@@ -119,7 +177,8 @@ class Baseline:
         """The distance within which two samples are nearly the same, as a video's frames are."""
         embeddings = self.examples.embeddings
         groups = self.examples.groups
-        probes = np.arange(0, len(embeddings), math.ceil(len(embeddings) / _DISTANCE_PROBES))
+        stride = math.ceil(len(embeddings) / _DISTANCE_PROBES)
+        probes = np.arange(0, len(embeddings), stride)
         blocks = Neighbours(embeddings).squared_distances(embeddings[probes])
         squared = np.concatenate([block for _, block in blocks])
         same_group = groups[probes, None] == groups
@@ -127,7 +186,11 @@ class Baseline:
         return _NEAR_COPY_DISTANCE * math.sqrt(np.median(to_nearest_other))
 
     def _tail_ranks(self, novelty: Floats, classes: Ints) -> Ranks:
-        """Rank the novelty finely enough to see unknowns, which a small class's scores cannot."""
+        """Rank the novelty finely enough to see unknowns.
+
+        A small class has too few scores for that, so its samples are ranked among those of all
+        classes.
+        """
         return Ranks.of(novelty, classes, self._reference, min_class_size=FEWEST_SAMPLES)
 
     def _unknown_share_without_shift(self, novelty: Floats, classes: Ints) -> float:
@@ -139,12 +202,12 @@ class Baseline:
     def _reference(self) -> Calibration:
         """The calibration without the scores that repeat more often than the others.
 
-        Those belong to rows that are common in the data. A batch's rows of that kind are left out
-        as copies of training samples, so they must be left out here too.
+        A repeated score belongs to a row that is common in the data. A batch's common rows are left
+        out as copies of training samples, so the calibration's must be left out too.
         """
         whole = self.calibration
-        _, values, repeats = np.unique(whole.scores, return_inverse=True, return_counts=True)
-        kept = repeats[values] == repeats.min()
+        _, distinct, repeats = np.unique(whole.scores, return_inverse=True, return_counts=True)
+        kept = repeats[distinct] == repeats.min()
         return Calibration(whole.scores[kept], whole.labels[kept], whole.groups[kept])
 
     @cached_property

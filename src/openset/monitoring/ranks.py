@@ -7,6 +7,8 @@ new known sample u is uniform.
 A finite set of scores only places u in an interval: with n known scores, of which k are lower, u
 lies between k / (n + 1) and (k + 1) / (n + 1). Ties widen the interval. Everything here treats u as
 uniform within it.
+
+These ranks run the other way from those of ``conformal.ranks``, where the strangest comes first.
 """
 
 from dataclasses import dataclass
@@ -25,25 +27,70 @@ _STOREY_CUTOFFS = (0.75, 0.9)
 
 
 def effective_sample_size(groups: Ints) -> float:
-    """Give Kish's effective size of a sample in which the members of a group are all alike."""
+    """Compute Kish's effective size of a sample in which the members of a group are all alike.
+
+    Parameters
+    ----------
+    groups : ndarray of shape (n_samples,)
+        The number of each sample's group.
+
+    Returns
+    -------
+    float
+        The number of independent samples whose mean would vary as much. It is the number of groups
+        if they are of one size, and less otherwise.
+
+    Examples
+    --------
+    >>> effective_sample_size(np.array([0, 0, 0, 1]))
+    1.6
+    """
     _, sizes = np.unique(groups, return_counts=True)
     return float(len(groups) ** 2 / (sizes**2).sum())
 
 
 @dataclass(frozen=True)
 class Ranks:
-    """The interval that holds each sample's rank, and what the sample was ranked among."""
+    """The interval that holds each sample's rank, and what the sample was ranked among.
+
+    Indexing it with row numbers gives the ranks of those samples alone.
+
+    Attributes
+    ----------
+    low : ndarray of shape (n_samples,)
+        The lower end of the interval that holds each sample's rank u, which is at least 0.
+    high : ndarray of shape (n_samples,)
+        The upper end of that interval, which is at most 1.
+    strata : ndarray of shape (n_samples,)
+        The class whose known scores each sample was ranked among, or -1 for those of all classes.
+    stratum_sizes : ndarray of shape (n_samples,)
+        The effective sample size of those known scores.
+    """
 
     low: Floats
     high: Floats
-    strata: Ints  # the class whose scores the sample was ranked among
-    stratum_sizes: Floats  # the effective sample size of those scores
+    strata: Ints
+    stratum_sizes: Floats
 
     @classmethod
     def of(cls, scores: Floats, classes: Ints, known: Calibration, min_class_size: int = 1) -> Self:
-        """Rank each score among the known scores of its class.
+        """Rank each score of a batch among the known scores of its class.
 
-        Where a class has fewer than ``min_class_size`` scores, those of all classes are used.
+        Parameters
+        ----------
+        scores : ndarray of shape (n_samples,)
+            The batch's scores, which are higher for stranger samples.
+        classes : ndarray of shape (n_samples,)
+            The number of the class that each sample is closest to.
+        known : Calibration
+            The same kind of score for known samples, with their classes and groups.
+        min_class_size : int, default=1
+            Where a class has fewer known scores than this, those of all classes are used.
+
+        Returns
+        -------
+        Ranks
+            An interval for each sample, in the order of ``scores``.
         """
         large_classes = np.flatnonzero(np.bincount(known.labels) >= min_class_size)
         strata = np.where(np.isin(classes, large_classes), classes, _ALL_CLASSES)
@@ -72,32 +119,60 @@ class Ranks:
 
     @property
     def middle(self) -> Floats:
+        """The middle of each sample's interval, which is its expected rank."""
         return (self.low + self.high) / 2
 
     def ordinariness(self) -> Floats:
-        """Give the expected -log(u) of each sample. For known samples its mean is 1."""
+        """Measure how ordinary each sample is, as the expected value of -log(u).
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Positive values, whose mean is 1 for known samples and near 0 for clear unknowns.
+        """
         return _mean_negative_log(self.low, self.high)
 
     def strangeness(self) -> Floats:
-        """Give the expected -log(1 - u) of each sample. For known samples its mean is 1."""
+        """Measure how strange each sample is, as the expected value of -log(1 - u).
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Positive values, whose mean is 1 for known samples and higher for unknowns.
+        """
         return _mean_negative_log(1 - self.high, 1 - self.low)
 
     def unknown_share(self) -> float:
-        """Give Storey's estimate of the share of the samples that are not known ones."""
+        """Estimate the share of the samples that are not known ones, by Storey's method.
+
+        Known samples spread evenly over the ranks, and unknowns seldom have a low one. So the
+        number of ranks under a cut-off shows how many samples are known.
+
+        Returns
+        -------
+        float
+            The share, from 0 to 1.
+        """
         known_shares = [self._share_below(cutoff) / cutoff for cutoff in _STOREY_CUTOFFS]
         return max(0.0, 1 - min(known_shares))
 
     def reference_size(self) -> float:
-        """Give the effective number of known scores behind a mean of these ranks.
+        """Count the known scores that a mean of these ranks effectively rests on.
 
-        The samples of a stratum share the sampling error of its known scores. With m_c of the m
-        samples in stratum c, whose size is n_c, that is 1 / sum of (m_c / m)^2 / n_c.
+        The samples of a stratum share the sampling error of its known scores.
+
+        Returns
+        -------
+        float
+            1 / sum of (m_c / m)^2 / n_c, where m_c of the m samples are in stratum c, and n_c is
+            the effective number of its known scores.
         """
         _, first_rows, counts = np.unique(self.strata, return_index=True, return_counts=True)
         shares = counts / len(self)
         return float(1 / (shares**2 / self.stratum_sizes[first_rows]).sum())
 
     def _share_below(self, cutoff: float) -> float:
+        """Compute the expected share of the samples whose rank is under the cut-off."""
         probabilities = np.clip((cutoff - self.low) / (self.high - self.low), 0, 1)
         return float(probabilities.mean())
 
