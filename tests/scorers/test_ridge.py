@@ -19,7 +19,7 @@ def without(point, row):
 
 def test_each_point_is_answered_without_itself():
     expected = [without(place, point) for place, point in enumerate(POINTS)]
-    np.testing.assert_allclose(RIDGE.at_points(TARGETS), expected, atol=1e-9)
+    np.testing.assert_allclose(RIDGE.leave_one_out(TARGETS), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize(("rough", "error"), [(False, 1e-9), (True, 1e-4)])

@@ -37,6 +37,7 @@ from openset.scorers.patches.defects import Defects
 from openset.scorers.patches.memory import Memory
 from openset.scorers.scorer import Scorer
 
+# The scorers that a user can choose, by the name that ``--scorer`` takes.
 SCORERS: dict[str, type[Scorer]] = {
     "blend": Blend,
     "centroid": Centroid,
@@ -59,6 +60,7 @@ SCORERS: dict[str, type[Scorer]] = {
 }
 # A model may also have the caller's own detector, or a scorer that can no longer be fitted.
 STORED_SCORERS: Mapping[str, type[Scorer]] = ChainMap(SCORERS, {OWN: Own, "memory": Memory})
+# The wrappers that a fit may put around a scorer, by the name that a model file records.
 WRAPPERS: dict[str, type[Wrapper]] = {
     "counterexamples": Counterexamples,
     "discriminant": Discriminant,
@@ -73,6 +75,28 @@ WRAPPERS: dict[str, type[Wrapper]] = {
 
 
 def scorer_named(name: str) -> type[Scorer]:
+    """Look up a scorer that can be fitted.
+
+    Parameters
+    ----------
+    name : str
+        The name that ``--scorer`` takes, which is a key of ``SCORERS``.
+
+    Returns
+    -------
+    type of Scorer
+        The scorer's class.
+
+    Raises
+    ------
+    OpensetError
+        If no scorer has that name.
+
+    Examples
+    --------
+    >>> scorer_named("knn").settings()
+    KnnSettings(neighbours=2)
+    """
     if name not in SCORERS:
         raise OpensetError(f"no scorer named {name!r}; choose among {', '.join(SCORERS)}")
     return SCORERS[name]

@@ -1,7 +1,8 @@
 """Lowering the novelty of small classes, so that they do not get all the false alarms.
 
-A class of few samples covers less of its kind, so its new samples look stranger than those of a
-large class. That excess is measured on training samples that were held out, and taken off.
+A few training samples cover less of their class than many do, so new samples of a small class look
+stranger than those of a large one. That excess is measured on training samples that were held out,
+and is taken off the novelty of every sample that is closest to the small class.
 """
 
 import numpy as np
@@ -16,24 +17,48 @@ _PRIOR_SAMPLES = 2
 
 
 def small_classes(training: Samples) -> Mask:
-    """Mark the classes that have few samples, and under half as many as the largest."""
+    """Mark the classes that have under 100 samples, and under half as many as the largest.
+
+    Parameters
+    ----------
+    training : Samples
+        The training rows, with their labels.
+
+    Returns
+    -------
+    ndarray of bool of shape (n_classes,)
+        True for each small class. The largest is never small.
+    """
     sizes = np.bincount(training.labels)
     small: Mask = sizes < min(sizes.max() / 2, _PLENTY)
     return small
 
 
 def class_offsets(training: Samples, novelty: Floats) -> Floats:
-    """Give each class's offset: 0 for a large one, and minus the excess novelty for a small one.
+    """Find what to add to the novelty of the samples that are closest to each class.
 
-    ``novelty`` is that of each training row when it is held out. A class of a single group cannot
-    be held out, so its training novelty is used, and its excess is not shrunk.
+    A small class's excess is its median novelty less that of the large classes, shrunk towards zero
+    if it rests on few groups. A class of a single group cannot be held out, so its novelty as a
+    training sample is used, and its excess is not shrunk.
+
+    Parameters
+    ----------
+    training : Samples
+        The training rows, with their labels and groups.
+    novelty : ndarray of shape (n_samples,)
+        Each training row's novelty when it is held out.
+
+    Returns
+    -------
+    ndarray of shape (n_classes,)
+        Minus the excess for a small class, which is never positive, and 0 for a large one.
     """
     small = small_classes(training)
-    usual = np.median(novelty[~small[training.labels]])
+    usual_novelty = np.median(novelty[~small[training.labels]])
     offsets = np.zeros(len(small))
     for label in np.flatnonzero(small):
         members = training.labels == label
         count = len(np.unique(training.groups[members]))
         trust = count / (count + _PRIOR_SAMPLES) if count > 1 else 1
-        offsets[label] = -trust * max(0, np.median(novelty[members]) - usual)
+        offsets[label] = -trust * max(0, np.median(novelty[members]) - usual_novelty)
     return offsets

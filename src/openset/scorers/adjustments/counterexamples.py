@@ -1,9 +1,11 @@
 """Making samples stranger where they resemble the user's examples of the unknown.
 
-A kernel ridge regression tells the examples from the known samples, and its output is added to the
-novelty. Faulty parts differ too little from good ones for that, so they teach by their patches.
+A kernel ridge regression tells the examples from the known samples by their embeddings, and its
+output is added to the novelty. Faulty parts differ too little from good ones for that, so
+``patches/taught_faults.py`` learns from their patches instead.
 
-Each example also gets a narrow peak of its own, so that it is unknown wherever it lies.
+The novelty is also raised in a narrow peak around each example, so that the example itself is
+called unknown wherever it lies.
 """
 
 import numpy as np
@@ -23,12 +25,13 @@ from openset.scorers.scorer import Scorer
 
 # The regression's target at an example, in standard deviations of the known samples' novelty.
 _STRENGTH = 12
+# The regression's penalty.
 _RIDGE = 0.1
 # The regression may lift this quantile of the known samples' novelty, where the threshold usually
 # lies, by so many standard deviations more than it lifts an unknown that it has not seen.
 _THRESHOLD_QUANTILE = 0.95
 _FREE_RISE = 0.1
-# These shares of the full strength are tried in turn, until one keeps to that.
+# These shares of the full strength are tried in turn, until one keeps to that limit.
 _SHARES_TRIED = 0.7 ** np.arange(12)
 # With so many samples in a class, the examples get half of their full weight.
 _HALF_TRUSTED = 10
@@ -40,45 +43,84 @@ _PEAK_VOLUME = 0.01
 _PEAK_FOOT = 1e-3
 # An example this near to a known sample, as a share of its length, is the same to the scorer.
 _ROUNDING = 1e-6
+# This keeps a peak's bandwidth from being zero.
 _TINY = 1e-30
+# At most this many of the regression's points are examples, and the rest are known samples.
+_MOST_EXAMPLES = MOST_POINTS // 4
 
 
 def with_examples(
     scorer: Scorer,
     known: Samples,
     unknown: Samples,
-    usual: Floats,
+    known_novelty: Floats,
     rng: np.random.Generator,
 ) -> Scorer:
-    """Wrap a scorer so that it finds samples like the ``unknown`` examples stranger.
+    """Wrap a scorer so that it finds samples stranger if they resemble examples of the unknown.
 
-    ``known`` has the rows that the scorer was fitted on. ``usual`` is the novelty of such rows when
-    they are held out, which sets the scale of what is added.
+    Parameters
+    ----------
+    scorer : Scorer
+        The fitted scorer to wrap.
+    known : Samples
+        The rows that it was fitted on.
+    unknown : Samples
+        At least one example of the unknown.
+    known_novelty : ndarray of shape (n_known,)
+        Each known row's novelty when it is held out, which sets the scale of what is added.
+    rng : numpy.random.Generator
+        The source of the draws, if there are more rows than the regression can take.
+
+    Returns
+    -------
+    Scorer
+        The wrapped scorer, or the same one if even a weak regression would raise the threshold by
+        more than it helps.
     """
     trust = trust_in_contrast(known.labels, _HALF_TRUSTED)
-    return _with_regression(scorer, known, unknown, usual, _STRENGTH * trust, rng)
+    return _with_regression(scorer, known, unknown, known_novelty, _STRENGTH * trust, rng)
 
 
 def with_peaks(scorer: Scorer, known: Samples, unknown: Samples, scores: Floats) -> Scorer:
-    """Lift each example above all the calibration ``scores``, by a peak that reaches no known row.
+    """Wrap a scorer so that each example of the unknown scores above every calibration sample.
 
-    The peaks change no calibration score, so they may be added after calibrating. A new known
-    sample comes nearer to an example than all the others did only once in n + 1, and the peaks
-    fill a small part of that room.
+    Each example gets a peak of novelty that is too narrow to reach any known row. The peaks change
+    no calibration score, so they may be added after calibrating. They hardly add false alarms
+    either: a new known sample comes nearer to an example than all n others did only once in n + 1,
+    and the peaks fill a small part of that room.
+
+    Parameters
+    ----------
+    scorer : Scorer
+        The fitted scorer to wrap.
+    known : Samples
+        The known rows, both those that trained and those that calibrated.
+    unknown : Samples
+        The examples of the unknown. The table may be empty.
+    scores : ndarray of shape (n_calibration,)
+        The calibration scores, which the peaks must rise above.
+
+    Returns
+    -------
+    Scorer
+        The wrapped scorer, or the same one if no example differs from every known row.
     """
     if not len(unknown):
         return scorer
-    examples = _at_most(MOST_POINTS, unknown, np.random.default_rng(0))
-    distances = Neighbours(known.embeddings).nearest(examples.embeddings)[0][:, 0]
+    examples = _draw_at_most(MOST_POINTS, unknown, np.random.default_rng(0))
+    to_nearest_known, _ = Neighbours(known.embeddings).nearest(examples.embeddings)
+    distances = to_nearest_known[:, 0]
     distinct = distances > _ROUNDING * np.linalg.norm(examples.embeddings, axis=1)
     if not distinct.any():  # to the scorer they are known samples
         return scorer
     examples = examples[distinct]
     peaks = examples.embeddings
-    radius = distances[distinct].min() * min(_PEAK_RADIUS, _PEAK_VOLUME ** (1 / peaks.shape[1]))
+    radius_share = min(_PEAK_RADIUS, _PEAK_VOLUME ** (1 / peaks.shape[1]))
+    radius = distances[distinct].min() * radius_share
     lowest = min(0, scores.min(), scorer.score_outputs(examples.outputs).novelty.min())
     height = 2 * (scores.max() - lowest) or 1.0
-    # One more Gaussian, flat and negative, cuts off the peaks' tails, which would break ties.
+    # One more Gaussian, flat and negative, cuts off the peaks' tails. They would otherwise add a
+    # little to every score, and so break ties with the calibration scores.
     return Counterexamples(
         scorer,
         points=np.concatenate([peaks, peaks[:1]]),
@@ -91,33 +133,33 @@ def _with_regression(
     scorer: Scorer,
     known: Samples,
     unknown: Samples,
-    usual: Floats,
+    known_novelty: Floats,
     most_strength: float,
     rng: np.random.Generator,
 ) -> Scorer:
-    """Add the regression, as strongly as it can be without letting other unknowns pass.
+    """Add the regression, as strongly as it can be added without letting other unknowns pass.
 
-    An example that lies among the known samples lifts them too, and the threshold with them. That
-    is worth it only as far as each example is also lifted by the others.
+    An example that lies among the known samples raises their novelty too, and the threshold with
+    it. That is allowed only as far as the regression also raises an example that it has left out.
     """
-    examples = _at_most(MOST_POINTS // 4, unknown, rng).embeddings
+    examples = _draw_at_most(_MOST_EXAMPLES, unknown, rng).embeddings
     rows = representatives(known, rng, MOST_POINTS - len(examples))
     points = np.concatenate([known.embeddings[rows], examples])
     is_example = np.arange(len(points)) >= len(rows)
-    targets = most_strength * usual.std() * is_example[:, None]
+    targets = most_strength * known_novelty.std() * is_example[:, None]
     regression = KernelRidge(points, known.groups[rows], _RIDGE, CONTRAST_WIDTH)
-    lifts = regression.at_points(targets)[:, 0].clip(0)
-    threshold = np.quantile(usual[rows], _THRESHOLD_QUANTILE)
+    lifts = regression.leave_one_out(targets)[:, 0].clip(0)
+    threshold = np.quantile(known_novelty[rows], _THRESHOLD_QUANTILE)
     benefit = np.median(lifts[is_example])
     for share in _SHARES_TRIED:
-        lifted = np.quantile(usual[rows] + share * lifts[~is_example], _THRESHOLD_QUANTILE)
-        if lifted - threshold <= _FREE_RISE * usual.std() + share * benefit:
+        lifted = np.quantile(known_novelty[rows] + share * lifts[~is_example], _THRESHOLD_QUANTILE)
+        if lifted - threshold <= _FREE_RISE * known_novelty.std() + share * benefit:
             weights = share * regression.weights(targets)[:, 0]
             bandwidths = np.full(len(points), regression.bandwidth)
             return Counterexamples(scorer, points, weights, bandwidths)
     return scorer
 
 
-def _at_most(count: int, examples: Samples, rng: np.random.Generator) -> Samples:
-    """Draw up to so many examples."""
+def _draw_at_most(count: int, examples: Samples, rng: np.random.Generator) -> Samples:
+
     return examples[subsample(np.zeros(len(examples), int), rng, count)]

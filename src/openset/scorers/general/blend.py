@@ -1,10 +1,13 @@
-"""The mean of three standardised signs of novelty, each of which sees what the others miss.
+"""The scorer ``blend``: the mean of three cues of novelty, each of which sees what the others miss.
 
-1. The largest logit of a logistic head, negated: high between classes.
-2. Mahalanobis distance: high in directions that the classes do not use.
-3. Neighbour distance over the neighbours' spacing: high beside a tight class.
+1. The largest logit of a logistic regression, negated. It is high between classes.
+2. The Mahalanobis distance to the nearest class mean. It is high in directions that the classes do
+   not use.
+3. The distance to the nearest training samples, divided by their spacing. It is high beside a tight
+   class.
 
-Each is standardised on training samples that it was not fitted on. The head names the class.
+Each cue is first standardised by its mean and standard deviation among training samples that it was
+not fitted on. The logistic regression names the class.
 """
 
 from collections.abc import Mapping
@@ -24,32 +27,70 @@ from openset.scorers.numerics.logistic import Head, softmax
 from openset.scorers.numerics.spacing import Spacing
 from openset.scorers.scorer import Scorer, Scores, Written
 
+# The number of folds that are held out in turn, to standardise the cues on.
 _FOLDS = 3
-_PLENTY = 3000  # with more rows, one fold is enough to standardise on
-_MOST_LOGITS = 2**25  # rows x classes, in fitting the head
-_MOST_ROWS = 10_000  # neighbours, whose cost grows with the square
-# With few samples each deviation leans on a usual one, which counts for this many samples: one
-# for the logit, and a fifth of the mean for each distance.
+# With more rows than this, one fold is enough.
+_PLENTY = 3000
+# The most rows times classes that the logistic regression is fitted on.
+_MOST_LOGITS = 2**25
+# The most rows that neighbours are sought among, since the cost grows with their square.
+_MOST_ROWS = 10_000
+# The largest logit is capped at this quantile of its values among the training rows.
+_LOGIT_CAP = 0.95
+# Each standard deviation is shrunk towards a usual one, which counts for this many samples. That is
+# 1 for the logit, and a fifth of the mean for each distance.
 _PRIOR_SAMPLES = 4
 
 
 @dataclass(frozen=True)
 class Cues:
+    """The three fitted cues of ``Blend``.
+
+    Calling it with features gives an array of shape (n_samples, 3), in the order of the module's
+    list.
+
+    Attributes
+    ----------
+    head : Head
+        The logistic regression.
+    logit_cap : ndarray of shape ()
+        The most that the largest logit counts for. Logits grow without bound far from the data,
+        where they mean nothing.
+    mahalanobis : Mahalanobis
+        The scorer that gives the second cue.
+    spacing : Spacing
+        The training samples and their spacing, which give the third.
+    """
+
     head: Head
-    logit_cap: Floats  # logits grow without bound far from the data, where they mean nothing
+    logit_cap: Floats
     mahalanobis: Mahalanobis
     spacing: Spacing
 
     @classmethod
     def fit(cls, samples: Samples, rng: np.random.Generator) -> Self:
-        taught = _thinned(samples, rng, _MOST_LOGITS // samples.class_count)
-        head = Head.fit(taught)
-        cap = np.quantile(head.logits(taught.embeddings).max(axis=1), 0.95)
+        """Fit all three cues on the same training rows.
+
+        Parameters
+        ----------
+        samples : Samples
+            The training rows, with at least one of every class.
+        rng : numpy.random.Generator
+            The source of the subsamples that are drawn from very many rows.
+
+        Returns
+        -------
+        Cues
+            The cues, with the logits shifted so that their cap is 0.
+        """
+        head_rows = _limit_rows(samples, rng, _MOST_LOGITS // samples.class_count)
+        head = Head.fit(head_rows)
+        cap = np.quantile(head.logits(head_rows.embeddings).max(axis=1), _LOGIT_CAP)
         # Where classes lie far apart, the logits' common level is hardly determined, and differs
         # from fit to fit. Measuring them from the cap lets the scores of the folds compare.
         head = Head(head.weights, head.biases - cap)
         mahalanobis = Mahalanobis.fit(samples, Settings(), rng)
-        return cls(head, np.array(0.0), mahalanobis, Spacing.fit(_thinned(samples, rng)))
+        return cls(head, np.array(0.0), mahalanobis, Spacing.fit(_limit_rows(samples, rng)))
 
     def __call__(self, features: Floats) -> Floats:
         logit = np.minimum(self.head.logits(features).max(axis=1), self.logit_cap)
@@ -59,6 +100,18 @@ class Cues:
 
 @dataclass(frozen=True)
 class Blend(Scorer):
+    """Novelty is the mean of three standardised cues.
+
+    Attributes
+    ----------
+    cues : Cues
+        The cues, fitted on all the training rows.
+    means : ndarray of shape (3,)
+        Each cue's mean among held-out training rows.
+    deviations : ndarray of shape (3,)
+        Each cue's standard deviation among the same rows.
+    """
+
     cues: Cues
     means: Floats
     deviations: Floats
@@ -66,15 +119,21 @@ class Blend(Scorer):
     @classmethod
     def fit(cls, samples: Samples, settings: Settings, rng: np.random.Generator) -> Self:
         cues = Cues.fit(samples, rng)
-        samples = _thinned(samples, rng)
-        folds = held_out_folds(samples, _FOLDS, rng)[: 1 if len(samples.labels) > _PLENTY else None]
-        unseen = [Cues.fit(samples[~fold], rng)(samples.embeddings[fold]) for fold in folds]
-        # With one sample a class nothing can be held out; the samples' own spread sets the scale.
-        seen = np.concatenate(unseen) if unseen else cues(samples.embeddings.mean(0, keepdims=True))
-        means = seen.mean(axis=0)
-        usual = np.array([1.0, means[1] / 5 or 1.0, means[2] / 5 or 1.0])
-        squares = ((seen - means) ** 2).sum(axis=0) + _PRIOR_SAMPLES * usual**2
-        return cls(cues, means, np.sqrt(squares / (len(seen) + _PRIOR_SAMPLES)))
+        samples = _limit_rows(samples, rng)
+        folds = held_out_folds(samples, _FOLDS, rng)
+        if len(samples.labels) > _PLENTY:
+            folds = folds[:1]
+        if folds:
+            by_fold = [Cues.fit(samples[~fold], rng)(samples.embeddings[fold]) for fold in folds]
+            values = np.concatenate(by_fold)
+        else:
+            # With one sample a class nothing can be held out, so their mean sets the scale.
+            values = cues(samples.embeddings.mean(0, keepdims=True))
+        means = values.mean(axis=0)
+        _, mean_distance, mean_ratio = means
+        usual_deviations = np.array([1.0, mean_distance / 5 or 1.0, mean_ratio / 5 or 1.0])
+        squares = ((values - means) ** 2).sum(axis=0) + _PRIOR_SAMPLES * usual_deviations**2
+        return cls(cues, means, np.sqrt(squares / (len(values) + _PRIOR_SAMPLES)))
 
     def score(self, features: Floats) -> Scores:
         novelty = ((self.cues(features) - self.means) / self.deviations).mean(axis=1)
@@ -82,15 +141,18 @@ class Blend(Scorer):
 
     def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
         x = outputs[EMBEDDING]
-        cues, logits = self.cues, self.cues.head.to_onnx(g, x)
-        values = g.vector(
-            g.Neg(g.Min(g.max(logits), g.double(cues.logit_cap))),
-            cues.mahalanobis.to_onnx(g, x)[0],
-            cues.spacing.to_onnx(g, cues.spacing.points.squared_in_onnx(g, x)),
-        )
+        cues = self.cues
+        logits = cues.head.to_onnx(g, x)
+        negated_logit = g.Neg(g.Min(g.max(logits), g.double(cues.logit_cap)))
+        distance, _ = cues.mahalanobis.to_onnx(g, x)
+        ratio = cues.spacing.to_onnx(g, cues.spacing.points.squared_in_onnx(g, x))
+        values = g.vector(negated_logit, distance, ratio)
         novelty = g.mean(g.Div(g.Sub(values, self.means), self.deviations))
         return Written(novelty, g.argmax(logits), logits=logits)
 
 
-def _thinned(samples: Samples, rng: np.random.Generator, most: int = _MOST_ROWS) -> Samples:
-    return samples[subsample(samples.labels, rng, most)] if len(samples.labels) > most else samples
+def _limit_rows(samples: Samples, rng: np.random.Generator, most: int = _MOST_ROWS) -> Samples:
+    """Subsample the rows if there are more than ``most``."""
+    if len(samples.labels) <= most:
+        return samples
+    return samples[subsample(samples.labels, rng, most)]

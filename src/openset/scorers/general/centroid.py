@@ -1,4 +1,7 @@
-"""Distance to the nearest class mean."""
+"""The scorer ``centroid``: novelty is the Euclidean distance to the nearest class mean.
+
+That mean also names the class. Several other scorers hold one of these just to name the class.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +17,14 @@ from openset.scorers.scorer import Scorer, Scores
 
 @dataclass(frozen=True)
 class Centroid(Scorer):
+    """Novelty is the distance to the nearest class mean.
+
+    Attributes
+    ----------
+    points : Points
+        The mean embedding of each class. Other scorers put points of their own choosing here.
+    """
+
     points: Points
 
     @classmethod

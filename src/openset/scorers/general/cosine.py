@@ -1,8 +1,10 @@
-"""The distance from a sample's direction to that of the nearest class mean.
+"""The scorer ``cosine``: the distance from a sample's direction to that of the nearest class mean.
 
-Both are at unit length, so the distance is the root of 2 - 2 cos. It suits a handful of examples.
-The mean of fewer samples is longer, so a plain distance to it grows when a fold lacks one of them,
-and the threshold can come out above even an unrelated picture. Directions have no such bias.
+Both are scaled to unit length, so the novelty is sqrt(2 - 2 cos), where cos is their cosine.
+
+This suits a handful of examples. The mean of fewer samples is longer, so a plain distance to it
+grows when a cross-fitting fold lacks one of them, and the threshold can come out above even an
+unrelated picture. Directions have no such bias.
 """
 
 from dataclasses import dataclass
@@ -17,12 +19,21 @@ from openset.samples.table import Samples
 from openset.scorers.numerics.geometry import Points, probabilities_of, unit_length
 from openset.scorers.scorer import Scorer, Scores
 
-# To DINOv2, 99 in 100 unrelated photographs have a lower cosine than this with a class's mean.
+# In DINOv2's embeddings, 99 in 100 unrelated photographs have a cosine under this with a class
+# mean.
 _UNRELATED_COSINE = 0.25
 
 
 @dataclass(frozen=True)
 class Cosine(Scorer):
+    """Novelty is the distance to the nearest class mean, with both at unit length.
+
+    Attributes
+    ----------
+    directions : Points
+        For each class, the mean of its unit-length embeddings, itself at unit length.
+    """
+
     unrelated_novelty = float(np.sqrt(2 - 2 * _UNRELATED_COSINE))
 
     directions: Points

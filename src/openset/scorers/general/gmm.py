@@ -1,4 +1,9 @@
-"""Negative log-likelihood under a mixture of diagonal Gaussians, a few for each class."""
+"""The scorer ``gmm``: the negative log-likelihood under a mixture of Gaussians.
+
+Each class is fitted with a few Gaussians of diagonal covariance, and all classes weigh the same.
+Novelty is minus the logarithm of the mixture's density at the sample. A class's probability is its
+share of that density.
+"""
 
 import warnings
 from dataclasses import dataclass
@@ -14,21 +19,46 @@ from openset.scorers.numerics.kernel import log_sum_exp
 from openset.scorers.numerics.logistic import softmax
 from openset.scorers.scorer import Scorer, Scores
 
+# A class gets fewer components if it has under so many rows for each.
 _LEAST_ROWS_A_COMPONENT = 10
-_FLOOR = 0.1  # added to each variance, as a share of the mean one: few rows leave some near zero
+# This share of the mean variance is added to each variance, since few rows leave some near zero.
+_VARIANCE_FLOOR = 0.1
 
 
 class MixtureSettings(Settings):
-    components: PositiveInt = 3  # a class
+    """The settings of the scorer ``gmm``.
+
+    Attributes
+    ----------
+    components : int, default=3
+        The number of Gaussians for each class. A class gets fewer if it has under ten rows for
+        each.
+    """
+
+    components: PositiveInt = 3
 
 
 @dataclass(frozen=True)
 class Mixture(Scorer):
+    """Novelty is the negative log-likelihood under a mixture of diagonal Gaussians.
+
+    Attributes
+    ----------
+    means : ndarray of shape (n_components, n_features)
+        The centre of each Gaussian, in order of class.
+    variances : ndarray of shape (n_components, n_features)
+        The diagonal of each one's covariance.
+    log_weights : ndarray of shape (n_components,)
+        The logarithm of each one's weight. The weights of a class sum to 1 / n_classes.
+    labels : ndarray of shape (n_components,)
+        The number of each one's class.
+    """
+
     settings = MixtureSettings
 
-    means: Floats  # (components, width), in order of label
+    means: Floats
     variances: Floats
-    log_weights: Floats  # each class weighs the same
+    log_weights: Floats
     labels: Ints
 
     @classmethod
@@ -37,25 +67,44 @@ class Mixture(Scorer):
 
         centroids = samples.centroids()
         residuals = samples.embeddings - centroids[samples.labels]
+        # The unit is the spread within the classes, or failing that the spread of all the values.
         scale = np.sqrt((residuals**2).mean()) or samples.embeddings.std(dtype=np.float64) or 1.0
-        parts = []
+        means = []
+        variances = []
+        log_weights = []
+        labels = []
         for label, centroid in enumerate(centroids):
             rows = residuals[samples.labels == label] / scale
             count = max(1, min(settings.components, len(rows) // _LEAST_ROWS_A_COMPONENT))
+            if len(rows) == 1:  # scikit-learn needs two
+                rows = rows.repeat(2, axis=0)
             mixture = GaussianMixture(
-                count, covariance_type="diag", reg_covar=_FLOOR, random_state=rng.integers(2**31)
+                count,
+                covariance_type="diag",
+                reg_covar=_VARIANCE_FLOOR,
+                random_state=rng.integers(2**31),
             )
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # an early stop
-                mixture.fit(rows if len(rows) > 1 else rows.repeat(2, axis=0))
-            means, variances = centroid + scale * mixture.means_, scale**2 * mixture.covariances_
-            weights = np.log(mixture.weights_ / samples.class_count)
-            parts.append((means, variances, weights, np.full(count, label)))
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+            # A fit that stops before it converges is nothing that a user could act on.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                mixture.fit(rows)
+            means.append(centroid + scale * mixture.means_)
+            variances.append(scale**2 * mixture.covariances_)
+            log_weights.append(np.log(mixture.weights_ / samples.class_count))
+            labels.append(np.full(count, label))
+        return cls(
+            means=np.concatenate(means),
+            variances=np.concatenate(variances),
+            log_weights=np.concatenate(log_weights),
+            labels=np.concatenate(labels),
+        )
 
     def score(self, features: Floats) -> Scores:
         components = zip(self.means, self.variances, strict=True)
-        squares = np.column_stack([((features - m) ** 2 / v).sum(axis=1) for m, v in components])
-        terms = self.log_weights - (squares + np.log(2 * np.pi * self.variances).sum(axis=1)) / 2
-        starts = np.flatnonzero(np.diff(self.labels, prepend=-1))
-        by_class = np.logaddexp.reduceat(terms, starts, axis=1)
+        squares = np.column_stack(
+            [((features - mean) ** 2 / variance).sum(axis=1) for mean, variance in components]
+        )
+        log_determinants = np.log(2 * np.pi * self.variances).sum(axis=1)
+        log_densities = self.log_weights - (squares + log_determinants) / 2
+        class_starts = np.flatnonzero(np.diff(self.labels, prepend=-1))
+        by_class = np.logaddexp.reduceat(log_densities, class_starts, axis=1)
         return Scores(-log_sum_exp(by_class), softmax(by_class))

@@ -1,4 +1,7 @@
-"""Mean distance to the nearest training samples."""
+"""The scorer ``knn``: novelty is the mean Euclidean distance to the k nearest training samples.
+
+The nearest training sample names the class.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,12 +18,28 @@ from openset.scorers.scorer import Scorer, Scores
 
 
 class KnnSettings(Settings):
+    """The settings of the scorer ``knn``.
+
+    Attributes
+    ----------
+    neighbours : int, default=2
+        The number of nearest training samples whose distances are averaged.
+    """
+
     neighbours: PositiveInt = 2
 
 
 @dataclass(frozen=True)
 class Knn(Scorer):
-    """The class is that of the nearest sample."""
+    """Novelty is the mean distance to the nearest training samples.
+
+    Attributes
+    ----------
+    points : Points
+        All the training samples' embeddings, with their classes.
+    neighbours : ndarray of shape ()
+        The number of nearest samples whose distances are averaged.
+    """
 
     settings = KnnSettings
 

@@ -1,4 +1,6 @@
-"""Mahalanobis distance to the nearest class mean, under one covariance shared by the classes.
+"""The scorer ``mahalanobis``: the Mahalanobis distance to the nearest class mean.
+
+All the classes share one covariance, and the nearest mean names the class.
 
 With S the pooled covariance on m = samples - classes degrees of freedom, scaled to a mean
 variance of one, the distance is under (1 - r) S + r I. In d dimensions r is the oracle
@@ -23,10 +25,26 @@ from openset.scorers.general.centroid import Centroid
 from openset.scorers.numerics.geometry import Points
 from openset.scorers.scorer import Scorer, Scores
 
+# An eigenvalue under this share of the largest is rounding, and its axis is dropped.
+_LEAST_EIGENVALUE = 1e-10
+
 
 @dataclass(frozen=True)
 class Whitening:
-    """It maps x to base x + axes diag(gains) axes' x, with no more axes than there were samples."""
+    """A linear map after which Euclidean distance is Mahalanobis distance.
+
+    Calling it maps each row x to base x + axes diag(gains) axes' x, in double precision. In this
+    form it stores no more axes than there were samples, however many features there are.
+
+    Attributes
+    ----------
+    axes : ndarray of shape (n_features, n_axes)
+        The principal axes of the covariance, from the least variance to the most.
+    gains : ndarray of shape (n_axes,)
+        What is added to ``base`` to give the scale along each axis.
+    base : ndarray of shape ()
+        The scale in every direction in which the samples did not vary.
+    """
 
     axes: Floats
     gains: Floats
@@ -34,25 +52,58 @@ class Whitening:
 
     @classmethod
     def fit(cls, residuals: Floats, freedom: int, shrinkage: float | None = None) -> Self:
+        """Find the map that undoes a shrunk covariance.
+
+        Parameters
+        ----------
+        residuals : ndarray of shape (n_samples, n_features)
+            The training rows, each less the mean of its class.
+        freedom : int
+            The residuals' degrees of freedom, which is the number of samples less that of classes.
+        shrinkage : float or None, default=None
+            The weight of the identity in the covariance, above 0 and up to 1. None chooses it from
+            the data, by the module's formula.
+
+        Returns
+        -------
+        Whitening
+            The map. It changes nothing if ``freedom`` is 0, or if the residuals are all zero.
+        """
         count, width = residuals.shape
         if freedom == 0 or not residuals.any():
             return cls(np.zeros((width, 0)), np.zeros(0), np.array(1.0))
         residuals = residuals / np.abs(residuals).max()
-        wide = count < width  # then the smaller matrix has the same spectrum
-        spread, axes = np.linalg.eigh(residuals @ residuals.T if wide else residuals.T @ residuals)
-        kept = spread > 1e-10 * spread[-1]
-        spread, axes = spread[kept], axes[:, kept]
+        # With fewer rows than features, the rows' Gram matrix is smaller than the scatter matrix,
+        # and has the same eigenvalues.
+        wide = count < width
+        matrix = residuals @ residuals.T if wide else residuals.T @ residuals
+        eigenvalues, axes = np.linalg.eigh(matrix)
+        kept = eigenvalues > _LEAST_EIGENVALUE * eigenvalues[-1]
+        eigenvalues = eigenvalues[kept]
+        axes = axes[:, kept]
         if wide:
-            axes = residuals.T @ axes / np.sqrt(spread)
-        variances = spread * width / spread.sum()
+            axes = residuals.T @ axes / np.sqrt(eigenvalues)
+        variances = eigenvalues * width / eigenvalues.sum()
         if shrinkage is None:
-            square = float((variances**2).sum())
-            shrinkage = 1 / max((freedom + 1) * (square - width) / (square + width**2), 1)
+            shrinkage = _oracle_shrinkage(variances, freedom, width)
         base = shrinkage**-0.5
-        return cls(axes, ((1 - shrinkage) * variances + shrinkage) ** -0.5 - base, np.array(base))
+        gains = ((1 - shrinkage) * variances + shrinkage) ** -0.5 - base
+        return cls(axes, gains, np.array(base))
 
     def leading(self, count: int) -> "Whitening":
-        """Keep the ``count`` axes of most variance, and leave all other directions unscaled."""
+        """Keep only the axes of most variance, to make the map smaller.
+
+        Parameters
+        ----------
+        count : int
+            The most axes to keep.
+
+        Returns
+        -------
+        Whitening
+            A map that shrinks those axes relative to the rest, and leaves all other directions
+            unscaled.
+        """
         return Whitening(self.axes[:, -count:], self.gains[-count:] / self.base, np.array(1.0))
 
     def __call__(self, features: Floats) -> Floats:
@@ -60,6 +111,20 @@ class Whitening:
         return self.base * features + (features @ self.axes * self.gains) @ self.axes.T
 
     def to_onnx(self, g: GraphBuilder, x: str) -> str:
+        """Write the map for one sample in an ONNX graph.
+
+        Parameters
+        ----------
+        g : GraphBuilder
+            The graph to add the nodes to.
+        x : str
+            The name of the sample's features, a float64 vector.
+
+        Returns
+        -------
+        str
+            The name of the whitened vector.
+        """
         plain = g.Mul(x, self.base)
         if not len(self.gains):
             return plain
@@ -67,8 +132,24 @@ class Whitening:
         return g.Add(plain, g.MatMul(axes, g.Mul(g.MatMul(x, axes), g.double(self.gains))))
 
 
+def _oracle_shrinkage(variances: Floats, freedom: int, width: int) -> float:
+    """Compute the r of the module's formula from the eigenvalues of S."""
+    trace_of_square = float((variances**2).sum())
+    return 1 / max((freedom + 1) * (trace_of_square - width) / (trace_of_square + width**2), 1)
+
+
 @dataclass(frozen=True)
 class Mahalanobis(Scorer):
+    """Novelty is the Mahalanobis distance to the nearest class mean.
+
+    Attributes
+    ----------
+    whitening : Whitening
+        The map that undoes the classes' shared covariance.
+    whitened : Centroid
+        The class means after that map.
+    """
+
     whitening: Whitening
     whitened: Centroid
 

@@ -1,18 +1,23 @@
-"""How far a sample falls short of the support that the training samples have.
+"""The scorer ``support``: how far a sample lies outside the region that the training samples fill.
 
-With k(x) = exp(-|x - x_i|^2 / h), a kernel ridge regression k(x)' (K + r I)^-1 y is near y among
-the training samples and falls to zero away from them. Novelty is
+That region is the support of their distribution. With the kernel k(x) = exp(-|x - x_i|^2 / h) from
+x to each training sample x_i, a kernel ridge regression k(x)' (K + r I)^-1 y is near its target y
+among the training samples, and falls to zero away from them. Novelty is
 
     (1 - joint) + 2.5 (1 - own) + 0.5 nearness + 1.5 spacing
 
-joint: the largest output of one regression on the one-hot labels, so it is low between classes. It
+joint
+    The largest output of one regression on the one-hot labels, so it is low between classes. It
     names the class. h is the mean squared distance between samples. The output of a class that is
     far smaller than the others is lifted, or they would take its samples.
-own: the largest output of each class's own regression on ones. h is 0.7 of the mean squared
-    distance within that class, so a tight class accepts less than a loose one.
-nearness: the mean squared distance to the two nearest samples, after a mild whitening. Features of
-    unit length are brought back to it; others are measured against the joint h.
-spacing: the distance to the nearest samples, over those samples' own spacing.
+own
+    The largest output of each class's own regression, whose targets are all 1. h is 0.7 of the mean
+    squared distance within that class, so a tight class accepts less than a loose one.
+nearness
+    The mean squared distance to the two nearest samples, after a mild whitening. If the embeddings
+    have unit length, so do the whitened ones. Otherwise the result is divided by the joint h.
+spacing
+    The distance to the nearest samples, divided by how far apart those samples lie themselves.
 
 No term has a unit, so the weights are fixed and the scores of cross-fitting folds compare.
 """
@@ -20,7 +25,7 @@ No term has a unit, so the weights are fixed and the scores of cross-fitting fol
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -38,125 +43,223 @@ from openset.scorers.numerics.neighbours import squared_lengths
 from openset.scorers.numerics.spacing import SPACED_BY, Spacing
 from openset.scorers.scorer import Scorer, Scores, Written
 
-_POINTS_A_CLASS, _MOST_POINTS = 32, 32_000
+# With very many classes, more than ``MOST_ROWS`` points are kept: so many a class, up to a limit.
+_POINTS_A_CLASS = 32
+_MOST_POINTS = 32_000
+# The r of the regressions.
 _RIDGE = 0.05
+# The h of a class's own regression, as a share of the mean squared distance within the class.
 _OWN_BANDWIDTH = 0.7
+# The shrinkage of the whitening, and the number of neighbours, in the term for nearness.
 _SHRINKAGE = 0.9
 _NEIGHBOURS = 2
+# The weights of the four terms, in the order of the formula.
 _WEIGHTS = (1, 2.5, 0.5, 1.5)
-_HALF_LEARNED = 8  # samples, from which a class's output is about half of what plenty would give
+# With so many samples, a class's joint output is about half of what plenty would give.
+_HALF_LEARNED = 8
+# A class is lifted as if it had at least so many samples.
+_LEAST_LIFTED_SIZE = 3
+# What is added to the joint output of the nearest sample's class, to break a tie among zeros.
 _NUDGE = 1e-10
-_SHARPNESS = 6  # of the class probabilities
-_NO_SPREAD = 1e-12  # h where all samples are one point, so that they support nothing else
+# The joint outputs times this are the class logits.
+_SHARPNESS = 6
+# The h where all samples are one point, so that they support nothing else.
+_NO_SPREAD = 1e-12
+# The share by which a diagonal is raised, since near-copies would make the matrix singular.
+_JITTER = 1e-10
 
 
 @dataclass(frozen=True)
 class Support(Scorer):
+    """Novelty is a weighted sum of two kernel regressions' shortfalls and two neighbour distances.
+
+    Attributes
+    ----------
+    spacing : Spacing
+        The training samples that are kept as points, and their spacing.
+    centres : ndarray of shape (n_centres,)
+        The row numbers of the points that the joint regression rests on.
+    joint : ndarray of shape (n_centres, n_classes)
+        The joint regression's weights.
+    joint_bandwidth : ndarray of shape ()
+        The joint regression's h.
+    own : ndarray of shape (n_points,)
+        Each point's weight in the regression of its own class.
+    own_bandwidths : ndarray of shape (n_classes,)
+        The h of each class's own regression.
+    whitening : Whitening
+        The map after which nearness is measured.
+    on_sphere : ndarray of shape ()
+        1 if the training embeddings have unit length, and otherwise 0.
+    """
+
     spacing: Spacing
-    centres: Ints  # the points that the joint regression rests on
-    joint: Floats  # (centres, classes)
+    centres: Ints
+    joint: Floats
     joint_bandwidth: Floats
-    own: Floats  # (points,)
-    own_bandwidths: Floats  # (classes,)
+    own: Floats
+    own_bandwidths: Floats
     whitening: Whitening
     on_sphere: Floats
 
     @classmethod
     def fit(cls, samples: Samples, settings: Settings, rng: np.random.Generator) -> Self:
-        most = max(MOST_ROWS, min(_POINTS_A_CLASS * samples.class_count, _MOST_POINTS))
-        some, counts = samples[subsample(samples.labels, rng, most)], np.bincount(samples.labels)
-        points, centroids = (spacing := Spacing.fit(some)).points, samples.centroids()
-        chosen: Ints = np.arange(len(points.labels))
-        if len(chosen) > MOST_ROWS:
-            chosen = subsample(points.labels, rng, MOST_ROWS)
+        most_points = max(MOST_ROWS, min(_POINTS_A_CLASS * samples.class_count, _MOST_POINTS))
+        subset = samples[subsample(samples.labels, rng, most_points)]
+        spacing = Spacing.fit(subset)
+        points = spacing.points
+        centres: Ints = np.arange(len(points.labels))
+        if len(centres) > MOST_ROWS:
+            centres = subsample(points.labels, rng, MOST_ROWS)
+
+        counts = np.bincount(samples.labels)
+        centroids = samples.centroids()
         residuals = samples.embeddings - centroids[samples.labels]
-        squares = 2 * np.bincount(samples.labels, squared_lengths(residuals))
-        between = 2 * counts @ ((centroids - counts @ centroids / counts.sum()) ** 2).sum(axis=1)
-        whole = (squares.sum() + between) / max(counts.sum() - 1, 1) or _NO_SPREAD
         freedom = int(counts.sum()) - samples.class_count
-        pooled = squares.sum() / max(freedom, 1) or whole
-        bandwidths = _OWN_BANDWIDTH * (squares + pooled) / counts  # as if it were one more sample
-        own = []
-        for label, bandwidth in enumerate(bandwidths):
-            rows = points.rows[points.labels == label]
-            centres = Points(rows, np.zeros(len(rows), int))
-            own.append(_regression(centres, samples[samples.labels == label], bandwidth)[:, 0])
+        bandwidths = _choose_bandwidths(samples.labels, centroids, residuals)
+        own = _own_regressions(points, samples, bandwidths.own)
+        joint_centres = Points(points.rows[centres], points.labels[centres])
+        joint = _regression(joint_centres, samples, bandwidths.joint) * _lifts(counts)
         return cls(
-            spacing,
-            chosen,
-            _regression(Points(points.rows[chosen], points.labels[chosen]), samples, whole)
-            * _lifts(counts),
-            np.array(whole),
-            np.concatenate(own),
-            bandwidths,
-            Whitening.fit(residuals, freedom, _SHRINKAGE),
-            np.array(has_unit_length(some.embeddings), float),
+            spacing=spacing,
+            centres=centres,
+            joint=joint,
+            joint_bandwidth=np.array(bandwidths.joint),
+            own=own,
+            own_bandwidths=bandwidths.own,
+            whitening=Whitening.fit(residuals, freedom, _SHRINKAGE),
+            on_sphere=np.array(has_unit_length(subset.embeddings), float),
         )
 
     def score(self, features: Floats) -> Scores:
-        joint, own = (np.empty((len(features), len(self.own_bandwidths))) for _ in range(2))
-        points, ratios = self.points, np.empty(len(features))
+        points = self.points
+        joint = np.empty((len(features), len(self.own_bandwidths)))
+        own = np.empty_like(joint)
+        ratios = np.empty(len(features))
         for block, squared in points.index.squared_distances(features):
-            nearest = points.index.among(features[block], squared, SPACED_BY)
-            ratios[block] = self.spacing.ratio_of(*nearest)
+            distances, rows = points.index.nearest_given(features[block], squared, SPACED_BY)
+            ratios[block] = self.spacing.ratio_of(distances, rows)
             joint[block] = np.exp(-squared[:, self.centres] / self.joint_bandwidth) @ self.joint
-            parts = np.exp(-squared / self.own_bandwidths[points.labels]) * self.own
-            own[block] = np.add.reduceat(parts, points.starts, axis=1)
-        distances, rows = self._whitened_points.index.nearest(self._whitened(features), _NEIGHBOURS)
-        terms = [1 - joint.max(axis=1), 1 - own.max(axis=1), (distances**2).mean(axis=1), ratios]
+            by_point = np.exp(-squared / self.own_bandwidths[points.labels]) * self.own
+            own[block] = np.add.reduceat(by_point, points.starts, axis=1)
+        distances, rows = self._whitened_points.index.nearest(self._whiten(features), _NEIGHBOURS)
+        nearness = (distances**2).mean(axis=1)
+        terms = np.column_stack([1 - joint.max(axis=1), 1 - own.max(axis=1), nearness, ratios])
         # Far from everything the outputs are all zero, and the nearest class is still the best.
-        joint[np.arange(len(joint)), points.labels[rows[:, 0]]] += _NUDGE
-        return Scores(np.column_stack(terms) @ _WEIGHTS, softmax(_SHARPNESS * joint))
+        nearest_class = points.labels[rows[:, 0]]
+        joint[np.arange(len(joint)), nearest_class] += _NUDGE
+        return Scores(terms @ _WEIGHTS, softmax(_SHARPNESS * joint))
 
     def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
         x = outputs[EMBEDDING]
-        points, classes, one = self.points, len(self.own_bandwidths), np.float64(1)
+        points = self.points
+        classes = len(self.own_bandwidths)
         squared = points.squared_in_onnx(g, x)
-        of_centres = g.Gather(squared, self.centres)
-        joint = g.MatMul(g.Exp(g.Div(of_centres, -self.joint_bandwidth)), self.joint)
-        parts = g.Mul(g.Exp(g.Div(squared, -self.own_bandwidths[points.labels])), self.own)
-        own = g.ScatterElements(np.zeros(classes), points.labels, parts, reduction="add")
-        whitened, root = self.whitening.to_onnx(g, x), np.sqrt(self.joint_bandwidth)
-        whitened = g.unit_length(whitened) if self.on_sphere else g.Div(whitened, root)
-        others = self._whitened_points
-        near, _, label = others.nearest_in_onnx(g, others.squared_in_onnx(g, whitened), _NEIGHBOURS)
-        shortfalls = (g.Sub(one, g.max(each)) for each in (joint, own))
-        terms = g.vector(*shortfalls, g.mean(g.Mul(near, near)), self.spacing.to_onnx(g, squared))
-        nudge = g.Mul(g.cast(g.Equal(np.arange(classes), label), np.float64), _NUDGE * one)
-        logits = g.Mul(g.Add(joint, nudge), _SHARPNESS * one)
+        to_centres = g.Gather(squared, self.centres)
+        joint = g.MatMul(g.Exp(g.Div(to_centres, -self.joint_bandwidth)), self.joint)
+        by_point = g.Mul(g.Exp(g.Div(squared, -self.own_bandwidths[points.labels])), self.own)
+        own = g.ScatterElements(np.zeros(classes), points.labels, by_point, reduction="add")
+
+        whitened = self.whitening.to_onnx(g, x)
+        if self.on_sphere:
+            whitened = g.unit_length(whitened)
+        else:
+            whitened = g.Div(whitened, np.sqrt(self.joint_bandwidth))
+        whitened_squared = self._whitened_points.squared_in_onnx(g, whitened)
+        nearest = self._whitened_points.nearest_in_onnx(g, whitened_squared, _NEIGHBOURS)
+
+        terms = g.vector(
+            g.Sub(np.float64(1), g.max(joint)),
+            g.Sub(np.float64(1), g.max(own)),
+            g.mean(g.Mul(nearest.distances, nearest.distances)),
+            self.spacing.to_onnx(g, squared),
+        )
+        is_nearest_class = g.cast(g.Equal(np.arange(classes), nearest.label), np.float64)
+        nudge = g.Mul(is_nearest_class, np.float64(_NUDGE))
+        logits = g.Mul(g.Add(joint, nudge), np.float64(_SHARPNESS))
         return Written(g.sum(g.Mul(terms, np.array(_WEIGHTS))), g.argmax(logits), logits=logits)
 
-    def _whitened(self, features: Floats) -> Floats:
+    def _whiten(self, features: Floats) -> Floats:
+        """Map features into the space where nearness is measured, in which there is no unit."""
         whitened = self.whitening(features)
         return unit_length(whitened) if self.on_sphere else whitened / np.sqrt(self.joint_bandwidth)
 
     @property
     def points(self) -> Points:
+        """The training samples that the scorer keeps, sorted by class."""
         return self.spacing.points
 
     @cached_property
     def _whitened_points(self) -> Points:
-        return Points(self._whitened(self.points.rows), self.points.labels)
+        return Points(self._whiten(self.points.rows), self.points.labels)
+
+
+class _Bandwidths(NamedTuple):
+    """The h of the joint regression, and of each class's own."""
+
+    joint: float
+    own: Floats
+
+
+def _choose_bandwidths(labels: Ints, centroids: Floats, residuals: Floats) -> _Bandwidths:
+    """Set the bandwidths from the mean squared distances among all samples, and within each class.
+
+    The mean squared distance between two samples is twice their total variance.
+    """
+    counts = np.bincount(labels)
+    within = 2 * np.bincount(labels, squared_lengths(residuals))
+    overall_mean = counts @ centroids / counts.sum()
+    between = 2 * counts @ ((centroids - overall_mean) ** 2).sum(axis=1)
+    joint = (within.sum() + between) / max(counts.sum() - 1, 1) or _NO_SPREAD
+    freedom = int(counts.sum()) - len(counts)
+    # The value for all classes pooled counts as one more sample, so a class of one has a width too.
+    pooled = within.sum() / max(freedom, 1) or joint
+    return _Bandwidths(joint, own=_OWN_BANDWIDTH * (within + pooled) / counts)
+
+
+def _own_regressions(points: Points, samples: Samples, bandwidths: Floats) -> Floats:
+    """Fit each class's regression on ones, and give every point's weight in that of its class."""
+    weights = []
+    for label, bandwidth in enumerate(bandwidths):
+        rows = points.rows[points.labels == label]
+        centres = Points(rows, np.zeros(len(rows), int))
+        weights.append(_regression(centres, samples[samples.labels == label], bandwidth)[:, 0])
+    return np.concatenate(weights)
 
 
 def _lifts(counts: Ints) -> Floats:
-    """Make up for the low outputs of the classes under half the size of the largest."""
-    lifts: Floats = (1 + _HALF_LEARNED / counts.clip(3)) / (1 + 2 * _HALF_LEARNED / counts.max())
+    """Find the factor that makes up for each class's low joint output, given the classes' sizes.
+
+    It is 1 except for the classes under half the size of the largest.
+    """
+    shortfalls = 1 + _HALF_LEARNED / counts.clip(_LEAST_LIFTED_SIZE)
+    shortfall_at_half_size = 1 + 2 * _HALF_LEARNED / counts.max()
+    lifts: Floats = shortfalls / shortfall_at_half_size
     return np.where(2 * counts < counts.max(), lifts.clip(1), 1)
 
 
 def _regression(centres: Points, samples: Samples, bandwidth: float) -> Floats:
-    """Solve for the centres' weights, a column a class. Other rows still count as data."""
-    h, classes = np.array(bandwidth), np.unique(centres.labels)
+    """Fit a kernel ridge regression on one-hot labels, giving weights of shape (centres, classes).
+
+    If the centres are only some of the samples, all the samples still count as data, as in
+    Nystroem's approximation.
+    """
+    h = np.array(bandwidth)
+    classes = np.unique(centres.labels)
     gram = np.exp(log_kernel(centres.index, centres.rows, h))
+    diagonal = slice(None, None, len(gram) + 1)
     if len(samples.labels) == len(gram):
-        gram.flat[:: len(gram) + 1] += _RIDGE
+        gram.flat[diagonal] += _RIDGE
         return np.linalg.solve(gram, (centres.labels[:, None] == classes).astype(float))
+    # With C the kernel from the samples to the centres, solve (r K + C' C) weights = C' y.
     gram *= _RIDGE
-    sums, labels = np.zeros((len(gram), len(classes))), samples.labels - samples.labels.min()
+    sums = np.zeros((len(gram), len(classes)))
+    labels = (
+        samples.labels - samples.labels.min()
+    )  # a single class is numbered 0, as its centres are
     for block, squared in centres.index.squared_distances(samples.embeddings):
         kernel = np.exp(-squared / h)
         gram += kernel.T @ kernel
         sums += kernel.T @ (labels[block, None] == classes)
-    gram.flat[:: len(gram) + 1] *= 1 + 1e-10  # near-copies make it singular
+    gram.flat[diagonal] *= 1 + _JITTER
     return np.linalg.solve(gram, sums)

@@ -10,85 +10,264 @@ from openset.base.arrays import Floats, Ints
 from openset.base.graph_builder import GraphBuilder
 from openset.scorers.numerics.neighbours import Neighbours
 
+# A class's probability falls as this power of its distance.
 _SHARPNESS = 8
 
 
 def unit_length(features: Floats) -> Floats:
+    """Scale each row to a Euclidean length of one.
+
+    Parameters
+    ----------
+    features : ndarray of shape (n_samples, n_features)
+        The rows. A row of zeros stays as it is.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_features)
+        A new array of the same type.
+    """
     lengths = np.sqrt(np.einsum("ij,ij->i", features, features, dtype=np.float64))[:, None]
-    unit: Floats = np.divide(features, np.where(lengths > 0, lengths, 1), np.empty_like(features))
+    divisors = np.where(lengths > 0, lengths, 1)
+    unit: Floats = np.divide(features, divisors, out=np.empty_like(features))
     return unit
 
 
 def has_unit_length(features: Floats) -> bool:
-    """Tell whether every row has a length of one, up to rounding."""
+    """Tell whether rows have been scaled to a length of one.
+
+    Parameters
+    ----------
+    features : ndarray of shape (n_samples, n_features)
+        The rows to check.
+
+    Returns
+    -------
+    bool
+        True if every row's length is within about 0.001 of one.
+    """
     return bool(np.allclose(np.linalg.norm(features, axis=1), 1, atol=1e-3))
 
 
 def robust_spread(values: Floats) -> float:
-    """Estimate a standard deviation from the middle 68%, so that a few odd values do not count."""
+    """Estimate a standard deviation so that a few odd values do not count.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_values,)
+        At least one value.
+
+    Returns
+    -------
+    float
+        Half the range of the middle 68%, which is the standard deviation of a normal distribution.
+    """
     low, high = np.quantile(values, [0.16, 0.84])
     return float(high - low) / 2
 
 
 def probabilities_of(class_distances: Floats) -> Floats:
-    """Weigh each class by its distance to the power -8, which no change of scale moves."""
-    distances = np.maximum(class_distances, np.finfo(float).tiny ** 0.25)
+    """Turn the distances to the classes into class probabilities.
+
+    Each class is weighed by its distance to the power -8, so the unit of distance does not matter.
+
+    Parameters
+    ----------
+    class_distances : ndarray of shape (n_samples, n_classes)
+        Each sample's distance to each class.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_classes)
+        Probabilities that sum to one in each row, and are highest for the nearest class.
+
+    Examples
+    --------
+    >>> probabilities_of(np.array([[1.0, 1.0], [1.0, 2.0]])).round(3).tolist()
+    [[0.5, 0.5], [0.996, 0.004]]
+    """
+    distances = np.maximum(class_distances, np.finfo(float).tiny ** 0.25)  # never divide by zero
     weights = (distances.min(axis=1, keepdims=True) / distances) ** _SHARPNESS
     probabilities: Floats = weights / weights.sum(axis=1, keepdims=True)
     return probabilities
 
 
 class Nearest(NamedTuple):
-    distances: Floats  # (n, k), nearest first
-    rows: Ints  # (n, k)
-    class_distances: Floats  # (n, classes), to the nearest point of each class
+    """The nearest points of some queries.
+
+    Attributes
+    ----------
+    distances : ndarray of shape (n_queries, k)
+        The distances to the nearest points, the nearest first.
+    rows : ndarray of shape (n_queries, k)
+        The row numbers of those points.
+    class_distances : ndarray of shape (n_queries, n_classes)
+        The distance to the nearest point of each class.
+    """
+
+    distances: Floats
+    rows: Ints
+    class_distances: Floats
+
+
+class NearestInOnnx(NamedTuple):
+    """The names of the tensors that describe one query's nearest points in an ONNX graph.
+
+    Attributes
+    ----------
+    distances : str
+        The distances to the nearest points, the nearest first.
+    rows : str
+        The row numbers of those points.
+    label : str
+        The class of the nearest point.
+    """
+
+    distances: str
+    rows: str
+    label: str
 
 
 @dataclass(frozen=True)
 class Points:
-    """These are points to search among, in order of label."""
+    """Labelled points to search among, sorted by class.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_points, n_features)
+        The points' coordinates.
+    labels : ndarray of shape (n_points,)
+        The number of each point's class, in rising order from 0, with no class left out.
+
+    Raises
+    ------
+    ValueError
+        If the labels are out of order, or are not one for each row, as in a damaged model file.
+    """
 
     rows: Floats
     labels: Ints
 
     def __post_init__(self) -> None:
-        if self.labels.shape != self.rows.shape[:1] or (np.diff(self.labels, prepend=0) < 0).any():
+        one_label_a_row = self.labels.shape == self.rows.shape[:1]
+        if not one_label_a_row or (np.diff(self.labels, prepend=0) < 0).any():
             raise ValueError("its points and their labels do not agree")
 
     @classmethod
     def of(cls, rows: Floats, labels: Ints) -> Self:
+        """Make points from rows in any order.
+
+        Parameters
+        ----------
+        rows : ndarray of shape (n_points, n_features)
+            The points' coordinates.
+        labels : ndarray of shape (n_points,)
+            The number of each row's class.
+
+        Returns
+        -------
+        Points
+            The rows sorted by class, in their given order within each.
+        """
         order = np.argsort(labels, kind="stable")
         return cls(rows[order], labels[order])
 
     @cached_property
     def index(self) -> Neighbours:
+        """The index for searching among the rows, which is built on first use."""
         return Neighbours(self.rows)
 
     @cached_property
     def starts(self) -> Ints:
-        """The first row of each class."""
+        """The number of the first row of each class."""
         return np.flatnonzero(np.diff(self.labels, prepend=-1))
 
     def nearest(self, queries: Floats, k: int = 1) -> Nearest:
-        """Find the ``k`` nearest points of each query, or all of them if there are fewer."""
+        """Find each query's nearest points, and its distance to each class.
+
+        Parameters
+        ----------
+        queries : ndarray of shape (n_queries, n_features)
+            The rows to measure from.
+        k : int, default=1
+            The number of points to find. If there are fewer, all of them are given.
+
+        Returns
+        -------
+        Nearest
+            The distances and the row numbers, with a row for each query.
+        """
         parts = []
         for block, squared in self.index.squared_distances(queries):
-            distances, rows = self.index.among(queries[block], squared, k)
+            distances, rows = self.index.nearest_given(queries[block], squared, k)
             by_class = np.sqrt(np.minimum.reduceat(squared, self.starts, axis=1))
+            # The distance to the very nearest point has been measured more exactly.
             by_class[np.arange(len(rows)), self.labels[rows[:, 0]]] = distances[:, 0]
-            parts.append((distances, rows, by_class))
-        return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
+            parts.append(Nearest(distances, rows, by_class))
+        return Nearest(
+            distances=np.concatenate([part.distances for part in parts]),
+            rows=np.concatenate([part.rows for part in parts]),
+            class_distances=np.concatenate([part.class_distances for part in parts]),
+        )
 
     def squared_in_onnx(self, g: GraphBuilder, x: str) -> str:
+        """Write the squared distances from one query to all the points in an ONNX graph.
+
+        Parameters
+        ----------
+        g : GraphBuilder
+            The graph to add the nodes to.
+        x : str
+            The name of the query, a float64 vector.
+
+        Returns
+        -------
+        str
+            The name of a vector of shape (n_points,).
+        """
         gaps = g.Sub(g.double(self.rows), x)
         return g.sum(g.Mul(gaps, gaps))
 
-    def nearest_in_onnx(self, g: GraphBuilder, squared: str, k: int) -> tuple[str, str, str]:
-        """Give the nearest points' distances and rows, and the class of the first."""
+    def nearest_in_onnx(self, g: GraphBuilder, squared: str, k: int) -> NearestInOnnx:
+        """Write the choice of one query's nearest points in an ONNX graph.
+
+        Parameters
+        ----------
+        g : GraphBuilder
+            The graph to add the nodes to.
+        squared : str
+            The name of the result of ``squared_in_onnx``.
+        k : int
+            The number of points to find. If there are fewer, all of them are given.
+
+        Returns
+        -------
+        NearestInOnnx
+            The names of the distances, the row numbers and the nearest point's class.
+        """
         least, rows = g.several(2, "TopK", squared, [min(k, len(self.rows))], largest=0)
-        return g.Sqrt(least), rows, g.Gather(self.labels.astype(np.int64), g.Gather(rows, 0))
+        distances = g.Sqrt(least)
+        label = g.Gather(self.labels.astype(np.int64), g.Gather(rows, 0))
+        return NearestInOnnx(distances, rows, label)
 
     def to_onnx(self, g: GraphBuilder, x: str, k: int = 1) -> tuple[str, str]:
-        """Give the mean distance to the ``k`` nearest points, and the class of the first."""
-        distances, _, label = self.nearest_in_onnx(g, self.squared_in_onnx(g, x), k)
-        return g.mean(distances), label
+        """Write a nearest-neighbour scorer for one query in an ONNX graph.
+
+        Parameters
+        ----------
+        g : GraphBuilder
+            The graph to add the nodes to.
+        x : str
+            The name of the query, a float64 vector.
+        k : int, default=1
+            The number of nearest points to average over.
+
+        Returns
+        -------
+        distance : str
+            The name of the mean distance to those points.
+        label : str
+            The name of the nearest point's class.
+        """
+        nearest = self.nearest_in_onnx(g, self.squared_in_onnx(g, x), k)
+        return g.mean(nearest.distances), nearest.label

@@ -1,7 +1,13 @@
-"""The isolation forest of Liu, Ting and Zhou, over all classes together.
+"""The scorer ``iforest``: the isolation forest of Liu, Ting and Zhou, over all classes together.
 
-Novelty is 2^(-mean depth / c(n)): c(n) is the mean depth of a failed search among the n samples
-of a tree, and a leaf of m samples counts c(m) deeper. The class is that of the nearest mean.
+Each tree splits the training samples at random until they are isolated. A strange sample reaches a
+leaf after few splits, so novelty is
+
+    2^(-mean depth / c(n))
+
+where c(n) is the mean depth of a failed search in a binary tree of n samples, and each tree is
+grown on n samples. A leaf that still holds m samples counts as c(m) deeper. The nearest class mean
+names the class.
 """
 
 from dataclasses import dataclass
@@ -16,24 +22,52 @@ from openset.samples.table import Samples
 from openset.scorers.general.centroid import Centroid
 from openset.scorers.scorer import Scorer, Scores
 
-_DEPTH = 8  # scikit-learn grows each tree on 256 samples at most, to a depth of log2(256)
+# scikit-learn grows each tree on 256 samples at most, to a depth of log2(256).
+_DEPTH = 8
 
 
 class ForestSettings(Settings):
+    """The settings of the scorer ``iforest``.
+
+    Attributes
+    ----------
+    trees : int, default=100
+        The number of random trees that a sample's depth is averaged over.
+    """
+
     trees: int = Field(100, ge=1, le=10_000)
 
 
 @dataclass(frozen=True)
 class IsolationForest(Scorer):
-    """All trees' nodes lie in one table, in which a leaf is its own child."""
+    """Novelty is higher the fewer random splits it takes to isolate a sample.
+
+    The nodes of all the trees lie in one table. A leaf is its own child, so that every sample can
+    take the same number of steps.
+
+    Attributes
+    ----------
+    roots : ndarray of shape (n_trees,)
+        The number of each tree's first node.
+    columns : ndarray of shape (n_nodes,)
+        The feature that each node splits on.
+    thresholds : ndarray of shape (n_nodes,)
+        The value of that feature above which a sample goes to the right.
+    children : ndarray of shape (n_nodes, 2)
+        The numbers of each node's left and right child.
+    depths : ndarray of shape (n_nodes,)
+        The depth of a sample that ends at each node, divided by c(n).
+    centroid : Centroid
+        The class means, which name the class.
+    """
 
     settings = ForestSettings
 
     roots: Ints
     columns: Ints
     thresholds: Floats
-    children: Ints  # (nodes, 2)
-    depths: Floats  # over c(n)
+    children: Ints
+    depths: Floats
     centroid: Centroid
 
     @classmethod
@@ -48,24 +82,27 @@ class IsolationForest(Scorer):
         ).fit((samples.embeddings - centre) / scale)
         trees = [estimator.tree_ for estimator in forest.estimators_]
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-        children, depths = [], []
+        children = []
+        depths = []
         for root, tree in zip(roots, trees, strict=True):
             below = np.column_stack([tree.children_left, tree.children_right])
-            children.append(root + np.where(below < 0, np.arange(len(below))[:, None], below))
+            itself = np.arange(len(below))[:, None]
+            children.append(root + np.where(below < 0, itself, below))  # a leaf's children are -1
             depths.append(tree.compute_node_depths() - 1 + _search_depth(tree.n_node_samples))
         columns = np.concatenate([tree.feature for tree in trees]).clip(0)
+        usual_depth = _search_depth(np.array(forest.max_samples_)) or 1.0
         return cls(
-            roots,
-            columns,
-            np.concatenate([tree.threshold for tree in trees]) * scale + centre[columns],
-            np.concatenate(children),
-            np.concatenate(depths) / (_search_depth(np.array(forest.max_samples_)) or 1.0),
-            Centroid.fit(samples, settings, rng),
+            roots=roots,
+            columns=columns,
+            thresholds=np.concatenate([tree.threshold for tree in trees]) * scale + centre[columns],
+            children=np.concatenate(children),
+            depths=np.concatenate(depths) / usual_depth,
+            centroid=Centroid.fit(samples, settings, rng),
         )
 
     def score(self, features: Floats) -> Scores:
         count = len(self.children)
-        sizes = {len(each) for each in (self.columns, self.thresholds, self.depths)}
+        sizes = {len(array) for array in (self.columns, self.thresholds, self.depths)}
         if sizes != {count} or np.abs(self.children).max() >= count:
             raise ValueError("its trees are broken")
         if np.abs(self.columns).max() >= features.shape[1]:
@@ -73,12 +110,13 @@ class IsolationForest(Scorer):
         nodes = np.tile(self.roots, (len(features), 1))
         for _ in range(_DEPTH):
             values = np.take_along_axis(features, self.columns[nodes], axis=1)
-            nodes = self.children[nodes, (values > self.thresholds[nodes]).astype(int)]
-        return Scores(
-            2 ** -self.depths[nodes].mean(axis=1), self.centroid.score(features).probabilities
-        )
+            goes_right = values > self.thresholds[nodes]
+            nodes = self.children[nodes, goes_right.astype(int)]
+        novelty = 2 ** -self.depths[nodes].mean(axis=1)
+        return Scores(novelty, self.centroid.score(features).probabilities)
 
 
 def _search_depth(count: Ints) -> Floats:
+    """Compute c(n), the mean depth of a failed search in a binary tree of ``count`` samples."""
     others = np.maximum(count - 1, 1)
     return np.where(count > 2, 2 * (np.log(others) + np.euler_gamma - others / count), count - 1.0)

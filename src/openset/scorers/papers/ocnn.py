@@ -1,6 +1,7 @@
-"""The one-class neural network of Chalapathy, Menon and Chawla, over all classes together.
+"""The scorer ``ocnn``: the one-class neural network of Chalapathy, Menon and Chawla.
 
-With outputs y = w' sigmoid(V x), it minimises
+One network with a single hidden layer learns to give the training samples of all classes a high
+output. With outputs y = w' sigmoid(V x), it minimises
 
     |w|^2 / 2 + |V|^2 / 2 + mean(max(0, r - y)) / nu - r
 
@@ -28,21 +29,45 @@ from openset.scorers.general.centroid import Centroid
 from openset.scorers.numerics.kernel import kernel_rows
 from openset.scorers.scorer import Scorer, Scores, SlackSettings
 
-_STEPS = 200  # of subgradient descent on all rows, which is enough to reach the minimum
-_INITIAL_DEVIATION = 0.1  # of the random weights that the descent starts from
+# The number of steps of subgradient descent on all rows, which is enough to reach the minimum.
+_STEPS = 200
+# The standard deviation of the random weights that the descent starts from.
+_INITIAL_DEVIATION = 0.1
 
 
 class OcnnSettings(SlackSettings):
+    """The settings of the scorer ``ocnn``, beside ``nu``.
+
+    Attributes
+    ----------
+    units : int, default=32
+        The number of units in the hidden layer.
+    """
+
     units: int = Field(32, ge=1, le=4096)
 
 
 @dataclass(frozen=True)
 class OneClassNetwork(Scorer):
+    """Novelty is how far a small network's output falls short of that of most training samples.
+
+    Attributes
+    ----------
+    hidden : ndarray of shape (n_features, n_units)
+        The weights of the hidden layer, V in the module's formula.
+    output : ndarray of shape (n_units,)
+        The weights of the output, w.
+    level : ndarray of shape ()
+        The output r that a share ``nu`` of the training samples lie under.
+    centroid : Centroid
+        The class means, which name the class.
+    """
+
     settings = OcnnSettings
 
-    hidden: Floats  # V: (width, units)
-    output: Floats  # w
-    level: Floats  # r
+    hidden: Floats
+    output: Floats
+    level: Floats
     centroid: Centroid
 
     @classmethod

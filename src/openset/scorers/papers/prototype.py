@@ -1,8 +1,8 @@
-"""Feature Decoupling's own decision: squared distance to the nearest class centroid.
+"""The scorer ``prototype``: novelty is the squared distance to the nearest class mean.
 
-Jia and Chan, "Feature Decoupling in Self-supervised Representation Learning for Open Set
-Recognition". The class probabilities are those of the encoder's own head, or else the softmax of
-the squared distances, negated.
+This is the decision rule of Jia and Chan, "Feature Decoupling in Self-supervised Representation
+Learning for Open Set Recognition". The class probabilities are those of the encoder's own
+classifier, if it was trained with one, or else the softmax of the negated squared distances.
 """
 
 from dataclasses import dataclass
@@ -21,20 +21,32 @@ from openset.scorers.scorer import Scorer, Scores
 
 @dataclass(frozen=True)
 class Prototype(Scorer):
+    """Novelty is the squared distance to the nearest class mean.
+
+    Attributes
+    ----------
+    centroid : Centroid
+        The class means, which the paper calls prototypes.
+    head : Head
+        The classifier that gives the class probabilities.
+    """
+
     centroid: Centroid
     head: Head
 
     @classmethod
     def fit(cls, samples: Samples, settings: Settings, rng: np.random.Generator) -> Self:
         centroid = Centroid.fit(samples, settings, rng)
-        means = centroid.points.rows  # -|x - m|^2 is linear in x, but for a term common to all
-        return cls(centroid, Head(*samples.head or (2 * means.T, -(means**2).sum(axis=1))))
+        if samples.head:
+            return cls(centroid, Head(*samples.head))
+        # -|x - m|^2 is 2 m.x - |m|^2, but for a term that is the same for every class mean m.
+        means = centroid.points.rows
+        return cls(centroid, Head(weights=2 * means.T, biases=-(means**2).sum(axis=1)))
 
     def score(self, features: Floats) -> Scores:
-        return Scores(
-            self.centroid.score(features).novelty ** 2, softmax(self.head.logits(features))
-        )
+        distance = self.centroid.score(features).novelty
+        return Scores(distance**2, softmax(self.head.logits(features)))
 
     def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
-        distance = self.centroid.to_onnx(g, x)[0]
+        distance, _ = self.centroid.to_onnx(g, x)
         return g.Mul(distance, distance), g.argmax(self.head.to_onnx(g, x))

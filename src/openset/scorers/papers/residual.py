@@ -1,6 +1,8 @@
-"""The mean square of the features: an autoencoder's reconstruction error.
+"""The scorer ``residual``: novelty is the mean of the squares of the features.
 
-That encoder's features are what its decoder got wrong. The class is that of the nearest mean.
+It is meant for an autoencoder, whose features in openset are the differences between a sample and
+its reconstruction. The novelty is then the reconstruction error. The nearest class mean names the
+class.
 """
 
 from dataclasses import dataclass
@@ -18,6 +20,14 @@ from openset.scorers.scorer import Scorer, Scores
 
 @dataclass(frozen=True)
 class Residual(Scorer):
+    """Novelty is the mean square of the features, which takes nothing to be learned.
+
+    Attributes
+    ----------
+    centroid : Centroid
+        The class means, which name the class.
+    """
+
     centroid: Centroid
 
     @classmethod
@@ -29,4 +39,6 @@ class Residual(Scorer):
         return Scores(error, self.centroid.score(features).probabilities)
 
     def to_onnx(self, g: GraphBuilder, x: str) -> tuple[str, str]:
-        return g.mean(g.Mul(x, x)), self.centroid.to_onnx(g, x)[1]
+        error = g.mean(g.Mul(x, x))
+        _, label = self.centroid.to_onnx(g, x)
+        return error, label

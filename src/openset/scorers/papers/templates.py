@@ -1,6 +1,7 @@
-"""Distance to the nearest of a few samples drawn from each class.
+"""The scorer ``templates``: the distance to the nearest of a few samples drawn from each class.
 
-Perera and Patel, "Learning Deep Features for One-Class Classification".
+This is the decision rule of Perera and Patel, "Learning Deep Features for One-Class
+Classification". The nearest template also names the class.
 """
 
 from dataclasses import dataclass
@@ -16,11 +17,22 @@ from openset.scorers.numerics.geometry import Points
 
 
 class TemplatesSettings(Settings):
-    templates: PositiveInt = 40  # a class
+    """The settings of the scorer ``templates``.
+
+    Attributes
+    ----------
+    templates : int, default=40
+        The number of training samples that are drawn from each class. A smaller class gives them
+        all.
+    """
+
+    templates: PositiveInt = 40
 
 
 @dataclass(frozen=True)
 class Templates(Centroid):
+    """Novelty is the distance to the nearest template. ``points`` holds the templates."""
+
     settings = TemplatesSettings
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The distance of a sample's strangest patches from a memory bank of normal ones.
+"""The scorer ``memory``: how far a sample's strangest patches lie from a bank of normal ones.
 
 The bank is a greedy coreset, as in PatchCore (Roth et al., "Towards Total Recall in Industrial
 Anomaly Detection").
@@ -30,35 +30,59 @@ from openset.scorers.scorer import Scorer, Scores, Written
 
 @dataclass(frozen=True)
 class Memory(Scorer):
+    """Novelty is the peak of the map of each patch's distance to the nearest one in the bank.
+
+    Attributes
+    ----------
+    centre : ndarray of shape (width,)
+        What is subtracted from every patch.
+    whitening : ndarray of shape (width, width)
+        The matrix that centred patches are then multiplied by.
+    rows : ndarray of shape (n_bank, width)
+        The bank's patches, centred and whitened, in order of class.
+    labels : ndarray of shape (n_bank,)
+        The number of each one's class.
+    """
+
     maps_from = PATCHES
 
     centre: Floats
-    whitening: Floats  # (width, width)
-    rows: Floats  # centred and whitened, in order of label
+    whitening: Floats
+    rows: Floats
     labels: Ints
 
     @classmethod
     def fit(cls, samples: Samples, settings: Settings, rng: np.random.Generator) -> Self:
+        """Refuse to fit, since only saved models still use this scorer.
+
+        Raises
+        ------
+        TypeError
+            Always.
+        """
         raise TypeError("the scorer memory only scores for the saved models that hold it")
 
     def score(self, features: Iterable[Array]) -> Scores:
-        means, maps = [], []
+        """Score samples that are each a grid of patches, or else an embedding."""
+        mean_distances = []
+        maps = []
         for sample in features:
-            patches = _moved(sample, self.centre) @ self.whitening
+            patches = _centre_patches(sample, self.centre) @ self.whitening
             distances = np.sqrt([index.least_squared(patches) for index in self._indexes])
-            means.append(distances.mean(axis=1, dtype=np.float64))
-            maps.append(
-                smoothed(distances[means[-1].argmin()].reshape(sample.shape[:-1] or (1, 1)))
-            )
-        return Scores(np.array([*map(peak, maps)]), probabilities_of(np.array(means)), maps)
+            by_class = distances.mean(axis=1, dtype=np.float64)
+            grid_shape = sample.shape[:-1] or (1, 1)
+            mean_distances.append(by_class)
+            maps.append(smoothed(distances[by_class.argmin()].reshape(grid_shape)))
+        novelty = np.array([peak(anomaly_map) for anomaly_map in maps])
+        return Scores(novelty, probabilities_of(np.array(mean_distances)), maps)
 
     def score_outputs(self, outputs: Mapping[str, Output]) -> Scores:
         return self.score(_grids(outputs))
 
     def outputs_to_onnx(self, g: GraphBuilder, outputs: Mapping[str, str]) -> Written:
         x = g.cast(outputs.get(PATCHES, outputs[EMBEDDING]), np.float64)
-        moved = g.Reshape(g.Sub(x, g.double(self.centre)), [-1, len(self.centre)])
-        patches = g.MatMul(g.cast(moved, np.float32), self.whitening)
+        centred_rows = g.Reshape(g.Sub(x, g.double(self.centre)), [-1, len(self.centre)])
+        patches = g.MatMul(g.cast(centred_rows, np.float32), self.whitening)
         columns = [
             g.ReduceMin(g.Gemm(patches, rows, squared_lengths(rows), alpha=-2.0, transB=1), [1])
             for rows in self._banks()
@@ -71,6 +95,7 @@ class Memory(Scorer):
         return Written(peak_in_onnx(g, grid), label, grid)
 
     def _banks(self) -> list[Floats]:
+        """Split the bank's rows by class."""
         return np.split(self.rows, np.flatnonzero(np.diff(self.labels)) + 1)
 
     @cached_property
@@ -79,10 +104,12 @@ class Memory(Scorer):
 
 
 def _grids(outputs: Mapping[str, Output]) -> Output:
+    """Take the samples' patches, or their embeddings if the encoder gives no patches."""
     return outputs.get(PATCHES, outputs[EMBEDDING])
 
 
-def _moved(sample: Array, centre: Floats) -> Floats:
-    rows = sample[..., -len(centre) :].reshape(-1, len(centre))  # an embedding ends in the mean
+def _centre_patches(sample: Array, centre: Floats) -> Floats:
+    # Of an embedding this takes the end, which is the picture's mean patch.
+    rows = sample[..., -len(centre) :].reshape(-1, len(centre))
     patches: Floats = (rows - centre).astype(np.float32, copy=False)
     return patches
