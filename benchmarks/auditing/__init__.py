@@ -1,0 +1,1 @@
+"""How well an audit finds the faults of a data set."""

@@ -1,0 +1,1 @@
+"""Whether the false-alarm rate holds."""

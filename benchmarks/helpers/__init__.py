@@ -1,0 +1,1 @@
+"""The code that several benchmarks share. Nothing here is a benchmark."""

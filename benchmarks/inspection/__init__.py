@@ -1,0 +1,1 @@
+"""How well the patch method finds defects on parts."""

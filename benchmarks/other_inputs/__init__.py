@@ -1,0 +1,1 @@
+"""Tables, text, and a classifier of your own."""

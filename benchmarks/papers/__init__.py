@@ -1,0 +1,1 @@
+"""The two published methods, DOC and FD."""

@@ -1,0 +1,1 @@
+"""Other libraries, wrapped as commands for the --peer flag of speed and defects."""

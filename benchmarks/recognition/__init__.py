@@ -1,0 +1,1 @@
+"""How well pictures of unknown classes are caught."""
