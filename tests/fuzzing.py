@@ -34,8 +34,8 @@ from openset.modalities.image.modality import Images
 from openset.modalities.registry import FileSelector
 from openset.model.file import load_model
 from openset.model.summary import summarise
+from openset.samples.features.rows import TableRequest, samples_in_memory
 from openset.samples.folders import find_classes
-from openset.samples.tabular.rows import TableRequest, samples_in_memory
 from openset.workflows.predict import verdicts
 
 SECONDS, BYTES = 20, 6 * 2**30

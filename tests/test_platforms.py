@@ -11,8 +11,8 @@ from programs import OPENSET
 
 from openset import OpensetError, OpensetWarning
 from openset.base.streams import cpu_quota
-from openset.cli import expanded
-from openset.encoders.pytorch.exactness import repeatable
+from openset.cli import expand_wildcards
+from openset.encoders.pytorch.exactness import repeatable_cudnn
 from openset.encoders.pytorch.layers import _AtLeast
 from openset.executors import executor
 
@@ -56,7 +56,12 @@ def test_wildcards_are_expanded_and_other_words_stay(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("[b] 2.jpg", "[b] 1.jpg", "b"):
         Path(name).touch()
-    assert expanded(["[b]", "[b]*.jpg", "*.png"]) == ["[b]", "[b] 1.jpg", "[b] 2.jpg", "*.png"]
+    assert expand_wildcards(["[b]", "[b]*.jpg", "*.png"]) == [
+        "[b]",
+        "[b] 1.jpg",
+        "[b] 2.jpg",
+        "*.png",
+    ]
 
 
 def test_a_mac_takes_its_gpu_only_to_train(monkeypatch):
@@ -87,7 +92,7 @@ def test_a_card_too_old_for_the_kernels_gives_way_to_the_cpu(monkeypatch):
 def test_a_callers_precision_is_no_obstacle_and_stays(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
     before = torch.backends.cudnn.conv.fp32_precision
-    with repeatable(in_full=True):
+    with repeatable_cudnn(in_full=True):
         assert torch.backends.cudnn.conv.fp32_precision == "ieee" != before
     assert (torch.backends.cudnn.conv.fp32_precision, torch.backends.cudnn.deterministic) == (
         before,

@@ -21,7 +21,7 @@ from PIL import Image, ImageFilter
 from benchmarks.helpers.command_line import TrainingSets, command, require
 from benchmarks.helpers.markdown import print_row
 from openset.modalities.image.modality import Images
-from openset.screening.quality import SIDE, find_poor_pictures, measure
+from openset.screening.quality import SIDE, find_poor_pictures, measure_quality
 
 PICTURES = 200
 NOISE = 2  # the standard deviation of a camera's noise, in grey levels
@@ -93,7 +93,7 @@ def plant_faults(train, folder, rng):
 
 def named_by_openset(classes):
     paths = list(classes)
-    measures = np.array([measure(Images(size=SIDE).picture(path, SIDE)) for path in paths])
+    measures = np.array([measure_quality(Images(size=SIDE).picture(path, SIDE)) for path in paths])
     labels = np.unique(list(classes.values()), return_inverse=True)[1]
     return {paths[picture.row] for picture in find_poor_pictures(measures, labels)}
 

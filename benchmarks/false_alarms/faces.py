@@ -26,7 +26,7 @@ from openset.model.config import Config
 from openset.monitoring.evidence import Evidence
 from openset.samples.folders import find_classes
 from openset.workflows.fit import fit
-from openset.workflows.watch.events import PATIENCE, changes
+from openset.workflows.watch.events import PATIENCE, announce_changes
 from openset.workflows.watch.sources import Moment
 
 FRAMES_A_SECOND = 5
@@ -82,7 +82,7 @@ def watch(verdicts, evidence):
         for frame, verdict in enumerate(verdicts)
     ]
     is_alarm = np.zeros(len(stream), bool)
-    for event in changes(stream, PATIENCE, evidence):
+    for event in announce_changes(stream, PATIENCE, evidence):
         is_alarm[event["frame"] :] = event["is_unknown"]
     on_owner, on_stranger = np.split(is_alarm, [int(OWNER_SECONDS * FRAMES_A_SECOND)])
     return Viewing(

@@ -46,9 +46,9 @@ def deal(data, known, rng, class_size=None):
     """
     is_training = np.zeros(len(data.all), bool)
     for name in known:
-        count = class_size or data.train.among([name]).sum()
-        is_training[rng.permutation(np.flatnonzero(data.all.among([name])))[:count]] = True
-    return data.all[is_training], data.all[~is_training & data.all.among(known)]
+        count = class_size or data.train.is_of_classes([name]).sum()
+        is_training[rng.permutation(np.flatnonzero(data.all.is_of_classes([name])))[:count]] = True
+    return data.all[is_training], data.all[~is_training & data.all.is_of_classes(known)]
 
 
 def is_outside_printed_range(model, rate, test_count):
@@ -132,7 +132,7 @@ def strays(
                 clean = data.training_pictures_of(known).with_classes()
                 outcome = judge_encoded(data.fit(clean), data.test)
                 run = [outcome.auroc, outcome.caught]
-                for others in (unrelated, data.train[~data.train.among(known)]):
+                for others in (unrelated, data.train[~data.train.is_of_classes(known)]):
                     run.extend(catch_before_and_after_removal(data, add_strays(clean, others, rng)))
                 runs.append(run)
             clean_auroc, clean_catch, *messy_catches = np.mean(runs, axis=0)
@@ -149,7 +149,7 @@ def three(sets: Sets) -> None:
         rng = np.random.default_rng(0)
         runs = []
         for known in data.tasks["one-class"] * DRAWS_OF_THREE:
-            rows = rng.permutation(np.flatnonzero(data.train.among(known)))[:3]
+            rows = rng.permutation(np.flatnonzero(data.train.is_of_classes(known)))[:3]
             outcome = judge_encoded(data.fit(data.train[rows]), data.test)
             runs.append([outcome.caught, outcome.false_alarms, outcome.caught < POOR_CATCH])
         print_row(data.name, *(f"{share:.1%}" for share in np.mean(runs, axis=0)))
@@ -160,7 +160,7 @@ def catch_left_by_corrections(data, known):
     model = data.fit(data.training_pictures_of(known))
     test = data.test
     novelty = model.scores_of(test).novelty
-    is_known = test.among(known)
+    is_known = test.is_of_classes(known)
     worst_alarm = np.where(is_known, novelty, -np.inf).argmax()
     worst_miss = np.where(is_known, np.inf, novelty).argmin()
     rest = test[np.setdiff1d(np.arange(len(test)), [worst_alarm, worst_miss])]

@@ -44,7 +44,7 @@ class EncodedSet:
 
     def training_pictures_of(self, classes):
         """Return the encoded training pictures of these classes."""
-        return self.train[self.train.among(classes)]
+        return self.train[self.train.is_of_classes(classes)]
 
     def fit(self, samples, **choices):
         """Fit a model to encoded samples, as 'openset fit' would. ``choices`` go to its Config."""
@@ -54,4 +54,4 @@ class EncodedSet:
 def judge_encoded(model, test):
     """Return a model's Outcome on encoded samples, at its own threshold."""
     scores = model.scores_of(test)
-    return Outcome.of(~test.among(model.classes), scores.novelty, model.flagged(scores))
+    return Outcome.of(~test.is_of_classes(model.classes), scores.novelty, model.flagged(scores))

@@ -65,7 +65,7 @@ def read_feature_tasks(folder, kind):
     test = features_of(tuple(protocol.test.sources))
     labels = np.array(protocol.train.label_names)
     return [
-        FeatureTask(known, train, labels, test, ~protocol.test.among(known))
+        FeatureTask(known, train, labels, test, ~protocol.test.is_of_classes(known))
         for known in protocol.tasks
     ]
 

@@ -21,7 +21,7 @@ from benchmarks.helpers.markdown import print_row
 from benchmarks.helpers.protocols import read_protocol
 from openset.executors.executor import LocalExecutor
 from openset.model.config import Config
-from openset.samples.splits import turns_in_class
+from openset.samples.splits import positions_in_class
 from openset.workflows.benchmark.entries import Entry
 from openset.workflows.benchmark.running import run_benchmark
 
@@ -39,13 +39,13 @@ def main(
     tasks: Annotated[list[str], Argument(metavar="A,B,C", help="The known classes of each task.")],
 ) -> None:
     whole = read_protocol(data, "open-set", [task.split(",") for task in tasks])
-    places = turns_in_class(whole.train.labels)
+    places = positions_in_class(whole.train.labels)
     is_never_labelled = places >= max(LABELS_A_CLASS)
     test = whole.test[np.arange(TEST_PICTURES)]
     results = defaultdict(list)
     with TemporaryDirectory() as scratch:
         for known in whole.tasks:
-            unlabelled = whole.train[whole.train.among(known) & is_never_labelled]
+            unlabelled = whole.train[whole.train.is_of_classes(known) & is_never_labelled]
             pool = Path(scratch, f"{'-'.join(known)}.npz")
             np.savez(pool, x=[source.pixels for source in unlabelled.sources[:unlabelled_count]])
             ways = {"none": {"pretext": "none"}, "FD": {"unlabelled": str(pool)}}

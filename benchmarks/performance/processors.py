@@ -73,7 +73,7 @@ def main(
     known = classes.split(",") if classes else None
     train = find_classes(str(data / "train"), FileSelector(), known)
     test = find_classes(str(data / "test"), FileSelector(), part="test")
-    is_unknown = ~test.among(train.classes)
+    is_unknown = ~test.is_of_classes(train.classes)
     encoder = make_encoder(train, settings=dict(pair.split("=") for pair in pairs or []))
     features = encode_with_both_runners(encoder, train, test)
 

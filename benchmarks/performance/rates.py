@@ -58,7 +58,7 @@ def measure_matrix_products():
             )
         else:
             product = builder.MatMul("x", weights)
-        builder.call(product, "y")
+        builder.add_alias(product, "y")
         graph = builder.model({"x": (np.float32, None)}, {"y": (np.float32, None)})
         session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
         rate = measure_rate(partial(session.run, None, {"x": tokens}), billions)

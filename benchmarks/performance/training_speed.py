@@ -28,9 +28,9 @@ from openset.methods.fd.pretexts import Decoupling, Feed
 from openset.modalities.image.intensity import Intensity
 from openset.modalities.image.reading import read_image
 from openset.modalities.registry import FileSelector
-from openset.modalities.views import orders_of
+from openset.modalities.views import view_orders
 from openset.samples.folders import find_classes
-from openset.training.batches import Permuted
+from openset.training.batches import PermutedViews
 from openset.training.loop import Schedule, train
 
 ROUNDS = 3  # of which the quickest counts
@@ -150,7 +150,7 @@ def make_plain_fd_loop(spec, images, device):
 def make_openset_fd_loop(spec, images, device):
     """Make a function that pre-trains for FD_STEPS, as openset does."""
     side = images.shape[1]
-    views = Permuted(images.reshape(len(images), -1), orders_of("rotation", side), device)
+    views = PermutedViews(images.reshape(len(images), -1), view_orders("rotation", side), device)
     task = Decoupling(SmallEncoder(spec), Feed(views, FD_BATCH))
     task.to(device, memory_format=torch.channels_last)
     schedule = Schedule(name="timing", steps=FD_STEPS, seed=0, learning_rate=1e-3)

@@ -21,9 +21,9 @@ from openset.executors.executor import LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import Config
 from openset.samples.folders import find_classes
-from openset.samples.splits import turns_in_class
+from openset.samples.splits import positions_in_class
 from openset.samples.table import Role
-from openset.workflows.asking import QUESTIONS, worth_asking
+from openset.workflows.asking import QUESTIONS, choose_questions
 from openset.workflows.fit import fit
 
 SEEDS = range(5)
@@ -40,7 +40,7 @@ def choose_strangest(predictions, rng):
 
 
 def choose_as_the_app_does(predictions, rng):
-    return worth_asking(predictions)
+    return choose_questions(predictions)
 
 
 CHOICES = {
@@ -66,7 +66,7 @@ def run_trial(photos, encoder, seed):
     """Return the accuracy before any answer, and then after the answers of each choice."""
     rng = np.random.default_rng(seed)
     photos = photos[rng.permutation(len(photos))]
-    places = turns_in_class(photos.labels)
+    places = positions_in_class(photos.labels)
     known = rng.permutation(photos.class_count)[: round(2 * photos.class_count / 3)]
     examples = photos[np.isin(photos.labels, known) & (places < EXAMPLES_A_CLASS)].with_classes()
     batch = photos[(places >= EXAMPLES_A_CLASS) & (places % 2 == 0)]
@@ -89,7 +89,7 @@ def find_photos(folder):
     train = find_classes(str(folder / "train"), FileSelector())
     test = find_classes(str(folder / "test"), FileSelector())
     photos = train.joined(test)
-    return photos[turns_in_class(photos.labels) < MOST_PHOTOS_A_CLASS]
+    return photos[positions_in_class(photos.labels) < MOST_PHOTOS_A_CLASS]
 
 
 @command(__doc__)

@@ -37,7 +37,7 @@ def main(
 
     train = find_classes(str(data), FileSelector(), classes.split(","))
     test = find_classes(str(data), FileSelector(), part="test")
-    is_known = test.among(train.classes)
+    is_known = test.is_of_classes(train.classes)
     encoder = make_encoder(train, size=size)
     train_features = unit_length(encode_cached(train, encoder).embeddings)
     test_features = unit_length(encode_cached(test, encoder).embeddings)

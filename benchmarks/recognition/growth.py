@@ -18,7 +18,7 @@ from benchmarks.helpers.markdown import print_row
 from openset import OpenSetClassifier, OpensetWarning
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import find_classes
-from openset.samples.splits import turns_in_class
+from openset.samples.splits import positions_in_class
 
 SCORERS = (None, "support", "blend", "knn", "mahalanobis")  # None leaves the choice to openset
 TEST_PICTURES = 3000
@@ -33,17 +33,17 @@ def main(
 ) -> None:
     warnings.simplefilter("ignore", OpensetWarning)
     train = find_classes(str(data), FileSelector(), classes.split(","))
-    train = train[turns_in_class(train.labels) < max(counts)]
+    train = train[positions_in_class(train.labels) < max(counts)]
     test = find_classes(str(data), FileSelector(), part="test")
     test = test[np.sort(np.random.default_rng(0).permutation(len(test))[:TEST_PICTURES])]
-    is_unknown = ~test.among(train.classes)
+    is_unknown = ~test.is_of_classes(train.classes)
     encoder = make_encoder(train, size=size)
     train_features = encode_cached(train, encoder).embeddings
     test_features = encode_cached(test, encoder).embeddings
 
     print_row("Examples a class", *(scorer or "auto" for scorer in SCORERS))
     for count in counts:
-        is_example = turns_in_class(train.labels) < count
+        is_example = positions_in_class(train.labels) < count
         aurocs = []
         for scorer in SCORERS:
             classifier = OpenSetClassifier(scorer=scorer, settings={"normalize": True})

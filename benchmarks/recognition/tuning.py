@@ -17,7 +17,7 @@ from benchmarks.helpers.markdown import print_row
 from benchmarks.helpers.protocols import KINDS
 from openset import OpensetWarning
 from openset.encoders.encoder import encode
-from openset.samples.splits import turns_in_class
+from openset.samples.splits import positions_in_class
 
 HEADINGS = ("AUROC", "Caught", "False alarms", "Accuracy")
 LOSSES = (
@@ -46,7 +46,7 @@ def judge(model, test, executor):
     """Return a model's Figures. A tuned model encodes the test pictures anew."""
     if model.encoder.is_trained:
         test = encode(replace(test, outputs={}), model.encoder, executor)
-    known = test[test.among(model.classes)].with_classes(model.classes)
+    known = test[test.is_of_classes(model.classes)].with_classes(model.classes)
     outcome = judge_encoded(model, test)
     accuracy = np.mean(model.scores_of(known).closest == known.labels)
     return Figures(outcome.auroc, outcome.caught, outcome.false_alarms, accuracy)
@@ -125,11 +125,11 @@ def losses(sets: Sets) -> None:
     for data in map(EncodedSet, sets):
         labels = data.train.labels
         class_sizes = np.bincount(labels)[labels]
-        is_held_out = 3 * turns_in_class(labels) >= 2 * class_sizes
+        is_held_out = 3 * positions_in_class(labels) >= 2 * class_sizes
         held_out = data.train[is_held_out]
         runs = []
         for known in data.tasks["open-set"][:TASKS_FOR_LOSSES]:
-            train = data.train[~is_held_out & data.train.among(known)]
+            train = data.train[~is_held_out & data.train.is_of_classes(known)]
             models = [data.fit(train)]
             for names in LOSSES:
                 settings = {"mix": 1, "losses": names}

@@ -120,7 +120,7 @@ def trial(seed, values):
     p_values = np.array([each.p_value for each in verdicts])
     flagged = np.array([each.is_unknown for each in verdicts])
     assert (flagged == (p_values <= promised + 1e-12)).all(), choices
-    weight = calibration.independent + 1
+    weight = calibration.group_count + 1
     most = betabinom.isf(1e-6, NEW_SAMPLES, promised * weight, (1 - promised) * weight)
     assert flagged.sum() <= most, choices
     return choices, {

@@ -57,8 +57,12 @@ def test_one_odd_sample_does_not_set_the_threshold():
 
 def test_too_few_samples_give_the_lowest_rate_that_they_can():
     five = calibration_of(range(5))
-    assert (five.threshold(0.05), five.expected_rate(0.05), five.missing(0.05)) == (4, 1 / 6, 14)
-    assert calibration_of(range(19)).missing(0.05) == 0
+    assert (five.threshold(0.05), five.expected_rate(0.05), five.count_missing_samples(0.05)) == (
+        4,
+        1 / 6,
+        14,
+    )
+    assert calibration_of(range(19)).count_missing_samples(0.05) == 0
     assert five.threshold(0) == np.inf
 
 
@@ -94,7 +98,7 @@ def test_the_graph_gives_the_same_p_values(seed):
     rng = np.random.default_rng(seed)
     calibration = any_calibration(rng) if seed else calibration_of(range(9), interpolated=False)
     g = GraphBuilder()
-    g.call(p_value_in_onnx(g, calibration, 4, "novelty", "closest"), "p")
+    g.add_alias(p_value_in_onnx(g, calibration, 4, "novelty", "closest"), "p")
     inputs = {"novelty": (np.float64, []), "closest": (np.int64, [])}
     graph = g.model(inputs, {"p": (np.float64, [])}).SerializeToString()
     session = onnxruntime.InferenceSession(graph)

@@ -74,7 +74,7 @@ def test_past_the_bound_uneven_classes_keep_the_rate_through_corrections(calibra
     fewer = update.remove(model, "20")
     assert false_alarms(fewer, fresh[fresh.labels < 20]) == pytest.approx(0.05, abs=0.012)
     new = uneven(rng, 16_000)
-    more = update._refitted(model, model.examples.joined(new), LocalExecutor())
+    more = update._refit_model(model, model.examples.joined(new), LocalExecutor())
     assert (len(more.calibration.scores), more.examples.counts.sum()) == (
         pytest.approx(4000, abs=100),
         32_000,

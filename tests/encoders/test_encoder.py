@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from openset import OneClassDetector
 from openset.base.errors import OpensetError
 from openset.encoders.backbones.loading import load_backbone
-from openset.encoders.backbones.pretrained import build
+from openset.encoders.backbones.pretrained import build_backbone
 from openset.encoders.backbones.transformers_layout import to_timm
 from openset.encoders.backbones.weights import Weights
 from openset.encoders.encoder import Encoder
@@ -131,4 +131,4 @@ def test_a_presets_size_follows_the_architecture_and_not_the_path(resnet, photos
     weights = Weights(
         "vit_small_patch14_dinov2", {k: torch.zeros(v.shape) for k, v in tensors.items()}
     )
-    assert build("mine.safetensors", weights, Sizes(140, 112))[1].size == 140
+    assert build_backbone("mine.safetensors", weights, Sizes(140, 112))[1].size == 140

@@ -16,7 +16,7 @@ import typer.main
 from workspace import BACKBONES, write_workspace
 
 from openset import OpensetWarning
-from openset.cli import _app, expanded
+from openset.cli import _app, expand_wildcards
 from openset.scorers.registry import SCORERS
 
 REPOSITORY = Path(__file__).parents[2]
@@ -72,7 +72,7 @@ def run_command(openset, workspace, monkeypatch):
     def run(program, *arguments):
         if program == "openset":
             trains = {"fd", "--tune"} & set(arguments)
-            outcome = openset(*expanded(arguments), *(["--steps", 2] if trains else []))
+            outcome = openset(*expand_wildcards(arguments), *(["--steps", 2] if trains else []))
             assert outcome.status == 0, f"{shlex.join(arguments)}\n{outcome.err}"
         elif program == "cd":
             monkeypatch.chdir(*arguments)

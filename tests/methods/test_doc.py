@@ -13,10 +13,10 @@ from safetensors.torch import save_file
 from torch import nn
 
 from openset import OneClassDetector, load
-from openset.encoders.backbones.pretrained import build
+from openset.encoders.backbones.pretrained import build_backbone
 from openset.encoders.backbones.weights import Weights, read_local
 from openset.encoders.networks.specs import AdaptedSpec
-from openset.encoders.pytorch.adapted import Adapted
+from openset.encoders.pytorch.adapted import AdaptedTail
 from openset.encoders.pytorch.embedder import Embedder
 from openset.encoders.pytorch.layers import cut_off
 from openset.methods.doc import objectives, training
@@ -175,14 +175,14 @@ def test_the_paper_preset_is_as_printed(fit, openset, tmp_path):
 
 def layers_of(weights, images, cut):
     """Each of fc6, fc7 and fc8, through a trunk and a tail."""
-    whole = Embedder(*build("test", weights, None))
+    whole = Embedder(*build_backbone("test", weights, None))
     spec = whole.spec
     head, (before, layers) = whole.backbone.get_classifier(), cut_off(whole.backbone, cut)
     shape = before(torch.zeros(1, 3, 224, 224)).shape[1:]
     rows = Embedder(whole.backbone, spec.model_copy(update={"cut": cut}))(images)
     for layer in ("fc6", "fc7", "fc8"):
         tail = AdaptedSpec(trunk=spec, shape=shape, width=4096, adapter=0, layer=layer)
-        yield Adapted(tail, layers, head=head)(rows)
+        yield AdaptedTail(tail, layers, head=head)(rows)
 
 
 @pytest.mark.parametrize(("name", "ends"), [("alexnet", (3, 6, 7)), ("vgg16", (2, 5, 7))])
@@ -208,7 +208,9 @@ def test_torchvisions_weights_give_its_fc6_fc7_and_fc8(name, ends, tmp_path):
 @pytest.mark.parametrize("backbone", ["resnet", "vit"])
 @torch.no_grad()
 def test_a_trunk_and_its_tail_are_the_whole_network(backbone, request):
-    whole = Embedder(*build("test", read_local(request.getfixturevalue(backbone), None), 32))
+    whole = Embedder(
+        *build_backbone("test", read_local(request.getfixturevalue(backbone), None), 32)
+    )
     images = torch.randint(256, (2, 32, 32, 3), generator=torch.Generator(), dtype=torch.uint8)
     expected = whole(images)
     before, layers = cut_off(whole.backbone, 2)

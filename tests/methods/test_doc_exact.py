@@ -17,7 +17,7 @@ from openset.methods.registry import METHODS, resolve
 from openset.modalities.table.modality import Table
 from openset.model.config import Config
 from openset.scorers.adjustments.wrappers import Mapped
-from openset.workflows.fit import calibrated_model, prepare
+from openset.workflows.fit import fit_and_calibrate, prepare
 
 
 @pytest.mark.parametrize(("count", "classes"), [(8, 1), (60, 3)])
@@ -53,7 +53,7 @@ def test_the_rate_holds_though_the_adapter_learns_every_sample():
         known, fresh = (3 + rng.normal(size=(count, 60)) for count in (29, 100))
         table = table_of(known, np.zeros(29, int), np.arange(29))
         table = replace(table, classes=["a"], reference=reference)
-        model = calibrated_model(*prepare(table, plan, LocalExecutor(), Encoder(Table())), plan)
+        model = fit_and_calibrate(*prepare(table, plan, LocalExecutor(), Encoder(Table())), plan)
         assert (type(model.scorer), model.calibration.kind) == (Mapped, "cross-fit")
         novelty = model.scorer.score(normalize(fresh)).novelty
         flagged.append((novelty > model.calibration.threshold(0.1)).mean())

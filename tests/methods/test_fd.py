@@ -81,7 +81,7 @@ def test_pre_training_sees_unlabelled_samples_but_never_the_held_out(
     outcome, more = fit("--set", f"unlabelled={pile}"), len([*photos.glob("test/*/*.png")])
     assert f"also saw {more} unlabelled images" in outcome.out
     assert "1 unreadable unlabelled file" in outcome.err
-    trained = len(check_trained(tmp_path / "model", photos).samples.having(Role.TRAIN))
+    trained = len(check_trained(tmp_path / "model", photos).samples.rows_with_roles(Role.TRAIN))
     assert seen == [trained + more, trained]
     fit("--set", f"unlabelled={pile}", "--pretext", "none").refused("only pre-training")
     fit("--set", "unlabelled=nowhere").refused("does not exist")

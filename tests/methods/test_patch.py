@@ -230,5 +230,5 @@ def test_a_doubtful_mask_is_refused(mask, words, photos, tiny, openset, tmp_path
 
 
 def test_ready_features_are_refused():
-    with pytest.raises(OpensetError, match="ready features"):
+    with pytest.raises(OpensetError, match="these are tables"):
         OneClassDetector(method="patch").fit(np.eye(30))

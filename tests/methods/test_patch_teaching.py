@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from openset import OneClassDetector, audit, load
-from openset.modalities.image.pose import free_turns
+from openset.modalities.image.pose import allowed_turns
 from openset.model.fault_names import FaultNames
 from openset.samples.changed import with_copies_as_rows
 
@@ -55,15 +55,15 @@ def detector_for(resnet):
 )
 def test_the_pictures_show_which_turns_are_free(shape, square, turns):
     rng = np.random.default_rng(0)
-    assert free_turns([part(rng, shape) for _ in range(6)], square=square) == turns
+    assert allowed_turns([part(rng, shape) for _ in range(6)], square=square) == turns
 
 
 def test_stripes_show_a_pose_and_scattered_parts_do_not():
     rng = np.random.default_rng(0)
     stripes = [np.tile(np.resize([0, 200], (200, 1, 1)), (1, 200, 3)).astype(np.uint8)] * 4
-    assert free_turns(stripes, square=True) == [0, 2]
+    assert allowed_turns(stripes, square=True) == [0, 2]
     scattered = (200 * (rng.random((24, 8, 8, 1)) < 0.1)).repeat(8, 1).repeat(8, 2).repeat(3, 3)
-    assert len(free_turns(list(scattered.astype(np.uint8)), square=True)) == 4
+    assert len(allowed_turns(list(scattered.astype(np.uint8)), square=True)) == 4
 
 
 def test_good_parts_pass_when_turned_or_brighter_unless_their_pose_is_fixed(detector_for):

@@ -15,7 +15,7 @@ from openset import OneClassDetector, OpenSetClassifier, OpensetError, OpensetWa
 from openset.modalities.graph.matrix import min_hash
 from openset.modalities.graph.modality import Graphs
 from openset.modalities.graph.reading import read_graph
-from openset.modalities.views import orders_of
+from openset.modalities.views import view_orders
 
 
 def family(name, seed):
@@ -108,7 +108,7 @@ def test_pythons_hash_seed_changes_nothing(tmp_path):
 @pytest.mark.parametrize("views", ["shift", "random"])
 def test_a_view_renumbers_rows_and_columns_alike(views):
     matrix = np.random.default_rng(0).random((9, 9))
-    seen = matrix.ravel()[orders_of(views, 9)].reshape(4, 9, 9)
+    seen = matrix.ravel()[view_orders(views, 9)].reshape(4, 9, 9)
     orders = [[matrix.diagonal().tolist().index(cell) for cell in view.diagonal()] for view in seen]
     assert orders[0] == list(range(9))
     assert len(set(map(tuple, orders))) == 4

@@ -50,7 +50,7 @@ def predict_with(openset, model_file, photos, tmp_path, monkeypatch):
 
 
 def graph_of(g, result):
-    g.call(result, "embedding")
+    g.add_alias(result, "embedding")
     ports = {"image": (np.uint8, None)}, {"embedding": (np.float32, None)}
     return {"encoder.onnx": g.model(*ports).SerializeToString()}
 

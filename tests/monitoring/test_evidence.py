@@ -7,7 +7,7 @@ from scipy.stats import lomax
 from openset.conformal.calibration import Calibration
 from openset.model.verdict import Verdict
 from openset.monitoring.evidence import Evidence
-from openset.workflows.watch.events import changes
+from openset.workflows.watch.events import announce_changes
 from openset.workflows.watch.sources import Moment
 
 
@@ -21,7 +21,7 @@ def alarms(novelty, calibration, evidence, fps=1):
         (Moment(n, n / fps, ""), Verdict(novelty=each, is_unknown=each > threshold))
         for n, each in enumerate(novelty.tolist())
     )
-    return [event["time"] for event in changes(stream, 3, evidence) if event["is_unknown"]]
+    return [event["time"] for event in announce_changes(stream, 3, evidence) if event["is_unknown"]]
 
 
 @pytest.mark.parametrize("kind", ["normal", "exponential", "gumbel"])
@@ -52,8 +52,8 @@ def test_the_tail_gives_uniform_p_values_for_exponential_scores():
 def test_a_second_is_worth_the_power_martingales_factor():
     evidence = Evidence.of(calibration_of(np.arange(21.0)), 1)
     p = lomax.sf(30 - 10, 10, scale=sum(range(11))) / 2
-    assert evidence.gained(30, 0.5) == pytest.approx(np.log(0.2 * p**-0.8) / 2)
-    assert evidence.gained(30, 60) == evidence.gained(30, 1)
+    assert evidence.gain_from_frame(30, 0.5) == pytest.approx(np.log(0.2 * p**-0.8) / 2)
+    assert evidence.gain_from_frame(30, 60) == evidence.gain_from_frame(30, 1)
     assert np.exp(evidence.needed) == pytest.approx(720)
 
 

@@ -9,8 +9,8 @@ import scipy.sparse
 
 from openset import OpensetError, OpensetWarning
 from openset.estimators.tables import frame_in
+from openset.samples.features.rows import TableRequest, read_table, samples_in_memory
 from openset.samples.tabular.numerals import NumberReader
-from openset.samples.tabular.rows import TableRequest, read_table, samples_in_memory
 from openset.samples.tabular.schema import ColumnChoices
 
 COUNT = 60

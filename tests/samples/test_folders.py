@@ -128,4 +128,4 @@ def test_windows_paths_give_the_same_tree(folder, name, monkeypatch):
     )
     tree = Tree.of(folder, Scan([cat, dog], [notes, hidden], ["cat", "dog"]))
     assert (tree.name, tree.others) == (name, [notes])
-    assert {each.name: each.files for each in tree.full()} == {"cat": [cat], "dog": [dog]}
+    assert {each.name: each.files for each in tree.sample_folders()} == {"cat": [cat], "dog": [dog]}

@@ -7,15 +7,15 @@ import pytest
 from openset.base.errors import OpensetWarning
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import find_classes
-from openset.samples.names import one_spelling, warn_of_near_misses
+from openset.samples.names import unify_spellings, warn_of_near_misses
 
 COMPOSED, DECOMPOSED = "b\u00e9ret", "be\u0301ret"
 
 
 def test_only_a_name_with_two_spellings_is_respelled():
-    assert one_spelling([DECOMPOSED, "hat", COMPOSED]) == [COMPOSED, "hat", COMPOSED]
-    assert one_spelling([DECOMPOSED, "hat"]) == [DECOMPOSED, "hat"]
-    assert one_spelling([2, 1]) == [2, 1]
+    assert unify_spellings([DECOMPOSED, "hat", COMPOSED]) == [COMPOSED, "hat", COMPOSED]
+    assert unify_spellings([DECOMPOSED, "hat"]) == [DECOMPOSED, "hat"]
+    assert unify_spellings([2, 1]) == [2, 1]
 
 
 @pytest.mark.parametrize("source", ["d", "list.csv"])

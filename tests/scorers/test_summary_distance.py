@@ -79,7 +79,7 @@ def test_the_rate_holds_under_cross_fitting(sizes):
     rng, rates = np.random.default_rng(0), []
     for seed in range(30):
         samples, new = summarised(rng, sizes, 32), summarised(rng, np.multiply(sizes, 5), 32)
-        unknown = samples.parted()[1]
+        unknown = samples.known_and_unknown()[1]
         recipe = WithSummaries(kind=Support, settings=Settings(), unknown=unknown, mix=0)
         scored = CrossFit().fit(recipe, samples, seed)
         threshold = calibration_of(samples, scored, "cross-fit", per_class=False).threshold(0.2)

@@ -5,7 +5,7 @@ import pytest
 from made_up import scene
 from PIL import Image, ImageFilter
 
-from openset.screening.quality import _sharpness_downwards, find_poor_pictures, measure
+from openset.screening.quality import _sharpness_downwards, find_poor_pictures, measure_quality
 
 SPOILT = {
     "blank": lambda image: Image.new("RGB", image.size, "grey"),
@@ -23,7 +23,7 @@ def textured(count):
 
 def faults(pictures, labels=None):
     labels = np.zeros(len(pictures), int) if labels is None else labels
-    found = find_poor_pictures(np.array([*map(measure, pictures)]), labels)
+    found = find_poor_pictures(np.array([*map(measure_quality, pictures)]), labels)
     return {each.row: each.fault for each in found}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from made_up import blobs, fitted_on, table_of
 
-from openset.methods.frozen import near_identical
+from openset.methods.frozen import are_nearly_identical
 
 
 def suspects_of(features, labels, **config):
@@ -50,7 +50,7 @@ def test_fit_prints_them_and_writes_them(photos, tiny, openset, tmp_path):
 def test_near_identical_pictures_of_one_class_are_pointed_to_patches(
     photos, tiny, openset, tmp_path
 ):
-    assert not near_identical(np.random.default_rng(0).normal(1, 1, (20, 30)))
+    assert not are_nearly_identical(np.random.default_rng(0).normal(1, 1, (20, 30)))
     one, many = (
         openset("fit", folder, "-o", tmp_path / "model", *tiny).out
         for folder in (photos / "train/red", photos / "train")

@@ -16,10 +16,10 @@ from openset.encoders.pytorch.small import SmallEncoder
 from openset.executors.executor import LocalExecutor
 from openset.methods.doc.objectives import Doc
 from openset.methods.fd.pretexts import PRETEXTS, Decoupling, Feed
-from openset.modalities.views import TURNS, VIEWS, orders_of
+from openset.modalities.views import TURNS, VIEWS, view_orders
 from openset.training import loop
-from openset.training.batches import Permuted, Stored
-from openset.training.loop import Schedule, seeded, train
+from openset.training.batches import PermutedViews, StoredViews
+from openset.training.loop import Schedule, seed_initial_weights, train
 
 SCHEDULE = Schedule(name="test", steps=1, seed=0, learning_rate=0.1, optimiser="sgd")
 
@@ -34,15 +34,15 @@ def float32(monkeypatch):
 def test_both_forms_of_doc_make_the_update_of_the_composite_loss(low_memory):
     rng = np.random.default_rng(0)
     target, reference = rng.normal(size=(2, 1, 8, 5)).astype(np.float32)
-    with seeded(0):
+    with seed_initial_weights(0):
         module = nn.Sequential(nn.Sequential(nn.Linear(5, 4), nn.Tanh()), nn.Linear(4, 3))
     plain, answers = copy.deepcopy(module), torch.tensor(rng.integers(3, size=8))
     objective = Doc(
         tail=module[0],
         head=module[1],
-        target=Stored(target, "cpu"),
+        target=StoredViews(target, "cpu"),
         labels=np.zeros(8, int),
-        reference=Stored(reference, "cpu"),
+        reference=StoredViews(reference, "cpu"),
         batch=8,
         answers=answers,
         frozen=torch.zeros(8, 4),
@@ -65,10 +65,10 @@ def digits_task(kind, batch=64, **feed):
     spec = SmallSpec(
         side=8, colours=1, dense=(64,), content=6, transformation=3 * (kind is Decoupling)
     )
-    with seeded(0):
+    with seed_initial_weights(0):
         task = kind(
             SmallEncoder(spec),
-            Feed(Permuted(cells, orders_of("rotation", 8), "cpu"), batch, **feed),
+            Feed(PermutedViews(cells, view_orders("rotation", 8), "cpu"), batch, **feed),
         )
     return task.to(memory_format=torch.channels_last)
 
@@ -90,7 +90,7 @@ def test_the_rotation_lies_in_the_transformation_part_and_the_digit_in_the_conte
     digits = load_digits().target
     rows, views = np.arange(len(digits)), np.random.default_rng(1).integers(4, size=len(digits))
     with torch.no_grad():
-        outputs = task.eval().encoded(rows, views).numpy()
+        outputs = task.eval().encode_rows(rows, views).numpy()
 
     def probe(part, truth):
         return (
@@ -172,7 +172,7 @@ def test_a_loss_that_diverges_is_refused():
 def test_views_made_by_permutation_are_the_turned_images(colours):
     images = np.random.default_rng(0).integers(0, 256, (5, 6, 6, colours), np.uint8)
     rows, views = np.array([4, 0, 2, 2]), np.arange(4)
-    made = Permuted(images.reshape(5, -1), orders_of("rotation", 6), "cpu").take(rows, views)
+    made = PermutedViews(images.reshape(5, -1), view_orders("rotation", 6), "cpu").take(rows, views)
     expected = [VIEWS[name](images[row]).ravel() for row, name in zip(rows, TURNS, strict=True)]
     np.testing.assert_array_equal(made, expected)
     assert made.dtype == torch.uint8

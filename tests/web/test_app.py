@@ -234,7 +234,7 @@ def test_an_inspector_works_by_touch(app, browser):
 
 def test_cancel_leaves_no_dead_screen(app, page, monkeypatch):
     page.goto(app.url)
-    with held(monkeypatch, learning, "untrained_encoder"):
+    with held(monkeypatch, learning, "make_untrained_encoder"):
         choose(page, "#from-pile", "train")
         page.click("#waiting .cancel")
         page.wait_for_selector("#from-pile")

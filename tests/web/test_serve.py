@@ -27,7 +27,7 @@ from openset.executors.executor import LocalExecutor
 from openset.model.file import load_model
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
-from openset.samples.files import Held
+from openset.samples.files import NamedContent
 from openset.web.origins import is_own_request
 from openset.web.pictures import ClosestExamples
 from openset.web.serve.batching import Batcher
@@ -393,7 +393,7 @@ def test_waiting_requests_are_batched_and_a_fault_is_one_error_row(monkeypatch):
 
     async def ask():
         batcher = Batcher(None, LocalExecutor(cores=2), 0.05, SimpleNamespace(watching=iter))
-        files = [Held.of(str(number), io.BytesIO()) for number in range(9, -1, -1)]
+        files = [NamedContent.of(str(number), io.BytesIO()) for number in range(9, -1, -1)]
         return await asyncio.gather(*(batcher.predict([file]) for file in files))
 
     with ThreadPoolExecutor() as pool:  # the browser's event loop has this thread

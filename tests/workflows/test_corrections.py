@@ -117,9 +117,9 @@ def test_a_correction_in_the_calibrating_group_leaves_another_to_calibrate():
     rows = rows_of(np.random.default_rng(0), [101])[0]
     table = Samples.of(rows, ["a"] * 101, [*np.arange(100) % 5, None])
     model = fitted_on(table[np.arange(100)], settings={"calibration": "held-out"})
-    key = model.samples.having(Role.CALIBRATION).group_keys[:1]
-    corrected = update.add(model, table[np.array([100])].in_groups(key), LocalExecutor())
-    calibrating = corrected.samples.having(Role.CALIBRATION)
+    key = model.samples.rows_with_roles(Role.CALIBRATION).group_keys[:1]
+    corrected = update.add(model, table[np.array([100])].with_group_keys(key), LocalExecutor())
+    calibrating = corrected.samples.rows_with_roles(Role.CALIBRATION)
     assert len(calibrating) >= 20
     assert key not in calibrating.group_keys
 

@@ -20,7 +20,7 @@ FORMATS = Path(__file__).parents[1] / "formats"
 
 def session_of(g, given, *results):
     for number, result in enumerate(results):
-        g.call(g.cast(result, np.float64), f"y{number}")
+        g.add_alias(g.cast(result, np.float64), f"y{number}")
     outputs = {f"y{number}": (np.float64, None) for number in range(len(results))}
     return onnxruntime.InferenceSession(g.model({"x": given}, outputs).SerializeToString())
 

@@ -48,7 +48,7 @@ def net(tmp_path_factory):
     means = g.Flatten(g.GlobalAveragePool("input"))
     hidden = np.hstack([np.eye(3), -np.eye(3), np.ones((3, 300)) / 100]).astype(np.float32)
     last = np.vstack([np.eye(3), -np.eye(3), np.zeros((300, 3))]).astype(np.float32)
-    g.call(g.Softmax(g.Gemm(g.Relu(g.MatMul(means, hidden)), 3 * last)), "scores")
+    g.add_alias(g.Softmax(g.Gemm(g.Relu(g.MatMul(means, hidden)), 3 * last)), "scores")
     g.opsets = {"": 13}
     graph = g.model({"input": (np.float32, ["n", 3, 16, 16])}, {"scores": (np.float32, ["n", 3])})
     onnx.save(graph, path := tmp_path_factory.mktemp("net") / "net.onnx")
@@ -128,11 +128,11 @@ def test_a_classifier_that_is_used_wrongly_is_refused(openset, photos, tiny, net
 )
 def test_preprocessing_is_torchvisions_also_in_a_graph(size, steps, theirs):
     pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
-    ours = Preprocessing.stated(steps)
+    ours = Preprocessing.from_user_values(steps)
     expected = theirs(Image.fromarray(pixels)).permute(1, 2, 0).numpy()
     np.testing.assert_array_equal(ours(Image.fromarray(pixels)), expected)
     g = GraphBuilder()
-    g.call(ours.to_onnx(g, "image"), "out")
+    g.add_alias(ours.to_onnx(g, "image"), "out")
     graph = g.model({"image": (np.uint8, ["h", "w", 3])}, {"out": (np.float32, None)})
     (written,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(
         None, {"image": pixels}

@@ -112,7 +112,7 @@ def test_watch_sorts_what_arrives_into_its_own_folder(model_file, photos, tmp_pa
         assert sorted(contents(tmp_path)) == ["unknown/00 (2).png", "unknown/00.png"]
         process.terminate()
         if sys.platform != "win32":  # there it is killed, and has no last word
-            assert "Judged 2 frames" in process.stderr.read()
+            assert "Judged 2 files" in process.stderr.read()
 
 
 def test_what_is_no_file_is_refused_before_any_work(model_file, photos, openset, tmp_path):

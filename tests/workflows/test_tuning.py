@@ -104,7 +104,7 @@ def tuned(photos, vit, tmp_path_factory):
 def test_no_calibration_sample_is_trained_on(tuned):
     model = load_model(tuned.path)
     assert model.calibration.kind == "held-out"
-    assert sorted(model.samples.having(Role.TRAIN).ids) == sorted(tuned.seen)
+    assert sorted(model.samples.rows_with_roles(Role.TRAIN).ids) == sorted(tuned.seen)
     assert len(model.calibration.scores) == 60 - len(tuned.seen) == 19
 
 
@@ -128,7 +128,9 @@ def test_a_correction_keeps_the_tuned_blocks_and_the_calibration_samples(tuned):
     before = model._model
     after = model.add([picture("red", rng) for _ in range(12)], label="red")._model
     assert after.encoder.trunk.fingerprint == before.encoder.trunk.fingerprint
-    calibrating = [{*each.samples.having(Role.CALIBRATION).ids} for each in (before, after)]
+    calibrating = [
+        {*each.samples.rows_with_roles(Role.CALIBRATION).ids} for each in (before, after)
+    ]
     assert calibrating[0] < calibrating[1]
     assert not calibrating[1] & {*tuned.seen}
 
@@ -142,7 +144,7 @@ def test_pictures_that_were_trained_on_never_come_back_to_calibrate(tuned, photo
         )
     model = load(tmp_path / "model").add(photos / "train/red", label="red")._model
     assert len(model.samples) == 60
-    assert not {*model.samples.having(Role.CALIBRATION).ids} & {*tuned.seen}
+    assert not {*model.samples.rows_with_roles(Role.CALIBRATION).ids} & {*tuned.seen}
 
 
 def test_figures_are_drawn_when_nothing_was_tuned(openset, photos, vit, tmp_path):

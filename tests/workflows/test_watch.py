@@ -22,7 +22,7 @@ from openset.model.verdict import Verdict
 from openset.samples import video
 from openset.samples.folders import find_classes
 from openset.samples.video import read_frames
-from openset.workflows.watch.events import changes
+from openset.workflows.watch.events import announce_changes
 from openset.workflows.watch.sources import Moment, newest_frames
 
 
@@ -56,7 +56,7 @@ def test_a_change_is_announced_when_it_has_lasted(patience):
         if len(recent) == 1 and recent != {expected[-1][1] if expected else None}:
             expected.append((end - 1, *recent))
     judged = [(Moment(n, n, ""), Verdict(is_unknown=flag)) for n, flag in enumerate(flags)]
-    found = list(changes(judged, patience))
+    found = list(announce_changes(judged, patience))
     assert [(event["frame"], event["event"] == "unknown") for event in found] == expected
     assert {event["time"] - event["since"] for event in found} == {patience - 1}
 
@@ -129,7 +129,7 @@ def test_a_growing_folder_waits_for_a_half_written_file(model_file, photos, tmp_
         event = json.loads(process.stdout.readline())
         assert (event["event"], event["path"]) == ("unknown", str(tmp_path / "b.png"))
         process.send_signal(signal.SIGTERM)
-        assert "Judged 2 frames" in process.stderr.read()
+        assert "Judged 2 files" in process.stderr.read()
         assert process.wait() == 0
 
 

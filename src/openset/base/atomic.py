@@ -113,7 +113,7 @@ def clear_partials(path: Path) -> None:
     path : Path
         The file that those runs were writing. The caller must be its only writer now.
     """
-    pattern = beside(path, "*.partial")
+    pattern = hidden_companion(path, "*.partial")
     for partial in pattern.parent.glob(pattern.name):
         delete(partial)
 
@@ -132,7 +132,7 @@ def delete(path: Path) -> None:
         path.unlink()
 
 
-def beside(path: Path, suffix: str) -> Path:
+def hidden_companion(path: Path, suffix: str) -> Path:
     """Name a hidden helper file, such as a lock, in the same folder as the file that it serves.
 
     The name holds a checksum of that file's name, so it stays short however long the name is.
@@ -189,7 +189,7 @@ def replacing(path: Path, *, cached: bool = False) -> Iterator[BinaryIO]:
     """
     check_writable(path)
     target = path.resolve()
-    partial = beside(target, f"{secrets.token_hex(4)}.partial")
+    partial = hidden_companion(target, f"{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
             if target.exists():

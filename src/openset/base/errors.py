@@ -96,7 +96,7 @@ def warn(message: str) -> None:
     warnings.warn(_without_secrets(message), OpensetWarning, stacklevel=2)
 
 
-def lacking(what: str, extra: str) -> OpensetError:
+def missing_extra_error(what: str, extra: str) -> OpensetError:
     """Make the error for a feature whose optional packages are not installed.
 
     Parameters

@@ -50,7 +50,7 @@ class GraphBuilder:
     Examples
     --------
     >>> g = GraphBuilder()
-    >>> g.call(g.Relu(g.Add("x", 1.0)), "y")
+    >>> g.add_alias(g.Relu(g.Add("x", 1.0)), "y")
     >>> model = g.model({"x": (np.float32, ["n"])}, {"y": (np.float32, ["n"])})
     >>> [node.op_type for node in model.graph.node]
     ['Add', 'Relu', 'Identity']
@@ -66,7 +66,7 @@ class GraphBuilder:
         self.opsets = {"": OPSET, "com.microsoft": 1}
         self._numbers = numbers or count()
 
-    def each(
+    def map_samples(
         self,
         stack: str,
         kind: type,
@@ -98,7 +98,7 @@ class GraphBuilder:
         results = zip(body(inner, sample), kinds, strict=True)
         outputs = {result: (result_kind, None) for result, result_kind in results}
         graph = inner.graph({sample: (kind, None)}, outputs)
-        return self.several(len(kinds), "Scan", stack, body=graph, num_scan_inputs=1)
+        return self.multi_output(len(kinds), "Scan", stack, body=graph, num_scan_inputs=1)
 
     def double(self, array: Array) -> str:
         """Store an array in its own type, and cast it to double precision when the graph runs.
@@ -173,7 +173,7 @@ class GraphBuilder:
         str
             The name of an int64 scalar.
         """
-        return self.Squeeze(self.several(2, "TopK", x, [1])[1])
+        return self.Squeeze(self.multi_output(2, "TopK", x, [1])[1])
 
     def vector(self, *scalars: str) -> str:
         """Join scalars into a vector.
@@ -217,9 +217,11 @@ class GraphBuilder:
 
     def __getattr__(self, operator: str) -> Callable[..., str]:
         """Treat any other attribute as the name of an ONNX operator that has one output."""
-        return lambda *inputs, **attributes: self.several(1, operator, *inputs, **attributes)[0]
+        return lambda *inputs, **attributes: self.multi_output(1, operator, *inputs, **attributes)[
+            0
+        ]
 
-    def several(
+    def multi_output(
         self, output_count: int, operator: str, *inputs: Operand, **attributes: Any
     ) -> list[str]:
         """Add an operator that has several outputs, such as TopK or Split.
@@ -283,7 +285,7 @@ class GraphBuilder:
         """
         return self.Cast(tensor, to=self._onnx_type(kind))
 
-    def call(self, tensor: str, name: str) -> None:
+    def add_alias(self, tensor: str, name: str) -> None:
         """Give a tensor a second name, as when it is to be an output of the graph.
 
         Parameters

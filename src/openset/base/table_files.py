@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from openset.base.atomic import check_writable, replacing
-from openset.base.errors import OpensetError, lacking
+from openset.base.errors import OpensetError, missing_extra_error
 from openset.base.file_kinds import check_replaceable, kind_of_table
 from openset.base.streams import batched
 
@@ -62,7 +62,7 @@ def _write_parquet(file: BinaryIO, columns: Columns, rows: Rows) -> None:
         import pyarrow as pa
         from pyarrow.parquet import ParquetWriter
     except ImportError as error:
-        raise lacking("Parquet", "parquet") from error
+        raise missing_extra_error("Parquet", "parquet") from error
 
     types = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
     schema = pa.schema([(name, types[kind]) for name, kind in columns.items()])

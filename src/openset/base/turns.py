@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from openset.base import progress
-from openset.base.atomic import beside, check_writable
+from openset.base.atomic import check_writable, hidden_companion
 from openset.base.errors import OpensetError, cause_of, warn
 from openset.base.forcing import is_forced
 
@@ -91,7 +91,7 @@ def sole_writer(path: Path, seen: Version | None) -> Iterator[None]:
         yield
 
 
-def corrected(
+def correct_in_place(
     path: Path,
     read: Callable[[Path], T],
     correct: Callable[[T], T],
@@ -150,7 +150,7 @@ def locked(path: Path) -> Iterator[None]:
         If the file cannot be written, or the lock cannot be made.
     """
     check_writable(path)
-    marker = beside(path, "lock")
+    marker = hidden_companion(path, "lock")
     with ExitStack() as stack:
         try:
             try:

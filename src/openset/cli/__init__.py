@@ -128,7 +128,7 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def expanded(arguments: Sequence[str]) -> list[str]:
+def expand_wildcards(arguments: Sequence[str]) -> list[str]:
     """Expand ``*`` and ``?`` in file names, which Windows leaves to each program.
 
     Parameters
@@ -153,7 +153,7 @@ def expanded(arguments: Sequence[str]) -> list[str]:
 
 
 def _run_on_windows(arguments: Sequence[str]) -> int:
-    status = run(expanded(arguments))
+    status = run(expand_wildcards(arguments))
     # Windows takes the end of "my photos\" for a quote within the name, and not for its end.
     misread = [argument for argument in arguments if '"' in argument]
     if status == _REFUSED and misread:

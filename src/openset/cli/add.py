@@ -57,7 +57,7 @@ def add(
             samples = find_classes(data[0], model.selector(), known=model.classes)
         return update.add(model, samples, LocalExecutor.on(device, cache=cache))
 
-    model = update.updated_file(model_file, change, output)
+    model = update.update_model_file(model_file, change, output)
     saved = output or model_file
     terminal.say(*learned_lines(model, saved), f"Saved {saved}.")
     terminal.report_unreadable(model.examples.left_out.unreadable)

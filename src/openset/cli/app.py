@@ -15,7 +15,7 @@ from openset.base.errors import OpensetError
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.config import Config
-from openset.web.app.places import WORK, Root
+from openset.web.app.places import WORK_FOLDER, Root
 from openset.web.app.server import AppServer
 from openset.web.app.workspace import Workspace
 
@@ -32,7 +32,9 @@ def app(
     browser: Annotated[bool, Option(help="Open the page in the default browser.")] = True,
     state: Annotated[
         Path | None,
-        Option(metavar="DIR", help=f"Where to save your work. By default it is FOLDER/{WORK}."),
+        Option(
+            metavar="DIR", help=f"Where to save your work. By default it is FOLDER/{WORK_FOLDER}."
+        ),
     ] = None,
     backbone: options.Backbone = None,
     size: options.Size = None,
@@ -43,13 +45,13 @@ def app(
     executor = LocalExecutor.on(device, cache=True)
     config = Config(backbone=backbone, size=size)
     try:
-        root.own.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(root.own / "lock").acquire(timeout=0)
+        root.work_folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(root.work_folder / "lock").acquire(timeout=0)
     except Timeout as error:
         raise OpensetError(f"the app is open on {folder} already; use that one") from error
     except OSError as error:
         raise OpensetError(
-            f"cannot keep the work in {root.own}; give --state another folder"
+            f"cannot keep the work in {root.work_folder}; give --state another folder"
         ) from error
     with lock:
         workspace = Workspace(root, config, executor)

@@ -17,7 +17,7 @@ from openset.executors.executor import LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import Config
 from openset.web.audit.page import write_audit
-from openset.workflows.audit import ASIDE, COLUMNS, Audit, Issue, apply_review, find_parts
+from openset.workflows.audit import ASIDE_FOLDER, COLUMNS, Audit, Issue, apply_review, find_parts
 from openset.workflows.audit import audit as audit_samples
 from openset.workflows.audit.reviews import read_review
 
@@ -133,7 +133,9 @@ def _apply_review(folders: Sequence[str], table: Path) -> None:
     for folder in folders:
         actions = {outcome.action for outcome in outcomes if outcome.folder == folder}
         if "moved aside" in actions:
-            terminal.say(f"What was moved aside is in the hidden folder {Path(folder, ASIDE)}.")
+            terminal.say(
+                f"What was moved aside is in the hidden folder {Path(folder, ASIDE_FOLDER)}."
+            )
         if actions:
             terminal.say(f"To undo it, run: openset unsort {quoted(folder)}")
     skipped = defaultdict(list)

@@ -51,7 +51,7 @@ def calibrate(
         attempts.append(recalibrate.calibrate(model, samples, executor, miss_rate, false_alarm))
         return attempts[-1].model
 
-    model = update.updated_file(model_file, change, output)
+    model = update.update_model_file(model_file, change, output)
     result = attempts[-1]
     noun = model.modality.noun
     terminal.say(f"Took {counted(result.known, noun)} as known and {result.unknown:,} as unknown.")

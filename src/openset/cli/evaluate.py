@@ -21,8 +21,8 @@ from openset.workflows.evaluate import (
     FIGURES,
     PIXEL_FIGURES,
     Evaluation,
-    at_any_threshold,
-    truth_of,
+    threshold_free_figures,
+    true_folder_numbers,
 )
 from openset.workflows.evaluate import evaluate as evaluate_model
 from openset.workflows.gathering import Gatherer
@@ -74,8 +74,10 @@ def evaluate(
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.classes)}")
     if report:
-        gathered = gatherer.finish(executor, truth_of(model, samples))
-        write_report(report, model, model_file, gathered, false_alarm, at_any_threshold(result))
+        gathered = gatherer.finish(executor, true_folder_numbers(model, samples))
+        write_report(
+            report, model, model_file, gathered, false_alarm, threshold_free_figures(result)
+        )
         terminal.note(f"Wrote {report}.")
     if as_json:
         terminal.say_json(asdict(result))

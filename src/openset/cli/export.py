@@ -10,7 +10,7 @@ from openset.base.file_kinds import Kind
 from openset.cli import options, terminal
 from openset.model.summary import percent
 from openset.workflows.export import whole
-from openset.workflows.export.checking import MAP, OUTPUTS
+from openset.workflows.export.checking import MAP_OUTPUT, OUTPUTS
 
 
 def export(
@@ -36,7 +36,7 @@ def export(
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     trials = whole.export(model, output, false_alarm, maps=maps)
     size = terminal.size_in_words(output.stat().st_size)
-    outputs = [*OUTPUTS, MAP] if maps else [*OUTPUTS]
+    outputs = [*OUTPUTS, MAP_OUTPUT] if maps else [*OUTPUTS]
     port = model.modality.port(model.width)
     shape = " x ".join(map(str, ["batch", *port.shape]))
     terminal.say(

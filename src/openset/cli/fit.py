@@ -209,7 +209,7 @@ def fit(
     selector = FileSelector(choices=config.column_choices)
     samples = find_classes(data, selector, options.names_in(classes), pooled=bool(clusters))
     if groups:
-        samples = samples.in_groups(group_keys(read_groups(groups, data, samples.ids)))
+        samples = samples.with_group_keys(group_keys(read_groups(groups, data, samples.ids)))
     if unknown:
         samples = with_unknown(samples, find_unknown(unknown, selector.like(samples)))
     check_outputs(outputs, samples.ids)
@@ -231,7 +231,7 @@ def fit(
             f"Next: openset predict {quoted(output)} NEW_FILES --report report.html",
         )
         if figures:
-            _draw_figures(figures, samples.parted()[0], model, executor)
+            _draw_figures(figures, samples.known_and_unknown()[0], model, executor)
     terminal.report_unreadable(model.examples.left_out.unreadable)
 
 

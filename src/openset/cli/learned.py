@@ -53,7 +53,7 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
         )
     if unknown := len(model.unknown):
         lines.append(f"It also has {counted(unknown, 'example')} of what to call unknown.")
-    if corrections := len(model.samples.having(Role.CORRECTION)):
+    if corrections := len(model.samples.rows_with_roles(Role.CORRECTION)):
         lines.append(
             f"{counted(corrections, noun)} that you picked out "
             f"{'is' if corrections == 1 else 'are'} learned, but not used to set the threshold."

@@ -268,9 +268,9 @@ def executor_on(device: str, cache: bool, ray: str | None) -> Iterator[Executor]
     if ray is None:
         yield local
         return
-    from openset.executors.cluster import connected
+    from openset.executors.cluster import connect_to_ray
 
-    with connected(ray, device, local) as executor:
+    with connect_to_ray(ray, device, local) as executor:
         yield executor
 
 

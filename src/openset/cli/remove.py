@@ -40,7 +40,7 @@ def remove(
         paths[:] = [suspect.path for suspect in model.suspects]  # for the message below
         return update.remove_suspects(model)
 
-    model = update.updated_file(model_file, change, output)
+    model = update.update_model_file(model_file, change, output)
     saved = output or model_file
     forgot = listed(paths, 3) if label is None else label
     terminal.say(f"Forgot {forgot}.", *learned_lines(model, saved), f"Saved {saved}.")

@@ -18,7 +18,9 @@ def rename(
     output: options.NewModel = None,
 ) -> None:
     """Give a class another name, or merge it into another class."""
-    model = update.updated_file(model_file, lambda model: update.rename(model, old, new), output)
+    model = update.update_model_file(
+        model_file, lambda model: update.rename(model, old, new), output
+    )
     terminal.say(
         f"{old} is now {new}. The classes are {listed(model.classes, 12)}.",
         f"Saved {output or model_file}.",

@@ -8,11 +8,11 @@ from typer import Option
 
 from openset.base import progress
 from openset.base.atomic import check_outputs
-from openset.base.errors import lacking
+from openset.base.errors import missing_extra_error
 from openset.base.file_kinds import Kind
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
-from openset.samples.limits import DECODED
+from openset.samples.limits import DECODING_LIMIT
 from openset.workflows.batch import Judging
 from openset.workflows.decisions import decision_log
 
@@ -80,10 +80,10 @@ def serve(
     Programs send it files over HTTP, and people can drop files on its page.
     """
     if not all(map(find_spec, ("fastapi", "prometheus_client", "python_multipart", "uvicorn"))):
-        raise lacking("serve", "serve")
+        raise missing_extra_error("serve", "serve")
     from openset.web.serve.app import Records, make_app
     from openset.web.serve.gate import Limits
-    from openset.web.serve.keeping import Keeper
+    from openset.web.serve.keeping import UploadKeeper
     from openset.web.serve.listening import listener, run
     from openset.web.serve.service import ModelFile, Service
 
@@ -100,9 +100,9 @@ def serve(
 
     with listener(host, port, keyed=bool(api_key)) as bound, progress.listening(None):
         served = ModelFile(model_file, start)
-        DECODED.megapixels = max_megapixels
-        with decision_log(log) as decisions, served.followed(announce):
-            records = Records(decisions, Keeper(keep) if keep else None)
+        DECODING_LIMIT.megapixels = max_megapixels
+        with decision_log(log) as decisions, served.follow_changes(announce):
+            records = Records(decisions, UploadKeeper(keep) if keep else None)
             limits = Limits(max_megabytes, max_files, max_queue)
             app = make_app(served, records, api_key, limits, host)
             place = f"[{host}]" if ":" in host else host

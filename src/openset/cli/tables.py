@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from openset.cli import terminal
-from openset.workflows.benchmark.results import IIR_BEFORE, Row, variation_of
+from openset.workflows.benchmark.results import IIR_BEFORE, Row, describe_variation
 from openset.workflows.benchmark.splits import Kind
 
 # The columns of each table: a figure's name in the results, and its heading.
@@ -54,7 +54,7 @@ def _with_backbone_shown(row: Row) -> Row:
 
 
 def _method_name(row: Row) -> str:
-    return f"{row.method} {variation_of(row.preset, row.varied)}".strip()
+    return f"{row.method} {describe_variation(row.preset, row.varied)}".strip()
 
 
 def _cell(row: Row | None, name: str) -> str:

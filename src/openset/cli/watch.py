@@ -15,13 +15,18 @@ from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.model import Model
 from openset.model.verdict import Verdict
-from openset.monitoring.evidence import ALARMS_AN_HOUR, ENOUGH, Evidence, confirmable_rate
+from openset.monitoring.evidence import ALARMS_AN_HOUR, ENOUGH_FOR_TAIL, Evidence, confirmable_rate
 from openset.workflows.batch import Judging
 from openset.workflows.decisions import DecisionLog, decision_log
 from openset.workflows.inspection import Tally
 from openset.workflows.sorting import sorter_for
-from openset.workflows.watch.events import PATIENCE, changes, every_moment, verdicts_on
-from openset.workflows.watch.sources import Moment, moments_of
+from openset.workflows.watch.events import (
+    PATIENCE,
+    announce_changes,
+    announce_every_moment,
+    judge_moments,
+)
+from openset.workflows.watch.sources import Moment, read_moments
 
 
 def watch(
@@ -86,7 +91,7 @@ def watch(
     model, false_alarm = options.model_and_rate(model_file, false_alarm)
     judging = Judging(model, false_alarm, review=review, expect=expect)
     executor = LocalExecutor.on(device, cache=False)
-    batches = moments_of(source, model, executor.lanes, fps)
+    batches = read_moments(source, model, executor.lanes, fps)
     counts_frames = every or expect is not None
     evidence = None if counts_frames else _evidence(model, source, patience, alarms_per_hour)
     if sort_into and not Path(source).is_dir():
@@ -99,7 +104,7 @@ def watch(
     tally = Tally()
 
     def count_and_sort(decisions: DecisionLog | None) -> Iterator[tuple[Moment, Verdict]]:
-        for moment, verdict in verdicts_on(judging, batches, executor, decisions):
+        for moment, verdict in judge_moments(judging, batches, executor, decisions):
             tally.count(verdict)
             if sorter and not verdict.error:
                 sorter.place(verdict)
@@ -109,14 +114,14 @@ def watch(
         with progress.listening(None), decision_log(log) as decisions:
             stream = count_and_sort(decisions)
             if every:
-                events = every_moment(stream)
+                events = announce_every_moment(stream)
             else:
-                events = changes(stream, patience or PATIENCE, evidence)
+                events = announce_changes(stream, patience or PATIENCE, evidence)
             for event in events:
                 terminal.say(json.dumps(event))
     except (KeyboardInterrupt, terminal.Terminated):
         pass  # this is how watching a camera or a folder usually ends
-    judged = counted(tally.known + tally.unknown, "frame")
+    judged = counted(tally.known + tally.unknown, "file" if Path(source).is_dir() else "frame")
     terminal.note(f"Judged {judged}; {tally.unknown:,} looked unknown.")
 
 
@@ -134,14 +139,15 @@ def _evidence(
     if not alarms_an_hour and (patience or Path(source).is_dir()):
         return None
     rate = alarms_an_hour or ALARMS_AN_HOUR
-    samples = counted(model.calibration.independent, "independent sample")
+    samples = counted(model.calibration.group_count, "independent sample")
     confirmable = confirmable_rate(model.calibration)
-    if model.calibration.independent < ENOUGH:
+    if model.calibration.group_count < ENOUGH_FOR_TAIL:
         can_augment = not (model.is_augmented or model.has_maps)
         easier = ", or fit with --set augment=true" if can_augment else ""
         warn(
             f"no rate of false alarms can be promised: the alarm is a guess from {samples}, and a "
-            f"new pose or light may raise it; fit on {ENOUGH} photographs or four videos{easier}"
+            f"new pose or light may raise it; fit on {ENOUGH_FOR_TAIL} photographs or "
+            f"four videos{easier}"
         )
     elif alarms_an_hour and rate < confirmable:
         terminal.note(

@@ -18,7 +18,7 @@ from openset.base.arrays import Floats, Ints, Mask
 from openset.base.errors import OpensetError
 from openset.conformal.by_class import RankingByClass
 from openset.conformal.ranks import Ranking
-from openset.samples.splits import turns_in_class
+from openset.samples.splits import positions_in_class
 from openset.samples.table import Samples
 
 CalibrationKind = Literal["cross-fit", "held-out", "uncalibrated"]
@@ -138,7 +138,7 @@ class Calibration:
     interpolated: bool = True
 
     @property
-    def independent(self) -> int:
+    def group_count(self) -> int:
         """The number of independent calibration samples, in which a group counts as one."""
         return len(np.unique(self.groups))
 
@@ -152,7 +152,7 @@ class Calibration:
         """The p-value of a sample that is stranger than every calibration sample."""
         return 1 / (len(self.scores) + 1) + self.removal_risk
 
-    def only(self, rows: Mask) -> Self:
+    def keep_rows(self, rows: Mask) -> Self:
         """Keep some of the calibration samples, and drop the others.
 
         Parameters
@@ -272,7 +272,7 @@ class Calibration:
             return 0.0
         return self._last_rank(false_alarm) / (len(self.scores) + 1) + self.removal_risk
 
-    def missing(self, false_alarm: float) -> int:
+    def count_missing_samples(self, false_alarm: float) -> int:
         """Count the further calibration samples that it takes to keep a false-alarm rate.
 
         Parameters
@@ -313,7 +313,7 @@ class Calibration:
         if not false_alarm:
             return 0.0, 0.0
         mean = self.expected_rate(false_alarm)
-        rank_count = self.independent + 1
+        rank_count = self.group_count + 1
         low, high = betaincinv(mean * rank_count, (1 - mean) * rank_count, RANGE_QUANTILES)
         if self.kind == "cross-fit":
             return 0.0, float(high)
@@ -363,7 +363,7 @@ class Calibration:
         # The k-th score with some key belongs to the k-th example with that key.
         order = np.argsort(example_keys, kind="stable")
         _, key_numbers = np.unique(score_keys, return_inverse=True)
-        earlier_with_key = turns_in_class(key_numbers)
+        earlier_with_key = positions_in_class(key_numbers)
         places = np.searchsorted(example_keys[order], score_keys) + earlier_with_key
         rows: Ints = order[places.clip(max=len(order) - 1)]
         if (example_keys[rows] != score_keys).any():

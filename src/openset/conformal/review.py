@@ -84,7 +84,9 @@ class ReviewBand:
             rivalry=rivalry,
         )
 
-    def holds(self, novelty: float, p_value: float, rivalry: float, *, is_unknown: bool) -> bool:
+    def is_doubtful(
+        self, novelty: float, p_value: float, rivalry: float, *, is_unknown: bool
+    ) -> bool:
         """Tell whether one sample's verdict needs review.
 
         Parameters

@@ -16,9 +16,9 @@ from openset.samples.outputs import EMBEDDING, LAST_FEATURES, LOGITS, SUMMARIES,
 from openset.samples.splits import (
     calibration_folds,
     held_out_share,
-    keeping_every_class,
+    positions_in_class,
+    spare_every_class,
     subsample,
-    turns_in_class,
 )
 from openset.samples.table import Role, Samples
 
@@ -154,7 +154,7 @@ def _choose_held_out(samples: Samples, false_alarm: float, seed: int) -> Mask:
     # never calibrates, even if it was removed and then added again.
     was_split_before = (samples.roles == Role.CALIBRATION).any()
     learned = (trains & was_split_before) | samples.encoder_saw(samples)
-    held_out = keeping_every_class(samples, held_out & ~_in_a_group_with(samples, learned))
+    held_out = spare_every_class(samples, held_out & ~_in_a_group_with(samples, learned))
     if not held_out.any():
         raise nothing_to_hold_out()
     return held_out
@@ -165,7 +165,7 @@ def _in_a_group_with(samples: Samples, rows: Mask) -> Mask:
     return np.isin(samples.groups, samples.groups[rows])
 
 
-def bounded(samples: Samples, seed: int) -> Samples:
+def subsample_training_rows(samples: Samples, seed: int) -> Samples:
     """Subsample the training rows, so that no later step grows with the number of samples.
 
     The largest classes give way first. Rows with any other role are all kept.
@@ -195,12 +195,12 @@ def bounded(samples: Samples, seed: int) -> Samples:
     drawn_labels = labels[drawn]
     drawn_in_class = np.bincount(drawn_labels)
     even_share, remainder = np.divmod(totals[drawn_labels], drawn_in_class[drawn_labels])
-    takes_one_more = turns_in_class(drawn_labels) < remainder
+    takes_one_more = positions_in_class(drawn_labels) < remainder
     counts = samples.counts.copy()
     counts[training[drawn]] = np.where(takes_one_more, even_share + 1, even_share)
     kept = samples.roles != Role.TRAIN
     kept[training[drawn]] = True
-    return replace(samples, counts=counts)[kept].leaving_out(surplus=int((~kept).sum()))
+    return replace(samples, counts=counts)[kept].with_left_out(surplus=int((~kept).sum()))
 
 
 def nothing_to_hold_out() -> OpensetError:

@@ -219,7 +219,7 @@ def calibration_of(
         The scores that new samples will be ranked among.
     """
     rows = np.flatnonzero(scored.calibrates)
-    rows = rows[one_of_each(samples[rows])]
+    rows = rows[rows_counted_once(samples[rows])]
     return Calibration(
         scores=scored.novelty[rows],
         labels=scored.labels[rows],
@@ -231,7 +231,7 @@ def calibration_of(
     )
 
 
-def one_of_each(samples: Samples) -> Ints:
+def rows_counted_once(samples: Samples) -> Ints:
     """Choose the rows that count in a calibration, so that near-copies count only once.
 
     Parameters

@@ -29,10 +29,10 @@ from openset.encoders.runners import Runners, runner_type
 from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
 from openset.modalities.views import PLAIN, VIEWS
-from openset.samples.files import fetched_ahead
+from openset.samples.features.rows import without_bad_rows
+from openset.samples.files import prefetch_remote
 from openset.samples.outputs import EMBEDDING, Output
 from openset.samples.table import Samples, Source, short_digest
-from openset.samples.tabular.rows import without_bad_rows
 
 # This is part of each cache key. Raise it when the same file would be read or resized differently.
 _READER_VERSION = 2
@@ -372,7 +372,7 @@ class Encoder:
         job = replace(job, device=executor.device)
         with ExitStack() as stack:
             job = self._with_cache(job, executor, stack)
-            fetched = stack.enter_context(closing(fetched_ahead(sources)))
+            fetched = stack.enter_context(closing(prefetch_remote(sources)))
             read = threaded_map(
                 lambda chunk: [self._read(job, source) for source in chunk],
                 batched(fetched, read_size),
@@ -589,7 +589,7 @@ def encode(
 
     columns = {EMBEDDING: Output.of(stacked(embeddings()))}
     return replace(
-        samples[np.array(readable_rows, int)].leaving_out(unreadable=unreadable),
+        samples[np.array(readable_rows, int)].with_left_out(unreadable=unreadable),
         outputs=columns | {name: Output.of(store) for name, store in stores.items()},
         digests=np.array(digests, np.int64),
         thumbnails=pictures if any(pictures) else (),

@@ -145,7 +145,7 @@ def export_module(module: nn.Module, name: str, size: int) -> Network[BackboneSp
         ) from None  # the exporter's traceback would bury the remedy
 
 
-def traced_classifier(module: nn.Module, spec: ClassifierSpec) -> onnx.ModelProto:
+def trace_classifier(module: nn.Module, spec: ClassifierSpec) -> onnx.ModelProto:
     """Trace a copy of a caller's PyTorch classifier into an ONNX graph.
 
     Parameters

@@ -25,7 +25,7 @@ from openset.samples.table import Source
 _PICTURES_A_CALL = 16
 
 
-def name_of(backbone: object) -> str:
+def describe_own_backbone(backbone: object) -> str:
     """Name a caller's function or module for messages.
 
     Parameters
@@ -41,7 +41,7 @@ def name_of(backbone: object) -> str:
     Examples
     --------
     >>> def histograms(pictures): ...
-    >>> name_of(histograms)
+    >>> describe_own_backbone(histograms)
     'your own histograms'
     """
     return f"your own {getattr(backbone, '__name__', type(backbone).__name__)}"
@@ -71,7 +71,7 @@ class FunctionEncoder(Encoder):
         self._resized = resized
 
     def network_words(self) -> str:
-        return name_of(self._function)
+        return describe_own_backbone(self._function)
 
     def check_storable(self) -> None:
         raise OpensetError(

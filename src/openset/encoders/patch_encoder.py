@@ -48,7 +48,7 @@ class PatchEncoder(Encoder):
             # A reshape that changes nothing tells the runtime that there are four axes.
             return [g.Reshape(trunk.to_onnx(g, tile), [0, 0, 0, 0])]
 
-        (results,) = g.each(tiles, np.uint8, [np.float32], run_trunk)
+        (results,) = g.map_samples(tiles, np.uint8, [np.float32], run_trunk)
 
         # Leave out the overview and each tile's row of pooled features, and join the grids.
         starts = [0, 0, int(trunk.spec.whole)]

@@ -175,7 +175,7 @@ class TorchRunner:
         """
         import torch
 
-        from openset.encoders.pytorch.exactness import repeatable
+        from openset.encoders.pytorch.exactness import repeatable_cudnn
 
         with torch.inference_mode():
             if self._half:
@@ -183,7 +183,7 @@ class TorchRunner:
                 if np.isfinite(features).all():
                     return features
             # TensorFloat-32 convolutions, cuDNN's default, would drift from the CPU's features.
-            with _TORCH_LOCK, repeatable(in_full=True):
+            with _TORCH_LOCK, repeatable_cudnn(in_full=True):
                 full: Floats = self._module(torch.tensor(inputs).to(self._device)).cpu().numpy()
         return full
 

@@ -11,13 +11,13 @@ from openset.estimators.tables import column_names, frame_in
 from openset.executors.executor import LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import Config
+from openset.samples.features.rows import TableRequest, samples_in_memory
 from openset.samples.files import is_folder
 from openset.samples.table import Samples
-from openset.samples.tabular.rows import TableRequest, samples_in_memory
 from openset.samples.tabular.schema import ColumnChoices
 from openset.workflows.audit import Part, apply_review, find_parts
 from openset.workflows.audit import audit as audit_samples
-from openset.workflows.audit.reviews import accepted_in, read_review
+from openset.workflows.audit.reviews import parse_accepted_rows, read_review
 
 
 def audit(
@@ -138,7 +138,7 @@ def _in_memory(X: Any, y: Any, choices: ColumnChoices) -> Samples:
         samples = samples_in_memory(frame_in(X), request)
     else:
         samples = Samples.of(sources)
-    return samples if y is None else samples.labelled(labels_in(y, len(samples)))
+    return samples if y is None else samples.with_labels(labels_in(y, len(samples)))
 
 
 def _apply_review(folders: list[str], review: Any) -> list[dict[str, Any]]:
@@ -146,7 +146,7 @@ def _apply_review(folders: list[str], review: Any) -> list[dict[str, Any]]:
     if not folders:
         raise OpensetError("apply moves files within folders; give X as the folders of the audit")
     if (table := path_in(review)) is None:
-        outcomes = apply_review(folders, accepted_in(review, "apply"))
+        outcomes = apply_review(folders, parse_accepted_rows(review, "apply"))
     else:
         outcomes = apply_review(folders, read_review(table), str(Path(table).parent))
     if skipped := [outcome for outcome in outcomes if outcome.reason]:

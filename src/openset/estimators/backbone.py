@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from openset.base import progress
 from openset.base.errors import OpensetError
 from openset.encoders.encoder import Encoder
-from openset.encoders.own import FunctionEncoder, name_of
+from openset.encoders.own import FunctionEncoder, describe_own_backbone
 from openset.methods.method import fit_modality
 from openset.methods.registry import resolve
 from openset.modalities.image.modality import Images
@@ -60,7 +60,7 @@ def wrap_backbone(backbone: Any, samples: Samples, config: Config) -> WrappedBac
         If the backbone cannot be called, the samples are not images, or the config asks for tuning
         or for a method that needs more than one embedding of the whole image.
     """
-    name = name_of(backbone)
+    name = describe_own_backbone(backbone)
     if not callable(backbone) or isinstance(backbone, type):
         raise OpensetError(
             f"the backbone is a {type(backbone).__name__}; give a name, a weights file, a "

@@ -19,7 +19,7 @@ from openset.base.errors import OpensetError, counted, warn
 from openset.base.forcing import forced
 from openset.base.turns import Version, locked, sole_writer, version_of
 from openset.conformal.calibration import checked_false_alarm
-from openset.encoders.own import name_of
+from openset.encoders.own import describe_own_backbone
 from openset.estimators.backbone import wrap_backbone
 from openset.estimators.frames import verdicts_as_frame
 from openset.estimators.inputs import path_in, sources_in
@@ -30,11 +30,11 @@ from openset.model.config import FLAGS, Config
 from openset.model.file import id_of, save_model
 from openset.model.model import EstimatorKind, Model, Prediction
 from openset.model.notes import cautions, columns_left_out, own_backdrops, screening, shortfall
-from openset.model.regions import spread_over
+from openset.model.regions import resize_map
 from openset.model.verdict import UNKNOWN, Verdict
+from openset.samples.features.rows import Row, TableRequest, samples_in_memory
 from openset.samples.folders import find_as, find_inputs, find_unknown, with_unknown
 from openset.samples.table import Label, Samples, Sources, group_keys
-from openset.samples.tabular.rows import Row, TableRequest, samples_in_memory
 from openset.samples.tabular.schema import ColumnChoices
 from openset.scorers.own import OWN, check_detector
 from openset.workflows.batch import Judging
@@ -351,7 +351,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             If the model makes no maps, or an image cannot be read.
         """
         return [
-            spread_over(anomaly_map, prediction.size)
+            resize_map(anomaly_map, prediction.size)
             for prediction, anomaly_map in self._anomaly_maps(X)
         ]
 
@@ -498,6 +498,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             warn(message)
         # The training log holds earlier encoders and the reference set, which would waste memory.
         model.encoder.log = None
+        self.__dict__.pop("trade_off_", None)  # ``calibrate`` set it for an earlier model
         self._adopt(replace(model, estimator=self._kind))
 
     def _config(self, backbone_is_object: bool) -> Config:
@@ -508,7 +509,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         for name in ("drop_columns", "keep_columns"):
             values[name] = list(column_names(values[name])) or None
         if self.classifier is not None:
-            values["classifier"] = path_in(self.classifier) or name_of(self.classifier)
+            values["classifier"] = path_in(self.classifier) or describe_own_backbone(
+                self.classifier
+            )
         if not isinstance(self.scorer, str | None):
             check_detector(self.scorer)
             values |= {"scorer": OWN, "own_scorer": copy.deepcopy(self.scorer)}
@@ -638,7 +641,7 @@ def _with_groups(samples: Samples, groups: Any) -> Samples:
             f"{counted(len(names), 'group')} for {counted(len(samples), 'sample')}; "
             "give one for each sample, with None for a sample in no group"
         )
-    return samples.in_groups(group_keys(names))
+    return samples.with_group_keys(group_keys(names))
 
 
 def _unreadable_error(row: int, verdict: Verdict) -> OpensetError:

@@ -227,9 +227,9 @@ class OpenSetClassifier(ClassifierMixin, Reporting):  # type: ignore[misc]
             labels_are_a_column = y is None and self.clusters is None
             samples = self._in_memory(X, self._new_selector(), labelled=labels_are_a_column)
             if y is not None:
-                samples = samples.labelled(labels_in(y, len(samples)))
+                samples = samples.with_labels(labels_in(y, len(samples)))
             elif self.clusters is not None:
-                samples = samples.labelled([_UNLABELLED] * len(samples))
+                samples = samples.with_labels([_UNLABELLED] * len(samples))
             elif not samples.classes:
                 raise OpensetError(
                     "OpenSetClassifier requires y to be passed, but the target y is None; "

@@ -344,7 +344,7 @@ class Correctable(Estimator):
             samples = self._in_memory(X, labelled=y is None)
         if y is None and samples.classes:  # the labels came from a column of the table
             y = samples.label_names
-        return samples if y is None else samples.labelled(self._labels(y, len(samples)))
+        return samples if y is None else samples.with_labels(self._labels(y, len(samples)))
 
     def _executor_for(self, samples: Samples) -> Executor:
         return self._executor(samples.inputs, self.cache is None or self.cache)

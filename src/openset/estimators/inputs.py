@@ -18,7 +18,7 @@ from openset.base.errors import OpensetError, cause_of, counted, listed, warn
 from openset.modalities.image.formats import open_image
 from openset.modalities.registry import owner_of
 from openset.model.model import Model
-from openset.samples.names import one_spelling, warn_of_clashes
+from openset.samples.names import unify_spellings, warn_of_clashes
 from openset.samples.table import Label, Source
 
 _PATH_TYPES = (str, os.PathLike)
@@ -128,7 +128,7 @@ def labels_in(y: Any, count: int) -> list[Label]:
         raise OpensetError(
             f"{counted(len(y), 'label')} for {counted(count, 'sample')}; give one for each sample"
         )
-    labels: list[Label] = one_spelling(y.tolist())
+    labels: list[Label] = unify_spellings(y.tolist())
     warn_of_clashes(set(labels))
     return labels
 

@@ -22,7 +22,7 @@ from openset.model.model import Model
 from openset.samples.table import Samples, Sources
 from openset.web.report.page import report_of
 from openset.workflows.batch import Judging
-from openset.workflows.evaluate import at_any_threshold, evaluate, truth_of
+from openset.workflows.evaluate import evaluate, threshold_free_figures, true_folder_numbers
 from openset.workflows.gathering import Gathered, Gatherer
 from openset.workflows.inspection import Inspection, Outputs
 
@@ -176,8 +176,8 @@ def _evaluation_report(
     check_outputs({Kind.REPORT: target}, (path for path in sources if isinstance(path, str)))
     gatherer = Gatherer(judging.model, sources, judging.false_alarm)
     result, model = evaluate(judging, samples, executor, gatherer.watching)
-    gathered = gatherer.finish(executor, truth_of(model, samples))
-    page = report_of(model, None, gathered, judging.false_alarm, at_any_threshold(result))
+    gathered = gatherer.finish(executor, true_folder_numbers(model, samples))
+    page = report_of(model, None, gathered, judging.false_alarm, threshold_free_figures(result))
     if target:
         with replacing(target) as file:
             file.write(page)

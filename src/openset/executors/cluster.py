@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from openset.base import progress
-from openset.base.errors import OpensetError, cause_of, lacking
+from openset.base.errors import OpensetError, cause_of, missing_extra_error
 from openset.base.streams import usable_cores
 from openset.executors.executor import LocalExecutor
 from openset.executors.home_folder import without_cloud_lookups
@@ -24,7 +24,7 @@ _HEALTH_CHECK_SECONDS = 8
 
 
 @contextmanager
-def connected(address: str, device: str, local: LocalExecutor) -> Iterator["RayExecutor"]:
+def connect_to_ray(address: str, device: str, local: LocalExecutor) -> Iterator["RayExecutor"]:
     """Connect to a Ray cluster for the length of a ``with`` block.
 
     Parameters
@@ -48,7 +48,7 @@ def connected(address: str, device: str, local: LocalExecutor) -> Iterator["RayE
         If Ray is not installed, or if the cluster cannot be joined or has no suitable node.
     """
     if not (find_spec("ray") and find_spec("pyarrow") and find_spec("pandas")):
-        raise lacking("--ray", "ray")
+        raise missing_extra_error("--ray", "ray")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # its logs would confuse users
     if address == "local":

@@ -80,7 +80,7 @@ class Executor(Protocol):
             A copy, whose device may differ from the one that is best for encoding.
         """
 
-    def caching(self, *, pictures: bool) -> "Executor":
+    def with_picture_caching(self, *, pictures: bool) -> "Executor":
         """Copy the executor for a model that may or may not keep pictures of its samples.
 
         Parameters
@@ -171,7 +171,7 @@ class LocalExecutor:
             other.device = "mps"
         return other
 
-    def caching(self, *, pictures: bool) -> "LocalExecutor":
+    def with_picture_caching(self, *, pictures: bool) -> "LocalExecutor":
         """Copy the executor for a model that may or may not keep pictures of its samples.
 
         Parameters

@@ -24,7 +24,7 @@ from openset.executors.executor import Job, LocalExecutor, R
 from openset.executors.home_folder import HOME_VARIABLES
 from openset.executors.pool import Pool, pool_on
 from openset.samples.files import is_remote
-from openset.samples.packed import Packed
+from openset.samples.packed import PackedImage
 from openset.samples.table import Source
 
 # Sources are sent in blocks, and a block is what is done again when a worker dies. A block holds at
@@ -177,7 +177,7 @@ class _Worker:
 
 def _pack_source(source: Source) -> bytes:
     """Pack a source for a worker. Paths are made absolute, as its working folder is another."""
-    if isinstance(source, Packed):
+    if isinstance(source, PackedImage):
         return to_cell([source, np.asarray(source.pixels)])
     is_local_path = isinstance(source, str) and not is_remote(source)
     return to_cell(str(Path(source).absolute()) if is_local_path else source)
@@ -185,4 +185,4 @@ def _pack_source(source: Source) -> bytes:
 
 def _unpack_source(cell: bytes) -> Source:
     source = from_cell(cell)
-    return Packed.of(*source) if isinstance(source, list) else source
+    return PackedImage.of(*source) if isinstance(source, list) else source

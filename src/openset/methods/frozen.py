@@ -114,7 +114,7 @@ class Auto(Frozen):
     def advice(self, model: Model) -> list[str]:
         """Suggest the method ``patch`` if the pictures of a single class are nearly alike."""
         one_class = model.modality.pixels and len(model.classes) == 1
-        if one_class and not model.is_augmented and near_identical(model.examples.embeddings):
+        if one_class and not model.is_augmented and are_nearly_identical(model.examples.embeddings):
             return [
                 "These pictures are nearly alike, as of parts or a texture. To find small defects "
                 "or a missing piece, fit with --method patch."
@@ -155,7 +155,7 @@ def can_weigh_summaries(known: Samples) -> bool:
     return len(np.unique(known.groups)) > _HANDFUL
 
 
-def near_identical(embeddings: Floats) -> bool:
+def are_nearly_identical(embeddings: Floats) -> bool:
     """Tell whether pictures differ so little as wholes that a defect would be a local one.
 
     Parameters
@@ -170,9 +170,9 @@ def near_identical(embeddings: Floats) -> bool:
 
     Examples
     --------
-    >>> near_identical(np.array([[1.0, 0.0], [1.0, 0.1], [1.0, -0.1]]))
+    >>> are_nearly_identical(np.array([[1.0, 0.0], [1.0, 0.1], [1.0, -0.1]]))
     True
-    >>> near_identical(np.eye(3))
+    >>> are_nearly_identical(np.eye(3))
     False
     """
     return bool(unit_length(embeddings).var(axis=0, ddof=1).sum() < _NEAR_IDENTICAL)

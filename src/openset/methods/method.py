@@ -110,7 +110,7 @@ class Method:
 
     A subclass states its presets, and overrides only what differs. This base class encodes each
     modality in its default way, and trains nothing. A fit calls ``make_encoder``, then ``trainer``
-    or ``prepared``, and then ``scorer_for`` and ``make_scorer``.
+    or ``prepare_samples``, and then ``scorer_for`` and ``make_scorer``.
 
     Attributes
     ----------
@@ -135,7 +135,7 @@ class Method:
     trainer: ClassVar[str | None] = None
     outputs: ClassVar[tuple[str, ...]] = Encoder.outputs
     summaries: ClassVar[bool] = False
-    least: ClassVar[int] = 2
+    fewest_samples: ClassVar[int] = 2
 
     def takes(self, modality: type[Modality]) -> bool:
         """Tell whether the method works on a kind of sample.
@@ -193,7 +193,7 @@ class Method:
         """
         return bool(self.trainer)
 
-    def prepared(
+    def prepare_samples(
         self, samples: Samples, encoder: Encoder, config: Config, executor: Executor
     ) -> tuple[Samples, Encoder]:
         """Add whatever else the scorer will need, in a fit where the encoder is not trained.

@@ -13,9 +13,9 @@ from openset.methods.method import Method, MethodSettings, Preset
 from openset.methods.patch import Patch
 from openset.methods.tuning.settings import TuneSettings
 from openset.modalities.modality import Modality
-from openset.modalities.registry import MODALITIES, modality_named, readable
+from openset.modalities.registry import MODALITIES, modality_named, readable_modalities
 from openset.model.config import FLAGS, Config
-from openset.scorers.own import Own
+from openset.scorers.own import OwnDetector
 from openset.scorers.registry import scorer_named
 from openset.scorers.scorer import Scorer
 
@@ -139,10 +139,11 @@ def check_suits(modality: type[Modality], config: Config) -> None:
         If the method does not take such samples, or a flag that is only for images was given.
     """
     if not METHODS[config.method].takes(modality):
-        needed = (kind.name for kind in readable() if METHODS[config.method].takes(kind))
+        needed = (kind.name for kind in readable_modalities() if METHODS[config.method].takes(kind))
         suitable = (name for name, method in METHODS.items() if method.takes(modality))
         raise OpensetError(
-            f"method {config.method} needs {' or '.join(needed)}, and these are {modality.name}; "
+            f"method {config.method} needs {' or '.join(needed)}, "
+            f"and these are {modality.in_words()}; "
             f"choose among {', '.join(suitable)}"
         )
     flags = {"backbone": config.backbone, "size": config.size} if not modality.ready else {}
@@ -150,7 +151,7 @@ def check_suits(modality: type[Modality], config: Config) -> None:
     for flag, value in flags.items():
         if value and not modality.pixels:
             raise OpensetError(
-                f"--{flag} is for images, and these are {modality.name}; leave it out"
+                f"--{flag} is for images, and these are {modality.in_words()}; leave it out"
             )
 
 
@@ -239,7 +240,7 @@ def _scorer_name(config: Config, classes: int) -> str:
 
 
 def _scorer_kind(config: Config, classes: int) -> type[Scorer]:
-    return scorer_named(_scorer_name(config, classes)) if config.own_scorer is None else Own
+    return scorer_named(_scorer_name(config, classes)) if config.own_scorer is None else OwnDetector
 
 
 def _settings_classes(config: Config, classes: int) -> list[type[Settings]]:

@@ -474,6 +474,17 @@ class Modality(Record):
         """How many tiles one sample has across and down. Each tile is encoded by itself."""
         return 1, 1
 
+    @classmethod
+    def in_words(cls) -> str:
+        """Name this kind of input for a message.
+
+        Returns
+        -------
+        str
+            A plural such as "images". By default it is ``name``, which model files store.
+        """
+        return cls.name
+
     def describe(self, network: str | None, width: int) -> str:
         """Say in plain words how samples are encoded, for ``openset fit`` and ``openset info``.
 
@@ -520,8 +531,8 @@ class Modality(Record):
             By default, since such a model cannot be exported.
         """
         raise OpensetError(
-            f"only models of images and tables can be exported, and this one is for {self.name}; "
-            "use 'openset serve' or the Python interface"
+            "only models of images and tables can be exported, "
+            f"and this one is for {self.in_words()}; use 'openset serve' or the Python interface"
         )
 
     def to_onnx(self, g: GraphBuilder, sample: str, /) -> str:

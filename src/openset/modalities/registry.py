@@ -23,7 +23,7 @@ MODALITIES: dict[str, type[Modality]] = {
 _NAMES_OF_NOTES = ("readme", "license", "splits", "metadata")
 
 
-def readable() -> list[type[Modality]]:
+def readable_modalities() -> list[type[Modality]]:
     """List the modalities whose samples are read one by one, which is all but tables.
 
     Returns
@@ -52,7 +52,7 @@ def modality_named(name: object) -> type[Modality] | None:
     OpensetError
         If the value is none of these names.
     """
-    choices = {"auto": None, **{modality.name: modality for modality in readable()}}
+    choices = {"auto": None, **{modality.name: modality for modality in readable_modalities()}}
     if not isinstance(name, str) or name not in choices:
         raise OpensetError(f"bad setting inputs: choose among {', '.join(choices)}")
     return choices[name]
@@ -114,17 +114,21 @@ def modality_of(sources: Sequence[Source], wanted: type[Modality] | None = None)
             firsts[owner] = source if isinstance(source, str) else f"sample #{row}"
     if len(firsts) > 1:
         kinds = (
-            f"{modality.name} ({firsts[modality]})" for modality in readable() if modality in firsts
+            f"{modality.name} ({firsts[modality]})"
+            for modality in readable_modalities()
+            if modality in firsts
         )
         raise OpensetError(f"{' and '.join(kinds)} are mixed; give one kind at a time")
     for found, first in firsts.items():
         if wanted and found is not wanted:
             raise OpensetError(
-                f"this model is for {wanted.name}, not {found.name} such as {first}; "
-                f"give it {wanted.name}, or fit a model on {found.name}"
+                f"this model is for {wanted.in_words()}, not {found.in_words()} such as {first}; "
+                f"give it {wanted.in_words()}, or fit a model on {found.in_words()}"
             )
         return found
-    return wanted or next((modality for modality in readable() if modality.suits(sources)), Images)
+    return wanted or next(
+        (modality for modality in readable_modalities() if modality.suits(sources)), Images
+    )
 
 
 @dataclass(frozen=True)
@@ -231,7 +235,9 @@ class FileSelector:
         taken: list[str] = []
         others: list[str] = []
         for path in paths:
-            if owner_of(path) or any(modality.recognises(Path(path)) for modality in readable()):
+            if owner_of(path) or any(
+                modality.recognises(Path(path)) for modality in readable_modalities()
+            ):
                 taken.append(path)
             else:
                 others.append(path)
@@ -274,7 +280,7 @@ class FileSelector:
 
     @property
     def _candidates(self) -> list[type[Modality]]:
-        return [self.modality] if self.modality else readable()
+        return [self.modality] if self.modality else readable_modalities()
 
 
 def _without_suffixes(path: str) -> PurePath:

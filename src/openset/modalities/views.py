@@ -26,7 +26,7 @@ _MARGIN = 0.1  # a zoom cuts this share of the side from each edge
 _GAIN = 1.2  # a relit view multiplies or divides the levels by this
 
 
-def orders_of(views: ViewSet, side: int, seed: int = 0) -> Ints:
+def view_orders(views: ViewSet, side: int, seed: int = 0) -> Ints:
     """Describe four views of a square as permutations of its cells.
 
     The first view is the square as it is. The other three are drawn once, and all samples share
@@ -49,7 +49,7 @@ def orders_of(views: ViewSet, side: int, seed: int = 0) -> Ints:
 
     Examples
     --------
-    >>> orders_of("rotation", side=2).tolist()
+    >>> view_orders("rotation", side=2).tolist()
     [[0, 1, 2, 3], [1, 3, 0, 2], [3, 2, 1, 0], [2, 0, 3, 1]]
     """
     square = np.arange(side**2).reshape(side, side)

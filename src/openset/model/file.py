@@ -48,7 +48,7 @@ from openset.samples.outputs import (
 )
 from openset.samples.patch_store import PatchStore
 from openset.samples.remote import without_secrets
-from openset.samples.table import NUMBERS, Label, Samples
+from openset.samples.table import INTEGER_COLUMNS, Label, Samples
 from openset.samples.tabular.schema import Schema
 from openset.scorers.patches.patch_bank import mean_patches
 from openset.scorers.registry import STORED_SCORERS, WRAPPERS
@@ -198,7 +198,9 @@ def _arrays_of(model: Model) -> dict[str, Array]:
         column = getattr(model.calibration, name)
         if column is not None:
             arrays[f"calibration.{name}"] = column
-    arrays |= {f"examples.{name}": getattr(examples, name) for name in (*NUMBERS, "embeddings")}
+    arrays |= {
+        f"examples.{name}": getattr(examples, name) for name in (*INTEGER_COLUMNS, "embeddings")
+    }
     for name in examples.outputs.keys() & GRIDS:
         means = mean_patches(examples.outputs[GRIDS[name]].array)
         arrays |= to_arrays(PatchStore.of(examples.outputs[name], means), f"examples.{name}")
@@ -335,7 +337,7 @@ def _read_examples(
     manifest: _Manifest, arrays: dict[str, Array], members: dict[str, bytes]
 ) -> Samples:
     """Rebuild the table of the model's samples, all but their embeddings."""
-    columns: dict[str, Any] = {name: arrays[f"examples.{name}"] for name in NUMBERS}
+    columns: dict[str, Any] = {name: arrays[f"examples.{name}"] for name in INTEGER_COLUMNS}
     kept = (name for name in KEPT_WHOLE if f"examples.{name}" in arrays)
     outputs = {name: Output.of(arrays[f"examples.{name}"]) for name in kept}
     for name in GRIDS:
@@ -432,7 +434,7 @@ def _example_checks(model: Model) -> list[object]:
         len(examples.fault_names) in (0, row_count),
         (CHANGED in examples.outputs) == (CHANGED_PATCHES in examples.outputs),
         examples.counts.min() > 0 and examples.groups.min() >= 0,
-        *(_is_column(getattr(examples, name), row_count, "i") for name in NUMBERS),
+        *(_is_column(getattr(examples, name), row_count, "i") for name in INTEGER_COLUMNS),
     ]
 
 

@@ -27,10 +27,10 @@ from openset.model.names import short_names
 from openset.model.outlook import Outlook
 from openset.model.regions import Region, find_regions
 from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
+from openset.samples.features.rows import Row, only_tables_error
 from openset.samples.outputs import EMBEDDING, VIEWS, Output
 from openset.samples.splits import subsample
 from openset.samples.table import Label, Role, Samples, Sources, short_digest
-from openset.samples.tabular.rows import Row, only_tables
 from openset.samples.tabular.schema import Schema
 from openset.scorers.numerics.neighbours import Neighbours
 from openset.scorers.registry import STORED_SCORERS
@@ -160,7 +160,7 @@ class Model:
     @cached_property
     def examples(self) -> Samples:
         """The samples of the known classes, without those that were set aside as strays."""
-        return self.samples.having(Role.TRAIN, Role.CALIBRATION, Role.CORRECTION)
+        return self.samples.rows_with_roles(Role.TRAIN, Role.CALIBRATION, Role.CORRECTION)
 
     @cached_property
     def short_names(self) -> dict[str, str]:
@@ -180,14 +180,14 @@ class Model:
     @property
     def known(self) -> Samples:
         """The samples of the known classes, including those that were set aside as strays."""
-        return self.samples.parted()[0]
+        return self.samples.known_and_unknown()[0]
 
     @property
     def unknown(self) -> Samples:
         """The samples that the user gave as examples of what should be called unknown."""
-        return self.samples.parted()[1]
+        return self.samples.known_and_unknown()[1]
 
-    def calibrating(self) -> Samples:
+    def calibration_examples(self) -> Samples:
         """Find the example behind each calibration score.
 
         Returns
@@ -352,7 +352,9 @@ class Model:
         regions = find_regions(prediction.anomaly_map, prediction.size, threshold, ignored)
         return [region for region in regions if region.area >= least_area]
 
-    def located(self, prediction: Prediction, false_alarm: float, least_area: int) -> Prediction:
+    def with_region_sizes(
+        self, prediction: Prediction, false_alarm: float, least_area: int
+    ) -> Prediction:
         """Fill in a verdict's ``region_count`` and ``largest_area`` from its anomaly map.
 
         Parameters
@@ -451,7 +453,7 @@ class Model:
         elif not self.schema:
             modality_of(sources, type(self.modality))
         elif not all(isinstance(source, Row) for source in sources):
-            raise only_tables(self.schema)
+            raise only_tables_error(self.schema)
 
     def predict(self, stream: Iterable[Encoded], false_alarm: float) -> Iterator[Prediction]:
         """Judge a stream of encoded samples, a few at a time.
@@ -502,7 +504,7 @@ class Model:
         copies = self._mark_copies(batch, embeddings, distances[:, 0])
         names = [self.classes[best] for best in scores.closest]
         rivalry = scores.rivalry
-        for row, answer in enumerate(self.answers(scores.novelty, names, false_alarm)):
+        for row, answer in enumerate(self.verdict_fields(scores.novelty, names, false_alarm)):
             reason = reasons[row] if reasons else None
             fault = faults[row] if faults else None
             if fault not in (None, UNKNOWN):
@@ -526,7 +528,7 @@ class Model:
                 reason=reason,
                 fault=fault,
             )
-            yield self.located(prediction, false_alarm, 0)
+            yield self.with_region_sizes(prediction, false_alarm, 0)
 
     def _score_batch(self, arrays: dict[str, Array]) -> Scores:
         """Score the encoder's outputs for a batch, and refuse scores that are NaN or infinite."""
@@ -577,7 +579,7 @@ class Model:
         means = as_scored.reshape(*closest.shape, -1).mean(axis=1)
         return self.modality.reasons(cells, similar, self.scorer.features(embeddings) - means)
 
-    def answers(
+    def verdict_fields(
         self, novelty: Floats, closest: Sequence[Label], false_alarm: float
     ) -> Iterator[dict[str, Any]]:
         """Turn novelty scores into the fields of a verdict that depend on them.

@@ -201,7 +201,7 @@ def _near_copies_note(model: Model) -> str | None:
 
 def _set_aside_note(model: Model) -> str | None:
     """Name the strays that were not learned, and the false alarms that this may cost."""
-    strays = model.samples.having(Role.SET_ASIDE)
+    strays = model.samples.rows_with_roles(Role.SET_ASIDE)
     if not len(strays):
         return None
     noun = model.modality.noun
@@ -267,7 +267,7 @@ def shortfall(model: Model, false_alarm: float) -> str | None:
             f"{percent(false_alarm)} asked for, since some samples were set aside; that takes a "
             "new fit at that rate"
         )
-    if not calibration.missing(false_alarm):
+    if not calibration.count_missing_samples(false_alarm):
         return None
     count = len(calibration.scores)
     message = (
@@ -318,8 +318,8 @@ def threshold_move(before: Model, after: Model) -> str | None:
 def _remedies(model: Model, false_alarm: float) -> str:
     """Say what it takes to reach a rate: more training samples, a new fit, or both."""
     calibration = model.calibration
-    drawn = model.examples.having(Role.TRAIN, Role.CALIBRATION)
-    needed = len(calibration.scores) + calibration.missing(false_alarm)
+    drawn = model.examples.rows_with_roles(Role.TRAIN, Role.CALIBRATION)
+    needed = len(calibration.scores) + calibration.count_missing_samples(false_alarm)
     must_hold_out = (
         model.encoder.is_trained
         or model.config.resolved.get("calibration") == "held-out"
@@ -333,7 +333,7 @@ def _remedies(model: Model, false_alarm: float) -> str:
     fit_again = false_alarm < model.false_alarm() and calibration.kind == "held-out"
     remedies = ["a new fit at that rate"] if fit_again else []
     if more or not fit_again:
-        count = more or calibration.missing(false_alarm)
+        count = more or calibration.count_missing_samples(false_alarm)
         at_once = f" (in a new fit; or add {FEW_ADDED} at once)" if count < FEW_ADDED else ""
         remedies.insert(0, counted(count, "more training sample") + at_once)
     return " and ".join(remedies)

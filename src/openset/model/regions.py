@@ -103,7 +103,7 @@ class Region:
         }
 
 
-def spread_over(anomaly_map: Floats, size: tuple[int, ...]) -> Floats:
+def resize_map(anomaly_map: Floats, size: tuple[int, ...]) -> Floats:
     """Resize an anomaly map smoothly to the size of a picture.
 
     Parameters
@@ -122,7 +122,7 @@ def spread_over(anomaly_map: Floats, size: tuple[int, ...]) -> Floats:
     return np.array(grid.resize((size[0], size[1]), Image.Resampling.BICUBIC))
 
 
-def heights(anomaly_map: Floats, threshold: float) -> Floats:
+def relative_heights(anomaly_map: Floats, threshold: float) -> Floats:
     """Rescale an anomaly map, so that a usual patch is at 0 and the threshold at 1.
 
     Parameters
@@ -175,13 +175,13 @@ def find_regions(
 
     step = math.ceil(max(size) / _MOST_SIDE)
     shape = math.ceil(size[0] / step), math.ceil(size[1] / step)
-    levels = spread_over(heights(anomaly_map, threshold), shape)
+    levels = resize_map(relative_heights(anomaly_map, threshold), shape)
     if ignored is not None:
         levels[np.asarray(Image.fromarray(ignored).resize(shape, Image.Resampling.NEAREST))] = 0
     if levels.max() < _LEAST_PEAK:
         return []
     numbers = _number_regions(levels)
-    scores = spread_over(anomaly_map, shape)
+    scores = resize_map(anomaly_map, shape)
     regions = []
     for number, (rows, columns) in enumerate(ndimage.find_objects(numbers), 1):
         cells = numbers[rows, columns] == number

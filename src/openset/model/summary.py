@@ -48,7 +48,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "seed": config.seed,
         "classes": classes,
         "examples": int(examples.sum()),
-        "set_aside": list(model.samples.having(Role.SET_ASIDE).ids),
+        "set_aside": list(model.samples.rows_with_roles(Role.SET_ASIDE).ids),
         "unknown_examples": len(model.unknown),
         "thumbnails": bool(model.examples.thumbnails),
         "false_alarm": false_alarm,
@@ -57,7 +57,7 @@ def summarise(model: Model) -> dict[str, Any]:
             "samples": len(calibration.scores),
             "expected_rate": calibration.expected_rate(false_alarm),
             "rate_range": calibration.rate_range(false_alarm),
-            "samples_missing": calibration.missing(false_alarm),
+            "samples_missing": calibration.count_missing_samples(false_alarm),
         },
         "expected_catch": model.expected_catch(),
         "confused": [

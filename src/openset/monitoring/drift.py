@@ -216,7 +216,7 @@ class Baseline:
 
         Only those are like new known samples, since an encoder may have been trained on the rest.
         """
-        held_out = self.examples.having(Role.CALIBRATION)
+        held_out = self.examples.rows_with_roles(Role.CALIBRATION)
         return Discriminant(held_out if len(held_out) else self.examples)
 
 

@@ -25,7 +25,7 @@ from openset.conformal.calibration import Calibration, samples_needed
 # The rate of false alarms that is aimed for by default.
 ALARMS_AN_HOUR = 10.0
 # From so many independent calibration samples, the tail is fitted to them alone.
-ENOUGH = samples_needed(0.05)
+ENOUGH_FOR_TAIL = samples_needed(0.05)
 
 # The k of the formula.
 _POWER = 0.2
@@ -63,9 +63,9 @@ class Evidence:
     >>> scores = np.linspace(1, 2, 41)
     >>> calibration = Calibration(scores, labels=np.zeros(41, int), groups=np.arange(41))
     >>> evidence = Evidence.of(calibration, alarms_an_hour=10)
-    >>> evidence.gained(1.2, seconds=1) < 0  # an ordinary frame lowers the evidence
+    >>> evidence.gain_from_frame(1.2, seconds=1) < 0  # an ordinary frame lowers the evidence
     True
-    >>> evidence.gained(6.0, seconds=1) > evidence.needed
+    >>> evidence.gain_from_frame(6.0, seconds=1) > evidence.needed
     True
     """
 
@@ -96,9 +96,9 @@ class Evidence:
             The fitted tail, and the evidence that an alarm takes.
         """
         median = float(np.median(calibration.scores))
-        count = calibration.independent
+        count = calibration.group_count
         measured_excess = count * float((calibration.scores - median).clip(0).mean())
-        lacking = max(0, ENOUGH - count)
+        lacking = max(0, ENOUGH_FOR_TAIL - count)
         usual_excess = abs(median) * (_USUAL_EXCESS_OF_VIEWS if augmented else _USUAL_EXCESS)
         total_excess = measured_excess + lacking * usual_excess
         return cls(
@@ -126,7 +126,7 @@ class Evidence:
         excess = (novelty - self.median) / self.total_excess
         return math.log(2) + self.tail_samples * math.log1p(excess)
 
-    def gained(self, novelty: float, seconds: float) -> float:
+    def gain_from_frame(self, novelty: float, seconds: float) -> float:
         """Compute the evidence that one frame adds.
 
         Parameters
@@ -159,4 +159,4 @@ def confirmable_rate(calibration: Calibration) -> float:
         How often in an hour a known picture would be stranger than all of those samples, if an
         independent one came each second.
     """
-    return _SECONDS_AN_HOUR / (calibration.independent + 1)
+    return _SECONDS_AN_HOUR / (calibration.group_count + 1)

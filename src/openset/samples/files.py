@@ -14,13 +14,14 @@ from openset.base.forcing import protect
 from openset.base.streams import threaded_map
 from openset.samples import archives, remote
 from openset.samples.addresses import without_query
+from openset.samples.other_media import embedding_advice, is_prose
 
 T = TypeVar("T")
 
 _PARALLEL_DOWNLOADS = 8
 
 
-class Held(str):
+class NamedContent(str):
     """A file's name that carries the file's content with it, as an upload or a download does.
 
     ``open_file`` reads that content, and never looks for a file of this name.
@@ -46,7 +47,7 @@ class Held(str):
 
         Returns
         -------
-        Held
+        NamedContent
             A string that equals ``name``.
         """
         held = cls(name)
@@ -54,7 +55,9 @@ class Held(str):
         return held
 
 
-def fetched_ahead(sources: Iterable[T]) -> Generator[T | Held | UnreadableError, None, None]:
+def prefetch_remote(
+    sources: Iterable[T],
+) -> Generator[T | NamedContent | UnreadableError, None, None]:
     """Download the remote objects among some sources, several at a time, ahead of their use.
 
     Parameters
@@ -64,7 +67,7 @@ def fetched_ahead(sources: Iterable[T]) -> Generator[T | Held | UnreadableError,
 
     Yields
     ------
-    source, Held or UnreadableError
+    source, NamedContent or UnreadableError
         One item for each source, in order. A remote object gives its content, or else the error
         that says why it cannot be read. Any other source is passed on as it is.
 
@@ -74,7 +77,7 @@ def fetched_ahead(sources: Iterable[T]) -> Generator[T | Held | UnreadableError,
         If a store cannot be reached at all.
     """
 
-    def fetch(source: T) -> Held | UnreadableError:
+    def fetch(source: T) -> NamedContent | UnreadableError:
         try:
             return _download(str(source))
         except UnreadableError as error:
@@ -87,8 +90,8 @@ def fetched_ahead(sources: Iterable[T]) -> Generator[T | Held | UnreadableError,
             yield from run
 
 
-def _download(name: str) -> Held:
-    return Held.of(name, io.BytesIO(remote.content_of(name)))
+def _download(name: str) -> NamedContent:
+    return NamedContent.of(name, io.BytesIO(remote.content_of(name)))
 
 
 def suffix_of(name: str) -> str:
@@ -142,7 +145,11 @@ def is_remote(source: object) -> bool:
     bool
         True for a location such as ``s3://bucket/1.jpg``, unless it already carries its content.
     """
-    return isinstance(source, str) and not isinstance(source, Held) and remote.is_location(source)
+    return (
+        isinstance(source, str)
+        and not isinstance(source, NamedContent)
+        and remote.is_location(source)
+    )
 
 
 def is_file(name: str) -> bool:
@@ -205,7 +212,7 @@ def open_file(name: str) -> Iterator[BinaryIO]:
     Parameters
     ----------
     name : str
-        A local path, a path through an archive, a remote location, or a ``Held`` name.
+        A local path, a path through an archive, a remote location, or a ``NamedContent`` name.
 
     Yields
     ------
@@ -220,10 +227,10 @@ def open_file(name: str) -> Iterator[BinaryIO]:
         If its whole archive cannot be read, or its store cannot be reached.
     """
     name = _download(name) if is_remote(name) else name
-    inside = None if isinstance(name, Held) else archives.locate(name)
+    inside = None if isinstance(name, NamedContent) else archives.locate(name)
     if inside and inside.member:
-        name = Held.of(name, io.BytesIO(inside.archive.content_of(inside.member)))
-    if isinstance(name, Held):
+        name = NamedContent.of(name, io.BytesIO(inside.archive.content_of(inside.member)))
+    if isinstance(name, NamedContent):
         name.file.seek(0)
         yield name.file
         return
@@ -238,6 +245,8 @@ def open_file(name: str) -> Iterator[BinaryIO]:
     except UnreadableError:
         raise
     except (OSError, ValueError) as error:  # the latter for a name that holds a NUL
+        if is_prose(name) and not os.path.lexists(name):
+            raise UnreadableError(f"no such file; {embedding_advice('text')}") from error
         raise UnreadableError(f"{cause_of(error)}; check the path and its permissions") from error
     with file:
         yield file

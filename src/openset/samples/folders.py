@@ -15,18 +15,19 @@ import numpy as np
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.samples import archives, sheets
 from openset.samples.faults import faulty_among, faulty_note, is_generic
+from openset.samples.features.finding import holds_features, rows_in
+from openset.samples.features.rows import TableRequest, without_bad_rows
 from openset.samples.files import exists, is_file, is_folder, is_remote, suffix_of
 from openset.samples.image_parquet import image_files, read_images
 from openset.samples.layouts import Request, read_layout
 from openset.samples.lists import check_choices, listed_classes, listed_paths
-from openset.samples.names import one_spelling, warn_of_clashes
+from openset.samples.names import unify_spellings, warn_of_clashes
+from openset.samples.other_media import embedding_advice, medium_of_folder, medium_of_name
 from openset.samples.packed import Part, packed_files, read_named_images, read_packed
 from openset.samples.paths import with_slashes
 from openset.samples.scanning import Scan, Selector, is_hidden, scan
 from openset.samples.table import Label, Samples, name_key
 from openset.samples.tabular import reader
-from openset.samples.tabular.finding import holds_features, rows_in
-from openset.samples.tabular.rows import TableRequest, without_bad_rows
 from openset.samples.tabular.schema import NO_CHOICES
 from openset.samples.tree import Tree
 from openset.samples.video import is_video, sample_frames
@@ -205,7 +206,7 @@ def _without_faulty(found: Samples, request: Request) -> Samples:
     faulty = {name for name in faulty_among(classes) if name_key(name) not in wanted}
     if not faulty:
         return found
-    left_out = found.among(faulty)
+    left_out = found.is_of_classes(faulty)
     if not request.only:
         warn(faulty_note(counted(int(left_out.sum()), "faulty sample"), faulty, classes))
     return found[~left_out].with_classes()
@@ -219,6 +220,8 @@ def _in_folder(
     if packed := _packed_samples(folder, request.part, paths):
         return _select_classes(packed, only, folder)
     if not _is_folder(folder):
+        if exists(folder) and (medium := medium_of_name(folder)):
+            raise OpensetError(f"cannot use {folder}: {embedding_advice(medium)}")
         cause = "is not a folder" if exists(folder) else "does not exist"
         raise OpensetError(f"{folder} {cause}; give a folder of images or of class folders")
     videos = [path for path in skipped if is_video(path) and not is_hidden(path, folder)]
@@ -231,7 +234,7 @@ def _in_folder(
     tree = Tree.of(folder, Scan(paths, skipped, subfolders))
     layout = read_layout(tree, request, "video" if only_videos else selector.noun(paths))
     paths = sorted(layout.labels)
-    labels = one_spelling([layout.labels[path] for path in paths])
+    labels = unify_spellings([layout.labels[path] for path in paths])
     groups = [layout.groups.get(path) or None for path in paths] if layout.groups else None
     found = _select_classes(Samples.of(paths, labels, groups, skipped), only, folder)
     for note in layout.notes:
@@ -262,7 +265,7 @@ def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples
         If an argument does not exist or holds no sample.
     """
     found = _find_any(arguments, selector)
-    return found.labelled([label] * len(found))
+    return found.with_labels([label] * len(found))
 
 
 def find_unknown(arguments: Sequence[str], selector: Selector, name: str | None = None) -> Samples:
@@ -308,7 +311,7 @@ def _find_any(arguments: Sequence[str], selector: Selector) -> Samples:
             parts.append(find_classes(argument, selector, pooled=True, keep_faulty=True))
     sources = [source for part in parts for source in part.sources]
     found = Samples.of(sources, [label for part in parts for label in part.label_names])
-    return found.in_groups(np.concatenate([part.group_keys for part in parts]))
+    return found.with_group_keys(np.concatenate([part.group_keys for part in parts]))
 
 
 def with_unknown(samples: Samples, unknown: Samples) -> Samples:
@@ -342,7 +345,7 @@ def with_unknown(samples: Samples, unknown: Samples) -> Samples:
     samples = without_bad_rows(samples)
     unknown = without_bad_rows(unknown)
     unreadable = {**samples.left_out.unreadable, **unknown.left_out.unreadable}
-    samples = samples.leaving_out(unreadable=unreadable)
+    samples = samples.with_left_out(unreadable=unreadable)
     unknown_files = [path for path in unknown.ids if path[:1] != "#"]
     unknown_paths = set(map(os.path.abspath, unknown_files))
     if unknown_paths:
@@ -435,11 +438,13 @@ def _select_classes(found: Samples, names: Sequence[str] | None, folder: str) ->
             f"{folder} has nothing of class {listed(map(repr, missing))}; "
             f"choose among {listed(sorted(keys), 20)}"
         )
-    return found[found.among(names)].with_classes()
+    return found[found.is_of_classes(names)].with_classes()
 
 
 def _nothing_found_error(where: str, skipped: list[str], selector: Selector) -> OpensetError:
     others = f" (only {listed(Path(path).name for path in skipped)})" if skipped else ""
+    if medium := medium_of_folder(skipped):
+        return OpensetError(f"no {selector.wanted} in {where}{others}; {embedding_advice(medium)}")
     remedy = "unpack it, or give" if archives.is_archive_name(where) else "give"
     return OpensetError(
         f"no {selector.wanted} in {where}{others}; {remedy} a folder that holds some"

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from openset.base.errors import OpensetError, lacking, listed
-from openset.samples.files import Held
+from openset.base.errors import OpensetError, listed, missing_extra_error
+from openset.samples.files import NamedContent
 from openset.samples.headers import LABEL_RANKS
 from openset.samples.lists import check_unlabelled
 from openset.samples.packed import MAX_BYTES, Part
@@ -109,7 +109,7 @@ def read_images(files: Sequence[Path], choices: ColumnChoices, *, labelled: bool
         digits = len(str(len(pictures) - 1))
         for row, picture in enumerate(pictures):
             content = io.BytesIO((picture or {}).get("bytes") or b"")
-            sources.append(Held.of(f"{file}#{row:0{digits}}", content))
+            sources.append(NamedContent.of(f"{file}#{row:0{digits}}", content))
         default_class = _single_class_name(files[0])
         labels += [name or default_class for name in classes or [""] * len(pictures)]
     return Samples.of(sources, labels)
@@ -119,7 +119,7 @@ def _holds_images(file: Path) -> bool:
     if not file.is_file():
         return False
     if not find_spec("pyarrow"):
-        raise lacking("Parquet", "parquet")
+        raise missing_extra_error("Parquet", "parquet")
     from pyarrow.parquet import read_schema
 
     try:

@@ -151,7 +151,7 @@ def _note_of_what_was_taken(layout: Layout, masks: list[Tree], *, pooled: bool) 
 
     passed_over = []
     for outer, inner in pairwise(trail):
-        siblings = [folder.path for folder in outer.full() if folder is not inner]
+        siblings = [folder.path for folder in outer.sample_folders() if folder is not inner]
         passed_over += [below_data(path) for path in (*siblings, *outer.files)]
     left_out = [listed(passed_over, 5)] if passed_over else []
     if masks:
@@ -183,7 +183,7 @@ class _LayoutReader:
     def read(self, trail: list[Tree]) -> Layout:
         """Go further down if the folder is split or is a wrapper, or else label its samples."""
         tree = trail[-1]
-        names = {name_key(folder.name) for folder in tree.full()} or {
+        names = {name_key(folder.name) for folder in tree.sample_folders()} or {
             name_key(_single_class_name(trail))
         }
         if self.only and self.only <= names:
@@ -209,7 +209,7 @@ class _LayoutReader:
     def _wrapped_folder(self, trail: list[Tree]) -> Tree | None:
         """Find the subfolder that holds the whole data set, unless it is itself a class."""
         tree = trail[-1]
-        subfolders = tree.full()
+        subfolders = tree.sample_folders()
         images = [folder for folder in subfolders if folder.named(*IMAGE_FOLDER_NAMES)]
         neighbours = tree.folders.values()
         if images and any(folder.named(*ANNOTATION_FOLDER_NAMES) for folder in neighbours):
@@ -220,7 +220,7 @@ class _LayoutReader:
         most_loose = 0 if self.pooled else len(inner.paths())
         if len(tree.files) > most_loose:
             return None
-        below = inner.full()
+        below = inner.sample_folders()
         if inner.parts() or (images and (below or len(trail) > 1)):
             return inner
         if inner.named(*FAULTLESS_NAMES) or name_key(inner.name) in self.known:
@@ -237,8 +237,8 @@ class _LayoutReader:
         tree = trail[-1]
         parts = tree.parts()
         split = [folder for folders in parts.values() for folder in folders]
-        others = [folder.name for folder in tree.full() if folder not in split]
-        has_subfolders = any(folder.full() for folder in split)
+        others = [folder.name for folder in tree.sample_folders() if folder not in split]
+        has_subfolders = any(folder.sample_folders() for folder in split)
         has_classes = has_subfolders or self._has_labels([*trail, split[0]])
         if (others and not has_classes) or _is_mostly_loose(tree):
             raise OpensetError(
@@ -262,7 +262,7 @@ class _LayoutReader:
 
     def _has_labels(self, trail: list[Tree]) -> bool:
         has_class_folders = any(
-            not folder.named(*IMAGE_FOLDER_NAMES) for folder in trail[-1].full()
+            not folder.named(*IMAGE_FOLDER_NAMES) for folder in trail[-1].sample_folders()
         )
         return has_class_folders or bool(self._annotations(trail))
 
@@ -288,13 +288,13 @@ class _LayoutReader:
         since the annotations beside them may only mark boxes in the pictures.
         """
         tree = trail[-1]
-        folders = [folder.name for folder in tree.full()]
+        folders = [folder.name for folder in tree.sample_folders()]
         if faulty_among(folders):  # annotations would only say which fault each one has
             return self._by_folders(trail)
         found = self._annotations(trail)
         # A single subfolder may be anything, so it counts as a class only with a name like 'good'.
         no_class_folders = len(folders) < 2 and not any(
-            folder.named(*FAULTLESS_NAMES) for folder in tree.full()
+            folder.named(*FAULTLESS_NAMES) for folder in tree.sample_folders()
         )
         # The subfolders of a folder such as 'images' may be mere batches, and no classes.
         in_image_folder = any(folder.named(*IMAGE_FOLDER_NAMES) for folder in trail[1:])
@@ -315,7 +315,9 @@ class _LayoutReader:
         return layout
 
     def _is_known_class(self, trail: list[Tree]) -> bool:
-        names = [folder.name for folder in trail[-1].full()] or [_single_class_name(trail)]
+        names = [folder.name for folder in trail[-1].sample_folders()] or [
+            _single_class_name(trail)
+        ]
         return name_key(names[0]) in self.known
 
     def _beside_class_folders(self, trail: list[Tree], found: Annotations) -> Layout:
@@ -382,7 +384,7 @@ class _LayoutReader:
     def _by_folders(self, trail: list[Tree]) -> Layout:
         """Make each subfolder a class. If there is none, the loose files are one class."""
         tree = trail[-1]
-        subfolders = tree.full()
+        subfolders = tree.sample_folders()
         layout = Layout(trail, {}, has_labels=bool(subfolders))
         for folder in subfolders:
             if (
@@ -416,8 +418,8 @@ class _LayoutReader:
             self._take_split_class(tree, name, layout)
             return
         layout.labels |= dict.fromkeys(tree.files, name)
-        faulty = faulty_among(folder.name for folder in tree.full())
-        for inner in tree.full():
+        faulty = faulty_among(folder.name for folder in tree.sample_folders())
+        for inner in tree.sample_folders():
             if inner.name in faulty:
                 layout.faulty.add(f"{name}/{inner.name}")
                 layout.labels |= dict.fromkeys(inner.paths(), f"{name}/{inner.name}")
@@ -427,7 +429,7 @@ class _LayoutReader:
     def _take_split_class(self, tree: Tree, name: str, layout: Layout) -> None:
         """Label the wanted part of a class folder that is itself split, as MVTec AD's are."""
         train_folders = tree.parts().get("train", [])
-        trained = {folder.name for train in train_folders for folder in train.full()}
+        trained = {folder.name for train in train_folders for folder in train.sample_folders()}
         faulty = faulty_among(trained)
         layout.faulty |= {f"{name}/{fault}" for fault in faulty}
         trained -= faulty
@@ -439,7 +441,7 @@ class _LayoutReader:
         part = next(self._wanted_parts(tree))
         layout.basis = f" with only each folder's {part.name} part"
         layout.labels |= dict.fromkeys(part.files, name)
-        for inner in part.full():
+        for inner in part.sample_folders():
             is_known = inner.name in trained or inner.named(*FAULTLESS_NAMES, *IMAGE_FOLDER_NAMES)
             label = name if is_known else f"{name}/{inner.name}"
             layout.labels |= dict.fromkeys(inner.paths(), label)
@@ -460,18 +462,18 @@ def _single_class_name(trail: list[Tree]) -> str:
 
 def _how_to_ignore(trail: list[Tree]) -> str:
     """Word the remedy for a user who does not want the annotations to be used."""
-    names = [folder.name for folder in trail[-1].full()] or [_single_class_name(trail)]
+    names = [folder.name for folder in trail[-1].sample_folders()] or [_single_class_name(trail)]
     return f"to do without these labels, move them away or give --classes {classes_option(names)}"
 
 
 def _check_no_unnamed_part(tree: Tree) -> None:
     """Refuse a 'train' beside a folder with the same classes, which may be a test part."""
-    subfolders = tree.full()
+    subfolders = tree.sample_folders()
     names = [folder.name for folder in subfolders]
     for train in (folder for folder in subfolders if part_named(folder.name) == "train"):
-        classes = {folder.name for folder in train.full()}
+        classes = {folder.name for folder in train.sample_folders()}
         for other in subfolders:
-            if other is not train and classes & {folder.name for folder in other.full()}:
+            if other is not train and classes & {folder.name for folder in other.sample_folders()}:
                 raise OpensetError(
                     f"{train.path} and {other.name} hold folders of the same names, so the "
                     f"classes are unclear; give one of them, rename {other.name} to test, or "
@@ -489,7 +491,7 @@ def _sort_alike(tree: Tree, found: Annotations) -> bool:
     """Tell whether the subfolders and the annotated classes correspond one to one."""
     pairs = {
         (name_key(folder.name), name_key(label))
-        for folder in tree.full()
+        for folder in tree.sample_folders()
         for path in folder.paths()
         for label in found.classes_by_image.get(path, ())
     }

@@ -17,7 +17,7 @@ class _DecodingLimit:
 
 # The most pixels that are decoded of one image. It holds for the whole process, and a server may
 # lower it.
-DECODED = _DecodingLimit(MAX_PIXELS // 10**6)
+DECODING_LIMIT = _DecodingLimit(MAX_PIXELS // 10**6)
 
 
 def check_size(width: int, height: int, shrinking: float = 1) -> None:
@@ -37,13 +37,14 @@ def check_size(width: int, height: int, shrinking: float = 1) -> None:
     ------
     UnreadableError
         If the image has no pixels or more than ``MAX_PIXELS``, or if more would be decoded than
-        ``DECODED`` allows.
+        ``DECODING_LIMIT`` allows.
     """
     if width * height > MAX_PIXELS:
         raise UnreadableError(TOO_MANY_PIXELS)
-    if width * height / shrinking > DECODED.megapixels * 10**6:
+    if width * height / shrinking > DECODING_LIMIT.megapixels * 10**6:
         raise UnreadableError(
-            f"too many pixels (this server takes {DECODED.megapixels} megapixels); shrink the "
+            f"too many pixels (this server takes {DECODING_LIMIT.megapixels} megapixels); "
+            "shrink the "
             "image first, or raise --max-megapixels"
         )
     if width * height == 0:

@@ -9,7 +9,7 @@ from openset.base.errors import OpensetError, listed, warn
 from openset.samples.addresses import stem_of, without_query
 from openset.samples.files import exists, is_remote
 from openset.samples.headers import is_label_name
-from openset.samples.names import one_spelling
+from openset.samples.names import unify_spellings
 from openset.samples.packed import Part
 from openset.samples.parts import rows_of_part
 from openset.samples.sheets import Entry, header_of, read_sheet
@@ -92,7 +92,7 @@ def listed_classes(table: str, choices: ColumnChoices, part: Part, *, pooled: bo
         columns = {name: [entry.others[name] for entry in unlabelled] for name in names}
         check_unlabelled(table, columns)
     paths = sorted(entries)
-    labels = one_spelling([entries[path].label or stem_of(table) for path in paths])
+    labels = unify_spellings([entries[path].label or stem_of(table) for path in paths])
     return Samples.of(paths, labels, [entries[path].group or None for path in paths])
 
 

@@ -15,7 +15,7 @@ T = TypeVar("T")
 _LEAST_SIMILARITY = 0.8  # difflib's ratio: one slip in five letters
 
 
-def one_spelling(labels: Sequence[T]) -> list[T]:
+def unify_spellings(labels: Sequence[T]) -> list[T]:
     """Merge the class names that differ only in how their accents are encoded.
 
     Parameters

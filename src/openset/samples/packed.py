@@ -29,7 +29,7 @@ _ARRAY_NAMES = [("x", "y"), ("images", "labels"), ("data", "labels"), ("arr_0", 
 _ARRAY_NAMES += [(x, y) for x in ("embeddings", "features") for y in ("labels", "y")]
 
 
-class Packed(str):
+class PackedImage(str):
     """The name ``FILE#NUMBER`` of one image in a packed file or a video, with its pixels.
 
     Attributes
@@ -53,7 +53,7 @@ class Packed(str):
 
         Returns
         -------
-        Packed
+        PackedImage
             A string that equals ``name``.
         """
         source = cls(name)
@@ -74,7 +74,7 @@ class PackedImages(NamedTuple):
 
     Attributes
     ----------
-    sources : list of Packed
+    sources : list of PackedImage
         The images, file by file, and in their order within each file.
     labels : list of str
         The name of each image's class.
@@ -184,7 +184,7 @@ def read_named_images(names: Sequence[str]) -> dict[str, str]:
 
     Returns
     -------
-    dict of str to Packed
+    dict of str to PackedImage
         Each image that was found, by the argument that names it.
 
     Raises
@@ -217,12 +217,12 @@ def name_images(prefix: str, numbers: Sequence[int], images: Array) -> list[str]
 
     Returns
     -------
-    list of Packed
+    list of PackedImage
         The names, each with its pixels attached.
     """
     digits = len(str(numbers[-1]))
     pairs = zip(numbers, images, strict=True)
-    return [Packed.of(f"{prefix}{number:0{digits}}", pixels) for number, pixels in pairs]
+    return [PackedImage.of(f"{prefix}{number:0{digits}}", pixels) for number, pixels in pairs]
 
 
 def _reader_for(file: Path) -> Callable[[Path, Part], _Content] | None:

@@ -11,7 +11,7 @@ from openset.base.arrays import Array, Floats, Ints, Mask
 
 
 @dataclass(frozen=True)
-class Rounded:
+class QuantisedRows:
     """Rows of numbers that are quantised to 8-bit integers, to save space.
 
     Attributes
@@ -40,7 +40,7 @@ class Rounded:
 
         Returns
         -------
-        Rounded
+        QuantisedRows
             The nearest levels, and their steps.
         """
         steps = np.abs(rows).max(axis=1, initial=1e-30) / 127
@@ -65,13 +65,13 @@ class PatchStore:
         Which cells of each picture's grid are stored.
     centres : ndarray of shape (n_pictures, width)
         The point from which each picture's patches are measured.
-    offsets : Rounded
+    offsets : QuantisedRows
         Each kept patch minus its picture's centre, picture by picture and row by row.
     """
 
     kept: Mask
     centres: Floats
-    offsets: Rounded
+    offsets: QuantisedRows
 
     def __post_init__(self) -> None:
         pictures, width = self.centres.shape
@@ -103,10 +103,10 @@ class PatchStore:
         for grid, centre in zip(grids, centres.astype(np.float32), strict=True):
             kept = next(wanted_cells, True) & ~np.isnan(grid[..., 0])
             masks.append(kept)
-            parts.append(Rounded.of(grid[kept] - centre))
+            parts.append(QuantisedRows.of(grid[kept] - centre))
         levels = np.concatenate([part.levels for part in parts])
         steps = np.concatenate([part.steps for part in parts])
-        return cls(np.array(masks), centres.astype(np.float32), Rounded(levels, steps))
+        return cls(np.array(masks), centres.astype(np.float32), QuantisedRows(levels, steps))
 
     def __len__(self) -> int:
         return len(self.kept)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
-from openset.base.errors import OpensetError, UnreadableError, cause_of, lacking
+from openset.base.errors import OpensetError, UnreadableError, cause_of, missing_extra_error
 from openset.samples.addresses import WebAddress, escape_address, is_web, unescape_path
 
 T = TypeVar("T")
@@ -202,7 +202,7 @@ def _connect(location: str) -> tuple[Any, str]:
         return store_class(use_listings_cache=False, **options), key
     except (ImportError, TypeError, ValueError) as error:
         if scheme == "s3" and isinstance(error, ImportError):
-            raise lacking("s3://", "s3") from error
+            raise missing_extra_error("s3://", "s3") from error
         raise OpensetError(
             f"cannot open {scheme}:// ({_cause_without_secrets(error)}); check it"
         ) from error

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from openset.base.errors import OpensetError
 from openset.samples.headers import check_unique, header_in, places_in
 from openset.samples.tabular.lines import Reading
-from openset.samples.tabular.reader import sheets_in, the_one_sheet
+from openset.samples.tabular.reader import find_in_one_sheet, sheets_in
 from openset.samples.tabular.schema import NO_CHOICES, ColumnChoices, column_key
 from openset.samples.tabular.workbooks import CALCULATE_IT, NOT_CALCULATED
 
@@ -91,7 +91,7 @@ def first_cells(table: str) -> list[list[str]]:
     """
     with sheets_in(table) as sheets:
         readings = [reading for sheet in sheets.values() for reading in sheet]
-        return [[cell for row in reading.start for cell in row] for reading in readings]
+        return [[cell for row in reading.opening_rows for cell in row] for reading in readings]
 
 
 def _no_header_error(table: str) -> OpensetError:
@@ -126,7 +126,7 @@ def read_sheet(table: str, choices: ColumnChoices = NO_CHOICES) -> Iterator[Entr
     [('1.jpg', 'cat'), ('2.jpg', 'dog')]
     """
     with sheets_in(table) as sheets:
-        if header := the_one_sheet(sheets, partial(_find_header, choices=choices)):
+        if header := find_in_one_sheet(sheets, partial(_find_header, choices=choices)):
             yield from _entries(header, choices)
             return
     raise _no_header_error(table)
@@ -153,17 +153,17 @@ def header_of(table: str, choices: ColumnChoices) -> list[str]:
         If the file cannot be read.
     """
     with sheets_in(table) as sheets:
-        header = the_one_sheet(sheets, partial(_find_header, choices=choices))
-        return header.reading.start[header.place] if header else []
+        header = find_in_one_sheet(sheets, partial(_find_header, choices=choices))
+        return header.reading.opening_rows[header.place] if header else []
 
 
 def _find_header(readings: list[Reading], choices: ColumnChoices) -> _Header | None:
-    found = header_in([reading.start for reading in readings], choices)
+    found = header_in([reading.opening_rows for reading in readings], choices)
     return _Header(readings[found.reading], found.row) if found else None
 
 
 def _entries(header: _Header, choices: ColumnChoices) -> Iterator[Entry]:
-    names, *below = header.reading.start[header.place :]
+    names, *below = header.reading.opening_rows[header.place :]
     places = places_in(names, below, choices)
     check_unique(names, places)
     dropped = set(map(column_key, choices.drop))

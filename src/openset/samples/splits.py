@@ -36,7 +36,7 @@ def held_out_folds(samples: Samples, count: int, rng: np.random.Generator) -> li
     [['a', 'b'], ['a', 'b'], ['a', 'b']]
     """
     places = _shuffled_group_order(samples, rng)
-    folds = (keeping_every_class(samples, places % count == number) for number in range(count))
+    folds = (spare_every_class(samples, places % count == number) for number in range(count))
     return [fold for fold in folds if fold.any()]
 
 
@@ -65,7 +65,7 @@ def calibration_folds(samples: Samples, count: int, rng: np.random.Generator) ->
         return []
     folds = held_out_folds(samples[uncorrected], count, rng)
     folds = [
-        keeping_every_class(samples, np.isin(samples.groups, samples.groups[uncorrected[fold]]))
+        spare_every_class(samples, np.isin(samples.groups, samples.groups[uncorrected[fold]]))
         for fold in folds
     ]
     return [fold for fold in folds if fold.any()]
@@ -91,14 +91,14 @@ def held_out_share(samples: Samples, share: float, rng: np.random.Generator) -> 
     """
     places = _shuffled_group_order(samples, rng)
     taken = np.ceil(places * share - 1e-9) < np.ceil((places + 1) * share - 1e-9)
-    held_out = keeping_every_class(samples, taken)
+    held_out = spare_every_class(samples, taken)
     if held_out.any():
         return held_out
     halves = held_out_folds(samples, 2, rng)
     return halves[0] if halves else held_out
 
 
-def keeping_every_class(samples: Samples, fold: Mask) -> Mask:
+def spare_every_class(samples: Samples, fold: Mask) -> Mask:
     """Shrink a fold, so that every class has a row outside it to learn from.
 
     Parameters
@@ -145,7 +145,7 @@ def subsample(labels: Ints, rng: np.random.Generator, most: int) -> Ints:
     [0, 0, 1, 1]
     """
     shuffled = rng.permutation(len(labels))
-    order = np.lexsort((labels[shuffled], turns_in_class(labels[shuffled])))
+    order = np.lexsort((labels[shuffled], positions_in_class(labels[shuffled])))
     return np.sort(shuffled[order[: max(most, len(np.unique(labels)))]])
 
 
@@ -186,7 +186,7 @@ def representatives(samples: Samples, rng: np.random.Generator, most: int) -> In
     return firsts[subsample(samples.labels[firsts], rng, most)]
 
 
-def turns_in_class(labels: Ints) -> Ints:
+def positions_in_class(labels: Ints) -> Ints:
     """Number the rows within each class.
 
     Parameters

@@ -25,7 +25,7 @@ Sources = Sequence[Source] | Array
 Label = str | bool | int | float
 
 # The columns of ``Samples`` that are arrays of integers, and those that are Python lists.
-NUMBERS = ("labels", "groups", "group_keys", "digests", "counts", "roles", "vouched")
+INTEGER_COLUMNS = ("labels", "groups", "group_keys", "digests", "counts", "roles", "vouched")
 _LIST_COLUMNS = ("ids", "sources", "thumbnails", "origins", "fault_names")
 
 
@@ -208,7 +208,7 @@ class Samples:
             sources=() if are_embeddings else cast(Sequence[Source], sources),
             classes=[],
             labels=_zeros(count),
-            groups=first_alike(keys),
+            groups=first_row_with_same_key(keys),
             group_keys=keys,
             digests=_zeros(count),
             counts=np.ones(count, np.int64),
@@ -217,14 +217,14 @@ class Samples:
             outputs={EMBEDDING: Output.of(cast(Array, sources))} if are_embeddings else {},
             left_out=LeftOut(skipped),
         )
-        return table.labelled(labels) if labels else table
+        return table.with_labels(labels) if labels else table
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, chosen: Mask | Ints) -> Self:
         rows = cast(Ints, np.flatnonzero(chosen) if chosen.dtype == bool else chosen)
-        columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in NUMBERS}
+        columns: dict[str, Any] = {name: getattr(self, name)[rows] for name in INTEGER_COLUMNS}
         for name in _LIST_COLUMNS:
             if column := getattr(self, name):
                 columns[name] = [column[row] for row in rows.tolist()]
@@ -256,7 +256,8 @@ class Samples:
         other = replace(other, groups=groups, ids=_continue_numbering(other.ids, self.ids))
         parts = self.with_classes(classes), other.with_classes(classes)
         columns: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in NUMBERS
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in INTEGER_COLUMNS
         }
         for name in _LIST_COLUMNS:
             first, second = (getattr(part, name) for part in parts)
@@ -272,7 +273,7 @@ class Samples:
         columns |= {"reference": self.reference, "trained_on": self.trained_on}
         return Samples(classes=classes, outputs=outputs, **columns)
 
-    def labelled(self, labels: Sequence[Label]) -> Self:
+    def with_labels(self, labels: Sequence[Label]) -> Self:
         """Replace the classes and the labels.
 
         Parameters
@@ -303,7 +304,7 @@ class Samples:
         roles = np.full_like(self.roles, Role.UNKNOWN)
         return replace(self, classes=[], labels=labels, roles=roles)
 
-    def parted(self) -> tuple[Self, Self]:
+    def known_and_unknown(self) -> tuple[Self, Self]:
         """Separate the rows of the known classes from the examples of the unknown.
 
         Returns
@@ -335,7 +336,7 @@ class Samples:
         new_labels = np.array([*(numbers.get(name, -1) for name in self.classes), -1], np.int64)
         return replace(self, classes=classes, labels=new_labels[self.labels])
 
-    def in_groups(self, keys: Ints) -> Self:
+    def with_group_keys(self, keys: Ints) -> Self:
         """Replace the groups.
 
         Parameters
@@ -348,9 +349,9 @@ class Samples:
         Samples
             The same rows, of which those with the same key share a group.
         """
-        return replace(self, groups=first_alike(keys), group_keys=keys)
+        return replace(self, groups=first_row_with_same_key(keys), group_keys=keys)
 
-    def among(self, classes: Iterable[object]) -> Mask:
+    def is_of_classes(self, classes: Iterable[object]) -> Mask:
         """Mark the rows that belong to any of some classes.
 
         Parameters
@@ -398,7 +399,7 @@ class Samples:
         """
         return replace(self, outputs={**self.outputs, EMBEDDING: Output.of(embeddings)})
 
-    def leaving_out(self, **notes: Any) -> Self:
+    def with_left_out(self, **notes: Any) -> Self:
         """Record what a stage has dropped. This does not itself remove any row.
 
         Parameters
@@ -413,7 +414,7 @@ class Samples:
         """
         return replace(self, left_out=replace(self.left_out, **notes))
 
-    def having(self, *roles: Role) -> Self:
+    def rows_with_roles(self, *roles: Role) -> Self:
         """Select the rows that have any of some roles.
 
         Parameters
@@ -513,7 +514,7 @@ def short_digest(digest: bytes) -> int:
     return int.from_bytes(digest[:8], signed=True)
 
 
-def first_alike(keys: Ints) -> Ints:
+def first_row_with_same_key(keys: Ints) -> Ints:
     """Find, for each row, the first row that has the same key.
 
     Parameters
@@ -528,7 +529,7 @@ def first_alike(keys: Ints) -> Ints:
 
     Examples
     --------
-    >>> first_alike(np.array([7, 0, 7, 0])).tolist()
+    >>> first_row_with_same_key(np.array([7, 0, 7, 0])).tolist()
     [0, 1, 0, 3]
     """
     if not keys.any():

@@ -56,7 +56,7 @@ class Tree:
     --------
     >>> found = Scan(["pets/cat/1.jpg", "pets/dog/2.jpg"], [], ["cat", "dog", "empty"])
     >>> tree = Tree.of("pets", found)
-    >>> [folder.name for folder in tree.full()]
+    >>> [folder.name for folder in tree.sample_folders()]
     ['cat', 'dog']
     """
 
@@ -131,7 +131,7 @@ class Tree:
         """
         return [path for tree in self.walk() for path in tree.files]
 
-    def full(self) -> list["Tree"]:
+    def sample_folders(self) -> list["Tree"]:
         """List the direct subfolders that hold samples.
 
         Returns
@@ -168,7 +168,7 @@ class Tree:
             least two are, since a lone 'train' may be a class.
         """
         by_prefix: dict[str | None, dict[str, list[Tree]]] = {}
-        for folder in self.full():
+        for folder in self.sample_folders():
             if match := _PART.fullmatch(folder.name.lower()):
                 parts = by_prefix.setdefault(match["start"], {})
                 parts.setdefault(str(match.lastgroup), []).append(folder)
@@ -191,7 +191,7 @@ class Tree:
             The folders that were removed.
         """
         dropped = []
-        subfolders = self.full()
+        subfolders = self.sample_folders()
         beside_images = any(folder.named(*IMAGE_FOLDER_NAMES) for folder in subfolders) or bool(
             self.parts()
         )

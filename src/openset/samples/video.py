@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from openset.base.arrays import Array, Ints, Pixels
-from openset.base.errors import OpensetError, UnreadableError, cause_of, lacking, warn
+from openset.base.errors import OpensetError, UnreadableError, cause_of, missing_extra_error, warn
 from openset.base.rows import stacked
 from openset.samples.files import is_remote, suffix_of
 from openset.samples.limits import check_size
@@ -78,7 +78,7 @@ class SampledFrames(NamedTuple):
 
     Attributes
     ----------
-    frames : list of Packed
+    frames : list of PackedImage
         The frames in order, each named ``VIDEO#NUMBER`` and with its pixels attached.
     stretches : list of str
         The name of the stretch of the video that each frame lies in, which serves as its group.
@@ -230,7 +230,7 @@ def _decoding(source: str) -> Iterator[tuple[Iterator["VideoFrame"], bool]]:
     try:
         import av
     except ImportError as error:
-        raise lacking("video", "video") from error
+        raise missing_extra_error("video", "video") from error
 
     def pictures() -> Iterator["VideoFrame"]:
         for packet in _packets(container):

@@ -49,7 +49,7 @@ def check_detector(detector: Any) -> None:
 
 
 @dataclass(frozen=True)
-class Own(Scorer):
+class OwnDetector(Scorer):
     """A caller's fitted detector, as a scorer. A model file cannot hold it, since it is code.
 
     Attributes

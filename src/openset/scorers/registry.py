@@ -23,7 +23,7 @@ from openset.scorers.general.knn import Knn
 from openset.scorers.general.mahalanobis import Mahalanobis
 from openset.scorers.general.rarity import Rarity
 from openset.scorers.general.support import Support
-from openset.scorers.own import OWN, Own
+from openset.scorers.own import OWN, OwnDetector
 from openset.scorers.papers.iforest import IsolationForest
 from openset.scorers.papers.knfst import Knfst
 from openset.scorers.papers.ocnn import OneClassNetwork
@@ -59,7 +59,7 @@ SCORERS: dict[str, type[Scorer]] = {
     "templates": Templates,
 }
 # A model may also have the caller's own detector, or a scorer that can no longer be fitted.
-STORED_SCORERS: Mapping[str, type[Scorer]] = ChainMap(SCORERS, {OWN: Own, "memory": Memory})
+STORED_SCORERS: Mapping[str, type[Scorer]] = ChainMap(SCORERS, {OWN: OwnDetector, "memory": Memory})
 # The wrappers that a fit may put around a scorer, by the name that a model file records.
 WRAPPERS: dict[str, type[Wrapper]] = {
     "counterexamples": Counterexamples,

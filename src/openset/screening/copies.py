@@ -7,7 +7,13 @@ import numpy as np
 
 from openset.base.arrays import Ints, Mask
 from openset.samples.outputs import EMBEDDING
-from openset.samples.table import Role, Samples, first_alike, rows_by_class, short_digest
+from openset.samples.table import (
+    Role,
+    Samples,
+    first_row_with_same_key,
+    rows_by_class,
+    short_digest,
+)
 
 # A row is common if it occurs this many times as often as the median row of its class.
 _COMMON_REPEAT_FACTOR = 4
@@ -44,13 +50,17 @@ def merge_copies(samples: Samples, *, repeats: bool = False) -> Samples:
     (['#0', '#1'], ['#2'])
     """
     # Rows with the same content get the same outputs, as another processor may round differently.
-    twins = first_alike(samples.digests)
+    twins = first_row_with_same_key(samples.digests)
     outputs = {name: column[twins] for name, column in samples.outputs.items()}
     samples = replace(samples, outputs=outputs)
-    originals = first_alike(_embedding_hashes(samples))
+    originals = first_row_with_same_key(_embedding_hashes(samples))
     if repeats:
         originals = _spare_common_repeats(originals, samples.labels)
-    groups = linked(originals, first_alike(samples.groups + 1), first_alike(samples.group_keys))
+    groups = connected_sets(
+        originals,
+        first_row_with_same_key(samples.groups + 1),
+        first_row_with_same_key(samples.group_keys),
+    )
     vouched = np.isin(originals, originals[samples.vouched > 0]).astype(np.int8)
     original_and_class = originals * samples.class_count + samples.labels
     kept = np.unique(original_and_class, return_index=True)[1]
@@ -60,7 +70,7 @@ def merge_copies(samples: Samples, *, repeats: bool = False) -> Samples:
     groups_in_order = np.argsort(np.argsort(firsts))[places]
     merged = replace(replace(samples, vouched=vouched)[kept], groups=groups_in_order)
     dropped = np.setdiff1d(np.arange(len(samples)), kept)
-    return merged.leaving_out(copies=samples[dropped].ids)
+    return merged.with_left_out(copies=samples[dropped].ids)
 
 
 def copy_sets(samples: Samples) -> Ints:
@@ -76,7 +86,10 @@ def copy_sets(samples: Samples) -> Ints:
     ndarray of shape (n_samples,)
         A number for each row, which it shares with its copies. The numbers may have gaps.
     """
-    return linked(first_alike(samples.digests), first_alike(_embedding_hashes(samples)))
+    return connected_sets(
+        first_row_with_same_key(samples.digests),
+        first_row_with_same_key(_embedding_hashes(samples)),
+    )
 
 
 def copies_among(samples: Samples, others: Samples) -> Mask:
@@ -149,14 +162,14 @@ def _spare_common_repeats(originals: Ints, labels: Ints) -> Ints:
     return originals
 
 
-def linked(*mates: Ints) -> Ints:
+def connected_sets(*mates: Ints) -> Ints:
     """Find the sets of rows that are connected by any of several kinds of link.
 
     Parameters
     ----------
     *mates : ndarray of shape (n_samples,)
         One array for each kind of link. It holds the first row that is alike to each row, as
-        ``first_alike`` gives it.
+        ``first_row_with_same_key`` gives it.
 
     Returns
     -------
@@ -165,7 +178,7 @@ def linked(*mates: Ints) -> Ints:
 
     Examples
     --------
-    >>> linked(np.array([0, 0, 2, 3]), np.array([0, 1, 1, 3])).tolist()
+    >>> connected_sets(np.array([0, 0, 2, 3]), np.array([0, 1, 1, 3])).tolist()
     [0, 0, 0, 1]
     """
     count = len(mates[0])

@@ -57,7 +57,7 @@ def duplicate_sets(samples: Samples, modality: Modality, seed: int) -> Ints:
     return components(len(firsts), pairs)[exact_set]
 
 
-def is_copy_of_one(
+def is_copy_of_known(
     source: Source, embedding: Floats, known: Samples, index: Neighbours, modality: Modality
 ) -> bool:
     """Tell whether a picture is a known picture that has been resized or saved again.

@@ -23,8 +23,8 @@ from openset.samples.table import Samples
 from openset.scorers.numerics.geometry import robust_spread
 from openset.scorers.numerics.neighbours import Neighbours
 from openset.scorers.patches.defect_weights import WHOLE_WEIGHT
-from openset.scorers.patches.patch_bank import peak, smoothed
-from openset.scorers.patches.patch_choice import Draw, centred, whitening_of
+from openset.scorers.patches.patch_bank import peak, smooth_map
+from openset.scorers.patches.patch_choice import DrawnPatches, centred_patches, whitening_of
 from openset.scorers.patches.whole_picture import WholePicture
 from openset.screening.outliers import Outliers, fence
 
@@ -55,20 +55,20 @@ def find_odd_parts(samples: Samples, rng: np.random.Generator) -> Outliers:
     """
     reference_rows = representatives(samples, rng, _REFERENCES)
     references = samples[reference_rows]
-    whitening = whitening_of(Draw.of(references).patches)
+    whitening = whitening_of(DrawnPatches.of(references).patches)
     indexes = [
         Neighbours(reference_patches @ whitening, np.float32, centred=True)
-        for reference_patches in centred(references)
+        for reference_patches in centred_patches(references)
     ]
     grid_shape = samples.outputs[PATCHES].store[0].shape[:2]
     peaks = []
     nearest = []
-    pictures = progress.track(centred(samples), "Comparing the parts", len(samples))
+    pictures = progress.track(centred_patches(samples), "Comparing the parts", len(samples))
     for patches, group in zip(pictures, samples.groups, strict=True):
         others = np.flatnonzero(references.groups != group)  # a copy would vouch for its fault
         whitened = patches @ whitening
-        distances = np.sqrt([indexes[other].least_squared(whitened) for other in others])
-        heatmap = smoothed(_mean_of_nearest(distances).reshape(grid_shape))
+        distances = np.sqrt([indexes[other].rough_squared_distance(whitened) for other in others])
+        heatmap = smooth_map(_mean_of_nearest(distances).reshape(grid_shape))
         peaks.append(peak(heatmap))
         nearest.append(reference_rows[others[distances.mean(axis=1).argmin()]])
     scores = np.array(peaks)

@@ -102,7 +102,7 @@ def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Sample
         return samples
     groups = components(samples.groups.max() + 1, samples.groups[pairs])[samples.groups]
     is_near_copy = np.isin(groups, groups[pairs[0]])
-    samples = samples.leaving_out(
+    samples = samples.with_left_out(
         near_copies=int(is_near_copy.sum()), originals=len(set(groups[is_near_copy]))
     )
     samples = replace(samples, groups=groups.astype(np.int64))

@@ -61,7 +61,7 @@ class PoorPicture:
     score: float
 
 
-def measure(picture: Image.Image) -> Floats:
+def measure_quality(picture: Image.Image) -> Floats:
     """Measure the four qualities of a picture that its faults are judged by.
 
     Parameters
@@ -91,7 +91,7 @@ def find_poor_pictures(measures: Floats, labels: Ints) -> list[PoorPicture]:
     Parameters
     ----------
     measures : ndarray of shape (n_samples, 4)
-        What ``measure`` gave for each picture.
+        What ``measure_quality`` gave for each picture.
     labels : ndarray of shape (n_samples,)
         The number of each picture's class.
 
@@ -105,7 +105,7 @@ def find_poor_pictures(measures: Floats, labels: Ints) -> list[PoorPicture]:
     >>> rng = np.random.default_rng(0)
     >>> pictures = [Image.fromarray(rng.integers(0, 256, (32, 32, 3), np.uint8)) for _ in range(9)]
     >>> pictures.append(Image.new("RGB", (32, 32), "grey"))
-    >>> measures = np.array([measure(picture) for picture in pictures])
+    >>> measures = np.array([measure_quality(picture) for picture in pictures])
     >>> [(poor.row, poor.fault) for poor in find_poor_pictures(measures, np.zeros(10, int))]
     [(9, 'blank')]
     """

@@ -51,7 +51,7 @@ class Views(Protocol):
         """
 
 
-class Stored:
+class StoredViews:
     """Views that were computed beforehand.
 
     They are copied to a GPU once if they are small enough. Otherwise they stay where they are,
@@ -67,7 +67,7 @@ class Stored:
     Examples
     --------
     >>> stack = np.array([[[1.0], [2.0]], [[-1.0], [-2.0]]])
-    >>> Stored(stack, "cpu").take(rows=np.array([0, 1]), views=np.array([0, 1])).tolist()
+    >>> StoredViews(stack, "cpu").take(rows=np.array([0, 1]), views=np.array([0, 1])).tolist()
     [[1.0], [-2.0]]
     """
 
@@ -95,11 +95,11 @@ class Stored:
         """
         places = views * self.samples + rows
         if self._rows_on_gpu is None:
-            return on(self._device, self._rows[places])
-        return self._rows_on_gpu[on(self._device, places)]
+            return to_device(self._device, self._rows[places])
+        return self._rows_on_gpu[to_device(self._device, places)]
 
 
-class Permuted:
+class PermutedViews:
     """Views that only rearrange a sample's cells, as a turn does, and so are made when needed.
 
     Parameters
@@ -119,8 +119,8 @@ class Permuted:
         colours = cells.shape[1] // orders.shape[1]
         value_orders = orders[..., None] * colours + np.arange(colours)
         self._device = device
-        self._plain = Stored(cells[None], device)
-        self._orders = on(device, value_orders.reshape(self.count, -1))
+        self._plain = StoredViews(cells[None], device)
+        self._orders = to_device(device, value_orders.reshape(self.count, -1))
 
     def take(self, rows: Ints, views: Ints) -> Tensor:
         """Make a batch, by rearranging the cells of each sample on the device.
@@ -138,12 +138,14 @@ class Permuted:
             The rearranged samples, in the type that they are stored in.
         """
         plain = self._plain.take(rows, np.zeros_like(rows))
-        return plain.gather(1, self._orders[on(self._device, views)]) if views.any() else plain
+        return (
+            plain.gather(1, self._orders[to_device(self._device, views)]) if views.any() else plain
+        )
 
 
 def encoded_views(
     samples: Samples, encoder: Encoder, views: Sequence[str], executor: Executor
-) -> Stored:
+) -> StoredViews:
     """Encode each sample in several views, for a tail to train on.
 
     Parameters
@@ -159,7 +161,7 @@ def encoded_views(
 
     Returns
     -------
-    Stored
+    StoredViews
         The embeddings of every sample in every view.
 
     Raises
@@ -174,10 +176,10 @@ def encoded_views(
             yield from embeddings_in_view(samples, encoder, view, executor)
 
     stack = stacked(rows()) if len(views) > 1 else samples.embeddings
-    return Stored(stack.reshape(len(views), len(samples), -1), executor.device)
+    return StoredViews(stack.reshape(len(views), len(samples), -1), executor.device)
 
 
-def on(device: str | torch.device, array: Array) -> Tensor:
+def to_device(device: str | torch.device, array: Array) -> Tensor:
     """Turn an array into a tensor on a device.
 
     For CUDA the copy goes through pinned memory, so that it need not wait for the steps under way.
@@ -200,7 +202,7 @@ def on(device: str | torch.device, array: Array) -> Tensor:
     return tensor.to(device)
 
 
-def draw(rng: np.random.Generator, count: int, size: int) -> Ints:
+def draw_distinct(rng: np.random.Generator, count: int, size: int) -> Ints:
     """Draw the numbers of a batch's samples, without replacement.
 
     Parameters

@@ -19,7 +19,7 @@ from openset.base import progress
 from openset.base.arrays import Floats
 from openset.base.cache import key_of
 from openset.base.errors import OpensetError
-from openset.encoders.pytorch.exactness import repeatable
+from openset.encoders.pytorch.exactness import repeatable_cudnn
 from openset.executors.executor import Executor
 from openset.training.checkpoints import Checkpoint, History, checkpoint_for
 
@@ -98,7 +98,7 @@ class Schedule:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seed_initial_weights(seed: int) -> Iterator[None]:
     """Seed PyTorch's CPU generator within a ``with`` block, and restore the caller's afterwards.
 
     Parameters
@@ -172,7 +172,7 @@ def train(
     Examples
     --------
     >>> from openset.executors.executor import LocalExecutor
-    >>> with seeded(0):
+    >>> with seed_initial_weights(0):
     ...     line = nn.Linear(1, 1)
     >>> def objective(rng):
     ...     x = torch.tensor(rng.normal(size=(16, 1)), dtype=torch.float32)
@@ -194,7 +194,7 @@ def train(
             steps_done = checkpoint.restore(history)
         if steps_done < schedule.steps and not _has_settled(history, schedule):
             stack.enter_context(torch.enable_grad())
-            stack.enter_context(repeatable())
+            stack.enter_context(repeatable_cudnn())
             _run(
                 objective,
                 optimiser,

@@ -8,7 +8,7 @@ from PIL import Image
 
 from openset.base.arrays import Floats
 from openset.base.errors import UnreadableError
-from openset.modalities.image.modality import jpeg_of, within
+from openset.modalities.image.modality import jpeg_of, resize_longer_side
 from openset.modalities.modality import Modality
 from openset.model.model import Model, Prediction
 from openset.samples.table import Source
@@ -185,7 +185,7 @@ def _jpeg(image: Image.Image | None, side: int) -> bytes:
     """Shrink a picture to at most ``side`` pixels and encode it. None gives no bytes."""
     if image is None:
         return b""
-    image = within(image, min(side, max(image.size)))
+    image = resize_longer_side(image, min(side, max(image.size)))
     if max(image.size) <= _TINY_SIDE:
         quality = _TINY_QUALITY
     elif side <= SMALL_SIDE:

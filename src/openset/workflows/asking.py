@@ -25,7 +25,7 @@ _ORDINARY_P_VALUE = 0.3
 _LEAST_DOUBT = 0.2
 
 
-def worth_asking(predictions: Sequence[Prediction], count: int = QUESTIONS) -> Ints:
+def choose_questions(predictions: Sequence[Prediction], count: int = QUESTIONS) -> Ints:
     """Choose the samples that are most worth asking the user about.
 
     Parameters

@@ -17,7 +17,7 @@ from openset.encoders.encoder import Encoder, embeddings_in_view
 from openset.executors.executor import Executor
 from openset.methods.plan import Plan
 from openset.modalities.views import ENROLMENT
-from openset.monitoring.evidence import ENOUGH
+from openset.monitoring.evidence import ENOUGH_FOR_TAIL
 from openset.samples.outputs import PATCHES, TUNED, VIEWS, Output
 from openset.samples.table import Samples
 from openset.samples.video import is_frame
@@ -58,7 +58,7 @@ def wants_views(known: Samples, encoder: Encoder, plan: Plan) -> bool:
         return False
     if requested is not None:
         return bool(requested)
-    few_videos = len(np.unique(known.groups)) < ENOUGH
+    few_videos = len(np.unique(known.groups)) < ENOUGH_FOR_TAIL
     one_class = known.class_count == 1 and not plan.config.clusters
     is_tuned = TUNED in encoder.outputs
     return few_videos and one_class and not is_tuned and all(map(is_frame, known.ids))

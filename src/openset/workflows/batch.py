@@ -17,7 +17,7 @@ from openset.conformal.review import ReviewBand
 from openset.model.model import Model, Prediction
 from openset.monitoring.drift import MOST_EXAMPLES, Baseline
 from openset.samples.table import Label, name_key
-from openset.scorers.adjustments.adapting import Unlabelled, adapted
+from openset.scorers.adjustments.adapting import Unlabelled, adapt_to_batch
 
 
 class Judged(NamedTuple):
@@ -95,7 +95,7 @@ class Judging:
             )
 
     @property
-    def waits(self) -> bool:
+    def needs_whole_batch(self) -> bool:
         """Whether verdicts depend on the whole batch, so that none comes until all are scored."""
         return self.adapt or self.false_discovery is not None
 
@@ -105,7 +105,8 @@ class Judging:
         Parameters
         ----------
         predictions : iterable of Prediction
-            The model's predictions for a batch. If ``waits`` is true they are all read at once.
+            The model's predictions for a batch. If ``needs_whole_batch`` is true,
+            they are all read at once.
 
         Returns
         -------
@@ -113,9 +114,10 @@ class Judging:
             The final predictions in the same order, with the model and the rate that they rest on.
         """
         model, false_alarm, stream = self._judge_as_batch(predictions)
-        if self.waits or self.least_area:
+        if self.needs_whole_batch or self.least_area:
             stream = (
-                model.located(prediction, false_alarm, self.least_area) for prediction in stream
+                model.with_region_sizes(prediction, false_alarm, self.least_area)
+                for prediction in stream
             )
         if self.review is not None:
             band = ReviewBand.of(model.calibration, false_alarm, self.review, len(model.classes))
@@ -149,7 +151,7 @@ class Judging:
         """Adapt to the batch and control its false discoveries, if either was asked for."""
         model = self.model
         false_alarm = self.false_alarm
-        if not self.waits:
+        if not self.needs_whole_batch:
             return Judged(model, false_alarm, iter(predictions))
         collected, embeddings = _collect(predictions)
         readable = [prediction for prediction in collected if not prediction.verdict.error]
@@ -178,7 +180,7 @@ def _mark_for_review(prediction: Prediction, band: ReviewBand) -> Prediction:
     verdict = prediction.verdict
     if verdict.novelty is None or verdict.p_value is None:
         return prediction
-    needs_review = band.holds(
+    needs_review = band.is_doubtful(
         verdict.novelty, verdict.p_value, prediction.rivalry, is_unknown=bool(verdict.is_unknown)
     )
     return replace(prediction, verdict=replace(verdict, needs_review=needs_review))
@@ -200,12 +202,14 @@ def _collect(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Float
 def _adapt_to_batch(model: Model, batch: Unlabelled, false_alarm: float) -> tuple[Model, Floats]:
     """Return the model with its calibration samples scored again, and the batch's new novelty."""
     radius = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES)).radius
-    novelty = adapted(model.calibrating(), model.calibration.scores, batch, radius)
+    novelty = adapt_to_batch(model.calibration_examples(), model.calibration.scores, batch, radius)
     calibration = replace(model.calibration, scores=novelty.known)
     # Rank only among calibration samples in the batch's proportions, if enough of them are left to
     # keep the false-alarm rate.
-    like_batch = calibration.only(novelty.like_batch)
-    if not like_batch.missing(false_alarm) and like_batch.least_rank <= len(like_batch.scores):
+    like_batch = calibration.keep_rows(novelty.like_batch)
+    if not like_batch.count_missing_samples(false_alarm) and like_batch.least_rank <= len(
+        like_batch.scores
+    ):
         calibration = like_batch
     return replace(model, calibration=calibration), novelty.batch
 
@@ -220,7 +224,7 @@ def _judge_again(
     """Make the verdicts again from new scores. The arrays hold only the readable samples."""
     names = (prediction.verdict.closest_class for prediction in collected)
     closest = [name for name in names if name is not None]
-    answers = zip(model.answers(novelty, closest, false_alarm), embeddings, strict=True)
+    answers = zip(model.verdict_fields(novelty, closest, false_alarm), embeddings, strict=True)
     for prediction in collected:
         if prediction.verdict.error:
             yield prediction

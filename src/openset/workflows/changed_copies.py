@@ -16,7 +16,7 @@ from openset.base.arrays import Ints
 from openset.base.errors import UnreadableError
 from openset.encoders.encoder import Encoder
 from openset.executors.executor import Executor
-from openset.modalities.image.pose import free_turns
+from openset.modalities.image.pose import allowed_turns
 from openset.modalities.views import relit_view
 from openset.model.config import Config
 from openset.samples.outputs import CHANGED, CHANGED_PATCHES, EMBEDDING, PATCHES, Output
@@ -119,4 +119,4 @@ def _allowed_turns(samples: Samples, rows: Ints, encoder: Encoder, turns: bool |
     square = np.median(aspect_ratios) < _SQUARE_ASPECT_RATIO and len(set(modality.tiling)) == 1
     if turns:
         return [0, 1, 2, 3] if square else [0, 2]
-    return free_turns(pictures, square=bool(square))
+    return allowed_turns(pictures, square=bool(square))

@@ -101,14 +101,9 @@ def check_comparable(old: Model, new: Model) -> None:
     """
     if old.modality.name != new.modality.name:
         raise OpensetError(
-            f"the old model is for {_input_words(old)}, and the new one for {_input_words(new)}; "
-            "compare two models of the same kind of input"
+            f"the old model is for {old.modality.in_words()}, and the new one for "
+            f"{new.modality.in_words()}; compare two models of the same kind of input"
         )
-
-
-def _input_words(model: Model) -> str:
-    """Name a model's kind of input as a user would."""
-    return "tables" if model.modality.ready else model.modality.name
 
 
 def compare(

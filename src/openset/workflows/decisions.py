@@ -18,10 +18,10 @@ from openset.base.errors import OpensetError, UnreadableError, cause_of
 from openset.base.file_kinds import Kind, check_replaceable
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
+from openset.samples.features.rows import Row
 from openset.samples.files import file_digest
-from openset.samples.packed import Packed
+from openset.samples.packed import PackedImage
 from openset.samples.table import Source
-from openset.samples.tabular.rows import Row
 from openset.workflows.batch import Judged
 
 
@@ -134,7 +134,7 @@ def _sha256_of(source: Source) -> str | None:
     """
     if isinstance(source, Row):
         source = source.values
-    elif isinstance(source, Packed):
+    elif isinstance(source, PackedImage):
         source = source.pixels
     if isinstance(source, str):
         try:

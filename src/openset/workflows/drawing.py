@@ -18,7 +18,7 @@ from openset.base.atomic import make_folder, replacing
 from openset.base.errors import OpensetError
 from openset.base.file_kinds import PNG_MARKS, REGIONS_MARK, Kind, check_replaceable
 from openset.model.model import Model, Prediction
-from openset.model.regions import Region, heights, spread_over
+from openset.model.regions import Region, relative_heights, resize_map
 from openset.workflows.batch import Judged
 from openset.workflows.sorting.names import numbered_names, safe_name
 
@@ -175,7 +175,7 @@ def _draw_mask(regions_of: RegionsOf, prediction: Prediction) -> Image.Image:
 
 def _overlay_map(picture: Image.Image, anomaly_map: Floats, threshold: float) -> Image.Image:
     """Tint the picture: clear where it is usual, yellow near the threshold, and red above it."""
-    levels = spread_over(heights(anomaly_map, threshold), picture.size)
+    levels = resize_map(relative_heights(anomaly_map, threshold), picture.size)
     bands = [np.interp(levels, LEVELS, band).astype(np.uint8) for band in COLOURS]
     colours = Image.fromarray(np.dstack(bands))
     result = Image.composite(colours.convert("RGB"), picture, colours.getchannel("A"))

@@ -18,7 +18,7 @@ from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.verdict import UNKNOWN_NUMBER, Verdict
 from openset.samples.table import Samples, name_key
-from openset.screening.duplicates import is_copy_of_one
+from openset.screening.duplicates import is_copy_of_known
 from openset.workflows.batch import Judging
 from openset.workflows.metrics import Roc, f1_by_label, intra_inter_ratio, oscr
 from openset.workflows.pixel_figures import GroundTruth
@@ -216,7 +216,7 @@ def evaluate(
     true_defects = None
     if masks:
         judging.model.check_has_maps()
-        faulty = truth_of(judging.model, samples) == UNKNOWN_NUMBER
+        faulty = true_folder_numbers(judging.model, samples) == UNKNOWN_NUMBER
         true_defects = GroundTruth(masks, samples, faulty)
     scored = predict(judging.model, samples.inputs, executor, judging.false_alarm, digests=True)
     judged = judging.of(scored)
@@ -242,11 +242,13 @@ def _mark_copies(
         if prediction.embedding is None or prediction.is_copy:
             yield prediction
             continue
-        is_copy = is_copy_of_one(source, prediction.embedding, examples, neighbours, model.modality)
+        is_copy = is_copy_of_known(
+            source, prediction.embedding, examples, neighbours, model.modality
+        )
         yield replace(prediction, is_copy=is_copy)
 
 
-def at_any_threshold(result: Evaluation) -> dict[str, float | None]:
+def threshold_free_figures(result: Evaluation) -> dict[str, float | None]:
     """Pick the main figures that do not depend on the threshold.
 
     Parameters
@@ -289,8 +291,8 @@ def measure(
     OpensetError
         If none of the samples could be read.
     """
-    folder_of_class = dict(zip(model.classes, answering_folders(model).by_class, strict=True))
-    truth = truth_of(model, samples)
+    folder_of_class = dict(zip(model.classes, number_known_folders(model).by_class, strict=True))
+    truth = true_folder_numbers(model, samples)
     readable_rows = []
     verdicts: list[Verdict] = []
     known_embeddings = []
@@ -346,13 +348,13 @@ def measure(
     return result
 
 
-def truth_of(model: Model, samples: Samples) -> Ints:
+def true_folder_numbers(model: Model, samples: Samples) -> Ints:
     """Translate the samples' labels into the numbers of the model's known folders.
 
     Parameters
     ----------
     model : Model
-        The model whose folders are numbered by ``answering_folders``.
+        The model whose folders are numbered by ``number_known_folders``.
     samples : Samples
         Labelled samples.
 
@@ -361,12 +363,12 @@ def truth_of(model: Model, samples: Samples) -> Ints:
     ndarray of shape (n_samples,)
         The number of each sample's folder, or -1 if the model does not know its label.
     """
-    numbers = answering_folders(model).by_name
+    numbers = number_known_folders(model).by_name
     of_classes = np.array([numbers.get(name_key(name), UNKNOWN_NUMBER) for name in samples.classes])
     return of_classes[samples.labels]
 
 
-def answering_folders(model: Model) -> FolderNumbers:
+def number_known_folders(model: Model) -> FolderNumbers:
     """Number the folders that a model knows, and say which folder each of its classes stands for.
 
     An ordinary class stands for the folder of its own name. A cluster stands for the folder that

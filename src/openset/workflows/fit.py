@@ -1,14 +1,14 @@
 """Fitting a model: from a table of samples and the user's choices to a calibrated ``Model``.
 
 A fit has two halves. ``prepare`` encodes the samples and does any training of the encoder.
-``calibrated_model`` then fits a scorer on the embeddings and calibrates it. They are separate so
+``fit_and_calibrate`` then fits a scorer on the embeddings and calibrates it. They are separate so
 that a benchmark can try several scorers on one encoder. The single steps are in ``fit_steps``.
 """
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from openset.conformal.splits import bounded
+from openset.conformal.splits import subsample_training_rows
 from openset.conformal.strategies import calibration_of, choose_strategy
 from openset.encoders.encoder import Encoder, encode
 from openset.executors.executor import Executor
@@ -91,12 +91,12 @@ def fit(
     'cross-fit'
     """
     plan = make_plan(config, len(samples.classes))
-    executor = executor.caching(pictures=config.thumbnails)
+    executor = executor.with_picture_caching(pictures=config.thumbnails)
     if classifier is not None:
-        encoder = encoder or steps.untrained_encoder(samples, plan)
+        encoder = encoder or steps.make_untrained_encoder(samples, plan)
         encoder = attach_classifier(classifier, steps.known_rows(samples), encoder, plan.config)
     prepared = prepare(samples, plan, executor, encoder)
-    return calibrated_model(prepared.samples, prepared.encoder, plan)
+    return fit_and_calibrate(prepared.samples, prepared.encoder, plan)
 
 
 def prepare(
@@ -128,9 +128,9 @@ def prepare(
     steps.check_enough_samples(steps.known_rows(samples), plan)
 
     # Encode the samples, and separate the known ones from any examples of the unknown.
-    encoder = encoder or steps.untrained_encoder(samples, plan)
+    encoder = encoder or steps.make_untrained_encoder(samples, plan)
     thumbnails = plan.config.thumbnails or plan.settings.near_copies
-    known, unknown = encode(samples, encoder, executor, thumbnails=thumbnails).parted()
+    known, unknown = encode(samples, encoder, executor, thumbnails=thumbnails).known_and_unknown()
 
     # Copies are not independent, so they are dealt with before any sample is held out.
     known = steps.drop_copies(known, unknown, encoder, plan)
@@ -147,14 +147,14 @@ def prepare(
     known = steps.record_trained_rows(known, encoder)
 
     # Limit the number of samples, and then add the altered pictures that some models learn too.
-    samples = steps.join_tables(bounded(known, plan.config.seed), unknown)
+    samples = steps.join_tables(subsample_training_rows(known, plan.config.seed), unknown)
     if needs_views:
         samples = add_views(samples, encoder, executor)
     samples = add_changed_copies(samples, encoder, plan.config, executor)
     return Prepared(samples, encoder)
 
 
-def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
+def fit_and_calibrate(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
     """Set strays aside, fit the scorer, and calibrate it on known samples that it did not see.
 
     Parameters
@@ -177,7 +177,7 @@ def calibrated_model(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
         If no sample can be held out, or the classes are not those of a guarded classifier.
     """
     # The model keeps the raw embeddings, while the scorer sees them rescaled and normalised.
-    raw_known, raw_unknown = samples.parted()
+    raw_known, raw_unknown = samples.known_and_unknown()
     known = steps.normalize_for_scorer(raw_known, encoder, plan.config)
     unknown = steps.normalize_for_scorer(raw_unknown, encoder, plan.config)
     config = steps.choose_scorer(known, encoder, plan)

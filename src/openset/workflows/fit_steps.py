@@ -29,7 +29,7 @@ from openset.model.model import check_class_names
 from openset.samples.outputs import EMBEDDING, KEPT_WHOLE, SUMMARIES, VIEWS, Output
 from openset.samples.remote import without_secrets
 from openset.samples.table import Role, Samples
-from openset.scorers.numerics.clusters import unlabelled
+from openset.scorers.numerics.clusters import drop_labels
 from openset.scorers.recipe import Recipe
 from openset.scorers.registry import STORED_SCORERS
 from openset.scorers.scorer import Scorer
@@ -74,7 +74,7 @@ def known_rows(samples: Samples) -> Samples:
     Samples
         The table without those examples.
     """
-    known, _ = samples.parted()
+    known, _ = samples.known_and_unknown()
     return known
 
 
@@ -97,9 +97,11 @@ def check_enough_samples(known: Samples, plan: Plan) -> None:
     clusters = plan.config.clusters
     if not clusters:
         check_class_names(known.classes, plan.false_alarm)
-    if len(known) < plan.method.least:
-        causes = [f" ({name}: {why})" for name, why in known.left_out.unreadable.items()]
-        first_cause = causes[0] if causes else ""
+    causes = [f"{name}: {why}" for name, why in known.left_out.unreadable.items()]
+    if causes and not len(known):
+        raise OpensetError(f"no sample could be read; the first is {causes[0]}")
+    if len(known) < plan.method.fewest_samples:
+        first_cause = f" ({causes[0]})" if causes else ""
         raise OpensetError(
             f"only {counted(len(known), 'sample')} to learn from{first_cause}; give at "
             "least 2 different, readable ones, and 19 for a 5% false-alarm rate"
@@ -110,7 +112,7 @@ def check_enough_samples(known: Samples, plan: Plan) -> None:
         )
 
 
-def untrained_encoder(samples: Samples, plan: Plan) -> Encoder:
+def make_untrained_encoder(samples: Samples, plan: Plan) -> Encoder:
     """Recognise the kind of input, and make the method's encoder for it, before any training.
 
     Parameters
@@ -187,7 +189,7 @@ def drop_copies(known: Samples, unknown: Samples, encoder: Encoder, plan: Plan) 
     if empty_classes := sorted(set(known.classes) - set(readable.classes)):
         warn(f"left out classes with no readable file: {listed(empty_classes)}")
     if plan.config.clusters:
-        readable = unlabelled(readable)
+        readable = drop_labels(readable)
     distinct = merge_copies(readable, repeats=encoder.modality.repeats)
     check_enough_samples(distinct, plan)
     return distinct
@@ -282,7 +284,7 @@ def finish_encoder(
         If fewer than two samples are left to train on.
     """
     if not plan.trains:
-        known, encoder = plan.method.prepared(known, encoder, plan.config, executor)
+        known, encoder = plan.method.prepare_samples(known, encoder, plan.config, executor)
     elif not encoder.tail:
         encoder = _train_tail(known, encoder, plan, executor)
         known = _run_tail(known, encoder, executor)
@@ -292,13 +294,15 @@ def finish_encoder(
 
 def _train_tail(known: Samples, encoder: Encoder, plan: Plan, executor: Executor) -> Encoder:
     """Train the encoder's tail on the rows that do not calibrate."""
-    training = known.having(Role.TRAIN, Role.CORRECTION)
+    training = known.rows_with_roles(Role.TRAIN, Role.CORRECTION)
     if len(training) < 2:
         raise OpensetError(
             f"method {plan.config.method} needs 2 samples to train on, besides those that set the "
             "threshold; add samples, or use --method auto"
         )
-    training = training.leaving_out(held_out=known.having(Role.CALIBRATION).digests.tolist())
+    training = training.with_left_out(
+        held_out=known.rows_with_roles(Role.CALIBRATION).digests.tolist()
+    )
     assert plan.method.trainer
     train = resolve_name(plan.method.trainer)
     trained: Encoder = train(training, encoder, plan.config, executor.for_training())
@@ -330,7 +334,7 @@ def record_trained_rows(known: Samples, encoder: Encoder) -> Samples:
         The same samples, with the digests of the training rows in ``trained_on``.
     """
     if encoder.is_trained and known.sources:
-        return replace(known, trained_on=known.having(Role.TRAIN, Role.CORRECTION).digests)
+        return replace(known, trained_on=known.rows_with_roles(Role.TRAIN, Role.CORRECTION).digests)
     return known
 
 
@@ -476,7 +480,11 @@ def cap_threshold(calibration: Calibration, recipe: Recipe, encoder: Encoder) ->
         The calibration, with the cap if it applies.
     """
     unrelated_novelty = recipe.kind.unrelated_novelty
-    if unrelated_novelty and _is_pretrained(encoder) and calibration.missing(_USUAL_RATE):
+    if (
+        unrelated_novelty
+        and _is_pretrained(encoder)
+        and calibration.count_missing_samples(_USUAL_RATE)
+    ):
         return calibration.flagging_from(unrelated_novelty)
     return calibration
 

@@ -17,7 +17,7 @@ from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.samples.table import Source, Sources
 from openset.workflows.drift import Batch
-from openset.workflows.evaluate import answering_folders
+from openset.workflows.evaluate import number_known_folders
 from openset.workflows.predict import predict
 
 # A report shows in detail this many of the strangest inputs, and this many drawn at random.
@@ -234,7 +234,7 @@ class Gatherer:
         self, truth: Ints, closest: Ints, confidence: Floats
     ) -> dict[str, list[int]]:
         """Pick the rows for ``Gathered.mistakes``, from arrays that have the strangest first."""
-        answers = np.array(answering_folders(self._model).by_class)[closest]
+        answers = np.array(number_known_folders(self._model).by_class)[closest]
         misnamed = np.flatnonzero((truth >= 0) & (truth != answers))
         kinds = {
             "alarms": np.flatnonzero(truth >= 0),

@@ -222,7 +222,7 @@ class Inspection:
                 "a report shows the model's own verdicts, which --expect would contradict; "
                 "leave out one of them"
             )
-        if self.outputs.resume and (self.judging.waits or self.outputs.regions):
+        if self.outputs.resume and (self.judging.needs_whole_batch or self.outputs.regions):
             raise OpensetError(
                 "--adapt, --false-discovery and --regions need the whole batch, so they cannot "
                 "--resume; with --cache a second run skips the encoding"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from openset.base.atomic import beside, clear_partials
+from openset.base.atomic import clear_partials, hidden_companion
 from openset.base.errors import OpensetError, cause_of, warn
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
@@ -121,7 +121,7 @@ def journal_for(
         If another run is writing the table, the stopped run had another model or other choices, or
         the journal cannot be written.
     """
-    path = beside(output, "journal")
+    path = hidden_companion(output, "journal")
     worth_keeping = True
     try:
         with closing(sqlite3.connect(path, timeout=0)) as database:

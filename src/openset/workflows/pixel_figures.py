@@ -15,9 +15,9 @@ from openset.base import progress
 from openset.base.arrays import Floats, Mask
 from openset.base.errors import OpensetError, listed
 from openset.modalities.image.formats import IMAGE_SUFFIXES
-from openset.modalities.image.masks import other_shape, read_mask
+from openset.modalities.image.masks import has_other_aspect, read_mask
 from openset.model.model import Prediction
-from openset.model.regions import spread_over
+from openset.model.regions import resize_map
 from openset.samples.table import Samples, name_key
 from openset.workflows.metrics import Roc
 
@@ -136,7 +136,7 @@ class GroundTruth:
         good, faulty, by_region = np.zeros((3, _BINS))
         for picture in progress.track(self._pictures, "Comparing with the masks"):
             mask = _mask_for(picture.mask_file, picture.size)
-            levels = spread_over((picture.anomaly_map - low) / span, mask.shape[::-1])
+            levels = resize_map((picture.anomaly_map - low) / span, mask.shape[::-1])
             in_range = (levels + _MARGIN) / (1 + 2 * _MARGIN)
             bins = (in_range * _BINS).astype(np.int64).clip(0, _BINS - 1)
             region_numbers, _ = label(mask, np.ones((3, 3)))
@@ -161,7 +161,7 @@ def _mask_for(path: Path | None, size: Sequence[int]) -> Mask:
         return np.zeros((size[1], size[0]), bool)
     mask = read_mask(str(path))
     height, width = mask.shape
-    if other_shape(mask, size):
+    if has_other_aspect(mask, size):
         raise OpensetError(
             f"the mask {path} is {width} x {height} px, and its picture {size[0]} x {size[1]}; "
             "give masks of the same shape, the same way up"

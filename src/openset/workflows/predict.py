@@ -107,6 +107,6 @@ def _predictions(
     model: Model, false_alarm: float, digests: bool, sources: Sources, executor: Executor
 ) -> Iterator[Prediction]:
     """Encode and score the sources where this is called. An executor runs it as its job."""
-    executor = executor.caching(pictures=model.config.thumbnails)
+    executor = executor.with_picture_caching(pictures=model.config.thumbnails)
     encoded = model.encoder.encode(sources, executor, digests=digests)
     return model.predict(progress.track(encoded, "Scoring", len(sources)), false_alarm)

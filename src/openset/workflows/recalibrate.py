@@ -9,7 +9,7 @@ from openset.base.arrays import Floats, Mask
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.conformal.calibration import checked_false_alarm, samples_needed
 from openset.conformal.misses import OperatingPoint, rate_for_misses, trade_off
-from openset.conformal.strategies import Scored, calibration_of, one_of_each
+from openset.conformal.strategies import Scored, calibration_of, rows_counted_once
 from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.model.notes import threshold_move
@@ -19,7 +19,7 @@ from openset.samples.table import Role, Samples
 from openset.scorers.scorer import Scores
 from openset.screening.copies import copies_among, merge_copies
 from openset.screening.near_copies import group_near_copies
-from openset.workflows.evaluate import truth_of
+from openset.workflows.evaluate import true_folder_numbers
 from openset.workflows.fit_steps import trim_for_storage
 from openset.workflows.update import encode_new_samples
 
@@ -118,7 +118,7 @@ def calibrate(
     unknown_novelty: Floats = np.zeros(0)
     if not known.all():
         unknown = samples[~known]
-        unknown_novelty = calibrated.scores_of(unknown[one_of_each(unknown)]).novelty
+        unknown_novelty = calibrated.scores_of(unknown[rows_counted_once(unknown)]).novelty
     calibration = calibrated.calibration
     if miss_rate:
         rate = calibrated.false_alarm(rate_for_misses(calibration, unknown_novelty, miss_rate))
@@ -134,7 +134,9 @@ def calibrate(
 
 def _is_known(model: Model, samples: Samples) -> Mask:
     """Mark the samples whose label is one of the model's classes, or a folder it clustered."""
-    return samples.among([_ANY_CLASS, *model.classes]) | (truth_of(model, samples) >= 0)
+    return samples.is_of_classes([_ANY_CLASS, *model.classes]) | (
+        true_folder_numbers(model, samples) >= 0
+    )
 
 
 def _check_classes(model: Model, samples: Samples, miss_rate: float | None) -> None:
@@ -155,7 +157,9 @@ def _check_classes(model: Model, samples: Samples, miss_rate: float | None) -> N
 
 def _keep_fresh(model: Model, samples: Samples) -> Samples:
     """Leave out what the model has learned, and group the rest as a fit does."""
-    learned = model.samples.having(Role.TRAIN, Role.CORRECTION, Role.SET_ASIDE, Role.UNKNOWN)
+    learned = model.samples.rows_with_roles(
+        Role.TRAIN, Role.CORRECTION, Role.SET_ASIDE, Role.UNKNOWN
+    )
     in_learned_group = np.isin(samples.group_keys, learned.group_keys) & (samples.group_keys != 0)
     seen = copies_among(samples, learned) | in_learned_group | model.samples.encoder_saw(samples)
     if seen.all():
@@ -211,7 +215,7 @@ def _calibrate_on(model: Model, fresh: Samples, scores: Scores, rate: float) -> 
     )
     per_class = bool(model.config.resolved.get("per_class"))
     calibration = calibration_of(fresh, scored, "held-out", per_class=per_class)
-    if calibration.missing(rate):
+    if calibration.count_missing_samples(rate):
         raise OpensetError(
             f"a false-alarm rate of {percent(rate)} takes {samples_needed(rate):,} different known "
             f"samples, and there are {len(calibration.scores):,}; give more, or a higher "

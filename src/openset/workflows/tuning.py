@@ -70,7 +70,7 @@ def tune_encoder(
     requested = plan.settings.calibration
     calibration_kind = "held-out" if requested == "auto" else requested
     known_with_roles = assign_roles(known, calibration_kind, plan.false_alarm, seed)
-    training = join_tables(known_with_roles.having(Role.TRAIN, Role.CORRECTION), unknown)
+    training = join_tables(known_with_roles.rows_with_roles(Role.TRAIN, Role.CORRECTION), unknown)
     # Examples of the unknown have the label -1, so adding 1 makes them a class of their own.
     training = training[subsample(training.labels + 1, np.random.default_rng(seed), _MOST_PICTURES)]
 

@@ -89,7 +89,7 @@ def try_tuning(
     """
     rng = np.random.default_rng(plan.config.seed)
     table = normalize_for_scorer(table, encoder, plan.config)
-    known, unknown = table.parted()
+    known, unknown = table.known_and_unknown()
     rounds = hiding_rounds(table, _ROUNDS, rng)
     if not (rounds and can_weigh_summaries(known)):
         return _not_tuned(

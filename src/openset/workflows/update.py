@@ -17,7 +17,7 @@ from openset.base.arrays import Mask
 from openset.base.atomic import check_outputs
 from openset.base.errors import OpensetError, UnreadableError, listed, warn
 from openset.base.file_kinds import Kind
-from openset.base.turns import corrected, sole_writer, version_of
+from openset.base.turns import correct_in_place, sole_writer, version_of
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file import check_model_path, load_model, save_model
@@ -92,7 +92,7 @@ def add(model: Model, samples: Samples, executor: Executor) -> Model:
     else:
         in_one_class = replace(added, labels=np.zeros_like(added.labels))
         added = merge_copies(in_one_class).as_unknown()
-    return _refitted(model, model.samples[~superseded].joined(added).with_classes(), executor)
+    return _refit_model(model, model.samples[~superseded].joined(added).with_classes(), executor)
 
 
 def _mark_corrections(model: Model, added: Samples) -> Samples:
@@ -261,7 +261,7 @@ def rename(model: Model, old: Label, new: Label) -> Model:
     if len(set(names)) < len(names):
         _check_editable(model)
         merged = replace(samples.with_classes(sorted(set(names))), left_out=LeftOut())
-        return _refitted(model, merged, LocalExecutor())
+        return _refit_model(model, merged, LocalExecutor())
     origins = model.origins
     if origins:  # a cluster that the user has named now stands for the folder of that name
         origins = [*origins]
@@ -269,7 +269,7 @@ def rename(model: Model, old: Label, new: Label) -> Model:
     return replace(model, samples=samples, origins=origins)
 
 
-def with_samples(model: Model, samples: Samples, executor: Executor) -> Model:
+def refit_on_samples(model: Model, samples: Samples, executor: Executor) -> Model:
     """Fit a model again, on a table that the caller has put together.
 
     Parameters
@@ -293,7 +293,7 @@ def with_samples(model: Model, samples: Samples, executor: Executor) -> Model:
         If the model cannot be corrected, or the table has too few samples.
     """
     _check_editable(model)
-    return _refitted(model, samples, executor)
+    return _refit_model(model, samples, executor)
 
 
 def encode_new_samples(
@@ -323,15 +323,15 @@ def encode_new_samples(
         If the samples are not of the model's kind, or none of them can be read.
     """
     model.check_takes(samples.inputs)
-    executor = executor.caching(pictures=model.config.thumbnails)
+    executor = executor.with_picture_caching(pictures=model.config.thumbnails)
     encoded = encode(samples, model.encoder, executor, thumbnails=thumbnails)
     if not len(encoded):
         path, why = next(iter(encoded.left_out.unreadable.items()))
         raise OpensetError(f"none of the new {model.modality.noun}s can be read; {path}: {why}")
-    return with_same_outputs(encoded, model, executor)
+    return add_matching_outputs(encoded, model, executor)
 
 
-def with_same_outputs(samples: Samples, model: Model, executor: Executor) -> Samples:
+def add_matching_outputs(samples: Samples, model: Model, executor: Executor) -> Samples:
     """Add the views or the changed copies that a model's own samples have to newly encoded ones.
 
     Parameters
@@ -353,7 +353,9 @@ def with_same_outputs(samples: Samples, model: Model, executor: Executor) -> Sam
     return add_views(samples, model.encoder, executor) if model.is_augmented else samples
 
 
-def updated_file(path: Path, change: Callable[[Model], Model], output: Path | None = None) -> Model:
+def update_model_file(
+    path: Path, change: Callable[[Model], Model], output: Path | None = None
+) -> Model:
     """Load a model file, change the model, and save it.
 
     If another command saves the file while it is being changed in place, the change is made again
@@ -380,7 +382,7 @@ def updated_file(path: Path, change: Callable[[Model], Model], output: Path | No
     """
     check_model_path(path)
     if output is None or output.resolve() == path.resolve():
-        return corrected(path, load_model, change, save_model)
+        return correct_in_place(path, load_model, change, save_model)
     version_before = version_of(output)
     check_outputs({Kind.MODEL: output}, [path])
     with sole_writer(output, version_before):
@@ -425,10 +427,10 @@ def _refit_without(model: Model, to_remove: Mask) -> Model:
             "that would remove every sample that the model knows; add others first, or delete the "
             "model"
         )
-    return _refitted(model, remaining.with_classes(), LocalExecutor())
+    return _refit_model(model, remaining.with_classes(), LocalExecutor())
 
 
-def _refitted(model: Model, samples: Samples, executor: Executor) -> Model:
+def _refit_model(model: Model, samples: Samples, executor: Executor) -> Model:
     """Fit on a changed table with the model's encoder, and warn if the threshold moves much."""
     # The roles are usually drawn afresh. But the old calibration rows must stay if the training
     # rows are a subsample, have trained the encoder, or date from before ``calibrate``, because

@@ -142,13 +142,13 @@ def _export(
         return transformer_network(spec, tensors, width // HEAD_WIDTH, EPSILON)
 
     check_full_install(f"the backbone {name}")
-    from openset.encoders.backbones.pretrained import build
+    from openset.encoders.backbones.pretrained import build_backbone
     from openset.encoders.backbones.weights import download, read_local
     from openset.encoders.export import can_summarise, export_backbone
     from openset.encoders.pytorch.patch_features import choose_layers
 
     # The weights are given no name, so that they are freed once the module is built.
-    backbone, spec = build(
+    backbone, spec = build_backbone(
         name, read_local(file, request.architecture) if file else download(name), size
     )
     layers = () if patches is None else choose_layers(backbone, patches)

@@ -20,7 +20,9 @@ from openset.encoders.networks.specs import BackboneSpec, Sizes
 _TORCHVISION_FC8 = "classifier.6"
 
 
-def build(name: str, weights: Weights, size: int | Sizes | None) -> tuple[nn.Module, BackboneSpec]:
+def build_backbone(
+    name: str, weights: Weights, size: int | Sizes | None
+) -> tuple[nn.Module, BackboneSpec]:
     """Build a timm network and load its pretrained weights.
 
     Parameters

@@ -146,7 +146,7 @@ def _wrap_graph(
     before = GraphBuilder(count(_FIRST_BEFORE))
     _write_input(before, model.graph, spec)
     rows = (after.cast(after.Flatten(each), np.float32) for each in results)
-    after.call(after.Concat(*rows, axis=1), OUTPUT)
+    after.add_alias(after.Concat(*rows, axis=1), OUTPUT)
     # Walk back from the output, and keep only the nodes and the constants that lead to it.
     needed = {OUTPUT}
     g = GraphBuilder()
@@ -186,7 +186,7 @@ def _write_input(g: GraphBuilder, graph: GraphProto, spec: ClassifierSpec) -> No
             f"{spec.name} takes {' x '.join(str(each or 'any') for each in declared)} numbers, "
             f"and would be given {' x '.join(map(str, shape))}; {remedy}"
         )
-    g.call(g.Cast(prepared, to=inputs[0].type.tensor_type.elem_type), inputs[0].name)
+    g.add_alias(g.Cast(prepared, to=inputs[0].type.tensor_type.elem_type), inputs[0].name)
 
 
 def _shape_fits(declared: list[int], shape: tuple[int, ...]) -> bool:

@@ -12,7 +12,7 @@ from openset.base.errors import OpensetError, listed
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import CommaSeparated, Settings
 from openset.modalities.image.modality import MAX_SIZE
-from openset.modalities.image.onnx_resizing import Filter, resampled
+from openset.modalities.image.onnx_resizing import Filter, resample_in_onnx
 
 _Side = Annotated[int, Field(ge=1, le=MAX_SIZE)]
 _Sides = Annotated[tuple[_Side, ...], CommaSeparated, Field(min_length=1, max_length=2)]
@@ -45,7 +45,8 @@ class Preprocessing(Settings):
 
     Examples
     --------
-    >>> steps = Preprocessing.stated({"resize": "8", "crop": "4", "mean": "0.5", "std": "0.5"})
+    >>> values = {"resize": "8", "crop": "4", "mean": "0.5", "std": "0.5"}
+    >>> steps = Preprocessing.from_user_values(values)
     >>> prepared = steps(Image.new("RGB", (30, 20), "red"))
     >>> prepared.shape
     (4, 4, 3)
@@ -62,7 +63,7 @@ class Preprocessing(Settings):
     std: Annotated[tuple[PositiveFloat, ...], CommaSeparated]
 
     @classmethod
-    def stated(cls, values: Mapping[str, object]) -> Self:
+    def from_user_values(cls, values: Mapping[str, object]) -> Self:
         """Make the preprocessing from what the user has stated, without guessing what matters.
 
         Parameters
@@ -200,7 +201,9 @@ class Preprocessing(Settings):
         limit = g.Max(g.Add(columns_lost, columns_lost), np.float64(0))
         starts = g.constant(np.zeros(2))
         in_either_order = (
-            resampled(g, levels, starts, lengths, targets, self.filter, down_first=down_first)
+            resample_in_onnx(
+                g, levels, starts, lengths, targets, self.filter, down_first=down_first
+            )
             for down_first in (True, False)
         )
         return g.Where(g.Greater(rows_lost, limit), *in_either_order)

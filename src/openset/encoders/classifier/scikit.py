@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from openset.base.arrays import Array, Floats
-from openset.base.errors import OpensetError, cause_of, lacking
+from openset.base.errors import OpensetError, cause_of, missing_extra_error
 from openset.encoders.classifier.classifier import (
     LEAST_PROBABILITY,
     Classifier,
@@ -81,7 +81,7 @@ class ScikitClassifier(Classifier):
     def _converted_network(self) -> Network[ClassifierSpec]:
         """The estimator converted to ONNX, and checked against the original on the trial rows."""
         if not find_spec("skl2onnx"):
-            raise lacking(f"saving {self.spec.name}", "sklearn")
+            raise missing_extra_error(f"saving {self.spec.name}", "sklearn")
         from scipy.special import softmax
         from skl2onnx import to_onnx
 

@@ -105,7 +105,7 @@ def pair_network(
     halves = [
         g.LpNormalization(part.to_onnx(g, spec.input, prefix)) for prefix, part in parts.items()
     ]
-    g.call(g.Concat(*halves, axis=1), OUTPUT)
+    g.add_alias(g.Concat(*halves, axis=1), OUTPUT)
     image = np.uint8, [1, spec.size, spec.size, 3]
     model = g.model({spec.input: image}, {OUTPUT: (np.float32, [1, "width"])})
     tensors = {

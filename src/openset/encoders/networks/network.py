@@ -102,7 +102,7 @@ class Network(Generic[S_co]):
             model = onnx.version_converter.convert_version(model, OPSET)
         g.opsets |= {name: versions[name] for name in self.spec.more_domains if name in versions}
         graph = onnx.compose.add_prefix_graph(model.graph, prefix)
-        g.call(input_name, prefix + self.spec.input)
+        g.add_alias(input_name, prefix + self.spec.input)
         g.nodes += graph.node
         g.constants += graph.initializer
         return prefix + OUTPUT

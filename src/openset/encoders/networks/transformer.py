@@ -95,7 +95,7 @@ def transformer_graph(
         shape = [1, row_count, writer.side, min(writer.width, MOST_PATCH_WIDTH)]
         pooled_row = [g.Tile(writer.fold(features), [writer.side, 1])] if spec.whole else []
         features = g.Concat(*pooled_row, g.Mean(*patch_maps), axis=0)
-    g.call(g.Reshape(features, shape), OUTPUT)
+    g.add_alias(g.Reshape(features, shape), OUTPUT)
 
     used_names = {name for node in g.nodes for name in node.input}
     for name in sorted(used_names & tensors.keys()):
@@ -156,8 +156,8 @@ class _Writer:
         """Let one learned query attend to the tokens, as SigLIP does in place of a class token."""
         g = self.g
         query = self._linear(g.Flatten(f"{pool}.latent"), f"{pool}.q")
-        key_weight, value_weight = g.several(2, "Split", f"{pool}.kv.weight", num_outputs=2)
-        value_bias = g.several(2, "Split", f"{pool}.kv.bias", num_outputs=2)[1]
+        key_weight, value_weight = g.multi_output(2, "Split", f"{pool}.kv.weight", num_outputs=2)
+        value_bias = g.multi_output(2, "Split", f"{pool}.kv.bias", num_outputs=2)[1]
         mixed = g.Add(
             self._single_query_attention(query, tokens, key_weight, value_weight), value_bias
         )
@@ -228,7 +228,7 @@ class _Writer:
         g = self.g
         parts = g.Reshape(self._linear(tokens, layer), [self.token_count, 3 * self._heads, -1])
         parts = g.Transpose(parts, perm=[1, 0, 2])
-        queries, keys, values = g.several(3, "Split", parts, num_outputs=3)
+        queries, keys, values = g.multi_output(3, "Split", parts, num_outputs=3)
         weights = self._attention_weights(queries, g.Transpose(keys, perm=[0, 2, 1]))
         mixed = g.Transpose(g.MatMul(weights, values), perm=[1, 0, 2])
         return g.Reshape(mixed, [self.token_count, self.width])
@@ -239,10 +239,10 @@ class _Writer:
     def _class_attention(self, tokens: str, layer: str) -> str:
         """Compute self-attention for the class token alone."""
         g = self.g
-        query_weight, key_weight, value_weight = g.several(
+        query_weight, key_weight, value_weight = g.multi_output(
             3, "Split", f"{layer}.weight", num_outputs=3
         )
-        query_bias, _, value_bias = g.several(3, "Split", f"{layer}.bias", num_outputs=3)
+        query_bias, _, value_bias = g.multi_output(3, "Split", f"{layer}.bias", num_outputs=3)
         query = g.Gemm(g.Slice(tokens, [0], [1], [0]), query_weight, query_bias, transB=1)
         return g.Add(
             self._single_query_attention(query, tokens, key_weight, value_weight), value_bias

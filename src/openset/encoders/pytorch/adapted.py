@@ -54,7 +54,7 @@ class Adapter(nn.Module):
         return features + self.usual_size * change
 
 
-class Adapted(nn.Module):
+class AdaptedTail(nn.Module):
     """DOC's tail, which maps the trunk's flattened activations to embeddings.
 
     It is put into evaluation mode and trained in that mode, since batches of one class would shift
@@ -109,7 +109,7 @@ class Adapted(nn.Module):
         return features
 
 
-def blank_adapted(spec: AdaptedSpec) -> Adapted:
+def blank_adapted(spec: AdaptedSpec) -> AdaptedTail:
     """Build DOC's tail with untrained weights, for stored weights to be loaded into.
 
     Parameters
@@ -119,10 +119,10 @@ def blank_adapted(spec: AdaptedSpec) -> Adapted:
 
     Returns
     -------
-    Adapted
+    AdaptedTail
         The module, in evaluation mode.
     """
     cut = spec.trunk.cut
     layers = cut_off(blank_backbone(spec.trunk), cut).last_layers if cut else nn.Sequential()
     adapter = Adapter(spec.width, spec.adapter) if spec.adapter else None
-    return Adapted(spec, layers, adapter, nn.Linear(spec.width, spec.classes))
+    return AdaptedTail(spec, layers, adapter, nn.Linear(spec.width, spec.classes))

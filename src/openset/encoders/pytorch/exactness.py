@@ -12,7 +12,7 @@ import torch
 
 
 @contextmanager
-def repeatable(*, in_full: bool = False) -> Iterator[None]:
+def repeatable_cudnn(*, in_full: bool = False) -> Iterator[None]:
     """Make cuDNN choose deterministic algorithms within a ``with`` block.
 
     The settings belong to the whole process, so they hold for other threads too.

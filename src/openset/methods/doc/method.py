@@ -114,7 +114,7 @@ class Doc(Binary):
         )
         return bool(steps_wanted or not solvable)
 
-    def prepared(
+    def prepare_samples(
         self, samples: Samples, encoder: Encoder, config: Config, executor: Executor
     ) -> tuple[Samples, Encoder]:
         """Encode the reference set, and keep its features with the samples for the adapter.

@@ -21,7 +21,7 @@ from torch.nn.functional import cross_entropy, mse_loss, normalize
 
 from openset.base.arrays import Ints
 from openset.methods.doc.losses import compactness_loss, descriptiveness_loss
-from openset.training.batches import Views, draw, on
+from openset.training.batches import Views, draw_distinct, to_device
 from openset.training.loop import mixed_precision
 
 # With several known classes, one step measures the compactness of at most this many.
@@ -173,10 +173,14 @@ class Doc(Branches):
     low_memory: bool = False
 
     def __call__(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
-        rows = draw(rng, self.reference.samples, self.batch)
-        classes = draw(rng, len(self._rows_by_class), min(_CLASSES_A_STEP, self.batch // 2))
+        rows = draw_distinct(rng, self.reference.samples, self.batch)
+        classes = draw_distinct(
+            rng, len(self._rows_by_class), min(_CLASSES_A_STEP, self.batch // 2)
+        )
         groups = [self._rows_by_class[number] for number in classes]
-        chosen = [group[draw(rng, len(group), self.batch // len(groups))] for group in groups]
+        chosen = [
+            group[draw_distinct(rng, len(group), self.batch // len(groups))] for group in groups
+        ]
         targets = [self.target_batch(class_rows, rng) for class_rows in chosen]
         if self.low_memory:
             yield self._descriptiveness(self.forward(self.reference_batch(rows))[0], rows)
@@ -186,7 +190,7 @@ class Doc(Branches):
             yield self._descriptiveness(reference, rows) | self._compactness(*features)
 
     def _descriptiveness(self, features: Tensor, rows: Ints) -> dict[str, Tensor]:
-        places = on(features.device, rows)
+        places = to_device(features.device, rows)
         losses = {
             "descriptiveness": descriptiveness_loss(self.head(features), self.answers[places])
         }
@@ -219,13 +223,13 @@ class Binary(Branches):
     """
 
     def __call__(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
-        rows = draw(rng, self.target.samples, self.batch)
-        reference_rows = draw(rng, self.reference.samples, self.batch)
+        rows = draw_distinct(rng, self.target.samples, self.batch)
+        reference_rows = draw_distinct(rng, self.reference.samples, self.batch)
         known, reference = self.forward(
             self.target_batch(rows, rng), self.reference_batch(reference_rows)
         )
         last_class = np.full(len(reference_rows), self.head.out_features - 1)
         yield {
-            "target": cross_entropy(self.head(known), on(known.device, self.labels[rows])),
-            "reference": cross_entropy(self.head(reference), on(known.device, last_class)),
+            "target": cross_entropy(self.head(known), to_device(known.device, self.labels[rows])),
+            "reference": cross_entropy(self.head(reference), to_device(known.device, last_class)),
         }

@@ -19,7 +19,7 @@ from openset.methods.doc.generated import generated_image
 from openset.methods.doc.settings import TailSettings
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import find_classes
-from openset.samples.splits import turns_in_class
+from openset.samples.splits import positions_in_class
 from openset.samples.table import Samples, name_key
 from openset.scorers.numerics.geometry import unit_length
 from openset.scorers.numerics.neighbours import Neighbours
@@ -84,7 +84,7 @@ def read_reference(encoder: Encoder, settings: TailSettings, executor: Executor)
     if len(found.classes) <= 1:
         found = Samples.of(found.sources, found.ids)
     excluded = _classes_to_exclude(settings.exclude, [str(name) for name in found.classes])
-    found = keep_rows(found, ~found.among(excluded))
+    found = keep_rows(found, ~found.is_of_classes(excluded))
     thinned = _subsample_evenly(found, settings.references)
     reference = encode(thinned, encoder, executor, words="Encoding the reference set")
     warn_of_unreadable(reference, "reference image")
@@ -184,7 +184,7 @@ def check_overlaps(
     if _AUTO not in settings.exclude:
         remedy = "Leave them out with --set exclude=auto, or name some with --set exclude=A,B."
         return OverlapCheck(kept, [f"{words}: {names}. {remedy}"])
-    kept = ~reference.among(likely)
+    kept = ~reference.is_of_classes(likely)
     keep_rows(reference, kept)  # refuses if too little would be left
     return OverlapCheck(kept, [f"{words}, so left out: {names}."])
 
@@ -238,7 +238,7 @@ def _classes_to_exclude(wanted: Sequence[str], names: Sequence[str]) -> list[str
 def _subsample_evenly(reference: Samples, most: int) -> Samples:
     """Take one image of each class, then a second of each, and so on, up to ``most`` in all."""
     order = np.random.default_rng(0).permutation(len(reference))
-    taken = order[np.argsort(turns_in_class(reference.labels[order]), kind="stable")[:most]]
+    taken = order[np.argsort(positions_in_class(reference.labels[order]), kind="stable")[:most]]
     return keep_rows(reference, np.isin(np.arange(len(order)), taken))
 
 

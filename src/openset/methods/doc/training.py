@@ -17,11 +17,12 @@ from openset.base.errors import OpensetError
 from openset.encoders.encoder import Encoder, TrainingLog
 from openset.encoders.export import export_tail
 from openset.encoders.networks.specs import AdaptedSpec
-from openset.encoders.pytorch.adapted import Adapted, Adapter
+from openset.encoders.pytorch.adapted import AdaptedTail, Adapter
 from openset.encoders.pytorch.layers import cut_off
 from openset.encoders.pytorch.rebuilding import rebuild
 from openset.executors.executor import Executor
 from openset.methods.doc import objectives
+from openset.methods.doc.method import Binary, Doc
 from openset.methods.doc.objectives import Branches, features_of, spread_of
 from openset.methods.doc.reference import (
     check_overlaps,
@@ -30,12 +31,11 @@ from openset.methods.doc.reference import (
     read_reference,
 )
 from openset.methods.doc.settings import DocSettings, TailSettings
-from openset.methods.registry import METHODS
 from openset.modalities.views import AUGMENTATIONS
 from openset.model.config import Config
 from openset.samples.table import Samples
-from openset.training.batches import Stored, encoded_views, on
-from openset.training.loop import Objective, Schedule, seeded, train
+from openset.training.batches import StoredViews, encoded_views, to_device
+from openset.training.loop import Objective, Schedule, seed_initial_weights, train
 
 # Training ends here if the loss has not settled sooner, unless the user sets the steps.
 _MOST_STEPS = 700
@@ -81,7 +81,7 @@ def train_doc(samples: Samples, encoder: Encoder, config: Config, executor: Exec
             "method doc needs a class with 2 samples to train on beside those held out; "
             "add samples, or use --method auto"
         )
-    return _Trainer(samples, encoder, config, executor).doc()
+    return _Trainer(Doc(), samples, encoder, config, executor).doc()
 
 
 def train_binary(samples: Samples, encoder: Encoder, config: Config, executor: Executor) -> Encoder:
@@ -108,7 +108,7 @@ def train_binary(samples: Samples, encoder: Encoder, config: Config, executor: E
     OpensetError
         If the reference set cannot be used, or training diverges or collapses the features.
     """
-    return _Trainer(samples, encoder, config, executor).binary()
+    return _Trainer(Binary(), samples, encoder, config, executor).binary()
 
 
 class _Trainer:
@@ -118,12 +118,14 @@ class _Trainer:
     features that those layers give for the known samples and for the reference set.
     """
 
-    def __init__(self, samples: Samples, encoder: Encoder, config: Config, executor: Executor):
+    def __init__(
+        self, method: Binary, samples: Samples, encoder: Encoder, config: Config, executor: Executor
+    ):
         self.samples = samples
         self.encoder = encoder
         self.config = config
         self.executor = executor
-        self.whole_backbone = METHODS[config.method].backbone(config)
+        self.whole_backbone = method.backbone(config)
         device = executor.device
         self.settings = TailSettings.of(config.resolved)
         assert encoder.trunk
@@ -138,12 +140,12 @@ class _Trainer:
                 shape = tuple(frozen_layers(torch.zeros(1, 3, trunk.size, trunk.size)).shape[1:])
         # The width is not known until the tail has run, and is filled in below.
         spec = AdaptedSpec(trunk=trunk, shape=shape, width=1, adapter=self.settings.adapter)
-        pretrained = Adapted(spec, self.layers).to(device)
+        pretrained = AdaptedTail(spec, self.layers).to(device)
         self.reference = read_reference(encoder, self.settings, executor)
         self.reference_features = features_of(
-            pretrained, Stored(self.reference.embeddings[None], device)
+            pretrained, StoredViews(self.reference.embeddings[None], device)
         )
-        self.known_features = features_of(pretrained, Stored(samples.embeddings[None], device))
+        self.known_features = features_of(pretrained, StoredViews(samples.embeddings[None], device))
         self.spec = spec.model_copy(update={"width": self.known_features.shape[1]})
         usable = isinstance(head, nn.Linear) and head.in_features == self.spec.width
         self.head: nn.Linear | None = head.to(device) if usable else None
@@ -176,7 +178,7 @@ class _Trainer:
 
     def binary(self) -> Encoder:
         """Train the tail with a new head, which has one more output than there are classes."""
-        with seeded(self.config.seed):
+        with seed_initial_weights(self.config.seed):
             head = nn.Linear(self.spec.width, self.samples.class_count + 1)
         return self._adapt(self.settings, head, objectives.Binary)
 
@@ -192,7 +194,7 @@ class _Trainer:
             self.reference, features.numpy(force=True), known, self.settings, probabilities
         )
         self.reference = keep_rows(self.reference, kept)
-        self.reference_features = features[on(features.device, kept)]
+        self.reference_features = features[to_device(features.device, kept)]
         return notes
 
     @torch.no_grad()
@@ -207,8 +209,8 @@ class _Trainer:
         head = self.head
         numbers = imagenet_numbers(reference)
         if head and head.out_features == _IMAGENET_CLASSES and numbers is not None:
-            return head, on(features.device, numbers)
-        labels = on(features.device, reference.labels)
+            return head, to_device(features.device, numbers)
+        labels = to_device(features.device, reference.labels)
         if reference.label_names != reference.ids:  # the reference set has class folders
             return _new_head(features, labels), labels
         head = head or _new_head(features, labels)
@@ -223,10 +225,10 @@ class _Trainer:
         executor = self.executor
         adapter = None
         if settings.adapter:
-            with seeded(self.config.seed):
+            with seed_initial_weights(self.config.seed):
                 adapter = Adapter(self.spec.width, settings.adapter)
             adapter.usual_size.fill_(self.reference_features.square().mean().sqrt().item() or 1)
-        tail = Adapted(self.spec, self.layers, adapter)
+        tail = AdaptedTail(self.spec, self.layers, adapter)
         module = nn.ModuleList([tail, head]).to(executor.device)
         is_vgg = self.spec.trunk.architecture.startswith("vgg")
         branches = Branches(
@@ -234,7 +236,7 @@ class _Trainer:
             head=head,
             target=encoded_views(samples, self.encoder, AUGMENTATIONS[: settings.views], executor),
             labels=samples.labels,
-            reference=Stored(reference.embeddings[None], executor.device),
+            reference=StoredViews(reference.embeddings[None], executor.device),
             batch=settings.batch or (_DEFAULT_BATCH_FOR_VGG if is_vgg else _DEFAULT_BATCH),
         )
         schedule = Schedule(
@@ -256,7 +258,7 @@ class _Trainer:
         module.cpu()
         spec = self.spec.model_copy(update={"layer": settings.layer, "classes": head.out_features})
         network = export_tail(
-            Adapted(spec, self.layers, adapter, head), spec, samples.embeddings[0]
+            AdaptedTail(spec, self.layers, adapter, head), spec, samples.embeddings[0]
         )
         earlier = {"frozen": Encoder(self.encoder.modality, self.whole_backbone)}
         log = TrainingLog(

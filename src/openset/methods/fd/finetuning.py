@@ -10,7 +10,7 @@ from openset.base.arrays import Ints
 from openset.encoders.pytorch.small import SmallEncoder
 from openset.methods.fd.losses import triplet_loss
 from openset.methods.fd.pretexts import Feed, Task
-from openset.training.batches import on
+from openset.training.batches import to_device
 
 
 class CrossEntropy(Task):
@@ -33,8 +33,8 @@ class CrossEntropy(Task):
 
     def forward(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
         rows, _ = self.draw_batch(rng)
-        logits = self.head(self.encoded(rows)[:, : self.encoder.spec.content])
-        yield {"cross-entropy": cross_entropy(logits, on(logits.device, self.labels[rows]))}
+        logits = self.head(self.encode_rows(rows)[:, : self.encoder.spec.content])
+        yield {"cross-entropy": cross_entropy(logits, to_device(logits.device, self.labels[rows]))}
 
 
 class Triplet(Task):
@@ -59,5 +59,9 @@ class Triplet(Task):
 
     def forward(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
         rows, _ = self.draw_batch(rng)
-        content = self.encoded(rows)[:, : self.encoder.spec.content]
-        yield {"triplet": triplet_loss(content, on(content.device, self.labels[rows]), self.margin)}
+        content = self.encode_rows(rows)[:, : self.encoder.spec.content]
+        yield {
+            "triplet": triplet_loss(
+                content, to_device(content.device, self.labels[rows]), self.margin
+            )
+        }

@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 from openset.base.arrays import Ints
 from openset.encoders.pytorch.small import SmallEncoder, decoder_for
 from openset.methods.fd.losses import barlow_loss
-from openset.training.batches import Views, draw, on
+from openset.training.batches import Views, draw_distinct, to_device
 from openset.training.loop import mixed_precision
 
 
@@ -88,7 +88,7 @@ class Task(nn.Module, ABC):
         views : ndarray of shape (n_rows,)
             The number of each sample's view.
         """
-        rows = draw(rng, self.feed.views.samples, self.feed.batch)
+        rows = draw_distinct(rng, self.feed.views.samples, self.feed.batch)
         return rows, rng.integers(self.feed.views.count, size=len(rows))
 
     def scaled_inputs(self, rows: Ints, views: Ints | None = None) -> Tensor:
@@ -109,7 +109,7 @@ class Task(nn.Module, ABC):
         views = np.zeros_like(rows) if views is None else views
         return self.encoder.scaled(self.feed.views.take(rows, views))
 
-    def encoded(self, rows: Ints, views: Ints | None = None) -> Tensor:
+    def encode_rows(self, rows: Ints, views: Ints | None = None) -> Tensor:
         """Run some samples through the network.
 
         Parameters
@@ -147,7 +147,7 @@ class Dtae(Task):
 
     def forward(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
         rows, views = self.draw_batch(rng)
-        yield self.reconstruction_loss(self.encoded(rows, views), rows)
+        yield self.reconstruction_loss(self.encode_rows(rows, views), rows)
 
     def reconstruct(self, outputs: Tensor) -> Tensor:
         """Rebuild samples from the content part of the network's outputs.
@@ -201,15 +201,15 @@ class Decoupling(Dtae):
 
     def forward(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
         rows, views = self.draw_batch(rng)
-        outputs = self.encoded(rows, views)
+        outputs = self.encode_rows(rows, views)
         losses = self.reconstruction_loss(outputs, rows)
         if self.feed.in_turn:
             yield losses
             # The weights have been updated since, so the batch is encoded again.
             losses = {}
-            outputs = self.encoded(rows, views)
+            outputs = self.encode_rows(rows, views)
         logits = self.head(outputs[:, self.encoder.spec.content :])
-        yield losses | {"transformation": cross_entropy(logits, on(logits.device, views))}
+        yield losses | {"transformation": cross_entropy(logits, to_device(logits.device, views))}
 
 
 class RotNet(Task):
@@ -229,8 +229,8 @@ class RotNet(Task):
 
     def forward(self, rng: np.random.Generator) -> Iterator[dict[str, Tensor]]:
         rows, views = self.draw_batch(rng)
-        logits = self.head(self.encoded(rows, views))
-        yield {"transformation": cross_entropy(logits, on(logits.device, views))}
+        logits = self.head(self.encode_rows(rows, views))
+        yield {"transformation": cross_entropy(logits, to_device(logits.device, views))}
 
 
 class BarlowTwins(Task):
@@ -247,7 +247,7 @@ class BarlowTwins(Task):
         count = self.feed.views.count
         # The second view of a sample is always another one than its first.
         second = (first + rng.integers(1, count, size=len(rows))) % count
-        outputs = self.encoded(np.tile(rows, 2), np.concatenate([first, second]))
+        outputs = self.encode_rows(np.tile(rows, 2), np.concatenate([first, second]))
         yield {"redundancy": barlow_loss(*outputs.chunk(2))}
 
 

@@ -22,12 +22,12 @@ from openset.methods.fd.finetuning import CrossEntropy, Triplet
 from openset.methods.fd.method import FdSettings, SmallSettings
 from openset.methods.fd.pretexts import PRETEXTS, Dtae, Feed, Task
 from openset.modalities.registry import FileSelector
-from openset.modalities.views import TURNS, ViewSet, orders_of
+from openset.modalities.views import TURNS, ViewSet, view_orders
 from openset.model.config import Config
 from openset.samples.folders import find_classes
-from openset.samples.table import Samples, first_alike
-from openset.training.batches import Permuted, Views, encoded_views, on
-from openset.training.loop import Schedule, seeded, train
+from openset.samples.table import Samples, first_row_with_same_key
+from openset.training.batches import PermutedViews, Views, encoded_views, to_device
+from openset.training.loop import Schedule, seed_initial_weights, train
 
 # Unless the user sets the steps, a stage runs for this many epochs, within these numbers of steps.
 _EPOCHS = 40
@@ -159,7 +159,7 @@ class _Trainer:
         view_set = settings.views or self.encoder.modality.views
         views = self._views(pool, network.spec, rows, view_set)
         feed = Feed(views, settings.batch, settings.reconstruction, settings.in_turn)
-        with seeded(self.config.seed + 1):
+        with seed_initial_weights(self.config.seed + 1):
             task = PRETEXTS[settings.pretext](network, feed)
         schedule = self._schedule(_PRETRAINING, len(pool), settings.pretraining_steps)
         schedule = replace(schedule, update_each_pass=settings.in_turn)
@@ -171,7 +171,7 @@ class _Trainer:
         labels = self.samples.labels
         feed = Feed(self._views(self.samples, network.spec, rows, None), settings.batch)
         task: Task
-        with seeded(self.config.seed + 2):
+        with seed_initial_weights(self.config.seed + 2):
             if settings.loss == "ce":
                 task = CrossEntropy(network, feed, labels)
             else:
@@ -184,7 +184,7 @@ class _Trainer:
         """Train the network and a decoder to rebuild each sample, and keep both."""
         network, rows = self._new_network(self.samples, 0)
         feed = Feed(self._views(self.samples, network.spec, rows, None), self.settings.batch)
-        with seeded(self.config.seed + 1):
+        with seed_initial_weights(self.config.seed + 1):
             task = Dtae(network, feed)
         losses = self._train(
             task, self._schedule("training", len(rows)), key_of(self.settings.batch, rows)
@@ -207,7 +207,7 @@ class _Trainer:
         more = encode(found, self.encoder, self.executor, words="Reading the unlabelled samples")
         warn_of_unreadable(more, "unlabelled file")
         new = ~np.isin(more.digests, [*samples.digests, *samples.left_out.held_out])
-        more = more[new & (first_alike(more.digests) == np.arange(len(more)))]
+        more = more[new & (first_row_with_same_key(more.digests) == np.arange(len(more)))]
         return samples.joined(replace(more, classes=samples.classes, labels=0 * more.labels))
 
     def _new_network(self, samples: Samples, transformation: int) -> tuple[SmallEncoder, Array]:
@@ -226,7 +226,9 @@ class _Trainer:
             grey = all(map(_is_grey, blocks)) if settings.grey is None else settings.grey
             if grey:
                 rows = stacked(
-                    row for block in blocks for row in grey_of(on("cpu", block)).byte().numpy()
+                    row
+                    for block in blocks
+                    for row in grey_of(to_device("cpu", block)).byte().numpy()
                 )
         spec = SmallSpec(
             side=side,
@@ -236,14 +238,14 @@ class _Trainer:
             transformation=transformation,
             counts=not modality.pixels,
         )
-        with seeded(self.config.seed):
+        with seed_initial_weights(self.config.seed):
             network = SmallEncoder(spec)
         # Call counts are brought to the range from -1 to 1, and features to a variance of one.
         if spec.counts:
             for buffer in (network.input_centre, network.input_scale):
                 buffer.fill_(float(rows.max()) / 2)
         elif not side:
-            network.input_centre.copy_(on("cpu", rows.mean(axis=0)))
+            network.input_centre.copy_(to_device("cpu", rows.mean(axis=0)))
             network.input_scale.fill_(float(np.sqrt(rows.var(axis=0).mean())) or 1)
         return network, rows
 
@@ -253,8 +255,8 @@ class _Trainer:
         """Give the samples in the four views of a view set, or with None only as they are."""
         count = len(TURNS) if views else 1
         if spec.side:
-            orders = orders_of(views or "rotation", spec.side, self.config.seed)
-            return Permuted(rows, orders[:count], self.executor.device)
+            orders = view_orders(views or "rotation", spec.side, self.config.seed)
+            return PermutedViews(rows, orders[:count], self.executor.device)
         if views not in (None, "rotation"):
             raise OpensetError(
                 f"a backbone's features have no {views} views; use --set views=rotation"

@@ -15,7 +15,7 @@ from openset.base.streams import batched
 from openset.encoders.networks.summaries import TUNED_COUNT, patch_weights
 from openset.encoders.pytorch.embedder import last_blocks_of
 from openset.encoders.pytorch.summary_features import first_tokens, tuned_features
-from openset.training.batches import on
+from openset.training.batches import to_device
 from openset.training.loop import mixed_precision
 
 # A step sees a random share of each picture's patches, which is quicker and varies the pictures.
@@ -71,7 +71,7 @@ class Branch(nn.Module):
         weights = self.weights
         if rng:
             count = math.ceil(_SHARE_OF_PATCHES * patches)
-            kept = on(rows.device, rng.random((len(rows), patches)).argsort()[:, :count])
+            kept = to_device(rows.device, rng.random((len(rows), patches)).argsort()[:, :count])
             drawn = tokens[:, 1:].take_along_dim(kept[..., None], dim=1)
             tokens = torch.cat([tokens[:, :1], drawn], dim=1)
             weights = nn.functional.normalize(weights[:, kept].transpose(0, 1), p=1, dim=2)
@@ -96,7 +96,7 @@ class Branch(nn.Module):
         """
         with torch.no_grad():
             batches = (np.stack(batch) for batch in batched(rows, _PICTURES_AT_ONCE))
-            parts = [self(on(self.weights.device, batch)).cpu().numpy() for batch in batches]
+            parts = [self(to_device(self.weights.device, batch)).cpu().numpy() for batch in batches]
         return np.concatenate(parts)
 
     def tensors(self) -> dict[str, Array]:
@@ -132,7 +132,7 @@ def frozen_tokens(embedder: Any, depth: int, pictures: Iterable[Array]) -> Itera
     device = backbone.norm.weight.device
     side = embedder.spec.size
     for batch in batched(pictures, _PICTURES_AT_ONCE):
-        image = on(device, np.stack(batch).reshape(-1, side, side, 3))
+        image = to_device(device, np.stack(batch).reshape(-1, side, side, 3))
         with torch.no_grad():
             tokens = first_tokens(backbone, embedder.normalised(image))
             with mixed_precision(device):

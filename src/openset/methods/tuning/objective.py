@@ -19,7 +19,7 @@ from openset.methods.fd.losses import triplet_loss
 from openset.methods.tuning.branch import Branch
 from openset.methods.tuning.settings import Loss
 from openset.samples.splits import subsample
-from openset.training.batches import Stored, draw, on
+from openset.training.batches import StoredViews, draw_distinct, to_device
 
 # How many pictures one step takes: as they are, rotated for the pretext task, and generated.
 _BATCH = 16
@@ -38,21 +38,21 @@ class Lesson(NamedTuple):
 
     Attributes
     ----------
-    tokens : Stored
+    tokens : StoredViews
         The frozen blocks' tokens for every picture, also in its rotations if the pretext task is
         used.
     rows : ndarray of shape (n_learned,)
         The positions in ``tokens`` of the pictures that this run learns.
     labels : ndarray of shape (n_learned,)
         Those pictures' classes, numbered from 0.
-    reference : Stored or None
+    reference : StoredViews or None
         The tokens of the generated pictures. None unless the descriptiveness loss is used.
     """
 
-    tokens: Stored
+    tokens: StoredViews
     rows: Ints
     labels: Ints
-    reference: Stored | None
+    reference: StoredViews | None
 
 
 class CosineHead(nn.Module):
@@ -141,16 +141,16 @@ class Objective(nn.Module):
         if "pretext" in self._losses:
             yield {"pretext": self._pretext_loss(rng)}
         if reference := self._lesson.reference:
-            rows = draw(rng, reference.samples, _REFERENCE_BATCH)
+            rows = draw_distinct(rng, reference.samples, _REFERENCE_BATCH)
             logits = self.reference_head(self.branch(reference.take(rows, _unturned(rows)), rng))
-            loss = descriptiveness_loss(logits, on(logits.device, rows))
+            loss = descriptiveness_loss(logits, to_device(logits.device, rows))
             yield {"descriptiveness": _DESCRIPTIVENESS_WEIGHT * loss}
 
     def _class_losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
         lesson = self._lesson
-        drawn = draw(rng, len(lesson.rows), _BATCH)
+        drawn = draw_distinct(rng, len(lesson.rows), _BATCH)
         features = self.branch(lesson.tokens.take(lesson.rows[drawn], _unturned(drawn)), rng)
-        labels = on(features.device, lesson.labels[drawn])
+        labels = to_device(features.device, lesson.labels[drawn])
         losses = {}
         if "cross-entropy" in self._losses:
             losses["cross-entropy"] = cross_entropy(self.class_head(features), labels)
@@ -166,15 +166,15 @@ class Objective(nn.Module):
         rows = rng.choice(lesson.rows, _TURNED_BATCH)
         turns = rng.integers(lesson.tokens.count, size=_TURNED_BATCH)
         logits = self.turn_head(self.branch(lesson.tokens.take(rows, turns), rng))
-        return cross_entropy(logits, on(logits.device, turns))
+        return cross_entropy(logits, to_device(logits.device, turns))
 
-    def _new_head(self, tokens: Stored, rows: Ints, views: Ints, labels: Ints) -> CosineHead:
+    def _new_head(self, tokens: StoredViews, rows: Ints, views: Ints, labels: Ints) -> CosineHead:
         """Start a head at the mean features that these pictures have before training."""
         rng = np.random.default_rng(0)
         batches = np.array_split(np.arange(len(rows)), len(rows) // _BATCH + 1)
         with torch.no_grad():
             parts = [self.branch(tokens.take(rows[batch], views[batch]), rng) for batch in batches]
-        return CosineHead(torch.cat(parts), on(parts[0].device, labels))
+        return CosineHead(torch.cat(parts), to_device(parts[0].device, labels))
 
 
 def _unturned(rows: Ints) -> Ints:

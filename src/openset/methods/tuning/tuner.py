@@ -23,7 +23,7 @@ from openset.methods.tuning.objective import Lesson, Objective
 from openset.methods.tuning.settings import TuneSettings
 from openset.modalities.views import PLAIN, TURNS
 from openset.samples.table import Samples
-from openset.training.batches import Stored
+from openset.training.batches import StoredViews
 from openset.training.loop import Schedule, train
 
 # This many generated pictures are the reference set of the descriptiveness loss.
@@ -101,13 +101,13 @@ class Tuner:
 
         stack = self._tokens_of(samples, TURNS if "pretext" in self._losses else [PLAIN])
         self._plain_tokens = stack[0]
-        self._tokens = Stored(stack, executor.device)
+        self._tokens = StoredViews(stack, executor.device)
         self._reference = None
         if "descriptiveness" in self._losses:
             generated = Samples.of(
                 [generated_image(number) for number in range(_GENERATED_PICTURES)]
             )
-            self._reference = Stored(self._tokens_of(generated, [PLAIN]), executor.device)
+            self._reference = StoredViews(self._tokens_of(generated, [PLAIN]), executor.device)
 
     def train(self, learned: Mask, steps: int, name: str) -> Trained:
         """Train a fresh copy of the last blocks.

@@ -15,6 +15,7 @@ import numpy as np
 from openset.base.arrays import Ints
 from openset.base.errors import UnreadableError
 from openset.modalities.graph.graph import MAX_CALLS, CallGraphBuilder, Graph, error_on_line
+from openset.samples.other_media import embedding_advice, is_prose
 from openset.samples.tabular.lines import HEADER_WITHIN, SEPARATORS, BadQuoteError, split_lines
 
 # The names that a header may give to the columns of the caller and of the callee.
@@ -90,17 +91,23 @@ def read_edge_list(text: str, *, table: bool) -> Graph:
     callee_at = header.callee if header else 1
     for line, cells in rows:
         if len(cells) <= max(caller_at, callee_at) or not (cells[caller_at] and cells[callee_at]):
-            raise error_on_line(line, "one column", "give a caller and a callee")
+            raise _no_call_error(line, cells, "one column", "give a caller and a callee")
         if header and any(cells[header.width :]):
             raise error_on_line(
                 line, "more cells than the header has", "put names in double quotes"
             )
         if not header and len(cells) > 2 and not _has_no_third_name(cells):
-            raise error_on_line(
-                line, "over two names", "save it as CSV with a header caller,callee"
-            )
+            remedy = "save it as CSV with a header caller,callee"
+            raise _no_call_error(line, cells, "over two names", remedy)
         builder.add_call(cells[caller_at], cells[callee_at])
     return builder.graph()
+
+
+def _no_call_error(line: int, cells: list[str], cause: str, remedy: str) -> UnreadableError:
+    """Make the error for a line that is not one call. It may be a sentence of a text file."""
+    if is_prose(" ".join(cells)):
+        return error_on_line(line, "words in place of a call", embedding_advice("text"))
+    return error_on_line(line, cause, remedy)
 
 
 def _read_number_pairs(text: str) -> Ints | None:

@@ -6,6 +6,8 @@ from typing import BinaryIO
 import pillow_heif
 from PIL import Image, ImageFile
 
+from openset.samples.other_media import embedding_advice, medium_of_content
+
 pillow_heif.register_heif_opener()
 
 # Only these decoders see users' files, since some of Pillow's others start outside programs.
@@ -98,10 +100,12 @@ def diagnose(start: bytes) -> str:
         return "Git LFS pointer, not the image; run 'git lfs pull'"
     if start.startswith(_RAW_STARTS) or start[4:12] == _CR3_BRAND:
         return CAMERA_RAW
+    if b"<!doctype html" in start.lower() or b"<html" in start.lower():
+        return "HTML page, not an image; download it again"
+    if medium := medium_of_content(start):
+        return embedding_advice(medium)
     is_mp4 = start[4:8] == b"ftyp"
     is_matroska = start.startswith(b"\x1aE\xdf\xa3")
     if is_mp4 or is_matroska or start[8:12] == b"AVI ":
         return "a video, not an image; use 'openset watch'"
-    if b"<!doctype html" in start.lower() or b"<html" in start.lower():
-        return "HTML page, not an image; download it again"
     return "not a readable image; save it again as PNG, JPEG or TIFF"

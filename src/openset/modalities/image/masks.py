@@ -58,7 +58,7 @@ def read_mask(path: str) -> Mask:
     return np.array(levels > levels.max() / 2, bool)
 
 
-def other_shape(mask: Mask, size: Sequence[int]) -> bool:
+def has_other_aspect(mask: Mask, size: Sequence[int]) -> bool:
     """Tell whether a mask has another aspect ratio than a picture, and so cannot belong to it.
 
     Parameters

@@ -27,7 +27,7 @@ from openset.modalities.image.alignment import Thumbnails
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
 from openset.modalities.image.framing import PADDING, Resize
 from openset.modalities.image.intensity import Intensity, Range
-from openset.modalities.image.masks import dilate, from_runs, other_shape, read_mask, to_runs
+from openset.modalities.image.masks import dilate, from_runs, has_other_aspect, read_mask, to_runs
 from openset.modalities.image.onnx_resizing import resize_in_onnx
 from openset.modalities.image.raster import Bands
 from openset.modalities.image.reading import (
@@ -40,7 +40,7 @@ from openset.modalities.image.reading import (
 )
 from openset.modalities.modality import Modality, Port
 from openset.samples.limits import MAX_PIXELS
-from openset.samples.packed import Packed
+from openset.samples.packed import PackedImage
 from openset.samples.table import Source
 
 MAX_SIZE = 2048  # the largest side, in pixels, that images may be resized to
@@ -144,7 +144,7 @@ class Images(Modality):
     @classmethod
     def owns(cls, source: Source) -> bool:
         colour = isinstance(source, np.ndarray) and source.ndim != 2
-        return colour or isinstance(source, Packed | Image.Image | bytes)
+        return colour or isinstance(source, PackedImage | Image.Image | bytes)
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -195,7 +195,7 @@ class Images(Modality):
         """Make a copy that leaves out the part of the frame which is white in this mask file."""
         mask = read_mask(path)
         width, height = usual_size(sources, self.bands)
-        if other_shape(mask, (width, height)):
+        if has_other_aspect(mask, (width, height)):
             raise OpensetError(
                 f"the mask {path} is {mask.shape[1]} x {mask.shape[0]} px, and the pictures "
                 f"{width} x {height}; give one of the same shape, the same way up"
@@ -228,7 +228,9 @@ class Images(Modality):
         if self.resize == "crop":
             image = _resize(loaded, square, (min(loaded.size), min(loaded.size)))
         elif self.resize == "pad":
-            image = ImageOps.pad(within(loaded, self.size).convert("RGB"), square, color=PADDING)
+            image = ImageOps.pad(
+                resize_longer_side(loaded, self.size).convert("RGB"), square, color=PADDING
+            )
         else:
             image = _resize(loaded, (self.size * self.tiles[0], self.size * self.tiles[1]))
         pixels = np.asarray(image.convert("RGB"))
@@ -243,7 +245,7 @@ class Images(Modality):
 
     def thumbnail(self, loaded: Image.Image) -> bytes:
         side = min(THUMBNAIL_SIZE, max(loaded.size))
-        return jpeg_of(within(loaded, side), quality=70 if side > _TINY else 95)
+        return jpeg_of(resize_longer_side(loaded, side), quality=70 if side > _TINY else 95)
 
     def comparer(self, thumbnails: Sequence[bytes]) -> Thumbnails:
         return Thumbnails(thumbnails)
@@ -353,7 +355,7 @@ def jpeg_of(image: Image.Image, quality: int) -> bytes:
     return buffer.getvalue()
 
 
-def within(image: Image.Image, side: int) -> Image.Image:
+def resize_longer_side(image: Image.Image, side: int) -> Image.Image:
     """Resize an image so that its longer side has a given length, and keep its aspect ratio.
 
     Parameters

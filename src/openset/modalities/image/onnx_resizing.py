@@ -53,7 +53,7 @@ def resize_in_onnx(
         starts = g.Mul(g.Sub(shape, spans), _HALF)
     elif resize == "pad":
         targets = g.Max(g.Round(g.Div(g.Mul(shape, size), g.ReduceMax(shape))), _ONE)
-    pixels = resampled(g, g.cast(image, np.float64), starts, spans, targets, "bicubic")
+    pixels = resample_in_onnx(g, g.cast(image, np.float64), starts, spans, targets, "bicubic")
     if resize == "pad":
         room = g.Sub(size, targets)
         colour = np.array(PADDING, np.float64)
@@ -64,7 +64,7 @@ def resize_in_onnx(
     return g.cast(pixels, np.uint8)
 
 
-def resampled(
+def resample_in_onnx(
     g: GraphBuilder,
     image: str,
     starts: str,

@@ -19,7 +19,7 @@ _MOST_CHANGE_OF_BRIGHTNESS = 0.05
 _MOST_CHANGE_OF_EDGES = 0.2
 
 
-def free_turns(pictures: Sequence[Pixels], *, square: bool) -> list[int]:
+def allowed_turns(pictures: Sequence[Pixels], *, square: bool) -> list[int]:
     """Find the quarter turns that leave a set of pictures looking the same on average.
 
     Parameters

@@ -29,9 +29,9 @@ from openset.modalities.image.tiff import (
     read_tiff,
 )
 from openset.modalities.image.transparency import flatten_transparency
-from openset.samples.files import Held, file_digest, is_remote, open_file, suffix_of
+from openset.samples.files import NamedContent, file_digest, is_remote, open_file, suffix_of
 from openset.samples.limits import TOO_MANY_PIXELS, check_size
-from openset.samples.packed import Packed
+from openset.samples.packed import PackedImage
 from openset.samples.table import Source
 
 _LOADING = threading.Lock()  # a caller may pass one lazily opened image several times
@@ -181,7 +181,7 @@ def digest_of(source: Source, *, all_bands: bool = False) -> bytes:
     with _explaining_failures():
         if isinstance(source, str):
             with open_file(_check_supported(source)) as file:
-                digest = file_digest(Held.of(source, file))
+                digest = file_digest(NamedContent.of(source, file))
                 revised = _reading_was_revised(file, all_bands)
             return hashlib.sha256(digest + _REVISED).digest() if revised else digest
         if isinstance(source, Image.Image):
@@ -247,8 +247,8 @@ def _reading_was_revised(file: BinaryIO, all_bands: bool) -> bool:
 def _unwrap(source: Source) -> Source:
     """Turn a file's bytes into a file in memory, and one image of a packed file into its array."""
     if isinstance(source, bytes):
-        return Held.of("", io.BytesIO(source))
-    return source.pixels if isinstance(source, Packed) else source
+        return NamedContent.of("", io.BytesIO(source))
+    return source.pixels if isinstance(source, PackedImage) else source
 
 
 @contextmanager

@@ -15,10 +15,10 @@ from openset.modalities.modality import Modality, Port
 from openset.modalities.table.columns import Coordinates, FittedColumn
 from openset.modalities.table.reasons import reason_for
 from openset.modalities.table.scales import ColumnMeasures, DampedScale, measure_columns
+from openset.samples.features.rows import Row
 from openset.samples.splits import subsample
 from openset.samples.table import Samples, Source
 from openset.samples.tabular.frame import numbered_name
-from openset.samples.tabular.rows import Row
 from openset.samples.tabular.schema import Schema
 
 MOST_CATEGORIES = 100  # a column tells so many categories apart, and rarer ones count as one
@@ -65,6 +65,10 @@ class Table(Modality):
 
     columns: tuple[FittedColumn, ...] = ()
     standardize: bool = False
+
+    @classmethod
+    def in_words(cls) -> str:
+        return "tables"
 
     def load(self, source: Source) -> Floats:
         """Give a row's values. An empty cell is refused if its column had none in training."""

@@ -1,1 +1,1 @@
-"""Reading tables from files and from memory, and turning their rows into features."""
+"""Reading tables from text files, workbooks and Parquet, and describing their columns."""

@@ -65,7 +65,7 @@ class Reading:
     separator: str = ""
 
     @cached_property
-    def start(self) -> list[list[str]]:
+    def opening_rows(self) -> list[list[str]]:
         """The cells of the first lines, which hold any header and some rows below it."""
         rows = []
         with suppress(BadQuoteError):  # the wrong separator may leave a quote open

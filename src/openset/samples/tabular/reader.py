@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import BinaryIO, TextIO, TypeVar
 
-from openset.base.errors import OpensetError, cause_of, lacking, listed
+from openset.base.errors import OpensetError, cause_of, listed, missing_extra_error
 from openset.samples.files import open_file, suffix_of
 from openset.samples.tabular.lines import SEPARATORS, Line, Reading, split_lines, text_of
 from openset.samples.tabular.parquet import parquet_lines
@@ -57,7 +57,7 @@ def open_table(table: str) -> Iterator[BinaryIO]:
         with open_file(table) as file:
             yield file
     except ImportError as error:
-        raise lacking("Parquet", "parquet") from error
+        raise missing_extra_error("Parquet", "parquet") from error
     except Exception as error:  # NumPy, zip, openpyxl and Arrow raise anything on damaged bytes
         cause = "it is not in UTF-8" if isinstance(error, UnicodeError) else cause_of(error)
         # A cause that ends in its own remedy needs no other.
@@ -106,7 +106,7 @@ def sheets_in(table: str) -> Iterator[Sheets]:
                 yield {"": readings}
 
 
-def the_one_sheet(sheets: Sheets, find: Callable[[list[Reading]], T | None]) -> T | None:
+def find_in_one_sheet(sheets: Sheets, find: Callable[[list[Reading]], T | None]) -> T | None:
     """Search every sheet, and return what is found in the only one that has a result.
 
     Parameters

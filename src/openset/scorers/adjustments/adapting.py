@@ -95,7 +95,9 @@ class Adapted:
     like_batch: Mask
 
 
-def adapted(known: Samples, known_novelty: Floats, batch: Unlabelled, radius: float) -> Adapted:
+def adapt_to_batch(
+    known: Samples, known_novelty: Floats, batch: Unlabelled, radius: float
+) -> Adapted:
     """Score the calibration samples and a batch anew, by what tells the two apart.
 
     Parameters

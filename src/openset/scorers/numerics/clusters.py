@@ -28,7 +28,7 @@ _CLOSE_MODULARITY = 0.6
 _LEAST_SMALL_SIZE = 3
 
 
-def unlabelled(samples: Samples) -> Samples:
+def drop_labels(samples: Samples) -> Samples:
     """Put all rows in one nameless class, so that they can be clustered.
 
     Parameters

@@ -245,7 +245,7 @@ class Points:
         NearestInOnnx
             The names of the distances, the row numbers and the nearest point's class.
         """
-        least, rows = g.several(2, "TopK", squared, [min(k, len(self.rows))], largest=0)
+        least, rows = g.multi_output(2, "TopK", squared, [min(k, len(self.rows))], largest=0)
         distances = g.Sqrt(least)
         label = g.Gather(self.labels.astype(np.int64), g.Gather(rows, 0))
         return NearestInOnnx(distances, rows, label)

@@ -166,7 +166,7 @@ class Neighbours:
             squared *= 1 if relative else self._scale**2
             yield block.queries, np.maximum(squared, 0, out=squared)
 
-    def least_squared(self, queries: Floats) -> Floats:
+    def rough_squared_distance(self, queries: Floats) -> Floats:
         """Find each query's squared distance to its nearest row, from the matrix product alone.
 
         This is quicker than ``nearest``, but a small distance is only as exact as the precision
@@ -188,7 +188,7 @@ class Neighbours:
         return squared
 
     def rough_nearest(self, queries: Floats) -> tuple[Floats, Ints]:
-        """Find each query's nearest row from the matrix product alone, as ``least_squared`` does.
+        """Find each query's nearest row from the matrix product alone, which is quick but rough.
 
         Parameters
         ----------

@@ -85,7 +85,7 @@ def _choose_greedily(
     while len(new):
         taken[new] = True
         latest = Neighbours(points[new], np.float32, centred=True)
-        gaps = np.minimum(gaps, latest.least_squared(points))
+        gaps = np.minimum(gaps, latest.rough_squared_distance(points))
         gaps[new] = 0
         new = _next_choices(points, gaps, count - int(taken.sum()))
     return taken

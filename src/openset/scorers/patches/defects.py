@@ -47,7 +47,7 @@ from openset.scorers.patches.patch_bank import (
     peak,
     peak_in_onnx,
 )
-from openset.scorers.patches.patch_choice import Coreset, Draw
+from openset.scorers.patches.patch_choice import Coreset, DrawnPatches
 from openset.scorers.patches.taught_faults import (
     STRANGEST,
     TaughtFaults,
@@ -181,7 +181,7 @@ class Defects(Scorer):
         given_count = len(samples)
         samples = with_copies_as_rows(samples)
         folds = calibration_folds(samples, _FOLDS, rng)
-        draw = Draw.of(samples)
+        draw = DrawnPatches.of(samples)
         grid_shape = samples.outputs[PATCHES].store[0].shape[:2]
         bank_size = settings.memory or int(
             np.clip(_ROWS_A_CELL * np.prod(grid_shape), *_BANK_SIZES)
@@ -239,7 +239,12 @@ class Defects(Scorer):
 
     @classmethod
     def _fit_measures(
-        cls, samples: Samples, rows: Mask, draw: Draw, coreset: Coreset, rng: np.random.Generator
+        cls,
+        samples: Samples,
+        rows: Mask,
+        draw: DrawnPatches,
+        coreset: Coreset,
+        rng: np.random.Generator,
     ) -> "Defects":
         """Fit the bank, the whole look and the amount on only these rows of the table.
 
@@ -312,7 +317,7 @@ class Defects(Scorer):
         taught = g.constant(np.float64(0))
         if self.taught:
             flat = g.Reshape(anomaly_map, [-1])
-            _, cells = g.several(2, "TopK", flat, g.Min(g.Shape(flat), [STRANGEST]))
+            _, cells = g.multi_output(2, "TopK", flat, g.Min(g.Shape(flat), [STRANGEST]))
             responses = self.taught.responses_in_onnx(g, g.Gather(patches, cells))
             taught = taught_faults.evidence_in_onnx(g, responses)
             excess = g.Relu(g.Sub(responses, float(self.weights.usual[Sign.TAUGHT])))
@@ -401,7 +406,7 @@ def _in_table_order(by_part: Sequence[_Evidence], parts: Sequence[Mask]) -> _Evi
     )
 
 
-def _cells_in_use(maps: Sequence[Floats], draw: Draw, coreset: Coreset) -> Mask:
+def _cells_in_use(maps: Sequence[Floats], draw: DrawnPatches, coreset: Coreset) -> Mask:
     """Mark the patches that a fit rested on, in an array of shape (n_pictures, n_cells)."""
     in_use: Mask = np.array([_near_peaks(anomaly_map).ravel() for anomaly_map in maps])
     in_use[coreset.owners, coreset.cells] = True

@@ -24,7 +24,7 @@ from openset.samples.outputs import EMBEDDING, PATCHES, Output
 from openset.samples.table import Samples
 from openset.scorers.numerics.geometry import probabilities_of
 from openset.scorers.numerics.neighbours import Neighbours, squared_lengths
-from openset.scorers.patches.patch_bank import peak, peak_in_onnx, smoothed, smoothed_in_onnx
+from openset.scorers.patches.patch_bank import peak, peak_in_onnx, smooth_map, smoothed_in_onnx
 from openset.scorers.scorer import Scorer, Scores, Written
 
 
@@ -68,11 +68,11 @@ class Memory(Scorer):
         maps = []
         for sample in features:
             patches = _centre_patches(sample, self.centre) @ self.whitening
-            distances = np.sqrt([index.least_squared(patches) for index in self._indexes])
+            distances = np.sqrt([index.rough_squared_distance(patches) for index in self._indexes])
             by_class = distances.mean(axis=1, dtype=np.float64)
             grid_shape = sample.shape[:-1] or (1, 1)
             mean_distances.append(by_class)
-            maps.append(smoothed(distances[by_class.argmin()].reshape(grid_shape)))
+            maps.append(smooth_map(distances[by_class.argmin()].reshape(grid_shape)))
         novelty = np.array([peak(anomaly_map) for anomaly_map in maps])
         return Scores(novelty, probabilities_of(np.array(mean_distances)), maps)
 

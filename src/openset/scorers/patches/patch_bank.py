@@ -20,7 +20,7 @@ import numpy as np
 
 from openset.base.arrays import Array, Floats, Ints
 from openset.base.graph_builder import GraphBuilder
-from openset.samples.patch_store import Rounded
+from openset.samples.patch_store import QuantisedRows
 from openset.scorers.numerics.neighbours import Neighbours, squared_lengths
 
 # A map's peak is the mean of so many of its highest cells.
@@ -37,7 +37,7 @@ class PatchBank:
     ----------
     whitening : ndarray of shape (width, width)
         The matrix that centred patches are multiplied by before they are compared.
-    rows : Rounded
+    rows : QuantisedRows
         The bank's patches in 8 bits, centred but not whitened, in order of class.
     labels : ndarray of shape (n_bank,)
         The number of each patch's class.
@@ -51,7 +51,7 @@ class PatchBank:
     """
 
     whitening: Floats
-    rows: Rounded
+    rows: QuantisedRows
     labels: Ints
     spacing: Floats
 
@@ -85,7 +85,7 @@ class PatchBank:
         squared, nearest = index.rough_nearest(whitened)
         distances = np.zeros(len(patches), np.float32)
         distances[kept] = np.sqrt(squared / spacing[nearest])
-        return smoothed(distances.reshape(grid.shape[:2]))
+        return smooth_map(distances.reshape(grid.shape[:2]))
 
     def whitened_in_onnx(self, g: GraphBuilder, grid: str, mean: str) -> str:
         """Write the centring and whitening of one picture's patches in an ONNX graph.
@@ -178,7 +178,7 @@ def box_sums(grid: Array) -> Floats:
     return sums
 
 
-def smoothed(grid: Floats) -> Floats:
+def smooth_map(grid: Floats) -> Floats:
     """Smooth an anomaly map, so that a lone strange patch counts for less than a strange region.
 
     Parameters
@@ -245,5 +245,5 @@ def peak_in_onnx(g: GraphBuilder, anomaly_map: str) -> str:
         The name of the peak, a float64 scalar.
     """
     cells = g.Reshape(anomaly_map, [-1])
-    highest, _ = g.several(2, "TopK", cells, g.Min(g.Shape(cells), [_PEAK_CELLS]))
+    highest, _ = g.multi_output(2, "TopK", cells, g.Min(g.Shape(cells), [_PEAK_CELLS]))
     return g.cast(g.mean(highest), np.float64)

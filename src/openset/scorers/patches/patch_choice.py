@@ -13,7 +13,7 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints, Mask
 from openset.samples.outputs import PATCHES
-from openset.samples.patch_store import Rounded
+from openset.samples.patch_store import QuantisedRows
 from openset.samples.table import Samples
 from openset.scorers.general.mahalanobis import Whitening
 from openset.scorers.numerics.neighbours import Neighbours
@@ -35,7 +35,7 @@ _LEAST_SPACING = 0.1
 
 
 @dataclass(frozen=True)
-class Draw:
+class DrawnPatches:
     """A random draw of centred patches, as many from each picture, to fit a whitening on.
 
     Attributes
@@ -73,7 +73,7 @@ class Draw:
         drawn = []
         owners = []
         drawn_cells = []
-        for row, patches in enumerate(centred(samples)):
+        for row, patches in enumerate(centred_patches(samples)):
             order = np.random.default_rng(abs(int(samples.digests[row]))).permutation(len(patches))
             is_kept = ~np.isnan(patches[order, 0])
             cells = order[is_kept][:per_picture]
@@ -89,7 +89,7 @@ class Coreset:
 
     Attributes
     ----------
-    rows : Rounded
+    rows : QuantisedRows
         The centred patches in 8 bits, in order of class.
     labels : ndarray of shape (n_bank,)
         The number of each patch's class.
@@ -104,7 +104,7 @@ class Coreset:
         The distances to those after whitening. They are infinite where too few such patches exist.
     """
 
-    rows: Rounded
+    rows: QuantisedRows
     labels: Ints
     owners: Ints
     cells: Ints
@@ -143,12 +143,12 @@ class Coreset:
         for label in range(samples.class_count):
             members = np.flatnonzero(samples.labels == label)
             patches, numbers = numbered_coreset(
-                centred(samples[members]), per_class, rng, whitening
+                centred_patches(samples[members]), per_class, rng, whitening
             )
             chosen.append(patches)
             owners_by_class.append(members[numbers // cell_count])
             cells.append(numbers % cell_count)
-        rows = Rounded.of(np.concatenate(chosen))
+        rows = QuantisedRows.of(np.concatenate(chosen))
         owners = np.concatenate(owners_by_class)
         distances, neighbours = _nearest_in_other_groups(
             rows.values @ whitening, samples.groups[owners]
@@ -176,7 +176,7 @@ class Coreset:
         # A class that would be left with no patches keeps them all.
         kept |= ~np.isin(self.labels, self.labels[kept])
         spacing = self._spacing(kept)[kept].astype(np.float32)
-        rows = Rounded(self.rows.levels[kept], self.rows.steps[kept])
+        rows = QuantisedRows(self.rows.levels[kept], self.rows.steps[kept])
         return PatchBank(whitening_of(drawn), rows, self.labels[kept], spacing)
 
     def _spacing(self, kept: Mask) -> Floats:
@@ -192,7 +192,7 @@ class Coreset:
         return spacing.clip(_LEAST_SPACING * usual)
 
 
-def centred(samples: Samples) -> Iterator[Floats]:
+def centred_patches(samples: Samples) -> Iterator[Floats]:
     """Go through the pictures' patches, one picture at a time so that memory stays bounded.
 
     Parameters

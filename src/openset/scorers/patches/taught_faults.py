@@ -17,7 +17,7 @@ import numpy as np
 
 from openset.base.arrays import Array, Floats, Ints
 from openset.base.graph_builder import GraphBuilder
-from openset.samples.patch_store import Rounded
+from openset.samples.patch_store import QuantisedRows
 from openset.scorers.numerics.geometry import unit_length
 
 # So many of a picture's strangest patches are compared with the taught faults.
@@ -46,7 +46,7 @@ class TaughtFaults:
 
     Attributes
     ----------
-    points : Rounded
+    points : QuantisedRows
         The faulty patches and then the harmless ones, whitened, at unit length and in 8 bits. There
         are none if nothing was taught.
     weights : ndarray of shape (n_points,)
@@ -58,7 +58,7 @@ class TaughtFaults:
         If there is not one weight for each point, as in a damaged model file.
     """
 
-    points: Rounded
+    points: QuantisedRows
     weights: Floats
 
     def __post_init__(self) -> None:
@@ -79,7 +79,7 @@ class TaughtFaults:
         TaughtFaults
             One with no points, whose every response is 0.
         """
-        return cls(Rounded.of(np.zeros((0, width), np.float32)), np.zeros(0, np.float32))
+        return cls(QuantisedRows.of(np.zeros((0, width), np.float32)), np.zeros(0, np.float32))
 
     @classmethod
     def fit(cls, faulty: Floats, good: Floats) -> Self:
@@ -99,7 +99,7 @@ class TaughtFaults:
         """
         harmless = np.concatenate(good[:, :_CANDIDATES])
         faults = _likeliest_faults(faulty[:, :_CANDIDATES], harmless)
-        points = Rounded.of(np.concatenate([faults, harmless]))
+        points = QuantisedRows.of(np.concatenate([faults, harmless]))
         gram = _kernel(points.values, points.values).astype(np.float64)
         is_fault = np.arange(len(gram)) < len(faults)
         weights = np.linalg.solve(gram + _RIDGE * np.eye(len(gram)), is_fault.astype(float))
@@ -214,7 +214,7 @@ def evidence_in_onnx(g: GraphBuilder, responses: str) -> str:
     str
         The name of the evidence, a float64 scalar.
     """
-    best, _ = g.several(2, "TopK", responses, g.Min(g.Shape(responses), [_BEST]))
+    best, _ = g.multi_output(2, "TopK", responses, g.Min(g.Shape(responses), [_BEST]))
     return g.cast(g.mean(best), np.float64)
 
 

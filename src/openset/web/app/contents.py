@@ -81,7 +81,7 @@ class Index:
 
     def __init__(self, root: Root) -> None:
         self.root = root
-        self._file = root.own / "index.json"
+        self._file = root.work_folder / "index.json"
         self._lock = threading.Lock()
         self._entries: dict[str, _Entry] = {}
         # The files in which each photo was seen, by its id. Some may have changed since.

@@ -25,9 +25,9 @@ from openset.web.app.learned import Doubt, Learned
 from openset.web.app.photos import Photos
 from openset.web.app.state import State
 from openset.workflows import update
-from openset.workflows.asking import worth_asking
+from openset.workflows.asking import choose_questions
 from openset.workflows.fit import fit
-from openset.workflows.fit_steps import untrained_encoder
+from openset.workflows.fit_steps import make_untrained_encoder
 
 
 class Learner:
@@ -180,7 +180,7 @@ class Learner:
         if not paths:
             raise OpensetError("none of the examples can be found; add another folder of examples")
         plan = make_plan(replace(self._config, method=state.method), classes=1)
-        return untrained_encoder(Samples.of(paths, [""] * len(paths)), plan)
+        return make_untrained_encoder(Samples.of(paths, [""] * len(paths)), plan)
 
     def _paths_of(self, photos: Iterable[str]) -> list[str]:
         """Give a file's full path for each of these photos that can be found."""
@@ -211,7 +211,7 @@ class Learner:
         elif not state.answered and labels == labels_of_rows(self.saved_model):
             model = self.saved_model
         else:
-            model = update.with_samples(self.saved_model, table, self._executor)
+            model = update.refit_on_samples(self.saved_model, table, self._executor)
         photo_by_path = dict(zip(table.ids, photos, strict=True))
         embeddings = dict(zip(photos, model.normalized(table.embeddings), strict=True))
         doubts = {
@@ -270,9 +270,9 @@ class Learner:
         paths = [self._photos.root.path_of(self._photos.name_of(photo)) for photo in photos]
         table = replace(features.table(photos), ids=paths)
         group_keys = np.array([state.groups.get(photo, 0) for photo in photos], np.int64)
-        table = table.in_groups(group_keys)
+        table = table.with_group_keys(group_keys)
         if state.model_rows:
-            return update.with_same_outputs(table, self.saved_model, self._executor)
+            return update.add_matching_outputs(table, self.saved_model, self._executor)
         return table
 
 
@@ -348,6 +348,6 @@ def _choose_questions(state: State, predictions: Mapping[str, Prediction]) -> di
             photos = [
                 photo for photo in batch.photos if photo in predictions and photo not in decided
             ]
-            positions = worth_asking([predictions[photo] for photo in photos])
+            positions = choose_questions([predictions[photo] for photo in photos])
             questions[batch.number] = [photos[position] for position in positions]
     return questions

@@ -14,7 +14,7 @@ from openset.base.errors import OpensetError
 from openset.samples.scanning import is_hidden
 from openset.workflows.sorting import RECORD
 
-WORK = ".openset-app"  # the folder in the root that holds the projects, by default
+WORK_FOLDER = ".openset-app"  # the folder in the root that holds the projects, by default
 
 
 class Root:
@@ -24,7 +24,7 @@ class Root:
     ----------
     folder : Path
         The folder that holds the user's files.
-    own : Path or None, default=None
+    work_folder : Path or None, default=None
         The work folder, in which the app keeps its projects and none of the user's files. None
         stands for ``.openset-app`` in the root.
 
@@ -39,11 +39,11 @@ class Root:
         If ``folder`` is not a folder.
     """
 
-    def __init__(self, folder: Path, own: Path | None = None) -> None:
+    def __init__(self, folder: Path, work_folder: Path | None = None) -> None:
         if not folder.is_dir():
             raise OpensetError(f"{folder} is not a folder; give the one that holds your pictures")
         self.path = folder.resolve()
-        self.own = own.resolve() if own else self.path / WORK
+        self.work_folder = work_folder.resolve() if work_folder else self.path / WORK_FOLDER
         self._path_prefix = os.path.join(self.path, "")  # noqa: PTH118 - Path drops the separator
 
     def holds(self, path: str | Path) -> bool:
@@ -60,7 +60,8 @@ class Root:
             True if it is in the root, and not in the folder of the app's own projects.
         """
         real = Path(os.path.realpath(path))
-        return real.is_relative_to(self.path) and not real.is_relative_to(self.own / "projects")
+        projects = self.work_folder / "projects"
+        return real.is_relative_to(self.path) and not real.is_relative_to(projects)
 
     def folder(self, name: str) -> Path:
         """Find a folder by a name that the page has sent.

@@ -10,7 +10,7 @@ from openset.model.model import Model, Prediction
 from openset.model.notes import outlook
 from openset.model.regions import find_regions
 from openset.model.verdict import UNKNOWN
-from openset.samples.files import Held
+from openset.samples.files import NamedContent
 from openset.web.app import naming
 from openset.web.app.actions import Finish
 from openset.web.app.learned import Learned
@@ -255,7 +255,7 @@ def picture(session: Session, photo: str, side: int) -> bytes:
     content = session.photos.content_of(photo)
     if content is None:
         return b""
-    source = Held.of(session.photos.name_of(photo), io.BytesIO(content))
+    source = NamedContent.of(session.photos.name_of(photo), io.BytesIO(content))
     return sample_jpeg(session.modality, source, side)
 
 

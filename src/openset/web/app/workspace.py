@@ -90,7 +90,7 @@ class Workspace:
         self.index = Index(root)
         self._config = config
         self._executor = executor
-        self._folder = root.own / "projects"
+        self._folder = root.work_folder / "projects"
         self._switching = threading.RLock()
         make_folder(self._folder)
         self._migrate()
@@ -277,13 +277,13 @@ class Workspace:
         return session
 
     def _note_as_open(self, project_id: str) -> None:
-        with suppress(OpensetError), replacing(self.root.own / "open", cached=True) as file:
+        with suppress(OpensetError), replacing(self.root.work_folder / "open", cached=True) as file:
             file.write(project_id.encode())
 
     def _last_opened(self) -> Project:
         """Load the project that was opened last, or make a blank one if that is not there."""
         with suppress(OSError, UnicodeError):
-            wanted = (self.root.own / "open").read_text("utf-8")
+            wanted = (self.root.work_folder / "open").read_text("utf-8")
             if wanted in self._ids():
                 return Project.read(self._folder / wanted)
         return self._blank_project()
@@ -301,7 +301,7 @@ class Workspace:
 
     def _migrate(self) -> None:
         """Convert a project of format 1, if there is one, and move its file into the new one."""
-        old = self.root.own / FILE
+        old = self.root.work_folder / FILE
         if not old.exists():
             return
         folder = self._folder / _MIGRATED

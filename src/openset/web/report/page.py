@@ -18,7 +18,7 @@ from openset.samples.remote import without_secrets
 from openset.web.pages import embedded_json, render
 from openset.web.report.details import details_of, groups_of, map_of, shell_word
 from openset.web.scale import round_for_page, slider_scale
-from openset.workflows.evaluate import answering_folders
+from openset.workflows.evaluate import number_known_folders
 from openset.workflows.gathering import Gathered
 from openset.workflows.metrics import Roc
 from openset.workflows.update import is_editable
@@ -152,7 +152,7 @@ def _evaluation_of(
             "falseAlarms": roc.false_positives[drawn_points].round(4).tolist(),
             "caught": roc.recall[drawn_points].round(4).tolist(),
         }
-    folders, answers = answering_folders(model)
+    folders, answers = number_known_folders(model)
     return {
         "folders": list(folders),
         "answers": answers,

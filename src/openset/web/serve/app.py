@@ -20,7 +20,7 @@ from openset.base.errors import OpensetError, warn
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.web.serve.gate import Gate, Limits
-from openset.web.serve.keeping import Keeper
+from openset.web.serve.keeping import UploadKeeper
 from openset.web.serve.metrics import Metrics
 from openset.web.serve.rows import Sample, map_fields, samples_in, view_fields
 from openset.web.serve.service import ModelFile, Service
@@ -51,12 +51,12 @@ class Records:
     ----------
     log : DecisionLog or None, default=None
         The log that gets every verdict before the caller does, or None for no log.
-    keeper : Keeper or None, default=None
+    keeper : UploadKeeper or None, default=None
         Saves the uploads that are unknown or need review, or None to save no uploads.
     """
 
     log: DecisionLog | None = None
-    keeper: Keeper | None = None
+    keeper: UploadKeeper | None = None
 
 
 def make_app(

@@ -11,7 +11,7 @@ from openset.base.errors import cause_of
 from openset.executors.executor import Executor
 from openset.model.model import Model, Prediction
 from openset.model.verdict import Verdict
-from openset.samples.files import Held
+from openset.samples.files import NamedContent
 from openset.workflows.drift import Stream
 from openset.workflows.predict import predict
 
@@ -24,7 +24,7 @@ _IMAGES_A_LANE = {"cpu": 4, "cuda": 64, "mps": 32}
 class _Request(NamedTuple):
     """The samples of one request, and the future that will hold their predictions."""
 
-    files: Sequence[Held]
+    files: Sequence[NamedContent]
     answer: "asyncio.Future[list[Prediction]]"
 
 
@@ -57,12 +57,12 @@ class Batcher:
         self._waiting: deque[_Request] = deque()
         self._running: set[asyncio.Task[None]] = set()
 
-    async def predict(self, files: Sequence[Held]) -> list[Prediction]:
+    async def predict(self, files: Sequence[NamedContent]) -> list[Prediction]:
         """Score one request's samples, together with those of other waiting requests.
 
         Parameters
         ----------
-        files : sequence of Held
+        files : sequence of NamedContent
             The uploaded files, or the rows of uploaded tables.
 
         Returns
@@ -96,7 +96,7 @@ class Batcher:
         for request in batch:
             request.answer.set_result([next(rows) for _ in request.files])
 
-    def _predict_files(self, files: Sequence[Held]) -> list[Prediction]:
+    def _predict_files(self, files: Sequence[NamedContent]) -> list[Prediction]:
         """Score a batch. If that fails, score each file alone, so that only the bad one fails."""
         try:
             predictions = list(predict(self._model, files, self._executor, self._false_alarm))

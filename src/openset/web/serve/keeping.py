@@ -7,7 +7,7 @@ from pathlib import Path
 
 from openset.base.atomic import replacing
 from openset.base.errors import OpensetError, cause_of, warn
-from openset.samples.files import Held, file_digest, open_file, suffix_of
+from openset.samples.files import NamedContent, file_digest, open_file, suffix_of
 
 # At most this many files are kept, so that a server that flags everything does not fill its disk.
 MOST_KEPT = 10_000
@@ -16,7 +16,7 @@ MOST_KEPT = 10_000
 _PLAIN_SUFFIX = re.compile(r"\.[a-z0-9]{1,8}")
 
 
-class Keeper:
+class UploadKeeper:
     """Saves flagged uploads in a folder.
 
     Each file is named by its SHA-256, as in the decision log, so a client cannot choose a path.
@@ -42,14 +42,14 @@ class Keeper:
         self._folder = folder
         self._lock = threading.Lock()
 
-    def keep(self, upload: Held) -> None:
+    def keep(self, upload: NamedContent) -> None:
         """Save an upload, unless the folder has it already.
 
         A full folder or a failed write gives only a warning, so that the client gets its verdict.
 
         Parameters
         ----------
-        upload : Held
+        upload : NamedContent
             The uploaded file that was flagged, or the table that holds a flagged row.
         """
         suffix = suffix_of(upload)

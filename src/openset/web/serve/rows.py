@@ -7,9 +7,9 @@ from starlette.exceptions import HTTPException
 
 from openset.base.errors import OpensetError
 from openset.model.model import Model, Prediction
-from openset.samples.files import Held
+from openset.samples.features.rows import TableRequest, read_table
+from openset.samples.files import NamedContent
 from openset.samples.table import Source
-from openset.samples.tabular.rows import TableRequest, read_table
 from openset.samples.tabular.schema import Schema
 from openset.web.pictures import (
     LARGE_SIDE,
@@ -31,20 +31,20 @@ class Sample(NamedTuple):
     ----------
     source : Source
         What the model reads: an uploaded file, or one row of an uploaded table.
-    upload : Held
+    upload : NamedContent
         The whole uploaded file, which is what is kept if the sample is flagged.
     """
 
     source: Source
-    upload: Held
+    upload: NamedContent
 
 
-def samples_in(uploads: Sequence[Held], schema: Schema | None) -> list[Sample]:
+def samples_in(uploads: Sequence[NamedContent], schema: Schema | None) -> list[Sample]:
     """List the samples that a request's uploads hold.
 
     Parameters
     ----------
-    uploads : sequence of Held
+    uploads : sequence of NamedContent
         The uploaded files.
     schema : Schema or None
         The columns of a model that was fitted on a table. Each row of an upload is then a sample.
@@ -104,7 +104,11 @@ def map_fields(model: Model, false_alarm: float, prediction: Prediction) -> dict
 
 
 def view_fields(
-    model: Model, false_alarm: float, prediction: Prediction, file: Held, closest: ClosestExamples
+    model: Model,
+    false_alarm: float,
+    prediction: Prediction,
+    file: NamedContent,
+    closest: ClosestExamples,
 ) -> dict[str, Any]:
     """Make the field from which the server's own page draws a verdict.
 
@@ -116,7 +120,7 @@ def view_fields(
         The server's false-alarm rate, which sets the threshold of the heatmap.
     prediction : Prediction
         The model's prediction for one sample.
-    file : Held
+    file : NamedContent
         The sample itself, from which its picture is drawn.
     closest : ClosestExamples
         Finds the model's example to show beside the sample.

@@ -107,7 +107,7 @@ class ModelFile:
         self.current = start()
 
     @contextmanager
-    def followed(self, announce: Callable[[Service], None]) -> Iterator[None]:
+    def follow_changes(self, announce: Callable[[Service], None]) -> Iterator[None]:
         """Load each new version of the file in the background, while the ``with`` block runs.
 
         The old model goes on answering until the new one is ready, or if the new one cannot be

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from openset.base.errors import cause_of, listed
-from openset.samples.files import Held
+from openset.samples.files import NamedContent
 from openset.samples.tabular.schema import Schema
 from openset.web.serve.gate import Limits
 
@@ -43,7 +43,7 @@ def refuse_other_parameters(given: Iterable[str], known: Iterable[str]) -> None:
 @asynccontextmanager
 async def uploads_in(
     request: Request, limits: Limits, schema: Schema | None
-) -> AsyncIterator[list[Held]]:
+) -> AsyncIterator[list[NamedContent]]:
     """Read a request's body as files, which stay open while the ``async with`` block runs.
 
     Parameters
@@ -57,7 +57,7 @@ async def uploads_in(
 
     Yields
     ------
-    list of Held
+    list of NamedContent
         The files, in the order sent. Rows of JSON come as one file of JSON Lines.
 
     Raises
@@ -76,7 +76,7 @@ async def uploads_in(
         if not uploads or len(uploads) < len(form.getlist("files")):
             raise HTTPException(422, "send each file as a multipart file named 'files'")
         refuse_other_parameters(form, ["files"])
-        yield [Held.of(upload.filename or "", upload.file) for upload in uploads]
+        yield [NamedContent.of(upload.filename or "", upload.file) for upload in uploads]
     finally:
         await form.close()
 
@@ -94,7 +94,7 @@ async def _form_of(request: Request, limits: Limits) -> FormData:
         ) from error
 
 
-async def _table_of(request: Request, schema: Schema) -> Held:
+async def _table_of(request: Request, schema: Schema) -> NamedContent:
     """Read the rows of a JSON body, and give them as one file of JSON Lines."""
     try:
         rows = await request.json()
@@ -106,7 +106,7 @@ async def _table_of(request: Request, schema: Schema) -> Held:
     if not (isinstance(rows, list) and rows):
         raise HTTPException(422, 'send a list of rows, or {"rows": [...]}')
     lines = (json.dumps(_name_values(row, schema)) + "\n" for row in rows)
-    return Held.of("rows.jsonl", io.BytesIO("".join(lines).encode()))
+    return NamedContent.of("rows.jsonl", io.BytesIO("".join(lines).encode()))
 
 
 def _name_values(row: Any, schema: Schema) -> dict[str, Any]:

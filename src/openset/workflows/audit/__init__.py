@@ -4,13 +4,13 @@
 for each kind of issue, and ``applying`` carries out the reviewed findings.
 """
 
-from openset.workflows.audit.applying import ASIDE, Outcome, apply_review
+from openset.workflows.audit.applying import ASIDE_FOLDER, Outcome, apply_review
 from openset.workflows.audit.finders import Audit, audit
 from openset.workflows.audit.findings import COLUMNS, Finding, Issue
 from openset.workflows.audit.parts import Part, find_parts
 
 __all__ = [
-    "ASIDE",
+    "ASIDE_FOLDER",
     "COLUMNS",
     "Audit",
     "Finding",

@@ -22,7 +22,7 @@ from openset.workflows.sorting.origins import origin_of
 from openset.workflows.sorting.record import steps_of
 
 # The hidden folder that files are moved aside into. It has a subfolder for each kind of issue.
-ASIDE = ".openset-aside"
+ASIDE_FOLDER = ".openset-aside"
 
 Action = Literal["refiled", "moved aside", "skipped"]
 
@@ -150,7 +150,7 @@ class _Mover:
         except _Skip as skip:
             return Outcome(row.path, row.issue, "skipped", reason=str(skip))
         relative = target.relative_to(root)
-        action: Action = "moved aside" if relative.parts[0] == ASIDE else "refiled"
+        action: Action = "moved aside" if relative.parts[0] == ASIDE_FOLDER else "refiled"
         folder = self._folders[root]
         return Outcome(row.path, row.issue, action, folder, str(Path(folder, relative)))
 
@@ -168,7 +168,7 @@ class _Mover:
             folder = _class_folder(path, root, row)
         else:
             self._check_a_copy_stays(row, path)
-            folder = root / ASIDE / row.issue / path.parent.relative_to(root)
+            folder = root / ASIDE_FOLDER / row.issue / path.parent.relative_to(root)
         if root not in self._sorters:
             self._sorters[root] = Sorter(root, [], move=True, review=self._review)
         target = self._sorters[root].put(str(path), folder.relative_to(root).as_posix())

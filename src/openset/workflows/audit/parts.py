@@ -9,13 +9,13 @@ from pathlib import Path
 
 from openset.base.errors import OpensetError, OpensetWarning, listed, warn
 from openset.modalities.registry import FileSelector
+from openset.samples.features.finding import holds_features
 from openset.samples.files import is_folder, is_remote
 from openset.samples.folders import comes_split, find_classes
 from openset.samples.packed import Part as Wanted
 from openset.samples.paths import folder_name
 from openset.samples.scanning import scan
 from openset.samples.table import Samples
-from openset.samples.tabular.finding import holds_features
 from openset.samples.tree import Tree, part_named
 
 # The order of the parts by their roles. A sample is said to leak from an earlier into a later one.
@@ -108,11 +108,13 @@ def _split_folders(place: str, selector: FileSelector) -> list[tuple[str, Tree]]
         return []
     tree = Tree.of(place, scan(place, selector))
     tree.drop_masks()
-    while not tree.parts() and not tree.files and len(tree.full()) == 1:
-        tree = tree.full()[0]
+    while not tree.parts() and not tree.files and len(tree.sample_folders()) == 1:
+        tree = tree.sample_folders()[0]
     folders = [(role, folder) for role, subtrees in tree.parts().items() for folder in subtrees]
     taken = {folder.path for _, folder in folders}
-    others = [folder.path for folder in tree.full() if folder.path not in taken] + tree.files
+    others = [
+        folder.path for folder in tree.sample_folders() if folder.path not in taken
+    ] + tree.files
     if folders and others:
         warn(
             f"left out what is in no train, val or test folder of {tree.path}: {listed(others, 3)}"

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from openset.base.errors import OpensetError, listed
 from openset.samples.tabular.lines import Reading
-from openset.samples.tabular.reader import sheets_in, the_one_sheet
+from openset.samples.tabular.reader import find_in_one_sheet, sheets_in
 from openset.workflows.audit.findings import PASSED, Issue
 
 
@@ -61,16 +61,16 @@ def read_review(table: str) -> list[Accepted]:
         If the table cannot be read, lacks one of the audit's columns, or has an invalid row.
     """
     with sheets_in(table) as sheets:
-        found = the_one_sheet(sheets, _rows_below_header)
+        found = find_in_one_sheet(sheets, _rows_below_header)
     if found is None:
         raise OpensetError(
             f"{table} lacks some of the columns {listed(Accepted._fields)}; give the table that "
             "the audit or its page wrote, and delete only rows from it"
         )
-    return accepted_in(found.rows, table)
+    return parse_accepted_rows(found.rows, table)
 
 
-def accepted_in(rows: Iterable[Mapping[str, object]], name: str) -> list[Accepted]:
+def parse_accepted_rows(rows: Iterable[Mapping[str, object]], name: str) -> list[Accepted]:
     """Check the rows of an audit's table, before any of them is carried out.
 
     Parameters
@@ -133,7 +133,7 @@ class _ReviewRows(NamedTuple):
 def _rows_below_header(readings: list[Reading]) -> _ReviewRows | None:
     """Look for the audit's header in each reading of a sheet, and return the rows below it."""
     for reading in readings:
-        for place, header in enumerate(reading.start):
+        for place, header in enumerate(reading.opening_rows):
             if set(header) >= set(Accepted._fields):
                 below = islice(reading.lines(), place + 1, None)
                 filled = (cells for _, cells in below if any(cells) and cells != header)

@@ -15,9 +15,9 @@ from openset.executors.executor import Executor
 from openset.methods.plan import make_plan
 from openset.modalities.modality import Modality
 from openset.model.config import Config
+from openset.samples.features.rows import without_bad_rows
 from openset.samples.outputs import PATCHES
 from openset.samples.table import Samples, Source
-from openset.samples.tabular.rows import without_bad_rows
 from openset.screening import quality
 from openset.screening.duplicates import duplicate_sets
 from openset.screening.labels import WrongLabels, find_wrong_labels
@@ -27,8 +27,8 @@ from openset.workflows.audit.keeping import choose_keepers
 from openset.workflows.audit.parts import Part
 from openset.workflows.fit_steps import (
     choose_column_scales,
+    make_untrained_encoder,
     normalize_for_scorer,
-    untrained_encoder,
 )
 
 # The methods whose encoders an audit can use.
@@ -140,7 +140,7 @@ def make_survey(parts: Sequence[Part], config: Config, executor: Executor) -> Su
     if config.method not in _METHODS:
         raise OpensetError(f"an audit has no method {config.method!r}; choose auto or patch")
     plan = make_plan(config, len(samples.classes))
-    encoder = untrained_encoder(samples, plan)
+    encoder = make_untrained_encoder(samples, plan)
     ids = samples.ids
     samples = encode(samples, encoder, executor, thumbnails=True)
     is_readable = np.array([name not in samples.left_out.unreadable for name in ids], bool)
@@ -165,7 +165,7 @@ def _join_parts(parts: Sequence[Part]) -> tuple[Samples, Ints]:
     if tables[0].outputs:
         tables = [without_bad_rows(table) for table in tables]
     unreadable = {name: why for table in tables for name, why in table.left_out.unreadable.items()}
-    samples = reduce(Samples.joined, tables).leaving_out(unreadable=unreadable)
+    samples = reduce(Samples.joined, tables).with_left_out(unreadable=unreadable)
     return samples, np.repeat(np.arange(len(tables)), [len(table) for table in tables])
 
 
@@ -185,7 +185,7 @@ def _measure_pictures(samples: Samples, modality: Modality) -> tuple[list[tuple[
         except UnreadableError as error:
             raise OpensetError(f"a file changed during the audit ({error}); audit again") from error
         assert picture is not None
-        return modality.size_of(picture), quality.measure(picture)
+        return modality.size_of(picture), quality.measure_quality(picture)
 
     stream = threaded_map(measure_one, samples.sources, usable_cores())
     measured = list(progress.track(stream, "Measuring the pictures", len(samples)))

@@ -14,7 +14,7 @@ from openset.modalities.image.modality import Images
 from openset.modalities.registry import FileSelector
 from openset.model.config import Config
 from openset.samples.folders import find_classes
-from openset.samples.table import Samples, first_alike
+from openset.samples.table import Samples, first_row_with_same_key
 from openset.workflows.benchmark.results import Run
 from openset.workflows.benchmark.splits import content_of
 
@@ -126,7 +126,7 @@ class Ledger:
         digests = (digest for batch in batches for digest in batch)
         self._digests.update(zip(new, digests, strict=True))
         contents = [self._digests[path] for path in samples.sources]
-        return key_of(contents, samples.label_names, first_alike(samples.group_keys))
+        return key_of(contents, samples.label_names, first_row_with_same_key(samples.group_keys))
 
     def _compute_once(self, name: object, compute: Callable[[], object]) -> object:
         if name not in self._digests:

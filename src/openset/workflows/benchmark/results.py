@@ -132,7 +132,7 @@ class Results:
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
-def variation_of(preset: str, varied: Mapping[str, object]) -> str:
+def describe_variation(preset: str, varied: Mapping[str, object]) -> str:
     """Say what sets a row apart from the others of its method and scorer.
 
     Parameters
@@ -149,7 +149,7 @@ def variation_of(preset: str, varied: Mapping[str, object]) -> str:
 
     Examples
     --------
-    >>> variation_of("paper", {"loss": "triplet"})
+    >>> describe_variation("paper", {"loss": "triplet"})
     'paper loss=triplet'
     """
     words = [] if preset == "default" else [preset]

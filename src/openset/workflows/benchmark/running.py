@@ -21,11 +21,11 @@ from openset.model.model import Model, Prediction
 from openset.scorers.registry import STORED_SCORERS
 from openset.workflows.benchmark.entries import Entry
 from openset.workflows.benchmark.ledger import Ledger
-from openset.workflows.benchmark.results import IIR_BEFORE, Results, Row, Run, variation_of
+from openset.workflows.benchmark.results import IIR_BEFORE, Results, Row, Run, describe_variation
 from openset.workflows.benchmark.splits import Protocol, Task
 from openset.workflows.evaluate import FIGURES, measure
 from openset.workflows.figures.stages import draw_fit
-from openset.workflows.fit import calibrated_model, prepare
+from openset.workflows.fit import fit_and_calibrate, prepare
 from openset.workflows.metrics import intra_inter_ratio
 
 # The most characters of a job's name that go into the name of a chart's file.
@@ -49,7 +49,7 @@ class _Job:
     def name(self) -> str:
         config = self.entry.config
         clusters = "" if config.clusters is None else f"clusters={config.clusters}"
-        words = config.method, variation_of(config.preset, self.entry.varied), clusters
+        words = config.method, describe_variation(config.preset, self.entry.varied), clusters
         return " ".join(filter(None, words))
 
 
@@ -169,7 +169,7 @@ def _run_together(
             before = encode(task.test[task.is_known], earlier_encoder, executor)
 
     for job in jobs:
-        model = calibrated_model(samples, encoder, make_plan(job.config, len(task.known)))
+        model = fit_and_calibrate(samples, encoder, make_plan(job.config, len(task.known)))
         false_alarm = model.false_alarm()
         predictions = list(model.predict(encoded, false_alarm))
         result = measure(model, task.test, predictions, false_alarm)
@@ -226,7 +226,7 @@ def _draw_summary(rows: Sequence[Row], folder: Path) -> None:
     from openset.workflows.figures.pictures import draw_iir_against_f1
 
     points = {
-        f"{row.method} {variation_of(row.preset, row.varied)} {row.scorer}": (
+        f"{row.method} {describe_variation(row.preset, row.varied)} {row.scorer}": (
             row.mean["iir"],
             row.mean["f1_overall"],
         )

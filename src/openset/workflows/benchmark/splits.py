@@ -16,8 +16,8 @@ from openset.base.errors import OpensetError, UnreadableError, cause_of, listed
 from openset.modalities.image.reading import digest_of
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import comes_split, find_classes
-from openset.samples.table import Samples, first_alike, name_key
-from openset.screening.copies import linked
+from openset.samples.table import Samples, first_row_with_same_key, name_key
+from openset.screening.copies import connected_sets
 
 Kind = Literal["one-class", "open-set"]
 
@@ -84,7 +84,7 @@ class Task:
     @cached_property
     def is_known(self) -> Mask:
         """A mask of the test samples that are of the known classes."""
-        return self.test.among(self.known)
+        return self.test.is_of_classes(self.known)
 
 
 @dataclass(frozen=True)
@@ -128,16 +128,16 @@ class Protocol:
             The training samples of those classes, and the test samples of those and of unknown
             ones.
         """
-        is_known = self.test.among(known)
+        is_known = self.test.is_of_classes(known)
         unknown_rows = np.flatnonzero(
-            ~is_known & self.test.among(self.choice.aliens or self.test.classes)
+            ~is_known & self.test.is_of_classes(self.choice.aliens or self.test.classes)
         )
         if self.choice.balanced:
             unknown_rows = np.random.default_rng(self.seed).permutation(unknown_rows)[
                 : is_known.sum()
             ]
         test = self.test[np.union1d(np.flatnonzero(is_known), unknown_rows)]
-        train = self.train[self.train.among(known)].with_classes()
+        train = self.train[self.train.is_of_classes(known)].with_classes()
         return Task(known, train, test, self.seed)
 
 
@@ -271,7 +271,7 @@ def _split_in_halves(
     """
     first_rows: dict[bytes | str, int] = {}
     copies = np.array([first_rows.setdefault(content, row) for row, content in enumerate(contents)])
-    groups = linked(copies, first_alike(samples.group_keys))
+    groups = connected_sets(copies, first_row_with_same_key(samples.group_keys))
     label_of_group = dict(zip(groups.tolist(), samples.labels.tolist(), strict=True))
     groups_by_class = defaultdict(list)
     for group, label in label_of_group.items():

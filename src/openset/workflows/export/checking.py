@@ -14,12 +14,12 @@ from openset.executors.executor import LocalExecutor
 from openset.modalities.image.intensity import Intensity
 from openset.modalities.image.reading import read_image
 from openset.model.model import Model, Prediction
-from openset.samples.files import Held
+from openset.samples.files import NamedContent
 from openset.workflows.predict import predict
 
 # The outputs of every export with their types, in order, and the name of the optional last one.
 OUTPUTS: dict[str, type] = {"class_index": np.int64, "novelty": np.float32, "p_value": np.float32}
-MAP = "anomaly_map"
+MAP_OUTPUT = "anomaly_map"
 # The most of the model's own examples that an export is tried on.
 _EXAMPLES = 12
 # The widths and heights of the made-up pictures, which test the resizing.
@@ -62,7 +62,7 @@ def _trial_pictures(model: Model) -> list[Pixels]:
     """Take some of the model's thumbnails, if it keeps any, and add blotches of several sizes."""
     thumbnails = model.examples.thumbnails
     images = [
-        read_image(Held.of("thumbnail", io.BytesIO(thumbnail)), Intensity())
+        read_image(NamedContent.of("thumbnail", io.BytesIO(thumbnail)), Intensity())
         for thumbnail in thumbnails[:: len(thumbnails) // _EXAMPLES + 1]
     ]
     blotches = np.random.default_rng(0).integers(0, 256, (len(_SIZES), 9, 9, 3), np.uint8)

@@ -19,7 +19,7 @@ from openset.model.file import id_of
 from openset.model.model import Model
 from openset.samples.outputs import EMBEDDING
 from openset.scorers.registry import SCORERS, STORED_SCORERS
-from openset.workflows.export.checking import MAP, OUTPUTS, check_export, make_trial_samples
+from openset.workflows.export.checking import MAP_OUTPUT, OUTPUTS, check_export, make_trial_samples
 
 # The most bytes of weights. An ONNX file holds 2 GiB, and some room is left for the graph itself.
 _MOST_BYTES = 2**31 - 2**26
@@ -66,13 +66,13 @@ def _whole_graph(model: Model, false_alarm: float, maps: bool) -> bytes:
     g = GraphBuilder()
     outputs = {name: (kind, ["batch"]) for name, kind in OUTPUTS.items()}
     if maps:
-        outputs[MAP] = (np.float32, ["batch", "rows", "columns"])
+        outputs[MAP_OUTPUT] = (np.float32, ["batch", "rows", "columns"])
     output_types = [kind for kind, _ in outputs.values()]
     port = model.modality.port(model.width)
     write_one_sample = partial(_write_verdict, model, false_alarm, maps)
-    results = g.each(port.name, port.kind, output_types, write_one_sample)
+    results = g.map_samples(port.name, port.kind, output_types, write_one_sample)
     for result, name in zip(results, outputs, strict=True):
-        g.call(result, name)
+        g.add_alias(result, name)
     whole = g.model({port.name: (port.kind, ["batch", *port.shape])}, outputs)
     whole.producer_name = "openset"
     whole.producer_version = __version__

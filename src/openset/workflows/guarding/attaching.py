@@ -17,9 +17,9 @@ from openset.encoders.encoder import Encoder
 from openset.methods.guard import GuardSettings
 from openset.modalities.modality import Modality
 from openset.model.config import Config
+from openset.samples.features.rows import without_bad_rows
 from openset.samples.splits import subsample
 from openset.samples.table import Label, Samples, name_key
-from openset.samples.tabular.rows import without_bad_rows
 from openset.samples.tabular.schema import Schema, column_key
 from openset.scorers.combined.guard import Guarding
 from openset.scorers.recipe import Recipe
@@ -118,7 +118,7 @@ def _describe_classifier(
     name = Path(config.classifier or "").name
     classes = _classes_in_order(user_classifier, known, settings, name)
     if modality.pixels and not hasattr(user_classifier, "classes_"):
-        stated = Preprocessing.stated(config.preprocess or {})
+        stated = Preprocessing.from_user_values(config.preprocess or {})
         return ClassifierSpec(
             name=name, classes=classes, preprocessing=stated, held_out=settings.held_out
         )
@@ -196,9 +196,9 @@ def _wrap_classifier(
                 "to ONNX"
             ) from error
     elif torch and isinstance(user_classifier, torch.nn.Module):
-        from openset.encoders.export import traced_classifier
+        from openset.encoders.export import trace_classifier
 
-        graph = traced_classifier(user_classifier, spec)
+        graph = trace_classifier(user_classifier, spec)
     else:
         raise OpensetError(
             f"the classifier is a {type(user_classifier).__name__}; give an ONNX file, a "

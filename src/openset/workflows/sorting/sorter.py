@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from openset.base import progress
-from openset.base.atomic import beside, delete, make_folder
+from openset.base.atomic import delete, hidden_companion, make_folder
 from openset.base.errors import OpensetError, UnreadableError, cause_of
 from openset.base.turns import locked
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.samples.files import is_remote
-from openset.samples.packed import Packed
+from openset.samples.packed import PackedImage
 from openset.samples.table import Label, Sources
 from openset.workflows.sorting import files
 from openset.workflows.sorting.finding import find_whereabouts
@@ -74,7 +74,7 @@ class Sorter:
         self._names = FreeNames()
         make_folder(folder)
         self._root = folder.resolve()
-        self._partial = beside(self._root / RECORD, "copy.partial")
+        self._partial = hidden_companion(self._root / RECORD, "copy.partial")
         self._latest_by_origin: dict[str | None, Step] = {}
         self._latest_by_target: dict[Path, Step] = {}
         for step in steps_of(self._root, review):
@@ -103,7 +103,7 @@ class Sorter:
             If an input is not a file, or is to be moved but is remote or lies in an archive.
         """
         for source in sources:
-            if not isinstance(source, str) or isinstance(source, Packed):
+            if not isinstance(source, str) or isinstance(source, PackedImage):
                 raise OpensetError("only files can be sorted, and these samples are not files")
             if self._move and not _is_local(source):
                 raise OpensetError(f"{source} cannot be moved from where it is; leave --move out")

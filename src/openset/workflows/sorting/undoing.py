@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from openset.base import progress
-from openset.base.atomic import beside, clear_partials, delete
+from openset.base.atomic import clear_partials, delete, hidden_companion
 from openset.base.errors import OpensetError, UnreadableError, cause_of, listed, warn
 from openset.base.turns import locked
 from openset.samples.files import exists, is_remote
@@ -209,7 +209,7 @@ def _undo(file: Whereabouts, find_renamed: Callable[[Path, int | None], Path | N
                 "a new folder of the old name, and run this again"
             )
         origin.parent.mkdir(parents=True, exist_ok=True)
-        files.move(file.path, origin, beside(origin, "partial"))
+        files.move(file.path, origin, hidden_companion(origin, "partial"))
     elif not _is_there(file.origin):
         raise UnreadableError("its original is gone, so this copy is kept")
     elif files.is_copy(file.path, file.origin):

@@ -22,7 +22,7 @@ _EVENTS = {False: "known", True: "unknown", None: "error"}
 _FIRST_FRAME_SECONDS = 0.1
 
 
-def verdicts_on(
+def judge_moments(
     judging: Judging, batches: Iterable[list[Moment]], executor: Executor, log: DecisionLog | None
 ) -> Iterator[tuple[Moment, Verdict]]:
     """Judge each moment of a stream, and warn of unreadable moments and of drift.
@@ -32,7 +32,7 @@ def verdicts_on(
     judging : Judging
         The model, and how its scores become verdicts.
     batches : iterable of list of Moment
-        The moments in order of time, as ``moments_of`` gives them.
+        The moments in order of time, as ``read_moments`` gives them.
     executor : Executor
         Says where the encoding runs: on which device, and with which feature cache.
     log : DecisionLog or None
@@ -60,7 +60,7 @@ def verdicts_on(
             yield moment, verdict
 
 
-def every_moment(stream: Iterable[tuple[Moment, Verdict]]) -> Iterator[dict[str, Any]]:
+def announce_every_moment(stream: Iterable[tuple[Moment, Verdict]]) -> Iterator[dict[str, Any]]:
     """Announce every verdict as an event, including those on moments that cannot be read.
 
     Parameters
@@ -77,7 +77,7 @@ def every_moment(stream: Iterable[tuple[Moment, Verdict]]) -> Iterator[dict[str,
     return (_event(moment, verdict, moment.seconds) for moment, verdict in stream)
 
 
-def changes(
+def announce_changes(
     stream: Iterable[tuple[Moment, Verdict]], patience: int, evidence: Evidence | None = None
 ) -> Iterator[dict[str, Any]]:
     """Announce each change between known and unknown, and the first state, once it is confirmed.
@@ -103,7 +103,7 @@ def changes(
     --------
     >>> unknown = [False, False, True, False, True, True]
     >>> stream = [(Moment(n, n / 10, None), Verdict(is_unknown=unknown[n])) for n in range(6)]
-    >>> [(event["event"], event["frame"]) for event in changes(stream, patience=2)]
+    >>> [(event["event"], event["frame"]) for event in announce_changes(stream, patience=2)]
     [('known', 1), ('unknown', 5)]
     """
     # A state is a verdict's ``is_unknown``, or None before the first one.
@@ -129,7 +129,11 @@ def changes(
             else:
                 duration = moment.seconds - previous_seconds
             previous_seconds = moment.seconds
-            gain = patience * evidence.gained(verdict.novelty or 0, duration) / evidence.needed
+            gain = (
+                patience
+                * evidence.gain_from_frame(verdict.novelty or 0, duration)
+                / evidence.needed
+            )
             gathered = min(max(gathered + min(gain, 1), 0), patience)
             if state:
                 confirmed = gathered >= patience

@@ -47,7 +47,9 @@ class Moment(NamedTuple):
     source: Source
 
 
-def moments_of(source: str, model: Model, lanes: int, fps: float | None) -> Iterator[list[Moment]]:
+def read_moments(
+    source: str, model: Model, lanes: int, fps: float | None
+) -> Iterator[list[Moment]]:
     """Open what is to be watched, and read it in batches.
 
     A video file is read to its end without dropping frames for lack of time. A live source drops
@@ -80,7 +82,7 @@ def moments_of(source: str, model: Model, lanes: int, fps: float | None) -> Iter
         arrivals = _arrivals(source, selector)
         return (batch for new_files in arrivals for batch in batched(new_files, batch_size))
     if not model.modality.pixels:
-        inputs = "tables" if model.modality.ready else model.modality.name
+        inputs = model.modality.in_words()
         raise OpensetError(f"this model is for {inputs}, and {source} is not a folder; give one")
     frames = _limit_frame_rate(fps, read_frames(source))
     batches = (

@@ -9,16 +9,16 @@ import numpy as np
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, listed, warn
 from openset.samples.addresses import stem_of
-from openset.samples.names import one_spelling
+from openset.samples.features.choosing import choose_schema, named_columns
+from openset.samples.features.coding import check_calculated, encode_frame, feature_columns
+from openset.samples.features.feature_files import SUFFIXES, read_frame
+from openset.samples.features.footers import summary_rows
+from openset.samples.features.roles import Roles, column_named, find_roles
+from openset.samples.names import unify_spellings
 from openset.samples.packed import Part
 from openset.samples.parts import rows_of_part
 from openset.samples.table import Label, Samples
-from openset.samples.tabular.choosing import choose_schema, named_columns
-from openset.samples.tabular.coding import check_calculated, encode_frame, feature_columns
-from openset.samples.tabular.feature_files import SUFFIXES, read_frame
-from openset.samples.tabular.footers import summary_rows
 from openset.samples.tabular.frame import Column, Frame
-from openset.samples.tabular.roles import Roles, column_named, find_roles
 from openset.samples.tabular.schema import NO_CHOICES, ColumnChoices, Schema, column_key
 
 
@@ -82,7 +82,7 @@ class TableRequest:
     needs_labels: bool = False
 
 
-def only_tables(schema: Schema) -> OpensetError:
+def only_tables_error(schema: Schema) -> OpensetError:
     """Make the refusal for a model of tables that was given something else.
 
     Parameters
@@ -228,7 +228,7 @@ def without_bad_rows(samples: Samples) -> Samples:
         return samples
     reasons = {name: error for name, error in zip(samples.ids, errors, strict=True) if error}
     readable = samples[np.array([not error for error in errors])]
-    return readable.leaving_out(unreadable={**samples.left_out.unreadable, **reasons})
+    return readable.with_left_out(unreadable={**samples.left_out.unreadable, **reasons})
 
 
 def _roles_in(frame: Frame, request: TableRequest) -> Roles:
@@ -302,4 +302,4 @@ def _labels(
         names, counts = np.unique([text for text in texts if text], return_counts=True)
         for row in unlabelled:
             texts[row] = str(names[counts.argmax()])
-    return one_spelling(texts)
+    return unify_spellings(texts)

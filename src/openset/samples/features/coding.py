@@ -7,9 +7,9 @@ import numpy as np
 
 from openset.base.arrays import Floats
 from openset.base.errors import OpensetError, counted, listed
-from openset.samples.tabular.choosing import categories_in, category_key
+from openset.samples.features.choosing import categories_in, category_key
+from openset.samples.features.roles import Roles, column_named
 from openset.samples.tabular.frame import Column, Frame, numbered_name
-from openset.samples.tabular.roles import Roles, column_named
 from openset.samples.tabular.schema import Schema
 from openset.samples.tabular.workbooks import CALCULATE_IT, NOT_CALCULATED
 

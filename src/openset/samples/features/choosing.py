@@ -8,10 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from openset.base.errors import OpensetError, listed
+from openset.samples.features.roles import Roles, column_named, holds_classes
+from openset.samples.other_media import embedding_advice, is_prose
 from openset.samples.tabular.bookkeeping import bookkeeping_in, is_named_as_identifier
 from openset.samples.tabular.frame import Column
 from openset.samples.tabular.lines import text_of
-from openset.samples.tabular.roles import Roles, column_named, holds_classes
 from openset.samples.tabular.schema import ColumnChoices, Schema, Unused
 
 # A column holds numbers with some typing errors if it has at most this many texts for each number.
@@ -108,10 +109,10 @@ def choose_schema(
     used = [column for column in columns if column.name not in left_out]
     if not used:
         reasons = listed((f"{name!r} is {why}" for name, why in left_out.items()), 4)
-        raise OpensetError(
-            f"no column can be learned from ({reasons}); give measurements or categories, "
-            "or name some with --keep-columns"
-        )
+        remedy = "give measurements or categories, or name some with --keep-columns"
+        if any(_holds_sentences(column) for column in columns):
+            remedy = embedding_advice("text")
+        raise OpensetError(f"no column can be learned from ({reasons}); {remedy}")
     return Schema(
         width=len(columns),
         names=tuple(column.name for column in columns) if named else (),
@@ -130,6 +131,11 @@ def _by_role(columns: Sequence[Column], roles: Roles) -> dict[str, Unused]:
         left_out[column.name] = Unused.OTHER_LABEL if holds_classes(column) else Unused.TARGET
     jobs = {Unused.LABEL: roles.label, Unused.GROUP: roles.group, Unused.SPLIT: roles.split}
     return left_out | {column.name: job for job, column in jobs.items() if column}
+
+
+def _holds_sentences(column: Column) -> bool:
+    """Tell whether any of the column's cells reads like a sentence."""
+    return column.written is not None and any(map(is_prose, column.written))
 
 
 def _why_unused(column: Column, as_text: bool) -> Unused | None:

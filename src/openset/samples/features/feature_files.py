@@ -97,7 +97,7 @@ def read_frame(path: str, part: Part) -> Frame:
     if suffix not in (".npy", ".npz", ".parquet"):
         with reader.sheets_in(path) as sheets:
             find = partial(_find_start, among_others=len(sheets) > 1)
-            start = reader.the_one_sheet(sheets, find)
+            start = reader.find_in_one_sheet(sheets, find)
             if start is None:
                 raise ValueError("it is empty")
             return _frame_from(start)
@@ -137,8 +137,8 @@ def _sparse_matrix(file: BinaryIO) -> object:
 def _find_start(readings: Sequence[Reading], among_others: bool) -> _TableStart | None:
     """Choose the separator, and find the header below any title."""
     reading = max(readings, key=_evenness)
-    rows = reading.start[:HEADER_WITHIN]
-    most_filled = max(map(_count_filled, reading.start), default=0)
+    rows = reading.opening_rows[:HEADER_WITHIN]
+    most_filled = max(map(_count_filled, reading.opening_rows), default=0)
     # A title has few filled cells, or is shorter than the table's own lines.
     width = _usual_width(reading).cells if reading.separator else 0
     candidates = [
@@ -150,8 +150,10 @@ def _find_start(readings: Sequence[Reading], among_others: bool) -> _TableStart 
     is_sheet_of_notes = among_others and (most_filled < 2 or len(candidates) < 2)
     if not candidates or is_sheet_of_notes:
         return None
-    first = max(candidates, key=lambda place: _header_merit(reading.start, place))
-    has_header = _is_header(rows[first], [row for row in reading.start[first + 1 :] if any(row)])
+    first = max(candidates, key=lambda place: _header_merit(reading.opening_rows, place))
+    has_header = _is_header(
+        rows[first], [row for row in reading.opening_rows[first + 1 :] if any(row)]
+    )
     if not has_header:
         first = candidates[0]
         above = [row[0] for row in rows[:first] if any(row) and not _is_comment(row)]
@@ -164,7 +166,7 @@ def _find_start(readings: Sequence[Reading], among_others: bool) -> _TableStart 
 
 
 def _usual_width(reading: Reading) -> _UsualWidth:
-    widths = Counter(len(row) for row in reading.start if any(row))
+    widths = Counter(len(row) for row in reading.opening_rows if any(row))
     commonest = max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(0, 0))
     return _UsualWidth(*commonest)
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from openset.base.errors import OpensetError, listed
 from openset.samples import sheets
+from openset.samples.features.feature_files import SUFFIXES, holds_rows
+from openset.samples.features.rows import TableRequest, only_tables_error, read_table
 from openset.samples.files import is_file, is_remote, suffix_of
 from openset.samples.image_parquet import image_files
 from openset.samples.scanning import Selector
 from openset.samples.table import Samples
 from openset.samples.tabular import reader
-from openset.samples.tabular.feature_files import SUFFIXES, holds_rows
-from openset.samples.tabular.rows import TableRequest, only_tables, read_table
 
 _MOST_NAME_LENGTH = 1024  # a longer cell is not taken for a path
 
@@ -80,7 +80,7 @@ def rows_in(arguments: Sequence[str], request: TableRequest) -> Samples:
     parts: list[Samples] = []
     for file, names in files.items():
         if request.schema and suffix_of(file) not in SUFFIXES:
-            raise only_tables(request.schema)
+            raise only_tables_error(request.schema)
         if file in names:
             found = read_table(file, request)
         else:
