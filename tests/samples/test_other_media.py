@@ -7,7 +7,7 @@ import pytest
 from openset import OneClassDetector, OpensetError, load
 from openset.samples.other_media import is_prose, medium_of_folder
 
-GUIDE = "Use your own embeddings"
+GUIDE = "docs/guides/embeddings.md"
 SENTENCES = [f"The parcel number {number} came late, and it was broken." for number in range(30)]
 
 
@@ -42,6 +42,7 @@ def test_fit_says_what_it_was_given(name, medium, media, openset):
 
 def test_predict_says_what_it_was_given(media, model_file, openset):
     openset("predict", model_file, media / "texts").refused("seems to be text", GUIDE)
+    openset("predict", model_file, media / "texts/0.txt").refused("seems to be text", GUIDE)
     (row,) = openset("predict", model_file, media / "sounds/0.wav").rows
     assert "seems to be sound" in row["error"]
     sentence, text_file = load(model_file).inspect([SENTENCES[0], SENTENCES[1].encode()])

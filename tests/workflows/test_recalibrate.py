@@ -41,6 +41,7 @@ def test_the_miss_rate_holds_for_new_unknowns():
         (chosen,) = (point for point in model.trade_off_ if point["chosen"])
         assert chosen["false_alarm"] == pytest.approx(model.false_alarm)
     assert 0.07 < np.mean(missed) < 0.115
+    assert not hasattr(model.fit(*rows_of(rng, [40, 40])), "trade_off_")
 
 
 def test_the_range_of_misses_is_the_exact_binomial_one():

@@ -44,8 +44,7 @@ def check_size(width: int, height: int, shrinking: float = 1) -> None:
     if width * height / shrinking > DECODING_LIMIT.megapixels * 10**6:
         raise UnreadableError(
             f"too many pixels (this server takes {DECODING_LIMIT.megapixels} megapixels); "
-            "shrink the "
-            "image first, or raise --max-megapixels"
+            "shrink the image first, or raise --max-megapixels"
         )
     if width * height == 0:
         raise UnreadableError("the image has no pixels; save it again")

@@ -43,7 +43,7 @@ def embedding_advice(medium: Medium) -> str:
     """
     return (
         f"this seems to be {medium}, which openset cannot read; first turn each sample into a row "
-        "of numbers, as the guide 'Use your own embeddings' shows"
+        "of numbers, as docs/guides/embeddings.md shows"
     )
 
 

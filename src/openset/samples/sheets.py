@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from openset.base.errors import OpensetError
 from openset.samples.headers import check_unique, header_in, places_in
+from openset.samples.other_media import embedding_advice, is_prose
 from openset.samples.tabular.lines import Reading
 from openset.samples.tabular.reader import find_in_one_sheet, sheets_in
 from openset.samples.tabular.schema import NO_CHOICES, ColumnChoices, column_key
@@ -95,6 +96,9 @@ def first_cells(table: str) -> list[list[str]]:
 
 
 def _no_header_error(table: str) -> OpensetError:
+    if any(is_prose(cell) for cells in first_cells(table) for cell in cells):
+        advice = embedding_advice("text")
+        return OpensetError(f"{table} has no header with the column 'path'; {advice}")
     return OpensetError(f"{table} has no header with the column 'path'; add one")
 
 
