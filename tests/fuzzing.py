@@ -32,7 +32,7 @@ from openset.modalities.graph.modality import Graphs
 from openset.modalities.graph.reading import read_graph
 from openset.modalities.image.modality import Images
 from openset.modalities.registry import FileSelector
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.summary import summarise
 from openset.samples.features.rows import TableRequest, samples_in_memory
 from openset.samples.folders import find_classes

@@ -21,7 +21,7 @@ from openset.base.graph_builder import GraphBuilder
 from openset.encoders.runners import OnnxRunner, TorchRunner
 from openset.executors.executor import LocalExecutor
 from openset.modalities.registry import FileSelector
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.samples.folders import find_inputs
 from openset.workflows.predict import verdicts
 

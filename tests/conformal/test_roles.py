@@ -9,7 +9,7 @@ from made_up import blobs, fitted_on, table_of
 from openset import OpenSetClassifier
 from openset.conformal import splits
 from openset.executors.executor import LocalExecutor
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.notes import shortfall
 from openset.samples.splits import subsample
 from openset.samples.table import Role

@@ -12,7 +12,8 @@ from openset.base.archive import read_archive
 from openset.estimators.base import PARAMETERS
 from openset.methods.registry import resolve
 from openset.model.config import Config
-from openset.model.file import FORMAT_VERSION, load_model
+from openset.model.file.manifest import FORMAT_VERSION
+from openset.model.file.reading import load_model
 from openset.scorers.registry import STORED_SCORERS
 
 FORMATS = Path(__file__).parents[1] / "formats"

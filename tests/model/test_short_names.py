@@ -8,7 +8,7 @@ import pytest
 
 from openset.executors.executor import LocalExecutor
 from openset.model.config import Config
-from openset.model.file import save_model
+from openset.model.file.writing import save_model
 from openset.model.names import short_names
 from openset.samples.table import Samples
 from openset.workflows.fit import fit

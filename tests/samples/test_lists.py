@@ -16,7 +16,7 @@ from openset.base.table_files import write_csv
 from openset.modalities.graph.modality import Graphs
 from openset.modalities.image.modality import Images
 from openset.modalities.registry import FileSelector
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.samples.folders import find_classes, find_inputs
 from openset.samples.table import group_keys
 from openset.samples.tabular import workbooks

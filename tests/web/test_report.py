@@ -11,7 +11,7 @@ from made_up import blobs
 from PIL import Image
 
 from openset.executors.executor import LocalExecutor
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.web.report.likeness import group_alike

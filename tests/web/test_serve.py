@@ -24,7 +24,7 @@ from programs import OPENSET, running, until
 
 from openset import OpenSetClassifier, load
 from openset.executors.executor import LocalExecutor
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.model import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.files import NamedContent

@@ -11,7 +11,7 @@ from PIL import Image
 
 from openset.base.errors import OpensetWarning
 from openset.executors.executor import LocalExecutor
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.summary import percent
 from openset.workflows.drift import Batch, Stream, drift
 from openset.workflows.predict import predict

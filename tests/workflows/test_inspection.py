@@ -8,7 +8,7 @@ import pytest
 
 from openset import OpensetError, load
 from openset.executors.executor import LocalExecutor
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.workflows.batch import Judging
 from openset.workflows.inspection import Inspection, Outputs, Tally
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from programs import KILLED_STATUS
 
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.workflows.batch import Judging
 from openset.workflows.journal import journal_for
 

@@ -17,7 +17,7 @@ from openset.methods.plan import make_plan
 from openset.methods.tuning.tuner import Trained, Tuner
 from openset.modalities.image.modality import Images
 from openset.model.config import Config
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.samples.outputs import SUMMARIES, Output
 from openset.samples.table import Role
 from openset.workflows.tuning_trial import try_tuning

@@ -9,7 +9,8 @@ import pytest
 from programs import KILLED_STATUS, OPENSET
 
 from openset import OpenSetClassifier, load
-from openset.model.file import load_model, save_model
+from openset.model.file.reading import load_model
+from openset.model.file.writing import save_model
 
 
 @pytest.fixture

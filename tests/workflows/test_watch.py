@@ -17,7 +17,7 @@ from programs import OPENSET, running
 
 from openset.base.errors import OpensetError
 from openset.modalities.registry import FileSelector
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.verdict import Verdict
 from openset.samples import video
 from openset.samples.folders import find_classes

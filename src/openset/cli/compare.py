@@ -12,7 +12,7 @@ from openset.base.file_kinds import Kind
 from openset.base.table_files import check_table, write_csv, write_table
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.samples.folders import find_inputs
 from openset.workflows import compare as comparing
 from openset.workflows.predict import verdicts

@@ -6,7 +6,7 @@ from typer import Exit, Option
 
 from openset.base.errors import counted, sentence
 from openset.cli import options, terminal
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.summary import percent
 from openset.samples.folders import find_inputs
 from openset.workflows.drift import drift as test_batch

@@ -18,7 +18,7 @@ from openset.executors.executor import Executor
 from openset.methods.registry import METHODS
 from openset.modalities.registry import FileSelector
 from openset.model.config import Config
-from openset.model.file import save_model
+from openset.model.file.writing import save_model
 from openset.model.model import Model
 from openset.samples.folders import find_classes, find_unknown, with_unknown
 from openset.samples.groups import read_groups

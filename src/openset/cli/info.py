@@ -6,7 +6,7 @@ from typing import Any
 from openset.base.errors import counted, listed, sentence
 from openset.cli import options, terminal
 from openset.methods.registry import METHODS
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.model import Model
 from openset.model.notes import columns_left_out, outlook, screening, shortfall
 from openset.model.summary import percent, summarise

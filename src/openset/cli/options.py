@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from openset.base.errors import OpensetError, warn
 from openset.executors.executor import Executor, LocalExecutor
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.model import Model
 from openset.model.notes import cautions
 

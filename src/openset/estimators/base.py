@@ -27,7 +27,7 @@ from openset.estimators.tables import column_names, frame_in, is_data_frame
 from openset.executors.executor import Executor, LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import FLAGS, Config
-from openset.model.file import id_of, save_model
+from openset.model.file.writing import id_of, save_model
 from openset.model.model import EstimatorKind, Model, Prediction
 from openset.model.notes import cautions, columns_left_out, own_backdrops, screening, shortfall
 from openset.model.regions import resize_map

@@ -11,7 +11,7 @@ from openset.estimators.classifier import OpenSetClassifier
 from openset.estimators.detector import OneClassDetector
 from openset.methods.registry import resolve
 from openset.model.config import Config
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 
 
 def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:

@@ -20,7 +20,8 @@ from openset.base.file_kinds import Kind
 from openset.base.turns import correct_in_place, sole_writer, version_of
 from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
-from openset.model.file import check_model_path, load_model, save_model
+from openset.model.file.reading import check_model_path, load_model
+from openset.model.file.writing import save_model
 from openset.model.model import Model, check_class_names
 from openset.model.notes import FEW_ADDED, threshold_move
 from openset.samples.names import warn_of_near_misses

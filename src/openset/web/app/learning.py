@@ -15,7 +15,7 @@ from openset.encoders.encoder import Encoder
 from openset.executors.executor import Executor
 from openset.methods.plan import make_plan
 from openset.model.config import Config
-from openset.model.file import load_model
+from openset.model.file.reading import load_model
 from openset.model.model import Model, Prediction
 from openset.model.verdict import UNKNOWN
 from openset.samples.table import Role, Samples

@@ -9,7 +9,7 @@ from typing import Literal
 
 from openset.base.errors import OpensetError
 from openset.base.table_files import write_csv
-from openset.model.file import save_model
+from openset.model.file.writing import save_model
 from openset.model.model import Model
 from openset.model.verdict import COLUMNS, UNKNOWN, Verdict
 from openset.web.app.naming import display_names

@@ -15,7 +15,7 @@ from openset.base.atomic import replacing
 from openset.base.errors import OpensetError
 from openset.base.graph_builder import GraphBuilder
 from openset.conformal.graph import p_value_in_onnx
-from openset.model.file import id_of
+from openset.model.file.writing import id_of
 from openset.model.model import Model
 from openset.samples.outputs import EMBEDDING
 from openset.scorers.registry import SCORERS, STORED_SCORERS
