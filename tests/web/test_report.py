@@ -12,7 +12,7 @@ from PIL import Image
 
 from openset.executors.executor import LocalExecutor
 from openset.model.file.reading import load_model
-from openset.model.model import Prediction
+from openset.model.prediction import Prediction
 from openset.model.verdict import Verdict
 from openset.web.report.likeness import group_alike
 from openset.web.report.page import write_report

@@ -25,7 +25,7 @@ from programs import OPENSET, running, until
 from openset import OpenSetClassifier, load
 from openset.executors.executor import LocalExecutor
 from openset.model.file.reading import load_model
-from openset.model.model import Prediction
+from openset.model.prediction import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.files import NamedContent
 from openset.web.origins import is_own_request

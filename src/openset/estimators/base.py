@@ -28,8 +28,9 @@ from openset.executors.executor import Executor, LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.config import FLAGS, Config
 from openset.model.file.writing import id_of, save_model
-from openset.model.model import EstimatorKind, Model, Prediction
+from openset.model.model import EstimatorKind, Model
 from openset.model.notes import cautions, columns_left_out, own_backdrops, screening, shortfall
+from openset.model.prediction import Prediction
 from openset.model.regions import resize_map
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.samples.features.rows import Row, TableRequest, samples_in_memory

@@ -25,8 +25,9 @@ from openset.model.config import Config
 from openset.model.fault_names import FaultNames
 from openset.model.names import short_names
 from openset.model.outlook import Outlook
+from openset.model.prediction import Prediction
 from openset.model.regions import Region, find_regions
-from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict
+from openset.model.verdict import UNKNOWN, UNKNOWN_NUMBER, Verdict, check_class_names
 from openset.samples.features.rows import Row, only_tables_error
 from openset.samples.outputs import EMBEDDING, VIEWS, Output
 from openset.samples.splits import subsample
@@ -50,70 +51,6 @@ _GOOD_COMPARED = 24  # so many good examples show how near a sample comes to a f
 _MOST_NAMED = 300  # a sample is compared with at most so many examples of named faults
 # Two embeddings are of the same sample if they differ by at most this share of their length.
 _COPY_TOLERANCE = 1e-5
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The verdict on one sample, with what reports, heatmaps and drift checks need beside it.
-
-    An unreadable sample has only a verdict.
-
-    Attributes
-    ----------
-    verdict : Verdict
-        The answer that the user gets.
-    embedding : ndarray of shape (n_features,) or None
-        The sample's embedding, as the scorer saw it.
-    is_copy : bool
-        Whether the sample is a copy of one of the model's examples.
-    anomaly_map : ndarray of shape (n_rows, n_columns) or None
-        The anomaly score of each patch of the picture, if the model draws maps.
-    alone : Verdict or None
-        The model's verdict on this sample alone, where ``verdict`` was then revised in view of
-        the batch or of the class that the user expects. Otherwise None.
-    size : tuple of int
-        The picture's width and height, which its anomaly map is spread over. It may be empty
-        for a sample that has no map.
-    probabilities : ndarray of shape (n_classes,) or None
-        The scorer's uncalibrated probability of each class.
-    rivalry : float
-        The second highest of those probabilities, as a share of the highest. It is near 1 for a
-        sample that lies between two classes.
-    reason : str or None
-        The verdict's ``reason`` if the sample is unknown. It is kept for a known sample too,
-        since another false-alarm rate may make that sample unknown.
-    fault : str or None
-        The verdict's ``fault``, which is kept in the same way.
-    """
-
-    verdict: Verdict
-    embedding: Floats | None = None
-    is_copy: bool = False
-    anomaly_map: Floats | None = None
-    alone: Verdict | None = None
-    size: tuple[int, ...] = ()
-    probabilities: Floats | None = None
-    rivalry: float = 0.0
-    reason: str | None = None
-    fault: str | None = None
-
-    def explanation(self, is_unknown: bool) -> dict[str, Any]:
-        """Give the fields of a verdict that only an unknown sample has.
-
-        Parameters
-        ----------
-        is_unknown : bool
-            Whether the sample is unknown in the verdict that is being made.
-
-        Returns
-        -------
-        dict
-            The values of ``reason`` and ``fault``, which are both None for a known sample.
-        """
-        return {
-            "reason": self.reason if is_unknown else None,
-            "fault": self.fault if is_unknown else None,
-        }
 
 
 @dataclass(frozen=True)
@@ -703,29 +640,3 @@ def _batches(stream: Iterable[Encoded]) -> Iterator[list[Encoded]]:
             batch = []
             byte_count = 0
     yield batch
-
-
-def check_class_names(classes: Sequence[Label], false_alarm: float | None) -> None:
-    """Refuse a class whose name could be mistaken for the label of unknown samples.
-
-    Parameters
-    ----------
-    classes : sequence of str or number
-        The names of the known classes.
-    false_alarm : float or None
-        The false-alarm rate. With 0 or None, a class may be numbered -1, since at a rate of 0
-        no sample is called unknown.
-
-    Raises
-    ------
-    OpensetError
-        If a class is named "unknown", in capitals or not, or is numbered -1.
-    """
-    for name in classes:
-        if isinstance(name, str) and name.strip().lower() == UNKNOWN:
-            raise OpensetError(
-                f"a class is named {name!r}, which is the answer for samples of no class; "
-                "rename it, leave it out, or give its folder to --unknown"
-            )
-        if name == UNKNOWN_NUMBER and false_alarm:
-            raise OpensetError("a class is numbered -1, which stands for unknown; renumber it")

@@ -1,7 +1,12 @@
-"""The answer that a model gives for one input."""
+"""A verdict is the answer that a model gives for one input.
 
+The label of an unknown sample is defined here too, with the check that no class has that name.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from openset.base.errors import OpensetError
 from openset.samples.table import Label
 
 # The label of an unknown sample, among classes that are strings and among those that are numbers.
@@ -115,3 +120,29 @@ COLUMNS: dict[str, type] = {
     "reason": str,
     "fault": str,
 }
+
+
+def check_class_names(classes: Sequence[Label], false_alarm: float | None) -> None:
+    """Refuse a class whose name could be mistaken for the label of unknown samples.
+
+    Parameters
+    ----------
+    classes : sequence of str or number
+        The names of the known classes.
+    false_alarm : float or None
+        The false-alarm rate. With 0 or None, a class may be numbered -1, since at a rate of 0
+        no sample is called unknown.
+
+    Raises
+    ------
+    OpensetError
+        If a class is named "unknown", in capitals or not, or is numbered -1.
+    """
+    for name in classes:
+        if isinstance(name, str) and name.strip().lower() == UNKNOWN:
+            raise OpensetError(
+                f"a class is named {name!r}, which is the answer for samples of no class; "
+                "rename it, leave it out, or give its folder to --unknown"
+            )
+        if name == UNKNOWN_NUMBER and false_alarm:
+            raise OpensetError("a class is numbered -1, which stands for unknown; renumber it")

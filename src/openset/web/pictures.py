@@ -10,7 +10,8 @@ from openset.base.arrays import Floats
 from openset.base.errors import UnreadableError
 from openset.modalities.image.modality import jpeg_of, resize_longer_side
 from openset.modalities.modality import Modality
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.samples.table import Source
 from openset.scorers.numerics.neighbours import Neighbours
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from openset.base.arrays import Ints
-from openset.model.model import Prediction
+from openset.model.prediction import Prediction
 from openset.scorers.numerics.neighbours import Neighbours
 
 # The usual number of questions. It is so small that a user answers them all.

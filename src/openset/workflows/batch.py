@@ -14,7 +14,8 @@ from openset.base.rows import stacked
 from openset.conformal.calibration import checked_false_alarm
 from openset.conformal.discoveries import discovery_rate
 from openset.conformal.review import ReviewBand
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.monitoring.drift import MOST_EXAMPLES, Baseline
 from openset.samples.table import Label, name_key
 from openset.scorers.adjustments.adapting import Unlabelled, adapt_to_batch

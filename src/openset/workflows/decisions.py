@@ -16,7 +16,7 @@ from PIL import Image
 
 from openset.base.errors import OpensetError, UnreadableError, cause_of
 from openset.base.file_kinds import Kind, check_replaceable
-from openset.model.model import Prediction
+from openset.model.prediction import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.features.rows import Row
 from openset.samples.files import file_digest

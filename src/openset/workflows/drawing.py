@@ -17,7 +17,8 @@ from openset.base.arrays import Floats
 from openset.base.atomic import make_folder, replacing
 from openset.base.errors import OpensetError
 from openset.base.file_kinds import PNG_MARKS, REGIONS_MARK, Kind, check_replaceable
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.model.regions import Region, relative_heights, resize_map
 from openset.workflows.batch import Judged
 from openset.workflows.sorting.names import numbered_names, safe_name

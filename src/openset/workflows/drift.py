@@ -15,7 +15,8 @@ import numpy as np
 from openset.base.arrays import Floats, Mask
 from openset.base.errors import counted, warn
 from openset.executors.executor import Executor
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.monitoring.drift import FEWEST_SAMPLES, MOST_EXAMPLES, Baseline, Diagnosis, Finding
 from openset.samples.splits import usual_class_size
 from openset.samples.table import Sources

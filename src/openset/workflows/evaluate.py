@@ -15,7 +15,8 @@ import numpy as np
 from openset.base.arrays import Floats, Ints
 from openset.base.errors import OpensetError
 from openset.executors.executor import Executor
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.model.verdict import UNKNOWN_NUMBER, Verdict
 from openset.samples.table import Samples, name_key
 from openset.screening.duplicates import is_copy_of_known

@@ -25,7 +25,7 @@ from openset.methods.registry import check_suits
 from openset.modalities.registry import modality_named, modality_of
 from openset.modalities.table.modality import Table
 from openset.model.config import Config
-from openset.model.model import check_class_names
+from openset.model.verdict import check_class_names
 from openset.samples.outputs import EMBEDDING, KEPT_WHOLE, SUMMARIES, VIEWS, Output
 from openset.samples.remote import without_secrets
 from openset.samples.table import Role, Samples

@@ -14,7 +14,8 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints
 from openset.executors.executor import Executor
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.samples.table import Source, Sources
 from openset.workflows.drift import Batch
 from openset.workflows.evaluate import number_known_folders

@@ -23,7 +23,8 @@ from openset.base.file_kinds import Kind
 from openset.base.table_files import check_table, check_table_name, write_table
 from openset.executors.executor import Executor
 from openset.model.file.writing import id_of
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.model.verdict import COLUMNS, Verdict
 from openset.samples.table import Sources
 from openset.workflows.batch import Judged, Judging

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from openset.base.atomic import clear_partials, hidden_companion
 from openset.base.errors import OpensetError, cause_of, warn
-from openset.model.model import Prediction
+from openset.model.prediction import Prediction
 from openset.model.verdict import Verdict
 from openset.workflows.batch import Judging
 

@@ -16,7 +16,7 @@ from openset.base.arrays import Floats, Mask
 from openset.base.errors import OpensetError, listed
 from openset.modalities.image.formats import IMAGE_SUFFIXES
 from openset.modalities.image.masks import has_other_aspect, read_mask
-from openset.model.model import Prediction
+from openset.model.prediction import Prediction
 from openset.model.regions import resize_map
 from openset.samples.table import Samples, name_key
 from openset.workflows.metrics import Roc

@@ -6,7 +6,8 @@ from functools import partial
 
 from openset.base import progress
 from openset.executors.executor import Executor
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.table import Sources
 

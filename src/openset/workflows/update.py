@@ -22,8 +22,9 @@ from openset.encoders.encoder import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file.reading import check_model_path, load_model
 from openset.model.file.writing import save_model
-from openset.model.model import Model, check_class_names
+from openset.model.model import Model
 from openset.model.notes import FEW_ADDED, threshold_move
+from openset.model.verdict import check_class_names
 from openset.samples.names import warn_of_near_misses
 from openset.samples.outputs import CHANGED
 from openset.samples.remote import without_secrets

@@ -8,7 +8,8 @@ import numpy as np
 
 from openset.base.arrays import Floats, Mask
 from openset.base.errors import OpensetError
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.model.verdict import UNKNOWN
 from openset.web.app.state import EXAMPLES, State
 

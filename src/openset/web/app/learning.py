@@ -16,7 +16,8 @@ from openset.executors.executor import Executor
 from openset.methods.plan import make_plan
 from openset.model.config import Config
 from openset.model.file.reading import load_model
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.model.verdict import UNKNOWN
 from openset.samples.table import Role, Samples
 from openset.scorers.numerics.clusters import choose_count, cluster

@@ -6,8 +6,9 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from openset.methods.registry import METHODS
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
 from openset.model.notes import outlook
+from openset.model.prediction import Prediction
 from openset.model.regions import find_regions
 from openset.model.verdict import UNKNOWN
 from openset.samples.files import NamedContent

@@ -17,7 +17,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from openset import __version__
 from openset.base.errors import OpensetError, warn
-from openset.model.model import Prediction
+from openset.model.prediction import Prediction
 from openset.model.verdict import Verdict
 from openset.web.serve.gate import Gate, Limits
 from openset.web.serve.keeping import UploadKeeper

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from openset.base.errors import cause_of
 from openset.executors.executor import Executor
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.model.verdict import Verdict
 from openset.samples.files import NamedContent
 from openset.workflows.drift import Stream

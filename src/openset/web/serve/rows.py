@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from starlette.exceptions import HTTPException
 
 from openset.base.errors import OpensetError
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.samples.features.rows import TableRequest, read_table
 from openset.samples.files import NamedContent
 from openset.samples.table import Source

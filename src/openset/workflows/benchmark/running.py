@@ -17,7 +17,8 @@ from openset.executors.executor import Executor, LocalExecutor
 from openset.methods.plan import make_plan
 from openset.methods.registry import resolve
 from openset.model.config import Config
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.scorers.registry import STORED_SCORERS
 from openset.workflows.benchmark.entries import Entry
 from openset.workflows.benchmark.ledger import Ledger

@@ -13,7 +13,8 @@ from openset.base.errors import OpensetError, cause_of
 from openset.executors.executor import LocalExecutor
 from openset.modalities.image.intensity import Intensity
 from openset.modalities.image.reading import read_image
-from openset.model.model import Model, Prediction
+from openset.model.model import Model
+from openset.model.prediction import Prediction
 from openset.samples.files import NamedContent
 from openset.workflows.predict import predict
 
