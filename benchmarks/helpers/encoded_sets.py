@@ -2,7 +2,7 @@
 
 from benchmarks.helpers.features import make_encoder
 from benchmarks.helpers.protocols import KINDS, Outcome, read_protocol
-from openset.encoders.encoder import encode
+from openset.encoders.encoding import encode
 from openset.executors.executor import LocalExecutor
 from openset.model.config import Config
 from openset.workflows.fit import fit

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.helpers.protocols import read_protocol
-from openset.encoders.encoder import encode
+from openset.encoders.encoding import encode
 from openset.executors.executor import LocalExecutor
 from openset.methods.registry import METHODS, resolve
 from openset.modalities.image.modality import Images

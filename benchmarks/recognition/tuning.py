@@ -16,7 +16,7 @@ from benchmarks.helpers.encoded_sets import EncodedSet, judge_encoded
 from benchmarks.helpers.markdown import print_row
 from benchmarks.helpers.protocols import KINDS
 from openset import OpensetWarning
-from openset.encoders.encoder import encode
+from openset.encoders.encoding import encode
 from openset.samples.splits import positions_in_class
 
 HEADINGS = ("AUROC", "Caught", "False alarms", "Accuracy")

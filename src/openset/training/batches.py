@@ -12,7 +12,8 @@ from torch import Tensor
 
 from openset.base.arrays import Array, Ints
 from openset.base.rows import stacked
-from openset.encoders.encoder import Encoder, embeddings_in_view
+from openset.encoders.encoder import Encoder
+from openset.encoders.encoding import embeddings_in_view
 from openset.executors.executor import Executor
 from openset.samples.table import Samples
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from openset.base.errors import OpensetError
 from openset.base.rows import stacked
-from openset.encoders.encoder import Encoder, embeddings_in_view
+from openset.encoders.encoder import Encoder
+from openset.encoders.encoding import embeddings_in_view
 from openset.executors.executor import Executor
 from openset.methods.plan import Plan
 from openset.modalities.views import ENROLMENT

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from openset.conformal.splits import subsample_training_rows
 from openset.conformal.strategies import calibration_of, choose_strategy
-from openset.encoders.encoder import Encoder, encode
+from openset.encoders.encoder import Encoder
+from openset.encoders.encoding import encode
 from openset.executors.executor import Executor
 from openset.methods.plan import Plan, make_plan
 from openset.model.config import Config

@@ -16,7 +16,8 @@ import numpy as np
 from openset.base.errors import OpensetError
 from openset.conformal.splits import assign_roles
 from openset.encoders.choice import encoder_from
-from openset.encoders.encoder import Encoder, TrainingLog, encode
+from openset.encoders.encoder import Encoder, TrainingLog
+from openset.encoders.encoding import encode
 from openset.executors.executor import Executor
 from openset.methods.frozen import can_weigh_summaries
 from openset.methods.plan import Plan

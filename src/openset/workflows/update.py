@@ -18,7 +18,7 @@ from openset.base.atomic import check_outputs
 from openset.base.errors import OpensetError, UnreadableError, listed, warn
 from openset.base.file_kinds import Kind
 from openset.base.turns import correct_in_place, sole_writer, version_of
-from openset.encoders.encoder import encode
+from openset.encoders.encoding import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.model.file.reading import check_model_path, load_model
 from openset.model.file.writing import save_model

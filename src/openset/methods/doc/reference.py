@@ -13,7 +13,8 @@ import numpy as np
 
 from openset.base.arrays import Floats, Ints, Mask
 from openset.base.errors import OpensetError, counted, listed
-from openset.encoders.encoder import Encoder, encode, warn_of_unreadable
+from openset.encoders.encoder import Encoder
+from openset.encoders.encoding import encode, warn_of_unreadable
 from openset.executors.executor import Executor
 from openset.methods.doc.generated import generated_image
 from openset.methods.doc.settings import TailSettings

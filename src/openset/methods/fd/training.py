@@ -13,7 +13,8 @@ from openset.base.arrays import Array, Floats
 from openset.base.cache import key_of
 from openset.base.errors import OpensetError, counted
 from openset.base.rows import stacked
-from openset.encoders.encoder import Encoder, TrainingLog, encode, warn_of_unreadable
+from openset.encoders.encoder import Encoder, TrainingLog
+from openset.encoders.encoding import encode, warn_of_unreadable
 from openset.encoders.export import export_tail
 from openset.encoders.networks.specs import SmallOutput, SmallSpec
 from openset.encoders.pytorch.small import SmallEncoder, SmallTail, grey_of

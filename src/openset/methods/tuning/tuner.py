@@ -11,7 +11,8 @@ from openset.base.arrays import Array, Floats, Mask
 from openset.base.cache import key_of
 from openset.base.errors import OpensetError
 from openset.base.rows import stacked
-from openset.encoders.encoder import Encoder, embeddings_in_view
+from openset.encoders.encoder import Encoder
+from openset.encoders.encoding import embeddings_in_view
 from openset.encoders.networks.assembly import with_tuned_blocks
 from openset.encoders.networks.network import Network
 from openset.encoders.networks.specs import BackboneSpec

@@ -10,7 +10,7 @@ from openset.base import progress
 from openset.base.arrays import Floats, Ints, Mask
 from openset.base.errors import OpensetError, UnreadableError
 from openset.base.streams import threaded_map, usable_cores
-from openset.encoders.encoder import encode
+from openset.encoders.encoding import encode
 from openset.executors.executor import Executor
 from openset.methods.plan import make_plan
 from openset.modalities.modality import Modality

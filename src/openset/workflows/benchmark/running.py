@@ -12,7 +12,7 @@ import numpy as np
 
 from openset.base import progress
 from openset.base.errors import OpensetError
-from openset.encoders.encoder import encode
+from openset.encoders.encoding import encode
 from openset.executors.executor import Executor, LocalExecutor
 from openset.methods.plan import make_plan
 from openset.methods.registry import resolve
