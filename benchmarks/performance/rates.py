@@ -22,7 +22,7 @@ from openset.encoders.runners import OnnxRunner, TorchRunner
 from openset.executors.executor import LocalExecutor
 from openset.modalities.registry import FileSelector
 from openset.model.file.reading import load_model
-from openset.samples.folders import find_inputs
+from openset.samples.inputs import find_inputs
 from openset.workflows.predict import verdicts
 
 PHOTOS = 64

@@ -16,7 +16,9 @@ from openset.modalities.graph.reading import read_graph
 from openset.modalities.registry import FileSelector
 from openset.samples import archives, paths, zips
 from openset.samples.files import open_file
-from openset.samples.folders import find_as, find_classes, find_inputs
+from openset.samples.folders import find_classes
+from openset.samples.inputs import find_inputs
+from openset.samples.one_label import find_as
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,9 @@ from PIL import Image
 from openset.base.errors import OpensetError, OpensetWarning
 from openset.modalities.registry import FileSelector
 from openset.samples import paths as path_steps
-from openset.samples.folders import find_classes, find_inputs
+from openset.samples.folders import find_classes
 from openset.samples.groups import read_groups
+from openset.samples.inputs import find_inputs
 from openset.samples.scanning import Scan
 from openset.samples.tree import Tree
 

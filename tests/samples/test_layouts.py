@@ -10,7 +10,8 @@ from made_up import native
 
 from openset.base.errors import OpensetError, OpensetWarning
 from openset.modalities.registry import FileSelector
-from openset.samples.folders import find_classes, find_inputs
+from openset.samples.folders import find_classes
+from openset.samples.inputs import find_inputs
 from openset.workflows.benchmark.splits import Choice, read_protocols
 
 pytestmark = pytest.mark.filterwarnings("ignore::openset.OpensetWarning")

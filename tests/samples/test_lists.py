@@ -17,7 +17,8 @@ from openset.modalities.graph.modality import Graphs
 from openset.modalities.image.modality import Images
 from openset.modalities.registry import FileSelector
 from openset.model.file.reading import load_model
-from openset.samples.folders import find_classes, find_inputs
+from openset.samples.folders import find_classes
+from openset.samples.inputs import find_inputs
 from openset.samples.table import group_keys
 from openset.samples.tabular import workbooks
 from openset.samples.tabular.schema import ColumnChoices

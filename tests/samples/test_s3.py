@@ -15,7 +15,7 @@ from programs import free_ports, needed, running, until
 
 from openset.modalities.registry import FileSelector
 from openset.samples import remote
-from openset.samples.folders import find_inputs
+from openset.samples.inputs import find_inputs
 
 PORTS = [
     f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")

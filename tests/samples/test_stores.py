@@ -15,7 +15,8 @@ from openset.modalities.graph.reading import read_graph
 from openset.modalities.registry import FileSelector
 from openset.samples import remote
 from openset.samples.files import suffix_of
-from openset.samples.folders import find_classes, find_inputs
+from openset.samples.folders import find_classes
+from openset.samples.inputs import find_inputs
 
 CLASSES = ["50% off", "C#", "a+b", "café", "good parts"]
 SIGNED = "?sig=a%2Fb%3Ac%7E%2c+d/e.f%3D&to=%41"

@@ -9,7 +9,8 @@ from openset.cli import options, terminal
 from openset.cli.learned import learned_lines
 from openset.executors.executor import LocalExecutor
 from openset.model.model import Model
-from openset.samples.folders import find_as, find_classes, find_unknown
+from openset.samples.folders import find_classes
+from openset.samples.one_label import find_as, find_unknown
 from openset.workflows import update
 
 

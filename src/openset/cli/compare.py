@@ -13,7 +13,7 @@ from openset.base.table_files import check_table, write_csv, write_table
 from openset.cli import options, terminal
 from openset.executors.executor import LocalExecutor
 from openset.model.file.reading import load_model
-from openset.samples.folders import find_inputs
+from openset.samples.inputs import find_inputs
 from openset.workflows import compare as comparing
 from openset.workflows.predict import verdicts
 

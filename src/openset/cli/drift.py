@@ -8,7 +8,7 @@ from openset.base.errors import counted, sentence
 from openset.cli import options, terminal
 from openset.model.file.reading import load_model
 from openset.model.summary import percent
-from openset.samples.folders import find_inputs
+from openset.samples.inputs import find_inputs
 from openset.workflows.drift import drift as test_batch
 
 _DRIFTED = 4  # the exit status

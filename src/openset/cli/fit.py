@@ -20,8 +20,9 @@ from openset.modalities.registry import FileSelector
 from openset.model.config import Config
 from openset.model.file.writing import save_model
 from openset.model.model import Model
-from openset.samples.folders import find_classes, find_unknown, with_unknown
+from openset.samples.folders import find_classes
 from openset.samples.groups import read_groups
+from openset.samples.one_label import find_unknown, with_unknown
 from openset.samples.table import Samples, group_keys
 from openset.scorers.registry import SCORERS
 from openset.screening.suspects import Suspect

@@ -17,7 +17,7 @@ from openset.cli import options, terminal
 from openset.model.model import Model
 from openset.model.summary import percent
 from openset.model.verdict import COLUMNS, Verdict
-from openset.samples.folders import find_inputs
+from openset.samples.inputs import find_inputs
 from openset.workflows.batch import Judging
 from openset.workflows.gathering import Gathered
 from openset.workflows.inspection import Inspection, Outputs, Tally

@@ -34,7 +34,8 @@ from openset.model.prediction import Prediction
 from openset.model.regions import resize_map
 from openset.model.verdict import UNKNOWN, Verdict
 from openset.samples.features.rows import Row, TableRequest, samples_in_memory
-from openset.samples.folders import find_as, find_inputs, find_unknown, with_unknown
+from openset.samples.inputs import find_inputs
+from openset.samples.one_label import find_as, find_unknown, with_unknown
 from openset.samples.table import Label, Samples, Sources, group_keys
 from openset.samples.tabular.schema import ColumnChoices
 from openset.scorers.own import OWN, check_detector

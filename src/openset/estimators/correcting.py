@@ -13,7 +13,8 @@ from openset.estimators.base import Estimator
 from openset.estimators.inputs import labels_in, path_in
 from openset.executors.executor import Executor
 from openset.model.model import Model
-from openset.samples.folders import find_classes, find_inputs
+from openset.samples.folders import find_classes
+from openset.samples.inputs import find_inputs
 from openset.samples.packed import Part
 from openset.samples.table import Label, Samples
 from openset.workflows import recalibrate, update

@@ -1,72 +1,36 @@
-"""Turning a command's arguments into a sample table. This is the package's main entrance.
+"""``find_classes`` turns a command's ``DATA``, whose samples have classes, into a sample table.
 
-``find_classes`` reads ``DATA``, whose samples have classes, and ``find_inputs`` reads ``INPUT``,
-whose samples are to be judged. Each recognises what it is given, and hands it to the module that
-reads it: a folder, a list of files, a table of features, a packed file or a video.
+This is the package's main entrance. It recognises what it is given, and hands that to the module
+that reads it: a folder, a list of files, a table of features, a packed file or a video.
+``inputs.py`` does the same for samples that are to be judged.
 """
 
-import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path, PurePath
 
-import numpy as np
-
 from openset.base.errors import OpensetError, counted, listed, warn
-from openset.samples import archives, sheets
-from openset.samples.faults import faulty_among, faulty_note, is_generic
+from openset.samples.faults import faulty_among, faulty_note
 from openset.samples.features.finding import holds_features, rows_in
-from openset.samples.features.rows import TableRequest, without_bad_rows
-from openset.samples.files import exists, is_file, is_folder, is_remote, suffix_of
+from openset.samples.features.rows import TableRequest
+from openset.samples.files import exists
 from openset.samples.image_parquet import image_files, read_images
 from openset.samples.layouts import Request, read_layout
-from openset.samples.lists import check_choices, listed_classes, listed_paths
+from openset.samples.lists import check_choices, listed_classes
 from openset.samples.names import unify_spellings, warn_of_clashes
-from openset.samples.other_media import embedding_advice, medium_of_folder, medium_of_name
-from openset.samples.packed import Part, packed_files, read_named_images, read_packed
-from openset.samples.paths import with_slashes
+from openset.samples.other_media import embedding_advice, medium_of_name
+from openset.samples.packed import Part, packed_files
+from openset.samples.places import (
+    is_folder_or_remote,
+    may_be_list,
+    nothing_found_error,
+    packed_samples,
+    parquet_pictures,
+)
 from openset.samples.scanning import Scan, Selector, is_hidden, scan
 from openset.samples.table import Label, Samples, name_key
-from openset.samples.tabular import reader
 from openset.samples.tabular.schema import NO_CHOICES
 from openset.samples.tree import Tree
 from openset.samples.video import is_video, sample_frames
-
-
-def find_inputs(arguments: Sequence[str], selector: Selector) -> Samples:
-    """Find the samples to judge, without classes.
-
-    Parameters
-    ----------
-    arguments : sequence of str
-        Folders, archives, remote locations, lists of files, packed files and single files. A single
-        file is taken as it is, so that a bad one fails only when it is read.
-    selector : Selector
-        Decides which files are samples. If it has a schema, the arguments are tables of features.
-
-    Returns
-    -------
-    Samples
-        Each file once, sorted by path. The rows of tables keep their own order.
-
-    Raises
-    ------
-    OpensetError
-        If none of the arguments exists, they hold no sample, or a folder or a list cannot be read.
-    """
-    if not any(
-        is_remote(argument) or exists(argument) or is_folder(argument) for argument in arguments
-    ):
-        raise OpensetError(f"no such file or folder: {listed(arguments)}; check the path")
-    if selector.schema:
-        return rows_in(arguments, TableRequest(schema=selector.schema, choices=selector.choices))
-    scans = [_inputs_in(argument, selector, alone=len(arguments) == 1) for argument in arguments]
-    skipped = [path for found in scans for path in found.skipped]
-    paths = [path for found in scans for path in found.paths]
-    if not paths:
-        raise _nothing_found_error(listed(arguments), skipped, selector)
-    distinct = {with_slashes(path): path for path in paths}
-    return Samples.of([distinct[key] for key in sorted(distinct)], skipped=skipped)
 
 
 def find_classes(
@@ -158,9 +122,9 @@ def comes_split(folder: str, selector: Selector) -> bool:
         False if ``find_classes`` has no parts to choose between. Every packed file and every table
         gives True, since it may be split inside.
     """
-    if packed_files(Path(folder), "test") or _may_be_list(folder):
+    if packed_files(Path(folder), "test") or may_be_list(folder):
         return True
-    if not _is_folder(folder):
+    if not is_folder_or_remote(folder):
         return False
     found = scan(folder, selector)
     if not found.paths and image_files(Path(folder), "test"):
@@ -179,22 +143,13 @@ def _from_table(place: str, selector: Selector, request: Request) -> Samples | N
             needs_labels=not request.pooled,
         )
         return rows_in([place], wanted)
-    if files := _parquet_pictures(place, selector, request.part):
+    if files := parquet_pictures(place, selector, request.part):
         return read_images(files, choices, labelled=not request.pooled)
-    if not _may_be_list(place):
+    if not may_be_list(place):
         return None
     if selector.takes_tables:  # a fitted model's choices need not suit every later list
         check_choices(place, choices)
     return listed_classes(place, choices, request.part, pooled=request.pooled)
-
-
-def _parquet_pictures(place: str, selector: Selector, part: Part) -> list[Path]:
-    """Find the Parquet files of pictures at ``place``, unless it also holds other samples."""
-    if Path(place).is_dir():
-        has_parquet = any(Path(place).glob("*.parquet")) or any(Path(place).glob("*/*.parquet"))
-        if not has_parquet or scan(place, selector).paths:
-            return []
-    return image_files(Path(place), part)
 
 
 def _without_faulty(found: Samples, request: Request) -> Samples:
@@ -216,10 +171,12 @@ def _in_folder(
     folder: str, selector: Selector, only: Sequence[str] | None, request: Request
 ) -> Samples:
     """Read a packed file or a folder. A folder of nothing but videos gives their frames."""
-    paths, skipped, subfolders = scan(folder, selector) if _is_folder(folder) else ([], [], [])
-    if packed := _packed_samples(folder, request.part, paths):
+    paths, skipped, subfolders = (
+        scan(folder, selector) if is_folder_or_remote(folder) else ([], [], [])
+    )
+    if packed := packed_samples(folder, request.part, paths):
         return _select_classes(packed, only, folder)
-    if not _is_folder(folder):
+    if not is_folder_or_remote(folder):
         if exists(folder) and (medium := medium_of_name(folder)):
             raise OpensetError(f"cannot use {folder}: {embedding_advice(medium)}")
         cause = "is not a folder" if exists(folder) else "does not exist"
@@ -230,7 +187,7 @@ def _in_folder(
         paths = videos
         skipped = [path for path in skipped if path not in videos]
     if not paths:
-        raise _nothing_found_error(folder, skipped, selector)
+        raise nothing_found_error(folder, skipped, selector)
     tree = Tree.of(folder, Scan(paths, skipped, subfolders))
     layout = read_layout(tree, request, "video" if only_videos else selector.noun(paths))
     paths = sorted(layout.labels)
@@ -240,179 +197,6 @@ def _in_folder(
     for note in layout.notes:
         warn(note)
     return _frames_of(found) if only_videos else found
-
-
-def find_as(label: str, arguments: Sequence[str], selector: Selector) -> Samples:
-    """Find samples, and put them all in one class.
-
-    Parameters
-    ----------
-    label : str
-        The name of that class.
-    arguments : sequence of str
-        Single files, and anything that ``find_classes`` takes.
-    selector : Selector
-        Decides which files are samples.
-
-    Returns
-    -------
-    Samples
-        The samples of all the arguments, in their order.
-
-    Raises
-    ------
-    OpensetError
-        If an argument does not exist or holds no sample.
-    """
-    found = _find_any(arguments, selector)
-    return found.with_labels([label] * len(found))
-
-
-def find_unknown(arguments: Sequence[str], selector: Selector, name: str | None = None) -> Samples:
-    """Find samples, and make them examples of the unknown.
-
-    Parameters
-    ----------
-    arguments : sequence of str
-        Single files, and anything that ``find_classes`` takes.
-    selector : Selector
-        Decides which files are samples.
-    name : str, optional
-        The kind of fault that they all show. By default, each is named after its class folder,
-        unless that has a name such as 'bad' or 'unknown', which tells no kind.
-
-    Returns
-    -------
-    Samples
-        Rows with the role ``UNKNOWN``, and with ``fault_names`` if any of them has a name.
-
-    Raises
-    ------
-    OpensetError
-        If an argument does not exist or holds no sample.
-    """
-    found = _find_any(arguments, selector)
-    names = {label: "" if is_generic(str(label)) else str(label) for label in found.classes}
-    fault_names = [name or names[label] for label in found.label_names]
-    return replace(found, fault_names=fault_names if any(fault_names) else ()).as_unknown()
-
-
-def _find_any(arguments: Sequence[str], selector: Selector) -> Samples:
-    """Read single files, whose class is "", and anything that ``find_classes`` takes."""
-    if selector.schema or all(holds_features(argument, selector) for argument in arguments):
-        wanted = TableRequest(schema=selector.schema, choices=selector.choices, part="train")
-        return rows_in(arguments, wanted)
-    named_images = read_named_images(arguments) | _read_named_parquet_images(arguments)
-    parts = []
-    for argument in arguments:
-        if argument in named_images or (is_file(argument) and not _holds_many(argument)):
-            parts.append(Samples.of([named_images.get(argument, argument)], [""]))
-        else:
-            parts.append(find_classes(argument, selector, pooled=True, keep_faulty=True))
-    sources = [source for part in parts for source in part.sources]
-    found = Samples.of(sources, [label for part in parts for label in part.label_names])
-    return found.with_group_keys(np.concatenate([part.group_keys for part in parts]))
-
-
-def with_unknown(samples: Samples, unknown: Samples) -> Samples:
-    """Add examples of the unknown to a table of known samples.
-
-    A file that is in both tables counts only as unknown. Unreadable rows of features are dropped
-    from both, and noted in ``left_out``.
-
-    Parameters
-    ----------
-    samples : Samples
-        The known samples.
-    unknown : Samples
-        The examples of the unknown. Any classes that they have are dropped.
-
-    Returns
-    -------
-    Samples
-        The known rows, and then the unknown ones.
-
-    Raises
-    ------
-    OpensetError
-        If only one of the two holds rows of features, or no known sample would be left.
-    """
-    if bool(samples.outputs) != bool(unknown.outputs):
-        raise OpensetError(
-            "the known samples and the examples of the unknown are of different kinds; "
-            "give both as tables, or neither"
-        )
-    samples = without_bad_rows(samples)
-    unknown = without_bad_rows(unknown)
-    unreadable = {**samples.left_out.unreadable, **unknown.left_out.unreadable}
-    samples = samples.with_left_out(unreadable=unreadable)
-    unknown_files = [path for path in unknown.ids if path[:1] != "#"]
-    unknown_paths = set(map(os.path.abspath, unknown_files))
-    if unknown_paths:
-        paths = map(os.path.abspath, samples.ids)
-        is_unknown = np.array([path in unknown_paths for path in paths])
-        if is_unknown.all():
-            raise OpensetError("all the files are given as unknown; give some known ones too")
-        samples = samples[~is_unknown].with_classes()
-    return replace(samples.joined(unknown.as_unknown()), left_out=samples.left_out)
-
-
-def _holds_many(file: str) -> bool:
-    """Tell whether a file holds or lists many samples, rather than being one itself."""
-    is_list = _may_be_list(file) and sheets.is_list(file)
-    packed = packed_files(Path(file), "train") or image_files(Path(file), "train")
-    return is_list or is_video(file) or bool(packed)
-
-
-def _read_named_parquet_images(names: Sequence[str]) -> dict[str, str]:
-    """Read the single pictures of Parquet files that are named as ``FILE#NUMBER``."""
-    files = {Path(name.rpartition("#")[0]) for name in names if "#" in name and not exists(name)}
-    picture_files = [
-        file for file in sorted(files) if file.is_file() and image_files(file, "train")
-    ]
-    found = {
-        source: source for source in read_images(picture_files, NO_CHOICES, labelled=False).sources
-    }
-    return {name: found[str(Path(name))] for name in names if str(Path(name)) in found}
-
-
-def _is_folder(place: str) -> bool:
-    return is_remote(place) or is_folder(place)
-
-
-def _may_be_list(place: str) -> bool:
-    return suffix_of(place) in reader.SUFFIXES and (is_remote(place) or is_file(place))
-
-
-def _inputs_in(argument: str, selector: Selector, *, alone: bool) -> Scan:
-    """Find the samples that one argument stands for. ``alone`` is whether it is the only one."""
-    if files := _parquet_pictures(argument, selector, "test"):
-        return Scan([*read_images(files, selector.choices, labelled=False).sources], [], [])
-    if _may_be_list(argument):
-        # A shell's * may bring a text file along. As a sample, it fails without stopping the rest.
-        may_be_sample = selector.takes(suffix_of(argument)) or not alone
-        if may_be_sample and not sheets.is_list(argument):
-            return Scan([argument], [], [])
-        return Scan(list(listed_paths(argument)), [], [])
-    found = scan(argument, selector) if _is_folder(argument) else Scan([argument], [], [])
-    packed = _packed_samples(argument, "test", found.paths)
-    if packed:
-        return Scan([*packed.sources], [], [])
-    if found.subfolders:
-        tree = Tree.of(argument, found)
-        if masks := tree.drop_masks():
-            warn(f"left out the masks in {listed((folder.path for folder in masks), 3)}")
-            return found._replace(paths=tree.paths())
-    return found
-
-
-def _packed_samples(place: str, part: Part, others: list[str]) -> Samples | None:
-    """Read the images of a packed file, or of a folder with no ``others`` as its samples."""
-    files = [] if others and _is_folder(place) else packed_files(Path(place), part)
-    if not files:
-        return None
-    images = read_packed(files, part)
-    return Samples.of(images.sources, images.labels)
 
 
 def _frames_of(videos: Samples) -> Samples:
@@ -439,13 +223,3 @@ def _select_classes(found: Samples, names: Sequence[str] | None, folder: str) ->
             f"choose among {listed(sorted(keys), 20)}"
         )
     return found[found.is_of_classes(names)].with_classes()
-
-
-def _nothing_found_error(where: str, skipped: list[str], selector: Selector) -> OpensetError:
-    others = f" (only {listed(Path(path).name for path in skipped)})" if skipped else ""
-    if medium := medium_of_folder(skipped):
-        return OpensetError(f"no {selector.wanted} in {where}{others}; {embedding_advice(medium)}")
-    remedy = "unpack it, or give" if archives.is_archive_name(where) else "give"
-    return OpensetError(
-        f"no {selector.wanted} in {where}{others}; {remedy} a folder that holds some"
-    )
