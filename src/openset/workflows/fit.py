@@ -2,7 +2,8 @@
 
 A fit has two halves. ``prepare`` encodes the samples and does any training of the encoder.
 ``fit_and_calibrate`` then fits a scorer on the embeddings and calibrates it. They are separate so
-that a benchmark can try several scorers on one encoder. The single steps are in ``fit_steps``.
+that a benchmark can try several scorers on one encoder. The single steps of the two halves are in
+``prepare_steps`` and ``scorer_steps``.
 """
 
 from dataclasses import replace
@@ -21,7 +22,7 @@ from openset.scorers.adjustments.counterexamples import with_peaks
 from openset.scorers.numerics.clusters import named_clusters
 from openset.screening.near_copies import group_near_copies
 from openset.screening.strays import removal_risk
-from openset.workflows import fit_steps as steps
+from openset.workflows import prepare_steps, scorer_steps
 from openset.workflows.augmenting import add_views, wants_views
 from openset.workflows.changed_copies import add_changed_copies
 from openset.workflows.guarding.attaching import attach_classifier, guard_recipe
@@ -94,8 +95,10 @@ def fit(
     plan = make_plan(config, len(samples.classes))
     executor = executor.with_picture_caching(pictures=config.thumbnails)
     if classifier is not None:
-        encoder = encoder or steps.make_untrained_encoder(samples, plan)
-        encoder = attach_classifier(classifier, steps.known_rows(samples), encoder, plan.config)
+        encoder = encoder or prepare_steps.make_untrained_encoder(samples, plan)
+        encoder = attach_classifier(
+            classifier, prepare_steps.known_rows(samples), encoder, plan.config
+        )
     prepared = prepare(samples, plan, executor, encoder)
     return fit_and_calibrate(prepared.samples, prepared.encoder, plan)
 
@@ -126,29 +129,29 @@ def prepare(
     OpensetError
         If the method does not suit the samples, or there are too few readable ones.
     """
-    steps.check_enough_samples(steps.known_rows(samples), plan)
+    prepare_steps.check_enough_samples(prepare_steps.known_rows(samples), plan)
 
     # Encode the samples, and separate the known ones from any examples of the unknown.
-    encoder = encoder or steps.make_untrained_encoder(samples, plan)
+    encoder = encoder or prepare_steps.make_untrained_encoder(samples, plan)
     thumbnails = plan.config.thumbnails or plan.settings.near_copies
     known, unknown = encode(samples, encoder, executor, thumbnails=thumbnails).known_and_unknown()
 
     # Copies are not independent, so they are dealt with before any sample is held out.
-    known = steps.drop_copies(known, unknown, encoder, plan)
-    encoder = steps.choose_column_scales(encoder, known, plan)
+    known = prepare_steps.drop_copies(known, unknown, encoder, plan)
+    encoder = prepare_steps.choose_column_scales(encoder, known, plan)
     if plan.settings.near_copies:
         known = group_near_copies(known, encoder.modality, plan.config.seed)
-    known = steps.choose_roles(known, encoder, plan)
+    known = prepare_steps.choose_roles(known, encoder, plan)
 
     # Train the encoder. A model that is being corrected has no sources, and is not tuned again.
     if plan.config.tune and known.sources:
         known, unknown, encoder = tune_encoder(known, unknown, encoder, plan, executor)
     needs_views = wants_views(known, encoder, plan)
-    known, unknown, encoder = steps.finish_encoder(known, unknown, encoder, plan, executor)
-    known = steps.record_trained_rows(known, encoder)
+    known, unknown, encoder = prepare_steps.finish_encoder(known, unknown, encoder, plan, executor)
+    known = prepare_steps.record_trained_rows(known, encoder)
 
     # Limit the number of samples, and then add the altered pictures that some models learn too.
-    samples = steps.join_tables(subsample_training_rows(known, plan.config.seed), unknown)
+    samples = prepare_steps.join_tables(subsample_training_rows(known, plan.config.seed), unknown)
     if needs_views:
         samples = add_views(samples, encoder, executor)
     samples = add_changed_copies(samples, encoder, plan.config, executor)
@@ -179,18 +182,18 @@ def fit_and_calibrate(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
     """
     # The model keeps the raw embeddings, while the scorer sees them rescaled and normalised.
     raw_known, raw_unknown = samples.known_and_unknown()
-    known = steps.normalize_for_scorer(raw_known, encoder, plan.config)
-    unknown = steps.normalize_for_scorer(raw_unknown, encoder, plan.config)
-    config = steps.choose_scorer(known, encoder, plan)
+    known = scorer_steps.normalize_for_scorer(raw_known, encoder, plan.config)
+    unknown = scorer_steps.normalize_for_scorer(raw_unknown, encoder, plan.config)
+    config = scorer_steps.choose_scorer(known, encoder, plan)
 
     # Strays are neither learned nor counted in the threshold.
-    known = steps.set_strays_aside(known, encoder, plan)
+    known = scorer_steps.set_strays_aside(known, encoder, plan)
     learned = known[known.roles != Role.SET_ASIDE]
 
     # Fit the scorer. The strategy, a held-out split or cross-fitting, also scores the samples.
     recipe = plan.method.make_scorer(learned, unknown, encoder, config)
     strategy = choose_strategy(learned, uncalibrated=plan.settings.calibration == "uncalibrated")
-    with steps.limit_threads(recipe, learned):
+    with scorer_steps.limit_threads(recipe, learned):
         scored = strategy.fit(guard_recipe(recipe, encoder, learned), learned, config.seed)
         outlook = estimate_outlook(learned, recipe, scored, encoder, config.seed)
 
@@ -202,13 +205,15 @@ def fit_and_calibrate(samples: Samples, encoder: Encoder, plan: Plan) -> Model:
         per_class=plan.settings.per_class,
         removal_risk=removal_risk(known),
     )
-    calibration = steps.cap_threshold(calibration, recipe, encoder)
+    calibration = scorer_steps.cap_threshold(calibration, recipe, encoder)
     scorer = with_peaks(scored.scorer, learned, unknown, calibration.scores)
 
     # The model keeps its samples, so that it can be corrected without the files.
     raw_known = replace(raw_known, roles=known.roles)
     origins = None
     if config.clusters:
-        raw_known, origins = named_clusters(raw_known, steps.assign_clusters(known, scored))
-    samples = steps.trim_for_storage(steps.join_tables(raw_known, raw_unknown), config, scorer)
+        raw_known, origins = named_clusters(raw_known, scorer_steps.assign_clusters(known, scored))
+    samples = scorer_steps.trim_for_storage(
+        prepare_steps.join_tables(raw_known, raw_unknown), config, scorer
+    )
     return Model(config, encoder, scorer, calibration, samples, origins, outlook=outlook)

@@ -24,7 +24,7 @@ from openset.methods.plan import Plan
 from openset.methods.tuning.settings import TuneSettings
 from openset.samples.splits import subsample
 from openset.samples.table import Role, Samples
-from openset.workflows.fit_steps import EncodedTables, join_tables, known_rows
+from openset.workflows.prepare_steps import EncodedTables, join_tables, known_rows
 from openset.workflows.tuning_trial import TrialResult, try_tuning
 
 if TYPE_CHECKING:

@@ -23,9 +23,9 @@ from openset.samples.outputs import TUNED, Output
 from openset.samples.table import Samples
 from openset.scorers.combined.tuned_support import TunedSupport
 from openset.scorers.scorer import Scorer
-from openset.workflows.fit_steps import normalize_for_scorer
 from openset.workflows.metrics import Roc
 from openset.workflows.rehearsing import fit_round, pool_rehearsals, score_round
+from openset.workflows.scorer_steps import normalize_for_scorer
 
 if TYPE_CHECKING:
     from openset.methods.tuning.tuner import Tuner

@@ -28,7 +28,7 @@ from openset.web.app.state import State
 from openset.workflows import update
 from openset.workflows.asking import choose_questions
 from openset.workflows.fit import fit
-from openset.workflows.fit_steps import make_untrained_encoder
+from openset.workflows.prepare_steps import make_untrained_encoder
 
 
 class Learner:

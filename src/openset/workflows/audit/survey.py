@@ -25,11 +25,8 @@ from openset.screening.mutual import find_odd_parts
 from openset.screening.outliers import Outliers, find_outliers
 from openset.workflows.audit.keeping import choose_keepers
 from openset.workflows.audit.parts import Part
-from openset.workflows.fit_steps import (
-    choose_column_scales,
-    make_untrained_encoder,
-    normalize_for_scorer,
-)
+from openset.workflows.prepare_steps import choose_column_scales, make_untrained_encoder
+from openset.workflows.scorer_steps import normalize_for_scorer
 
 # The methods whose encoders an audit can use.
 _METHODS = ("auto", "patch")
