@@ -10,6 +10,7 @@ import pytest
 
 from openset import OpenSetClassifier, OpensetError, OpensetWarning, load
 from openset.base.turns import sole_writer, version_of
+from openset.model.file.updating import update_model_file
 from openset.workflows import update
 
 
@@ -40,7 +41,7 @@ def test_a_fit_during_a_correction_keeps_both(model, rows, openset):
         return rename_a(loaded)
 
     with pytest.warns(OpensetWarning, match="another command has just saved"):
-        update.update_model_file(model, change)
+        update_model_file(model, change)
     assert sorted(load(model).classes_) == ["c", "renamed"]
     assert not [*rows.glob(".*")]
 
@@ -50,7 +51,7 @@ def test_a_correction_during_a_fit_keeps_both(model, rows, openset, monkeypatch)
     pending = []
 
     def fit(*arguments, real=command.fit_model, **options):
-        pending.append(pool.submit(update.update_model_file, model, rename_a))
+        pending.append(pool.submit(update_model_file, model, rename_a))
         with pytest.raises(TimeoutError):
             pending[0].result(timeout=0.3)
         return real(*arguments, **options)
@@ -69,7 +70,7 @@ def test_a_fit_does_not_replace_what_was_saved_since_it_began(
     command = import_module("openset.cli.fit")
 
     def find_classes(*arguments, real=command.find_classes, **keywords):
-        update.update_model_file(model, rename_a)
+        update_model_file(model, rename_a)
         return real(*arguments, **keywords)
 
     monkeypatch.setattr(command, "find_classes", find_classes)

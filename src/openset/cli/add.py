@@ -8,6 +8,7 @@ from openset.base.errors import OpensetError
 from openset.cli import options, terminal
 from openset.cli.learned import learned_lines
 from openset.executors.executor import LocalExecutor
+from openset.model.file.updating import update_model_file
 from openset.model.model import Model
 from openset.samples.folders import find_classes
 from openset.samples.one_label import find_as, find_unknown
@@ -58,7 +59,7 @@ def add(
             samples = find_classes(data[0], model.selector(), known=model.classes)
         return update.add(model, samples, LocalExecutor.on(device, cache=cache))
 
-    model = update.update_model_file(model_file, change, output)
+    model = update_model_file(model_file, change, output)
     saved = output or model_file
     terminal.say(*learned_lines(model, saved), f"Saved {saved}.")
     terminal.report_unreadable(model.examples.left_out.unreadable)

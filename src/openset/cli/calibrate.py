@@ -8,10 +8,11 @@ from openset.base.errors import counted
 from openset.cli import options, terminal
 from openset.cli.info import rate_lines
 from openset.executors.executor import LocalExecutor
+from openset.model.file.updating import update_model_file
 from openset.model.model import Model
 from openset.model.summary import percent
 from openset.samples.folders import find_classes
-from openset.workflows import recalibrate, update
+from openset.workflows import recalibrate
 
 
 def calibrate(
@@ -51,7 +52,7 @@ def calibrate(
         attempts.append(recalibrate.calibrate(model, samples, executor, miss_rate, false_alarm))
         return attempts[-1].model
 
-    model = update.update_model_file(model_file, change, output)
+    model = update_model_file(model_file, change, output)
     result = attempts[-1]
     noun = model.modality.noun
     terminal.say(f"Took {counted(result.known, noun)} as known and {result.unknown:,} as unknown.")

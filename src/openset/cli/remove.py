@@ -7,6 +7,7 @@ from typer import Argument, Option
 from openset.base.errors import OpensetError, listed
 from openset.cli import options, terminal
 from openset.cli.learned import learned_lines
+from openset.model.file.updating import update_model_file
 from openset.model.model import Model
 from openset.workflows import update
 
@@ -40,7 +41,7 @@ def remove(
         paths[:] = [suspect.path for suspect in model.suspects]  # for the message below
         return update.remove_suspects(model)
 
-    model = update.update_model_file(model_file, change, output)
+    model = update_model_file(model_file, change, output)
     saved = output or model_file
     forgot = listed(paths, 3) if label is None else label
     terminal.say(f"Forgot {forgot}.", *learned_lines(model, saved), f"Saved {saved}.")

@@ -6,6 +6,7 @@ from typer import Argument
 
 from openset.base.errors import listed
 from openset.cli import options, terminal
+from openset.model.file.updating import update_model_file
 from openset.workflows import update
 
 
@@ -18,9 +19,7 @@ def rename(
     output: options.NewModel = None,
 ) -> None:
     """Give a class another name, or merge it into another class."""
-    model = update.update_model_file(
-        model_file, lambda model: update.rename(model, old, new), output
-    )
+    model = update_model_file(model_file, lambda model: update.rename(model, old, new), output)
     terminal.say(
         f"{old} is now {new}. The classes are {listed(model.classes, 12)}.",
         f"Saved {output or model_file}.",

@@ -6,7 +6,7 @@ A model keeps the embeddings of its samples. A correction changes that table and
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,19 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from openset.base.arrays import Mask
-from openset.base.atomic import check_outputs
 from openset.base.errors import OpensetError, UnreadableError, listed, warn
-from openset.base.file_kinds import Kind
-from openset.base.turns import correct_in_place, sole_writer, version_of
-from openset.encoders.encoding import encode
 from openset.executors.executor import Executor, LocalExecutor
-from openset.model.file.reading import check_model_path, load_model
-from openset.model.file.writing import save_model
 from openset.model.model import Model
 from openset.model.notes import FEW_ADDED, threshold_move
 from openset.model.verdict import check_class_names
 from openset.samples.names import warn_of_near_misses
-from openset.samples.outputs import CHANGED
 from openset.samples.remote import without_secrets
 from openset.samples.table import (
     Label,
@@ -38,9 +31,8 @@ from openset.samples.table import (
     short_digest,
 )
 from openset.screening.copies import copies_among, merge_copies
-from openset.workflows.augmenting import add_views
-from openset.workflows.changed_copies import add_changed_copies
 from openset.workflows.fit import fit
+from openset.workflows.new_samples import encode_new_samples
 
 # Users pick their corrections from what is flagged at up to this rate, whatever the model's own.
 _REVIEWED_RATE = 0.1
@@ -296,101 +288,6 @@ def refit_on_samples(model: Model, samples: Samples, executor: Executor) -> Mode
     """
     _check_editable(model)
     return _refit_model(model, samples, executor)
-
-
-def encode_new_samples(
-    model: Model, samples: Samples, executor: Executor, *, thumbnails: bool
-) -> Samples:
-    """Encode new samples so that they have the same outputs as a model's own samples.
-
-    Parameters
-    ----------
-    model : Model
-        The model whose encoder is used.
-    samples : Samples
-        The new samples.
-    executor : Executor
-        Says where the encoding runs: on which device, and with which feature cache.
-    thumbnails : bool
-        Whether to make a thumbnail of each picture too.
-
-    Returns
-    -------
-    Samples
-        The readable samples, with their outputs.
-
-    Raises
-    ------
-    OpensetError
-        If the samples are not of the model's kind, or none of them can be read.
-    """
-    model.check_takes(samples.inputs)
-    executor = executor.with_picture_caching(pictures=model.config.thumbnails)
-    encoded = encode(samples, model.encoder, executor, thumbnails=thumbnails)
-    if not len(encoded):
-        path, why = next(iter(encoded.left_out.unreadable.items()))
-        raise OpensetError(f"none of the new {model.modality.noun}s can be read; {path}: {why}")
-    return add_matching_outputs(encoded, model, executor)
-
-
-def add_matching_outputs(samples: Samples, model: Model, executor: Executor) -> Samples:
-    """Add the views or the changed copies that a model's own samples have to newly encoded ones.
-
-    Parameters
-    ----------
-    samples : Samples
-        New samples that the model's encoder has encoded, with their sources.
-    model : Model
-        The model whose table they are to join.
-    executor : Executor
-        Says where the encoding runs: on which device, and with which feature cache.
-
-    Returns
-    -------
-    Samples
-        The samples with those further outputs, or as they were if the model has none.
-    """
-    if CHANGED in model.samples.outputs:
-        return add_changed_copies(samples, model.encoder, model.config, executor)
-    return add_views(samples, model.encoder, executor) if model.is_augmented else samples
-
-
-def update_model_file(
-    path: Path, change: Callable[[Model], Model], output: Path | None = None
-) -> Model:
-    """Load a model file, change the model, and save it.
-
-    If another command saves the file while it is being changed in place, the change is made again
-    to that newer version.
-
-    Parameters
-    ----------
-    path : Path
-        The model file to load.
-    change : callable
-        Takes a model and returns the changed one. It may be called twice.
-    output : Path, optional
-        Where to save the changed model. By default it replaces ``path``.
-
-    Returns
-    -------
-    Model
-        The model that was saved.
-
-    Raises
-    ------
-    OpensetError
-        If the model cannot be read, or ``output`` cannot or must not be written.
-    """
-    check_model_path(path)
-    if output is None or output.resolve() == path.resolve():
-        return correct_in_place(path, load_model, change, save_model)
-    version_before = version_of(output)
-    check_outputs({Kind.MODEL: output}, [path])
-    with sole_writer(output, version_before):
-        model = change(load_model(path))
-        save_model(model, output)
-    return model
 
 
 def is_editable(model: Model) -> bool:

@@ -28,6 +28,7 @@ from openset.web.app.state import State
 from openset.workflows import update
 from openset.workflows.asking import choose_questions
 from openset.workflows.fit import fit
+from openset.workflows.new_samples import add_matching_outputs
 from openset.workflows.prepare_steps import make_untrained_encoder
 
 
@@ -273,7 +274,7 @@ class Learner:
         group_keys = np.array([state.groups.get(photo, 0) for photo in photos], np.int64)
         table = table.with_group_keys(group_keys)
         if state.model_rows:
-            return update.add_matching_outputs(table, self.saved_model, self._executor)
+            return add_matching_outputs(table, self.saved_model, self._executor)
         return table
 
 
