@@ -17,15 +17,10 @@ from openset.samples.folders import find_classes
 from openset.samples.names import warn_of_near_misses
 from openset.web.report.page import write_report
 from openset.workflows.batch import Judging
-from openset.workflows.evaluate import (
-    FIGURES,
-    PIXEL_FIGURES,
-    Evaluation,
-    threshold_free_figures,
-    true_folder_numbers,
-)
+from openset.workflows.evaluate import FIGURES, PIXEL_FIGURES, Evaluation, threshold_free_figures
 from openset.workflows.evaluate import evaluate as evaluate_model
 from openset.workflows.gathering import Gatherer
+from openset.workflows.known_folders import true_folder_numbers
 
 _MOST_UNKNOWN_FOLDERS_SHOWN = 10
 

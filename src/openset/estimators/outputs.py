@@ -22,9 +22,10 @@ from openset.model.model import Model
 from openset.samples.table import Samples, Sources
 from openset.web.report.page import report_of
 from openset.workflows.batch import Judging
-from openset.workflows.evaluate import evaluate, threshold_free_figures, true_folder_numbers
+from openset.workflows.evaluate import evaluate, threshold_free_figures
 from openset.workflows.gathering import Gathered, Gatherer
 from openset.workflows.inspection import Inspection, Outputs
+from openset.workflows.known_folders import true_folder_numbers
 
 
 @dataclass(frozen=True)

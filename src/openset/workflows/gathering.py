@@ -18,7 +18,7 @@ from openset.model.model import Model
 from openset.model.prediction import Prediction
 from openset.samples.table import Source, Sources
 from openset.workflows.drift import Batch
-from openset.workflows.evaluate import number_known_folders
+from openset.workflows.known_folders import number_known_folders
 from openset.workflows.predict import predict
 
 # A report shows in detail this many of the strangest inputs, and this many drawn at random.

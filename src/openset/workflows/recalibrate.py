@@ -19,7 +19,7 @@ from openset.samples.table import Role, Samples
 from openset.scorers.scorer import Scores
 from openset.screening.copies import copies_among, merge_copies
 from openset.screening.near_copies import group_near_copies
-from openset.workflows.evaluate import true_folder_numbers
+from openset.workflows.known_folders import true_folder_numbers
 from openset.workflows.new_samples import encode_new_samples
 from openset.workflows.scorer_steps import trim_for_storage
 

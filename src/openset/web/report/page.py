@@ -18,8 +18,8 @@ from openset.samples.remote import without_secrets
 from openset.web.pages import embedded_json, render
 from openset.web.report.details import details_of, groups_of, map_of, shell_word
 from openset.web.scale import round_for_page, slider_scale
-from openset.workflows.evaluate import number_known_folders
 from openset.workflows.gathering import Gathered
+from openset.workflows.known_folders import number_known_folders
 from openset.workflows.metrics import Roc
 from openset.workflows.update import is_editable
 
