@@ -11,9 +11,10 @@ import tifffile
 from PIL import Image, ImageCms
 
 from openset.base.errors import OpensetWarning, UnreadableError
+from openset.modalities.image.digests import digest_of
 from openset.modalities.image.intensity import Intensity
 from openset.modalities.image.modality import Images
-from openset.modalities.image.reading import digest_of, extent_of, read_image
+from openset.modalities.image.reading import extent_of, read_image
 
 _Y, _X = np.mgrid[:48, :64]
 RGB = np.dstack([4 * _X, 5 * _Y, 255 - 2 * _X - 2 * _Y]).astype(np.uint8)

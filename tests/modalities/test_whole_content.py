@@ -10,8 +10,9 @@ from PIL import Image, ImageDraw
 
 from openset import audit
 from openset.base.errors import OpensetWarning, UnreadableError
+from openset.modalities.image.digests import digest_of
 from openset.modalities.image.intensity import Intensity
-from openset.modalities.image.reading import digest_of, is_read_whole, read_image
+from openset.modalities.image.reading import is_read_whole, read_image
 
 FIRST, SECOND, THIRD = np.random.default_rng(0).integers(0, 256, (3, 48, 64, 3), np.uint8)
 CHANNELS = FIRST.transpose(2, 0, 1)

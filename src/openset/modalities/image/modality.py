@@ -24,6 +24,7 @@ from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import CommaSeparated, Settings
 from openset.base.streams import batched, threaded_map, usable_cores
 from openset.modalities.image.alignment import Thumbnails
+from openset.modalities.image.digests import digest_of
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
 from openset.modalities.image.framing import PADDING, Resize
 from openset.modalities.image.intensity import Intensity, Range
@@ -32,7 +33,6 @@ from openset.modalities.image.onnx_resizing import resize_in_onnx
 from openset.modalities.image.raster import Bands
 from openset.modalities.image.reading import (
     FULL_SIZE,
-    digest_of,
     extent_of,
     is_read_whole,
     read_image,

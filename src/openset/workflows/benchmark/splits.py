@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from openset.base.arrays import Mask
 from openset.base.errors import OpensetError, UnreadableError, cause_of, listed
-from openset.modalities.image.reading import digest_of
+from openset.modalities.image.digests import digest_of
 from openset.modalities.registry import FileSelector
 from openset.samples.folders import comes_split, find_classes
 from openset.samples.table import Samples, first_row_with_same_key, name_key
