@@ -16,7 +16,8 @@ from openset.encoders.networks.specs import Sizes
 from openset.encoders.patch_encoder import PatchEncoder
 from openset.methods.frozen import FrozenSettings
 from openset.methods.method import Method, Preset, pretrained_presets
-from openset.modalities.image.modality import MAX_TILES, Images, ImageSettings, usual_size
+from openset.modalities.image.modality import MAX_TILES, Images, ImageSettings
+from openset.modalities.image.training_images import usual_size
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.model.model import Model

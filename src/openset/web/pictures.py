@@ -8,7 +8,8 @@ from PIL import Image
 
 from openset.base.arrays import Floats
 from openset.base.errors import UnreadableError
-from openset.modalities.image.modality import jpeg_of, resize_longer_side
+from openset.modalities.image.modality import jpeg_of
+from openset.modalities.image.resizing import resize_longer_side
 from openset.modalities.modality import Modality
 from openset.model.model import Model
 from openset.model.prediction import Prediction

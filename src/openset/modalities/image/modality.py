@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -17,12 +16,10 @@ from pydantic import (
     model_validator,
 )
 
-from openset.base import progress
 from openset.base.arrays import Mask, Pixels
 from openset.base.errors import OpensetError, listed
 from openset.base.graph_builder import GraphBuilder
 from openset.base.settings import CommaSeparated, Settings
-from openset.base.streams import batched, threaded_map, usable_cores
 from openset.modalities.image.alignment import Thumbnails
 from openset.modalities.image.digests import digest_of
 from openset.modalities.image.formats import IMAGE_SUFFIXES, has_image_header
@@ -30,13 +27,16 @@ from openset.modalities.image.framing import PADDING, Resize
 from openset.modalities.image.intensity import Intensity, Range
 from openset.modalities.image.masks import dilate, from_runs, has_other_aspect, read_mask, to_runs
 from openset.modalities.image.onnx_resizing import resize_in_onnx
-from openset.modalities.image.raster import Bands
 from openset.modalities.image.reading import (
     FULL_SIZE,
-    extent_of,
     is_read_whole,
     read_image,
-    size_of,
+)
+from openset.modalities.image.resizing import resize_image, resize_longer_side
+from openset.modalities.image.training_images import (
+    choose_intensity,
+    side_for_small_images,
+    usual_size,
 )
 from openset.modalities.modality import Modality, Port
 from openset.samples.limits import MAX_PIXELS
@@ -48,15 +48,10 @@ MAX_TILES = 64  # in one picture
 THUMBNAIL_SIZE = 96  # the longer side, in pixels
 
 _FILL = np.array(PADDING, np.uint8)  # the colour that replaces the ignored part of a frame
-_HEADERS_AT_ONCE = 16  # a thread checks the bit depth of so many images in one go
-_SIZES_READ = 9  # so many training images are read to find the usual size
 # Resizing spreads a change over so many pixels of its result, so a mask is grown by as many.
 _BLEEDING = 3
 # A thumbnail of up to this side needs all its detail to tell near-copies, so it is compressed less.
 _TINY = 64
-# Without a size from the user or a network, images keep their own side within this range.
-_LEAST_OWN_SIDE = 8
-_MOST_OWN_SIDE = 32
 _FRAMING = {"stretch": "whole frame", "pad": "whole frame, padded", "crop": "central square only"}
 _Tiles = Annotated[int, Field(ge=1, le=MAX_TILES)]
 _Bands = Annotated[tuple[PositiveInt, ...], Field(max_length=3)]
@@ -185,8 +180,8 @@ class Images(Modality):
         if settings.intensity:
             intensity = Intensity(integer=settings.intensity, floating=settings.intensity)
         else:
-            intensity = _intensity_of(sources, bands)
-        size = size or _side_for_small_images(sources, bands)
+            intensity = choose_intensity(sources, bands)
+        size = size or side_for_small_images(sources, bands)
         images = cls(size=size, resize=settings.resize, intensity=intensity, bands=bands)
         images = images.model_copy(update={"tiles": tiles})
         return images._with_mask(settings.ignore, sources) if settings.ignore else images
@@ -226,13 +221,13 @@ class Images(Modality):
         """
         square = self.size, self.size
         if self.resize == "crop":
-            image = _resize(loaded, square, (min(loaded.size), min(loaded.size)))
+            image = resize_image(loaded, square, (min(loaded.size), min(loaded.size)))
         elif self.resize == "pad":
             image = ImageOps.pad(
                 resize_longer_side(loaded, self.size).convert("RGB"), square, color=PADDING
             )
         else:
-            image = _resize(loaded, (self.size * self.tiles[0], self.size * self.tiles[1]))
+            image = resize_image(loaded, (self.size * self.tiles[0], self.size * self.tiles[1]))
         pixels = np.asarray(image.convert("RGB"))
         ignored = self.ignored()
         return pixels if ignored is None else np.where(ignored[..., None], _FILL, pixels)
@@ -292,48 +287,6 @@ class Images(Modality):
         return pixels if ignored is None else g.Where(ignored[..., None], _FILL, pixels)
 
 
-def usual_size(sources: Sequence[Source], bands: Bands) -> tuple[int, int]:
-    """Find the size of a typical training image, from up to nine that are evenly spaced.
-
-    Parameters
-    ----------
-    sources : sequence
-        The training images, of which there must be at least one.
-    bands : tuple of int
-        The bands of TIFF files and arrays that are read.
-
-    Returns
-    -------
-    tuple of (int, int)
-        The width and height of the image with the median aspect ratio, with ties settled by size.
-        It is (1, 1) if none of the nine can be read.
-    """
-    places = np.unique(np.linspace(0, len(sources) - 1, _SIZES_READ).astype(int))
-    sizes = [size_of(sources[place], bands) for place in places]
-    sizes = [size for size in sizes if all(size)] or [(1, 1)]  # an unreadable image gives zeros
-    return sorted(sizes, key=lambda size: (size[0] / size[1], size))[len(sizes) // 2]
-
-
-def _intensity_of(sources: Sequence[Source], bands: Bands) -> Intensity:
-    """Check every training image's bit depth, and choose the range for those of over 8 bits."""
-    batches = threaded_map(
-        lambda batch: [extent_of(source, bands) for source in batch],
-        batched(sources, _HEADERS_AT_ONCE),
-        usable_cores(),
-    )
-    extents = progress.track(chain.from_iterable(batches), "Checking bit depths", len(sources))
-    return Intensity.fit(filter(None, extents))
-
-
-def _side_for_small_images(sources: Sequence[Source], bands: Bands) -> int:
-    side = _LEAST_OWN_SIDE
-    for source in sources:
-        side = max(side, *size_of(source, bands))
-        if side >= _MOST_OWN_SIDE:
-            return _MOST_OWN_SIDE
-    return side
-
-
 def jpeg_of(image: Image.Image, quality: int) -> bytes:
     """Encode an image as a JPEG without metadata.
 
@@ -353,36 +306,3 @@ def jpeg_of(image: Image.Image, quality: int) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality, optimize=True)
     return buffer.getvalue()
-
-
-def resize_longer_side(image: Image.Image, side: int) -> Image.Image:
-    """Resize an image so that its longer side has a given length, and keep its aspect ratio.
-
-    Parameters
-    ----------
-    image : PIL.Image.Image
-        The image, which is enlarged if it is smaller.
-    side : int
-        The new length of the longer side, in pixels.
-
-    Returns
-    -------
-    PIL.Image.Image
-        The resized image.
-    """
-    width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
-    return _resize(image, (width, height))
-
-
-def _resize(
-    image: Image.Image, size: tuple[int, int], middle: tuple[int, int] | None = None
-) -> Image.Image:
-    """Resize an image, or only its central part of the size ``middle``, across and then down.
-
-    The order is fixed here because Pillow's own order depends on its version.
-    """
-    width, height = image.size
-    method = Image.Resampling.BICUBIC
-    left, top = ((width - middle[0]) / 2, (height - middle[1]) / 2) if middle else (0, 0)
-    image = image.resize((size[0], height), method, (left, 0, width - left, height))
-    return image.resize(size, method, (0, top, size[0], height - top))
