@@ -5,9 +5,7 @@ from openset.encoders.encoding import encode
 from openset.executors.executor import Executor
 from openset.model.model import Model
 from openset.samples.outputs import CHANGED
-from openset.samples.table import (
-    Samples,
-)
+from openset.samples.table import Samples
 from openset.workflows.augmenting import add_views
 from openset.workflows.changed_copies import add_changed_copies
 

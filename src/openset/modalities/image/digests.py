@@ -14,10 +14,7 @@ from openset.modalities.image.opening import (
     unwrap_source,
 )
 from openset.modalities.image.raster import is_loose
-from openset.modalities.image.tiff import (
-    TIFF_SIGNATURES,
-    has_data_bands,
-)
+from openset.modalities.image.tiff import TIFF_SIGNATURES, has_data_bands
 from openset.samples.files import NamedContent, file_digest, open_file
 from openset.samples.table import Source
 

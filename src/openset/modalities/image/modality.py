@@ -27,11 +27,7 @@ from openset.modalities.image.framing import PADDING, Resize
 from openset.modalities.image.intensity import Intensity, Range
 from openset.modalities.image.masks import dilate, from_runs, has_other_aspect, read_mask, to_runs
 from openset.modalities.image.onnx_resizing import resize_in_onnx
-from openset.modalities.image.reading import (
-    FULL_SIZE,
-    is_read_whole,
-    read_image,
-)
+from openset.modalities.image.reading import FULL_SIZE, is_read_whole, read_image
 from openset.modalities.image.resizing import resize_image, resize_longer_side
 from openset.modalities.image.training_images import (
     choose_intensity,

@@ -1,4 +1,7 @@
-"""Reading an image as a viewer shows it: upright, in 8-bit sRGB or grey, and not transparent."""
+"""An image is read as a viewer shows it: upright, in 8-bit sRGB or grey, and not transparent.
+
+``opening.py`` opens its source, and ``colours.py`` converts its colours.
+"""
 
 from contextlib import suppress
 
@@ -18,10 +21,7 @@ from openset.modalities.image.opening import (
     unwrap_source,
 )
 from openset.modalities.image.raster import Bands, Raster
-from openset.modalities.image.tiff import (
-    TIFF_SIGNATURES,
-    has_unread_parts,
-)
+from openset.modalities.image.tiff import TIFF_SIGNATURES, has_unread_parts
 from openset.samples.files import is_remote, open_file, suffix_of
 from openset.samples.table import Source
 

@@ -9,10 +9,7 @@ from openset.base import progress
 from openset.base.streams import batched, threaded_map, usable_cores
 from openset.modalities.image.intensity import Intensity
 from openset.modalities.image.raster import Bands
-from openset.modalities.image.reading import (
-    extent_of,
-    size_of,
-)
+from openset.modalities.image.reading import extent_of, size_of
 from openset.samples.table import Source
 
 _HEADERS_AT_ONCE = 16  # a thread checks the bit depth of so many images in one go

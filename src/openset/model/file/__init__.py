@@ -1,4 +1,5 @@
-"""Saving a model to its file, and loading it again. docs/model-file.md describes the format.
+"""These modules save a model to its file, and load it again.
 
-The file is a zip of JSON, arrays and networks. It holds no Python code.
+The file is a zip of JSON, arrays and networks. It holds no Python code. docs/model-file.md
+describes the format.
 """

@@ -4,13 +4,7 @@ import numpy as np
 
 from openset.base.arrays import Array
 from openset.model.model import Model
-from openset.samples.outputs import (
-    CHANGED,
-    CHANGED_PATCHES,
-    LOGITS,
-    PATCHES,
-    VIEWS,
-)
+from openset.samples.outputs import CHANGED, CHANGED_PATCHES, LOGITS, PATCHES, VIEWS
 from openset.samples.table import INTEGER_COLUMNS
 from openset.scorers.scorer import Scores
 

@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 
 from openset import __version__
-from openset.base.archive import (
-    read_members,
-    unpack_arrays,
-)
+from openset.base.archive import read_members, unpack_arrays
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError, cause_of
 from openset.conformal.calibration import Calibration
@@ -39,11 +36,7 @@ from openset.model.file.manifest import (
 from openset.model.migrations import MIGRATIONS
 from openset.model.model import Model
 from openset.model.outlook import Outlook
-from openset.samples.outputs import (
-    GRIDS,
-    KEPT_WHOLE,
-    Output,
-)
+from openset.samples.outputs import GRIDS, KEPT_WHOLE, Output
 from openset.samples.patch_store import PatchStore
 from openset.samples.table import INTEGER_COLUMNS, Samples
 from openset.scorers.registry import STORED_SCORERS, WRAPPERS

@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from openset import __version__
-from openset.base.archive import (
-    pack_arrays,
-    write_archive,
-    write_members,
-)
+from openset.base.archive import pack_arrays, write_archive, write_members
 from openset.base.arrays import Array
 from openset.base.errors import OpensetError
 from openset.model.file.manifest import (
@@ -31,10 +27,7 @@ from openset.model.file.manifest import (
     id_of_file,
 )
 from openset.model.model import Model
-from openset.samples.outputs import (
-    GRIDS,
-    KEPT_WHOLE,
-)
+from openset.samples.outputs import GRIDS, KEPT_WHOLE
 from openset.samples.patch_store import PatchStore
 from openset.samples.remote import without_secrets
 from openset.samples.table import INTEGER_COLUMNS
