@@ -62,6 +62,19 @@ def test_paths_and_data_are_not_taken_for_text(text):
     assert not is_prose(text)
 
 
+def test_what_only_resembles_text_keeps_its_own_remedy(model_file, openset, tmp_path):
+    (missing,) = load(model_file).inspect(["Copy of the front left door.jpg"])
+    assert "check the path" in missing.error
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("main,init,parse,render\ninit,alloc\n")
+    openset("fit", tmp_path, "-o", tmp_path / "m").refused("header caller,callee")
+    (table := tmp_path / "a.csv").write_text("where,notes\na.png,scratch on the left side\n")
+    openset("predict", model_file, table).refused("if it lists files, add one")
+    rows = [f"2026-01-{day:02},crack on the left side\n" for day in range(1, 29)]
+    table.write_text("".join(["timestamp,label\n", *rows]))
+    openset("fit", table, "-o", tmp_path / "m").refused("--keep-columns")
+
+
 def test_a_few_notes_do_not_make_a_folder_one_of_texts():
     assert medium_of_folder(["README.md", "LICENSE.txt"]) is None
     assert medium_of_folder(["a.txt", "b.txt", "c.txt", *(f"{n}.bin" for n in range(9))]) is None

@@ -8,6 +8,8 @@ from made_up import picture, rows_of, scene, write_classes
 from PIL import Image
 
 from openset import OpensetError, OpensetWarning, audit
+from openset.modalities.registry import FileSelector
+from openset.workflows.audit.parts import find_parts
 
 
 def named(rows, issue):
@@ -138,3 +140,14 @@ def test_a_row_in_two_tables_is_a_leak(openset, tmp_path):
     ((path, kept),) = named(found, "leak").items()
     assert "test.csv" in path
     assert "train.csv" in kept
+
+
+def test_a_list_that_is_not_used_is_named_though_both_parts_are_read(tmp_path):
+    for name in ("red", "green"):
+        for seed, part in enumerate(("train", "test")):
+            made = write_classes(tmp_path / "made" / part, [name], 2, seed) / name
+            (tmp_path / "set" / name).mkdir(parents=True, exist_ok=True)
+            made.rename(tmp_path / "set" / name / part)
+    (tmp_path / "set/labels.csv").write_text("path,label\nelsewhere.png,red\n")
+    with pytest.warns(OpensetWarning, match="only the folders.*labels.csv"):
+        find_parts([str(tmp_path / "set")], FileSelector())

@@ -98,7 +98,7 @@ def _print_evaluation(result: Evaluation, noun: str) -> None:
 
 def _print_figures(result: Evaluation) -> None:
     figures = {words: getattr(result, name) for name, words in FIGURES.items()}
-    if result.aupro:
+    if result.aupro is not None:  # the figures of pixels exist only with --ground-truth
         figures |= {words: getattr(result, name) for name, words in PIXEL_FIGURES.items()}
     terminal.say_table(
         None,

@@ -185,12 +185,12 @@ def size_in_words(byte_count: int) -> str:
 
 
 def skipped_in_words(count: int, noun: str) -> str:
-    """Say how many files in the folders were not taken as samples.
+    """Say how many files or hidden folders were not taken as samples.
 
     Parameters
     ----------
     count : int
-        The number of files that are hidden or of another kind.
+        The number of files and folders that are hidden or of another kind.
     noun : str
         The word for one sample, such as "image".
 
@@ -199,7 +199,7 @@ def skipped_in_words(count: int, noun: str) -> str:
     str
         A sentence without its full stop.
     """
-    return f"Skipped {counted(count, 'file')} (hidden, or not {noun}s)"
+    return f"Skipped {counted(count, 'item')} (hidden, or not {noun}s)"
 
 
 def report_unreadable(unreadable: Mapping[str, str]) -> None:

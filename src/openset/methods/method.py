@@ -126,7 +126,7 @@ class Method:
         The names of what the method's encoder gives for a sample, such as its embedding.
     summaries : bool
         Whether the backbone is asked for summaries of its patches too.
-    least : int
+    fewest_samples : int
         The fewest samples that the method can learn from.
     """
 

@@ -70,7 +70,7 @@ class Patch(Method):
 
     settings = PatchSettings
     presets = pretrained_presets(_DEFAULT_PRESET)
-    least = 1
+    fewest_samples = 1
     outputs = PatchEncoder.outputs
 
     def takes(self, modality: type[Modality]) -> bool:

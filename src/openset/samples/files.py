@@ -14,7 +14,7 @@ from openset.base.forcing import protect
 from openset.base.streams import threaded_map
 from openset.samples import archives, remote
 from openset.samples.addresses import without_query
-from openset.samples.other_media import embedding_advice, is_prose
+from openset.samples.other_media import embedding_advice, is_sentence_given_as_path
 
 T = TypeVar("T")
 
@@ -245,7 +245,7 @@ def open_file(name: str) -> Iterator[BinaryIO]:
     except UnreadableError:
         raise
     except (OSError, ValueError) as error:  # the latter for a name that holds a NUL
-        if is_prose(name) and not os.path.lexists(name):
+        if is_sentence_given_as_path(name):
             raise UnreadableError(f"no such file; {embedding_advice('text')}") from error
         raise UnreadableError(f"{cause_of(error)}; check the path and its permissions") from error
     with file:

@@ -311,7 +311,7 @@ class _LayoutReader:
                 raise OpensetError(f"{error}; {_how_to_ignore(trail)}") from error
         layout = self._by_folders(trail)
         if found:
-            layout.notes.append(f"took the classes from the folders alone, because {found}")
+            layout.notes.append(f"used only the folders as classes, because {found}")
         return layout
 
     def _is_known_class(self, trail: list[Tree]) -> bool:

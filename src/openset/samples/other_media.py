@@ -5,6 +5,7 @@ model can turn each sample into a row of numbers. Nothing here decides whether a
 these guesses only choose the words of an error that is raised anyway.
 """
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Literal
@@ -19,6 +20,7 @@ _SUFFIXES: dict[Medium, tuple[str, ...]] = {
 }
 # The first bytes of WAV, AIFF, M4A, FLAC, Ogg and tagged MP3 files.
 _START_OF_SOUND = re.compile(rb"RIFF....WAVE|FORM....AIF|....ftypM4A|fLaC|OggS|ID3", re.DOTALL)
+_SUFFIX_AT_END = re.compile(r"\.[A-Za-z]\w*$")
 # A word is letters, perhaps joined by an apostrophe or a hyphen, with punctuation around them.
 _WORD = re.compile(r"\W*[^\W\d_]+(?:['\u2019-][^\W\d_]+)*\W*")
 # A sentence has at least this many words, and they are at least this share of its pieces.
@@ -70,6 +72,22 @@ def is_prose(text: str) -> bool:
     pieces = text.split()
     words = [piece for piece in pieces if _WORD.fullmatch(piece)]
     return len(words) >= max(_FEWEST_WORDS, _LEAST_SHARE_OF_WORDS * len(pieces))
+
+
+def is_sentence_given_as_path(name: str) -> bool:
+    """Tell whether a string that could not be opened as a file is a sentence.
+
+    Parameters
+    ----------
+    name : str
+        What was given as the path of a sample.
+
+    Returns
+    -------
+    bool
+        True if it reads like a sentence, has no suffix, and names nothing on the disk.
+    """
+    return is_prose(name) and not _SUFFIX_AT_END.search(name) and not os.path.lexists(name)
 
 
 def medium_of_content(start: bytes) -> Medium | None:

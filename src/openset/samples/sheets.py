@@ -96,10 +96,10 @@ def first_cells(table: str) -> list[list[str]]:
 
 
 def _no_header_error(table: str) -> OpensetError:
+    remedy = "add one"
     if any(is_prose(cell) for cells in first_cells(table) for cell in cells):
-        advice = embedding_advice("text")
-        return OpensetError(f"{table} has no header with the column 'path'; {advice}")
-    return OpensetError(f"{table} has no header with the column 'path'; add one")
+        remedy = f"if it lists files, add one; otherwise {embedding_advice('text')}"
+    return OpensetError(f"{table} has no header with the column 'path'; {remedy}")
 
 
 def read_sheet(table: str, choices: ColumnChoices = NO_CHOICES) -> Iterator[Entry]:

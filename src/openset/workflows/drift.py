@@ -63,7 +63,7 @@ _MESSAGES: dict[Diagnosis, str] = {
     ),
     "too_few": (
         "there are too few different {things} to tell whether anything has changed: that takes at "
-        "least {fewest} new ones, and about 20 in training"
+        "least {fewest} new ones that are not nearly alike, and about 20 in training"
     ),
     "uncalibrated": (
         "this model has no {things} that it was not fitted on to compare with, so it cannot tell "

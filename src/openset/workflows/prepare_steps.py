@@ -81,7 +81,7 @@ def check_enough_samples(known: Samples, plan: Plan) -> None:
         check_class_names(known.classes, plan.false_alarm)
     causes = [f"{name}: {why}" for name, why in known.left_out.unreadable.items()]
     if causes and not len(known):
-        raise OpensetError(f"no sample could be read; the first is {causes[0]}")
+        raise OpensetError(f"nothing is left to learn from; cannot read {causes[0]}")
     if len(known) < plan.method.fewest_samples:
         first_cause = f" ({causes[0]})" if causes else ""
         raise OpensetError(

@@ -106,7 +106,7 @@ def read_edge_list(text: str, *, table: bool) -> Graph:
 def _no_call_error(line: int, cells: list[str], cause: str, remedy: str) -> UnreadableError:
     """Make the error for a line that is not one call. It may be a sentence of a text file."""
     if is_prose(" ".join(cells)):
-        return error_on_line(line, "words in place of a call", embedding_advice("text"))
+        remedy = f"if it is a call graph, {remedy}; otherwise {embedding_advice('text')}"
     return error_on_line(line, cause, remedy)
 
 

@@ -134,7 +134,7 @@ class Table(Modality):
 
     def describe(self, network: str | None, width: int) -> str:
         if not self.columns:
-            return f"rows of {counted(width, 'number')}, used as they are"
+            return f"rows of {counted(width, 'number')}"
         return f"a table of {counted(width, 'column')}"
 
     def notes(self) -> list[str]:

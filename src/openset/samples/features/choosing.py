@@ -96,21 +96,25 @@ def choose_schema(
     candidates = [
         column for column in columns if column.name not in left_out or column.name in kept
     ]
-    as_text = {column.name: _holds_categories(column) for column in candidates}
-    reasons_by_name = {
-        column.name: _why_unused(column, as_text[column.name])
-        for column in candidates
-        if column.name not in kept
-    }
-    guessed = {name: why for name, why in reasons_by_name.items() if why}
-    if not named and set(guessed.values()) == {Unused.COUNTER} and len(guessed) == len(candidates):
-        guessed = {}  # evenly spaced rows of a bare array are data, though they look like counters
-    left_out = {name: why for name, why in (left_out | guessed).items() if name not in kept}
+    is_categorical = {column.name: _holds_categories(column) for column in candidates}
+    guessed_left_out = {}
+    for column in candidates:
+        if column.name in kept:
+            continue
+        if why := _guess_why_unused(column, is_categorical[column.name]):
+            guessed_left_out[column.name] = why
+    all_are_guessed = len(guessed_left_out) == len(candidates)
+    if not named and all_are_guessed and set(guessed_left_out.values()) == {Unused.COUNTER}:
+        # The evenly spaced rows of a bare array are data, though they look like counters.
+        guessed_left_out = {}
+    left_out |= guessed_left_out
+    left_out = {name: why for name, why in left_out.items() if name not in kept}
     used = [column for column in columns if column.name not in left_out]
     if not used:
         reasons = listed((f"{name!r} is {why}" for name, why in left_out.items()), 4)
         remedy = "give measurements or categories, or name some with --keep-columns"
-        if any(_holds_sentences(column) for column in columns):
+        free_text = [column for column in columns if left_out[column.name] is Unused.FREE_TEXT]
+        if any(map(_holds_sentences, free_text)):
             remedy = embedding_advice("text")
         raise OpensetError(f"no column can be learned from ({reasons}); {remedy}")
     return Schema(
@@ -119,7 +123,9 @@ def choose_schema(
         left_out={
             column.name: left_out[column.name] for column in columns if column.name in left_out
         },
-        categories={column.name: categories_in(column) for column in used if as_text[column.name]},
+        categories={
+            column.name: categories_in(column) for column in used if is_categorical[column.name]
+        },
     )
 
 
@@ -138,11 +144,12 @@ def _holds_sentences(column: Column) -> bool:
     return column.written is not None and any(map(is_prose, column.written))
 
 
-def _why_unused(column: Column, as_text: bool) -> Unused | None:
+def _guess_why_unused(column: Column, is_categorical: bool) -> Unused | None:
+    """Guess why a column is no feature, or give None if it is one. Refuse numbers with units."""
     if not column.filled.any():
         return Unused.EMPTY
-    why = bookkeeping_in(column, as_text=as_text)
-    if as_text and why in (None, Unused.FREE_TEXT):
+    why = bookkeeping_in(column, as_text=is_categorical)
+    if is_categorical and why in (None, Unused.FREE_TEXT):
         _check_no_units(column)
     return why
 

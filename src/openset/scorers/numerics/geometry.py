@@ -74,7 +74,7 @@ def probabilities_of(class_distances: Floats) -> Floats:
     Parameters
     ----------
     class_distances : ndarray of shape (n_samples, n_classes)
-        Each sample's distance to each class.
+        Each sample's distance to each class. A negative value counts as zero.
 
     Returns
     -------

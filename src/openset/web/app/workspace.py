@@ -111,6 +111,7 @@ class Workspace:
         projects = []
         for file in self._folder.glob(f"*/{FILE}"):
             name = file.parent.name
+            # The lock keeps the open project from being saved while its file is read.
             with self.session.lock, suppress(OSError, ValueError, LookupError, TypeError):
                 name = str(json.loads(file.read_bytes())["name"])
             projects.append(ListedProject(file.parent.name, name, file.stat().st_mtime))

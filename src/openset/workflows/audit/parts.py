@@ -93,6 +93,7 @@ def _parts_in(place: str, selector: FileSelector) -> list[Part]:
     # What is left is a list of files, a packed set, or class folders that are each split.
     with warnings.catch_warnings():
         # A warning that only the training part was taken does not apply, since both are read.
+        # The readers start with this word only where they say what they have taken.
         warnings.filterwarnings("ignore", "took ", OpensetWarning)
         train = find(place)
         warnings.simplefilter("ignore", OpensetWarning)  # any others have been given already
