@@ -5,6 +5,7 @@ many. This lowers the bound until each known class has the room that it would ha
 figure is the mean AUROC over a set's open-set tasks, on the class token alone.
 """
 
+import warnings
 from unittest.mock import patch
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.helpers.command_line import Sets, command
 from benchmarks.helpers.features import read_feature_tasks
 from benchmarks.helpers.markdown import print_row
-from openset import OpenSetClassifier
+from openset import OpenSetClassifier, OpensetWarning
 from openset.scorers.general import support
 from openset.scorers.numerics.kernel import MOST_ROWS
 
@@ -30,6 +31,7 @@ def auroc_with_bound(task, most_rows):
 
 @command(__doc__)
 def main(sets: Sets) -> None:
+    warnings.simplefilter("ignore", OpensetWarning)
     print_row("", "All the room", f"As among {CLASSES:,}")
     for folder in sets:
         aurocs = []

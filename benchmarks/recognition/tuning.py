@@ -52,6 +52,12 @@ def judge(model, test, executor):
     return Figures(outcome.auroc, outcome.caught, outcome.false_alarms, accuracy)
 
 
+def expected_catch_of(model):
+    """Return the catch that fit expects, or NaN if there are too few classes for an estimate."""
+    expected = model.expected_catch()
+    return np.nan if expected is None else expected
+
+
 def compare_with_tuning(sets, most_tasks=None):
     """Print a row for each open-set task, or for only the first few of each set."""
     tuned_headings = [f"{heading}, tuned" for heading in HEADINGS]
@@ -67,7 +73,7 @@ def compare_with_tuning(sets, most_tasks=None):
                 *judge(data.fit(train), data.test, data.executor),
                 *judge(tuned, data.test, data.executor),
                 tuned.encoder.tuned_share,
-                tuned.expected_catch(),
+                expected_catch_of(tuned),
                 f"{seconds:.0f}",
                 *tuned.encoder.log.notes,
             )
@@ -96,7 +102,7 @@ def default(sets: Sets) -> None:
                 figures = judge(model, data.test, data.executor)
                 # Naming the scorer that was chosen leaves the summaries out, and nothing else.
                 plain_model = data.fit(train, scorer=model.config.chosen_scorer)
-                expected = np.nan if kind == "one-class" else model.expected_catch()
+                expected = expected_catch_of(model)
                 plain_figures = judge(plain_model, data.test, data.executor)
                 runs.append([*figures, *plain_figures, expected, abs(expected - figures.caught)])
             print_row(data.name, kind, *np.mean(runs, axis=0))
