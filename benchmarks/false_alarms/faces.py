@@ -3,7 +3,8 @@
 The videos are made from portraits. Each photograph is held for a second, and sways a little. A
 person is enrolled from their five photographs in train/, or from a video of those. The watched
 video shows their five in test/, and then the five of a stranger. Every other person is the stranger
-in turn. A row whose rate is None counts frames in a row, as --patience does.
+in turn. A row whose rate is None counts frames in a row, as --patience does. The H.264 encoder does
+not repeat itself exactly, so the figures vary a little between runs.
 
 It needs av, from openset's video extra, and a set like orl-faces with five and five pictures each.
 """
