@@ -67,8 +67,13 @@ def server_agrees(client, row):
     """Upload the file of one of predict's rows, and tell whether the answer is the same."""
     upload = {"files": (row["path"], Path(row["path"]).read_bytes())}
     (answer,) = client.post("/predict", files=upload).json()
-    names_agree = all(answer[name] == row[name] for name in ("path", "label", "closest_example"))
-    return names_agree and np.isclose(answer["novelty"], row["novelty"])
+    return (
+        answer["path"] == row["path"]
+        and answer["label"] == row["label"]
+        # The server names an example from its class folder on, and predict by its whole path.
+        and row["closest_example"].endswith(answer["closest_example"])
+        and np.isclose(answer["novelty"], row["novelty"])
+    )
 
 
 def megabytes_of_server(client):
