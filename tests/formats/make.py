@@ -3,7 +3,8 @@
 python tests/formats/make.py COMMIT   runs that release's source
 python tests/formats/make.py          runs the installed source
 
-It uses only the public interface, and writes to the folder of the format that comes out.
+It uses only the public interface, and writes to the folder of the format that comes out. It never
+replaces a file, so to save an unreleased format anew, delete its folder first.
 """
 
 import json
@@ -99,6 +100,8 @@ def save_all():
             estimator.fit(samples[:-3], labels[:-3]).save("model")
             manifest = json.loads(zipfile.ZipFile("model").read("manifest.json"))
             (target := HERE / f"v{manifest['format_version']}").mkdir(exist_ok=True)
+            if (target / f"{name}.openset").exists():
+                continue
             (target / f"{name}.openset").write_bytes(Path("model").read_bytes())
             saved = {
                 "estimator": kind,

@@ -178,7 +178,8 @@ def test_the_commands_say_which_columns_they_use_and_keep_to_them(openset, tmp_p
     flags = ["--label-column", "Kind", "--drop-columns", "flow"]
     said = openset("fit", data, "-o", model := tmp_path / "m", *flags).out
     assert "gap, oil (may be empty), alarm, site (3 categories)." in said
-    assert "flow (as asked), sample_id (an identifier), kind (the classes)" in said
+    assert "flow (as asked), sample_id (an identifier);" in said
+    assert "It takes the classes from the column kind." in said
     figures = json.loads(openset("evaluate", model, data, "--json").out)
     assert figures["closed_set_accuracy"] is not None
     new = table.drop(columns=["flow", "kind", "sample_id"]).assign(alarm=1)

@@ -16,7 +16,9 @@ def media(tmp_path):
     for name in ("texts", "plain", "sounds"):
         (tmp_path / name).mkdir()
     for number in range(4):
-        (tmp_path / f"texts/{number}.txt").write_text(SENTENCES[number])
+        (tmp_path / f"texts/{number}.txt").write_text(
+            f"I am not happy at all.\n{SENTENCES[number]}"
+        )
         (tmp_path / f"plain/{number}.txt").write_text("the parcel came very late")
         with wave.open(str(tmp_path / f"sounds/{number}.wav"), "wb") as sound:
             sound.setparams((1, 2, 8000, 0, "NONE", ""))

@@ -108,7 +108,7 @@ def guard_lines(model: Model) -> list[str]:
 
 
 def left_out_lines(model: Model) -> list[str]:
-    """Say which columns of a table a model does not use, and why.
+    """Say which column of a table held the classes, and which others are not used.
 
     Parameters
     ----------
@@ -118,10 +118,14 @@ def left_out_lines(model: Model) -> list[str]:
     Returns
     -------
     list of str
-        One sentence, or none if there are no such columns.
+        A sentence on the column of the classes, and one on the others, if there are any.
     """
-    message = columns_left_out(model)
-    return [sentence(message)] if message else []
+    lines = []
+    if model.schema and model.schema.label:
+        lines.append(f"It takes the classes from the column {model.schema.label}.")
+    if message := columns_left_out(model):
+        lines.append(sentence(message))
+    return lines
 
 
 def outlook_lines(model: Model) -> list[str]:

@@ -72,7 +72,8 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
             f"Flagged far more often than was asked for: {listed(often, 4)}. "
             "Add examples to each such class, or check its files."
         )
-    lines += _suspect_lines(model.suspects, model_file)
+    noun = "row" if model.modality.ready else "file"
+    lines += _suspect_lines(model.suspects, model_file, noun)
     return [*lines, *METHODS[model.config.method].advice(model)]
 
 
@@ -124,8 +125,8 @@ def _column_lines(model: Model) -> list[str]:
     return lines
 
 
-def _suspect_lines(suspects: Sequence[Suspect], model_file: Path) -> list[str]:
-    """List the first few training files that should be checked, and say how to remove them."""
+def _suspect_lines(suspects: Sequence[Suspect], model_file: Path, noun: str) -> list[str]:
+    """List the first few training files or rows to check, and say how to remove them."""
     if not suspects:
         return []
     lines = []
@@ -136,10 +137,10 @@ def _suspect_lines(suspects: Sequence[Suspect], model_file: Path) -> list[str]:
         lines.append(f"  and {more:,} more; fit --suspects OUT.csv lists them all")
     if not all(suspect.set_aside for suspect in suspects):
         lines.append(
-            "Files that do not belong let unknowns pass. If none of these belongs: "
+            f"{noun.capitalize()}s that do not belong let unknowns pass. If none of these belongs: "
             f"openset remove {quoted(model_file)} --suspects (or name some with --file)"
         )
-    return [f"Check {counted(len(suspects), 'training file')}:", *lines]
+    return [f"Check {counted(len(suspects), f'training {noun}')}:", *lines]
 
 
 def _often_flagged(by_class: dict[str, dict[str, int]], false_alarm: float) -> list[str]:

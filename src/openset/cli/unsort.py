@@ -23,7 +23,7 @@ def unsort(
 
     Files that were moved go back to where they came from, and copies are deleted.
     """
-    undone = sorting.undo_latest(folder)
+    undone = sorting.undo_audits_or_sort(folder)
     terminal.say(f"Undid the sorting of {counted(undone.done, 'file')}.")
     if undone.left:
         raise typer.Exit(1)

@@ -170,7 +170,7 @@ def columns_left_out(model: Model, *, only_guessed: bool = False) -> str | None:
         A fitted model of any kind of input.
     only_guessed : bool, default=False
         Whether to name only the columns that openset left out by its own judgement, such as a
-        counter, and not the labels or those that the user dropped.
+        counter, and not the rows' names or those that the user dropped.
 
     Returns
     -------
@@ -179,6 +179,8 @@ def columns_left_out(model: Model, *, only_guessed: bool = False) -> str | None:
     """
     left_out = model.schema.left_out if model.schema else {}
     shown = {name: why for name, why in left_out.items() if why.is_guessed or not only_guessed}
+    if model.schema and model.schema.label:
+        shown.pop(model.schema.label, None)  # the classes are used, though not as a feature
     if not shown:
         return None
     names = listed((f"{name or 'the index'} ({why})" for name, why in shown.items()), 12)

@@ -55,7 +55,7 @@ _MESSAGES: dict[Diagnosis, str] = {
     "unlike": (
         "nearly all of {subject} differ from the training {things}, even if some differ too "
         "little to be called unknown: either they are of new kinds, or the known kinds have "
-        "changed and the model needs examples of how they look now"
+        "drifted and the model needs examples of how they look now"
     ),
     "unclear": (
         "{subject} look stranger than the training {things}, but it is not clear whether many are "

@@ -112,7 +112,11 @@ class _Request:
     def apply_to(
         self, spec: BackboneSpec, layers: tuple[int, ...], *, summarisable: bool
     ) -> BackboneSpec:
-        """Copy a backbone's spec, with the outputs and the precision that were asked for."""
+        """Copy a backbone's spec, with the outputs and the precision that were asked for.
+
+        ``layers`` are those that give the patches' features. If there are any, the network also
+        gives a feature of the whole picture, which the spec calls ``whole``.
+        """
         precision = self.precision
         if precision == "auto":
             precision = "int8" if spec.architecture in _ACCURATE_IN_INT8 else "float32"

@@ -106,6 +106,7 @@ def make_app(
     async def predict(
         request: Request,
         maps: bool = False,
+        # Only the server's own page asks for pictures, so the parameter is not documented.
         pictures: Annotated[bool, Query(include_in_schema=False)] = False,
     ) -> Response:
         """Give a verdict for each uploaded file, in the order in which they were sent.
@@ -125,6 +126,7 @@ def make_app(
         false_alarm = service.judging.false_alarm
 
         def row_of(prediction: Prediction, sample: Sample) -> dict[str, Any]:
+            """Make one sample's JSON: its verdict, and any maps and pictures asked for."""
             extra_fields = map_fields(model, false_alarm, prediction) if maps else {}
             if pictures:
                 extra_fields |= view_fields(

@@ -7,6 +7,6 @@ which.
 
 from openset.workflows.sorting.record import RECORD
 from openset.workflows.sorting.sorter import Sorter, sorter_for
-from openset.workflows.sorting.undoing import paths_after_sorting, undo_latest, unsort
+from openset.workflows.sorting.undoing import paths_after_sorting, undo_audits_or_sort, unsort
 
-__all__ = ["RECORD", "Sorter", "paths_after_sorting", "sorter_for", "undo_latest", "unsort"]
+__all__ = ["RECORD", "Sorter", "paths_after_sorting", "sorter_for", "undo_audits_or_sort", "unsort"]

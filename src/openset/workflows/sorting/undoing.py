@@ -64,8 +64,10 @@ def unsort(folder: Path) -> int:
     return _undo_steps(folder, only_reviews=False).done
 
 
-def undo_latest(folder: Path) -> Undone:
-    """Undo what audits did to a folder. If they did nothing, undo the sort that filled it.
+def undo_audits_or_sort(folder: Path) -> Undone:
+    """Undo every audit applied to a folder or, if there was none, the sort that filled it.
+
+    ``openset unsort`` runs this.
 
     Parameters
     ----------
