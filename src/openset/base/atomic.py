@@ -93,7 +93,7 @@ def check_outputs(outputs: Mapping[Kind, Path | None], inputs: Iterable[str | Pa
         targets.add(output.resolve())
     existing = {identity_of(target) for target in targets if target.exists()}
     if existing or is_forced():
-        inputs = list(inputs)
+        inputs = list(inputs)  # they may be gone through twice
         protect(inputs)
     if existing:
         for input_name in inputs:

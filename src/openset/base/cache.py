@@ -111,8 +111,8 @@ class Cache:
         self._path = folder / f"{name}.sqlite"
         self._limit = _size_limit() if limit is None else limit
         self._lock = threading.RLock()
-        self._new: dict[bytes, bytes] = {}
-        self._used: set[bytes] = set()
+        self._new: dict[bytes, bytes] = {}  # the entries that wait to be written
+        self._used: set[bytes] = set()  # the keys that were read since the last flush
         self._database: sqlite3.Connection | None = None
         with self._access():
             folder.mkdir(parents=True, exist_ok=True)
@@ -170,6 +170,7 @@ class Cache:
         self._disconnect()
 
     def _flush(self) -> None:
+        """Write the new entries and the times of use. The caller must be inside ``_access``."""
         new = self._new
         used = self._used
         self._new = {}

@@ -185,6 +185,7 @@ def _read_column_names(path: Path) -> tuple[str, ...]:
     """Read the column names of a table in CSV, JSON Lines or Parquet."""
     head = _read_head(path)
     if head.startswith(b"PAR1"):
+        # Without pyarrow, the file is not recognised as one of openset's tables.
         with suppress(ImportError), path.open("rb") as file:
             from pyarrow.parquet import read_schema
 

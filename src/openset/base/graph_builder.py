@@ -63,6 +63,7 @@ class GraphBuilder:
         self._tensor_of = numpy_helper.from_array
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        # The second domain holds ONNX Runtime's own operators, which 8-bit networks use.
         self.opsets = {"": OPSET, "com.microsoft": 1}
         self._numbers = numbers or count()
 
@@ -173,6 +174,7 @@ class GraphBuilder:
         str
             The name of an int64 scalar.
         """
+        # TopK gives the largest value, and then its index.
         return self.Squeeze(self.multi_output(2, "TopK", x, [1])[1])
 
     def vector(self, *scalars: str) -> str:

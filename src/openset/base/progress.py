@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # A listener shows progress. It takes a description and a number of steps (None if that is not
-# known), and returns a context manager. This gives a function to call after each step.
+# known), and returns a context manager, whose value is a function to call after each step.
 Listener = Callable[[str, int | None], AbstractContextManager[Callable[[], None]]]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)

@@ -50,6 +50,7 @@ def stacked(rows: Iterable[Array]) -> Array:
             last_row = row
             _write(file, row)
         if file.tell() > MOST_BYTES_IN_MEMORY:
+            # The map stays valid after the file is closed.
             return np.memmap(file, last_row.dtype, "r", shape=(count, *last_row.shape))
         file.seek(0)
         return np.frombuffer(file.read(), last_row.dtype).reshape(count, *last_row.shape)

@@ -47,7 +47,7 @@ def _csv_cell(value: object) -> object:
         return "true" if value else "false"
     if isinstance(value, str) and value.lstrip("'").lstrip().startswith(_FORMULA_STARTS):
         # The apostrophe keeps a spreadsheet from running the text. openset's table reader takes
-        # one apostrophe off again.
+        # one apostrophe off again, so text such as "'=1" needs a further one too.
         return "'" + value
     return value
 
@@ -74,6 +74,7 @@ def _write_parquet(file: BinaryIO, columns: Columns, rows: Rows) -> None:
 
 
 def _utf8(value: object) -> bytes | None:
+    """Encode a text cell. A file's name that is not valid UTF-8 gets backslash escapes."""
     return None if value is None else str(value).encode(errors="backslashreplace")
 
 

@@ -107,7 +107,8 @@ def correct_in_place(
         Takes the path, and returns the content.
     correct : callable
         Takes the content, and returns the changed content. The lock is not held meanwhile. If
-        another command saves the file in that time, this is called again on the new content.
+        another command saves the file in that time, this is called again on the new content,
+        and now with the lock held.
     save : callable
         Takes the changed content and the path, and writes the file.
 

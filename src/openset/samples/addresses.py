@@ -153,6 +153,7 @@ def unescape_path(path: str) -> str:
     """
 
     def unescape(escapes: re.Match[str]) -> str:
+        """Decode a run of escapes together, since one letter may take several."""
         try:
             text = unquote(escapes[0], errors="strict")
         except UnicodeDecodeError:

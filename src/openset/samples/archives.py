@@ -270,9 +270,11 @@ class Archive:
             self._count_member(info.size)
             name = posixpath.normpath(info.name)
             if info.issym() or info.islnk():
+                # A symbolic link starts from its own folder, and a hard link from the top.
                 start = posixpath.dirname(name) if info.issym() else ""
                 links[name] = posixpath.normpath(posixpath.join(start, info.linkname))
             elif info.isfile() and archive.fileobj is raw and not info.issparse():
+                # The tar is not compressed, so the file can be read where it lies.
                 read = partial(_read_slice, raw, info.offset_data, info.size)
                 files[name] = _Member(info.size, read)
             elif info.isfile():
@@ -280,6 +282,7 @@ class Archive:
                     raise ValueError(f"it unpacks to over {MAX_SPOOLED_BYTES // 2**30} GiB")
                 read = partial(_read_slice, spool, spool.tell(), info.size)
                 files[name] = _Member(info.size, read)
+                # A larger file is not unpacked, since ``content_of`` refuses to read it.
                 if info.size <= MAX_MEMBER_BYTES and (content := archive.extractfile(info)):
                     shutil.copyfileobj(content, spool)
         by_plain_name = {_plain_name(name): member for name, member in files.items()}
@@ -315,6 +318,7 @@ def _too_many_members() -> ValueError:
 
 
 def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """Unpack one member. The read is limited, since a zip may understate the size."""
     with archive.open(member) as file:
         return file.read(member.file_size + 1)
 
@@ -325,4 +329,5 @@ def _read_slice(file: IO[bytes], start: int, size: int) -> bytes:
 
 
 def _dead_link() -> bytes:
+    """Stand in for the reader of a link that has no target, so that only that file fails."""
     raise ValueError("a link to no file of the archive")

@@ -39,5 +39,6 @@ def with_copies_as_rows(samples: Samples) -> Samples:
             PATCHES: samples.outputs[PATCHES].joined(copies[CHANGED_PATCHES]),
         },
         roles=np.where(is_copy, Role.CORRECTION, both.roles).astype(np.int8),
+        # The scorer tells rows apart by their digests, so a copy gets its picture's, inverted.
         digests=np.where(is_copy, ~both.digests, both.digests),
     )

@@ -11,6 +11,7 @@ from openset.samples.tree import FAULTLESS_NAMES
 
 _MOST_NAMED = 12  # the most classes that a suggested --classes spells out
 
+# These patterns match a name's letters alone, so 'Good_parts 2' is read as 'goodparts'.
 _ENDING = r"(parts?|images?|pictures?|photos?|samples?)?"
 _FAULTLESS = re.compile(
     rf"({'|'.join(FAULTLESS_NAMES)}|okay|pass(ed)?|no[nt]?defect(s|ive)?|defectfree|flawless){_ENDING}"

@@ -234,7 +234,7 @@ def open_file(name: str) -> Iterator[BinaryIO]:
         name.file.seek(0)
         yield name.file
         return
-    protect([name])
+    protect([name])  # so that --force lets no output replace this input
     path = Path(name)
     try:
         if path.is_symlink() and not path.exists():
@@ -242,7 +242,7 @@ def open_file(name: str) -> Iterator[BinaryIO]:
         if path.exists() and not path.is_file():
             raise UnreadableError("not a regular file; give an image or a graph file")
         file = path.open("rb")
-    except UnreadableError:
+    except UnreadableError:  # it is a ValueError, which the next clause would reword
         raise
     except (OSError, ValueError) as error:  # the latter for a name that holds a NUL
         if is_sentence_given_as_path(name):

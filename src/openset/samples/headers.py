@@ -23,6 +23,7 @@ LABEL_RANKS = (
     ("labels", "classes", "category", "target"),
     ("labelid", "classid", "categoryid", "labelidx", "classidx", "classindex"),
 )
+# This matches text that ends in a file's suffix, other than that of CSV or Excel.
 _FILE_NAME = re.compile(r"[^.]\.(?!(csv|xlsx?)$)[a-z][a-z0-9]{1,7}$", re.IGNORECASE)
 
 Row = Sequence[str]
@@ -154,4 +155,5 @@ def check_unique(header: Row, places: dict[str, int]) -> None:
 
 
 def _names_file(row: Row, column: int) -> bool:
+    """Tell whether a row's cell in this column looks like a file's name."""
     return column < len(row) and bool(_FILE_NAME.search(row[column]))

@@ -143,6 +143,7 @@ def _image_columns(schema: Any) -> list[str]:
 
 
 def _image_column(schema: Any, choices: ColumnChoices) -> str:
+    """Choose the one column of pictures to read. Among several, one named 'image' wins."""
     names = [name for name in _image_columns(schema) if not _is_dropped(name, choices)]
     names = [name for name in names if name == "image"] or names
     if len(names) != 1:
@@ -168,6 +169,7 @@ def _classes_in(table: Any, choices: ColumnChoices) -> list[str] | None:
     ranks = [
         [name for name in columns if column_key(name) in rank] for rank in (chosen, *LABEL_RANKS)
     ]
+    # Failing a usual name, take a column for which the file notes the names of classes.
     ranks.append([name for name in columns if "names" in features.get(name, {})])
     found = next(filter(None, ranks), [])
     if len(found) != 1:

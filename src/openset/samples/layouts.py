@@ -186,6 +186,7 @@ class _LayoutReader:
         names = {name_key(folder.name) for folder in tree.sample_folders()} or {
             name_key(_single_class_name(trail))
         }
+        # Folders that the user has named as classes are classes, whatever the layout.
         if self.only and self.only <= names:
             return self._by_folders(trail)
         if tree.parts():
@@ -217,10 +218,13 @@ class _LayoutReader:
         if len(subfolders) != 1:
             return None
         inner = subfolders[0]
+        # Going down leaves out this folder's loose files, and a pooled search must keep them.
         most_loose = 0 if self.pooled else len(inner.paths())
         if len(tree.files) > most_loose:
             return None
         below = inner.sample_folders()
+        # A split folder is no class. Nor is one such as 'images', unless it lies directly in
+        # ``DATA`` and has no subfolders.
         if inner.parts() or (images and (below or len(trail) > 1)):
             return inner
         if inner.named(*FAULTLESS_NAMES) or name_key(inner.name) in self.known:
@@ -228,6 +232,7 @@ class _LayoutReader:
         if part_named(tree.name) and not part_named(inner.name) and len(trail) > 1:
             return None  # the folders in a part are its classes, even if there is only one
         if len(inner.files) * _SAMPLES_PER_LOOSE_FILE > len(inner.paths()) or not below:
+            # It holds samples as a class does, so it is a wrapper only if they are annotated.
             return inner if self._annotations([*trail, inner]) else None
         holds_classes = len(below) > 1 or part_named(inner.name) or below[0].named(*FAULTLESS_NAMES)
         return inner if holds_classes or self._wrapped_folder([*trail, inner]) else None
@@ -240,6 +245,7 @@ class _LayoutReader:
         others = [folder.name for folder in tree.sample_folders() if folder not in split]
         has_subfolders = any(folder.sample_folders() for folder in split)
         has_classes = has_subfolders or self._has_labels([*trail, split[0]])
+        # Beside other folders, a 'train' and a 'test' with no classes in them may be classes.
         if (others and not has_classes) or _is_mostly_loose(tree):
             raise OpensetError(
                 f"{tree.path} holds {listed(folder.name for folder in split)} beside "
@@ -261,6 +267,7 @@ class _LayoutReader:
         return first
 
     def _has_labels(self, trail: list[Tree]) -> bool:
+        """Tell whether a folder has class folders or annotations, even unreadable ones."""
         has_class_folders = any(
             not folder.named(*IMAGE_FOLDER_NAMES) for folder in trail[-1].sample_folders()
         )
@@ -302,6 +309,8 @@ class _LayoutReader:
             if no_class_folders or (in_image_folder and not _named_as_classes(folders, found)):
                 return self._by_annotations(trail, found)
             return self._beside_class_folders(trail, found)
+        # From here on, ``found`` is None or an error. Before all the samples become one class, make
+        # sure that no labels are being ignored.
         if no_class_folders and not self.pooled and not self._is_known_class(trail):
             try:
                 if found:
@@ -315,6 +324,7 @@ class _LayoutReader:
         return layout
 
     def _is_known_class(self, trail: list[Tree]) -> bool:
+        """Tell whether the one class that a folder would give is already one of the model's."""
         names = [folder.name for folder in trail[-1].sample_folders()] or [
             _single_class_name(trail)
         ]
@@ -322,7 +332,7 @@ class _LayoutReader:
 
     def _beside_class_folders(self, trail: list[Tree], found: Annotations) -> Layout:
         """Use the class folders, unless a table named 'metadata' contradicts them."""
-        if _sort_alike(trail[-1], found):
+        if _folders_match_annotations(trail[-1], found):
             return self._by_folders(trail)
         if stem_of(found.sources[0]) == METADATA:
             return self._by_annotations(trail, found)
@@ -386,6 +396,8 @@ class _LayoutReader:
         tree = trail[-1]
         subfolders = tree.sample_folders()
         layout = Layout(trail, {}, has_labels=bool(subfolders))
+        # If a wanted class is no subfolder, it may lie inside one, as 'bolt/bad' does. All the
+        # subfolders are then taken, and ``find_classes`` selects among their classes.
         for folder in subfolders:
             if (
                 not self.only
@@ -442,6 +454,8 @@ class _LayoutReader:
         layout.basis = f" with only each folder's {part.name} part"
         layout.labels |= dict.fromkeys(part.files, name)
         for inner in part.sample_folders():
+            # Any other subfolder, such as 'crack' in the test part, is a class apart:
+            # 'bottle/crack'.
             is_known = inner.name in trained or inner.named(*FAULTLESS_NAMES, *IMAGE_FOLDER_NAMES)
             label = name if is_known else f"{name}/{inner.name}"
             layout.labels |= dict.fromkeys(inner.paths(), label)
@@ -487,7 +501,7 @@ def _named_as_classes(folders: list[str], found: Annotations) -> bool:
     return 2 * sum(folded(name) in classes for name in folders) > len(folders)
 
 
-def _sort_alike(tree: Tree, found: Annotations) -> bool:
+def _folders_match_annotations(tree: Tree, found: Annotations) -> bool:
     """Tell whether the subfolders and the annotated classes correspond one to one."""
     pairs = {
         (name_key(folder.name), name_key(label))

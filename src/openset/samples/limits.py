@@ -12,6 +12,8 @@ TOO_MANY_PIXELS = (
 
 @dataclass
 class _DecodingLimit:
+    """A number that is changed in place, so that every module which imported it sees the change."""
+
     megapixels: int
 
 

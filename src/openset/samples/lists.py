@@ -159,7 +159,10 @@ def check_unlabelled(table: str, columns: Mapping[str, Sequence[str]]) -> None:
 
 
 def _may_hold_classes(column: Column) -> bool:
-    """Tell words or small numbers that repeat from captions, times, sizes and identifiers."""
+    """Tell whether a column holds words, or small whole numbers, that repeat as classes do.
+
+    Captions, times, sizes and identifiers do not count.
+    """
     if column.holds_text.any():
         return not bookkeeping_in(column, as_text=True)
     numbers = column.numbers[column.filled]

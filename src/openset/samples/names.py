@@ -87,7 +87,10 @@ def _text_names(names: Iterable[object]) -> set[str]:
 
 
 def _simplify(name: str) -> str:
-    """Drop capitals, accents and spaces, and any hyphen or underscore after a non-digit."""
+    """Drop capitals, accents, spaces, hyphens and underscores.
+
+    A hyphen or an underscore stays at the start and after a digit, so '1-2' differs from '12'.
+    """
     letters = unicodedata.normalize("NFKD", name).casefold()
     return re.sub(r"[\u0300-\u036f\s]|(?<=\D)[-_]", "", letters)
 

@@ -121,6 +121,7 @@ def with_unknown(samples: Samples, unknown: Samples) -> Samples:
     OpensetError
         If only one of the two holds rows of features, or no known sample would be left.
     """
+    # Before encoding, only rows of features have outputs.
     if bool(samples.outputs) != bool(unknown.outputs):
         raise OpensetError(
             "the known samples and the examples of the unknown are of different kinds; "
@@ -130,6 +131,7 @@ def with_unknown(samples: Samples, unknown: Samples) -> Samples:
     unknown = without_bad_rows(unknown)
     unreadable = {**samples.left_out.unreadable, **unknown.left_out.unreadable}
     samples = samples.with_left_out(unreadable=unreadable)
+    # An id that starts with '#' is that of a sample in memory, and no path.
     unknown_files = [path for path in unknown.ids if path[:1] != "#"]
     unknown_paths = set(map(os.path.abspath, unknown_files))
     if unknown_paths:
@@ -154,6 +156,7 @@ def _read_named_parquet_images(names: Sequence[str]) -> dict[str, str]:
     picture_files = [
         file for file in sorted(files) if file.is_file() and image_files(file, "train")
     ]
+    # Each source is a name that carries its content, so the plain name can look it up.
     found = {
         source: source for source in read_images(picture_files, NO_CHOICES, labelled=False).sources
     }

@@ -137,7 +137,7 @@ def medium_of_folder(paths: Sequence[str]) -> Medium | None:
     Returns
     -------
     {"sound", "text"} or None
-        None if there are few files, or if no medium has most of them.
+        None if there are few files, or if no medium has at least half of them.
     """
     media = [medium_of_name(path) for path in paths]
     needed = max(_FEWEST_FILES, len(paths) / 2)

@@ -28,7 +28,8 @@ CHANGED = "changed"
 CHANGED_PATCHES = "changed_patches"
 LOGITS = "logits"  # a guarded classifier's logits, in the order of that classifier's outputs
 LAST_FEATURES = "last_features"  # the input of that classifier's last layer, at unit length
-# The embeddings that each grid of patches belongs to. A model keeps only some cells of a grid.
+# The outputs that are grids of patches, each with the output that holds the same pictures'
+# embeddings. A model keeps only some cells of a grid.
 GRIDS = {PATCHES: EMBEDDING, CHANGED_PATCHES: CHANGED}
 # These outputs are small enough for a model to keep whole, for each of its examples.
 KEPT_WHOLE = (SUMMARIES, TUNED, VIEWS, CHANGED, LOGITS, LAST_FEATURES)

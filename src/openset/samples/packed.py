@@ -193,6 +193,7 @@ def read_named_images(names: Sequence[str]) -> dict[str, str]:
         If a packed file that is named cannot be read.
     """
     files = {name.rpartition("#")[0] for name in names if not Path(name).exists()}
+    # Each source is a name that carries its pixels, so the plain name can look it up.
     found = {
         source: source
         for file in map(Path, sorted(files))
@@ -234,6 +235,7 @@ def _reader_for(file: Path) -> Callable[[Path, Part], _Content] | None:
 
 
 def _read_idx(file: Path, part: Part) -> _Content:
+    """Read a file of images in MNIST's format, with the file of labels that lies beside it."""
     name = re.sub(r"images([-.])idx3", r"labels\1idx1", file.name.removesuffix(".gz"))
     candidates = (file.with_name(name), file.with_name(f"{name}.gz"))
     labels = next(filter(Path.is_file, candidates), None)
@@ -244,18 +246,19 @@ def _read_idx(file: Path, part: Part) -> _Content:
 
 def _idx_array(file: Path, dimensions: int) -> Array:
     with gzip.open(file) if file.suffix == ".gz" else file.open("rb") as stream:
+        # An IDX file starts with two zeros, the code 8 for unsigned bytes, and its number of axes.
         if stream.read(4) != bytes([0, 0, 8, dimensions]):
             raise ValueError(f"{file.name} has no IDX header")
         shape = [int.from_bytes(stream.read(4), "big") for _ in range(dimensions)]
-        size = _within_limit(math.prod(shape))
-        content = stream.read(size + 1)
+        size = _checked_size(math.prod(shape))
+        content = stream.read(size + 1)  # one more byte shows a file that is too long
         if len(content) != size:
             raise ValueError(f"{file.name} is not as long as its header says")
     return np.frombuffer(content, np.uint8).reshape(shape)
 
 
 def _read_cifar(file: Path, part: Part) -> _Content:
-    _within_limit(file.stat().st_size)
+    _checked_size(file.stat().st_size)
     content = file.read_bytes()
     image_bytes = math.prod(_CIFAR_SHAPE)
     if file.suffix == ".bin":
@@ -269,6 +272,7 @@ def _read_cifar(file: Path, part: Part) -> _Content:
         for code, value, _ in pickletools.genops(content)
         if re.search("INT|STRING|BYTES|UNICODE", code.name)
     ]
+    # The labels are the integers after the key 'labels', and the pixels are the longest string.
     after_key = list(dropwhile(lambda value: value != b"labels", values))[1:]
     labels = np.array(list(takewhile(lambda value: isinstance(value, int), after_key)))
     pixels = max((value for value in values if isinstance(value, bytes)), key=len, default=b"")
@@ -279,12 +283,13 @@ def _read_cifar(file: Path, part: Part) -> _Content:
 
 def _read_npz(file: Path, part: Part) -> _Content:
     with zipfile.ZipFile(file) as archive:
-        _within_limit(sum(entry.file_size for entry in archive.infolist()))
+        _checked_size(sum(entry.file_size for entry in archive.infolist()))
     with np.load(file, allow_pickle=False) as arrays:
         keys = npz_keys([*arrays], part)
         has_usual_name = any(usual in keys.samples.lower() for usual, _ in _ARRAY_NAMES)
         images = arrays[keys.samples]
         labels = arrays[keys.labels] if keys.labels else None
+        # The array's name tells the parts apart, as in 'FILE#x_train-0' and 'FILE#x_test-0'.
         prefix = f"{keys.samples}-" if keys.labels or has_usual_name else ""
         return _Content(images, labels, prefix)
 
@@ -323,7 +328,7 @@ def npz_keys(names: Sequence[str], part: Part) -> ArrayNames:
     raise ValueError(f"it holds {listed(names) or 'nothing'}, not x and y, or x_train")
 
 
-def _within_limit(size: int) -> int:
+def _checked_size(size: int) -> int:
     if size > MAX_BYTES:
         raise ValueError(f"it holds over {MAX_BYTES // 2**30} GiB, the limit for one file")
     return size

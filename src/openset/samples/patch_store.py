@@ -43,6 +43,7 @@ class QuantisedRows:
         QuantisedRows
             The nearest levels, and their steps.
         """
+        # ``initial`` keeps a row of zeros from being divided by zero.
         steps = np.abs(rows).max(axis=1, initial=1e-30) / 127
         return cls(np.rint(rows / steps[:, None]).astype(np.int8), steps.astype(np.float32))
 

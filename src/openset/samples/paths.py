@@ -1,4 +1,4 @@
-"""Taking apart the paths of samples. This is the only code here that knows about separators.
+"""Taking apart the paths of samples.
 
 A path starts with the command's argument ``DATA``, as the user wrote it. It goes on with the
 system's separator in a folder, and with slashes in an archive or a remote store. So on Windows one

@@ -135,6 +135,7 @@ def _list_web_folder(address: str) -> list[str]:
             names.append(address.rstrip("/") + unescape_path(below) + mark + own_query)
     if links:
         return names
+    # With no links to follow, the address is that of a single file.
     return [address if query else address.rstrip("/")]
 
 

@@ -62,13 +62,13 @@ def is_list(table: str, choices: ColumnChoices = NO_CHOICES) -> bool:
     Returns
     -------
     bool
-        True if there is a column of paths. A file that cannot be read also gives True, unless it is
-        not in UTF-8, so that the reader of lists reports the damage.
+        True if there is a column of paths. A file that cannot be read also gives True, so that the
+        reader of lists reports the damage. But a file that is not in UTF-8 gives False.
     """
     try:
         with sheets_in(table) as sheets:
             return any(_find_header(readings, choices) for readings in sheets.values())
-    except OpensetError as error:  # the reader that gets the file will report the damage
+    except OpensetError as error:
         return not isinstance(error.__cause__, UnicodeError)
 
 
@@ -167,6 +167,7 @@ def _find_header(readings: list[Reading], choices: ColumnChoices) -> _Header | N
 
 
 def _entries(header: _Header, choices: ColumnChoices) -> Iterator[Entry]:
+    """Yield the rows below the header. A malformed row raises ``ValueError``."""
     names, *below = header.reading.opening_rows[header.place :]
     places = places_in(names, below, choices)
     check_unique(names, places)
@@ -195,6 +196,7 @@ def _entries(header: _Header, choices: ColumnChoices) -> Iterator[Entry]:
 
 
 def _check_cell(cell: str, place: str) -> None:
+    """Refuse a cell that an open quote or a formula has spoiled. ``place`` is for the message."""
     if "\n" in cell or "\r" in cell:
         raise ValueError(f"{place} runs over several lines; close its quote")
     if cell == NOT_CALCULATED:

@@ -90,6 +90,8 @@ def held_out_share(samples: Samples, share: float, rng: np.random.Generator) -> 
         instead. That too may be empty, as when each class is a single group.
     """
     places = _shuffled_group_order(samples, rng)
+    # Take evenly spaced groups: each one at which the number wanted so far, rounded up, grows. The
+    # 1e-9 keeps a rounding error from lifting a whole number to the next.
     taken = np.ceil(places * share - 1e-9) < np.ceil((places + 1) * share - 1e-9)
     held_out = spare_every_class(samples, taken)
     if held_out.any():
@@ -145,6 +147,7 @@ def subsample(labels: Ints, rng: np.random.Generator, most: int) -> Ints:
     [0, 0, 1, 1]
     """
     shuffled = rng.permutation(len(labels))
+    # The classes take turns: first one row of each, then a second row of each, and so on.
     order = np.lexsort((labels[shuffled], positions_in_class(labels[shuffled])))
     return np.sort(shuffled[order[: max(most, len(np.unique(labels)))]])
 

@@ -333,6 +333,7 @@ class Samples:
         """
         classes = classes or [self.classes[label] for label in np.unique(self.labels) if label >= 0]
         numbers = {name: number for number, name in enumerate(classes)}
+        # The last entry is for the label -1, which indexes it and so stays -1.
         new_labels = np.array([*(numbers.get(name, -1) for name in self.classes), -1], np.int64)
         return replace(self, classes=classes, labels=new_labels[self.labels])
 

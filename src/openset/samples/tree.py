@@ -13,7 +13,7 @@ from openset.samples.table import name_key
 IMAGE_FOLDER_NAMES = ("images", "image", "imgs", "img", "jpegimages")
 ANNOTATION_FOLDER_NAMES = ("labels", "annotations")
 FAULTLESS_NAMES = ("good", "normal", "ok")
-# Names that start so also stand for a part, but a folder named 'val' or 'test' is preferred.
+# The starts of the rarer names for a part. A folder named 'val' or 'test' is preferred to these.
 RARER_PARTS = ("dev", "eval", "hold")
 
 # The name of a part of a split. The group 'start' is a prefix, as in 'seg_train' and 'seg_test'.
@@ -167,6 +167,8 @@ class Tree:
             The folders for each of "train", "val" and "test" that is there. It is empty unless at
             least two are, since a lone 'train' may be a class.
         """
+        # Parts belong together only if they have the same prefix, as 'seg_train' and 'seg_test' do.
+        # The pattern's last matching group is named after the part.
         by_prefix: dict[str | None, dict[str, list[Tree]]] = {}
         for folder in self.sample_folders():
             if match := _PART.fullmatch(folder.name.lower()):

@@ -147,7 +147,7 @@ def read_frames(source: str) -> Iterator[Frame]:
     last_frame_at = time.monotonic()
     live = False
     while True:
-        start = None
+        start = None  # what to subtract from this connection's clock, once it has given a frame
         failure = None
         try:
             with _decoding(source) as (pictures, live):
@@ -164,6 +164,7 @@ def read_frames(source: str) -> Iterator[Frame]:
             if not (live and number) or isinstance(error, UnreadableError):
                 raise
             failure = error
+        # How long to keep trying is decided by how the last working connection ended.
         if start is not None:
             was_lost = failure or source.startswith(_CAMERA_PROTOCOLS)
             patience = _AFTER_ERROR if was_lost else _AFTER_END
@@ -216,6 +217,7 @@ def _stretches(frames: Array) -> Ints:
     small = frames[:, ::step, ::step].astype(np.int16)
     changes = np.abs(np.diff(small, axis=0)).mean(axis=(1, 2, 3))
     starts = np.zeros(len(frames), int)
+    # Each gap between two frames competes for the evenly spaced cut that lies nearest to it.
     nearest_cut = np.rint(np.arange(1, len(frames)) * _STRETCHES / len(frames))
     for cut in range(1, _STRETCHES):
         near = np.flatnonzero(nearest_cut == cut)

@@ -11,8 +11,9 @@ from typing import IO, NamedTuple
 
 ENCODING_VARIABLE = "OPENSET_ZIP_ENCODING"
 
-# Windows writes names in its own code page, and the zip does not say which that was. Elsewhere
-# Western Europe's is assumed, which has all the accented letters of the American one too.
+# Windows writes names in its own code page, and the zip does not say which that was. On Windows,
+# the system's own is assumed. Elsewhere it is Western Europe's, which has all the accented letters
+# of the American one too.
 _USUAL_CODE_PAGE = "oem" if sys.platform == "win32" else "cp850"
 _UTF8_FLAG = 0x800
 _UNICODE_PATH = 0x7075  # the tag of Info-ZIP's extra field, which repeats a name in UTF-8
@@ -49,7 +50,7 @@ class UnknownEncodingError(ValueError):
 def holds_more_than(file: IO[bytes], most: int) -> bool:
     """Tell quickly whether a zip has too many members.
 
-    This counts the directory's entries without parsing them, which takes a hundred times as long.
+    This only counts the directory's entries, since parsing them takes a hundred times as long.
     The count that a zip states is of no use, since some programs let it wrap around at 65,536.
 
     Parameters

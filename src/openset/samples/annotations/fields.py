@@ -152,6 +152,7 @@ def fields_of_text(text: str, names_image: NamesImage) -> Fields:
     fields: Fields = defaultdict(list)
     for line in filter(str.strip, lines):
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+        # A line such as '1.jpg cat' has only a space between the name and the rest.
         if not any(map(names_image, cells)) and any(map(names_image, line.split(None, 1))):
             cells = line.split(None, 1)
         if any(map(names_image, cells)):
@@ -209,7 +210,11 @@ def texts_in_workbook(content: bytes) -> list[str]:
 
 
 def _about_images(value: Any, key: str, names_image: NamesImage) -> Iterator[tuple[str, str]]:
-    """Find records that name an image, values under an image's name, and lists of images."""
+    """Yield each field and value that a piece of a document attaches to an image.
+
+    It looks for records that name an image, values under an image's name, and lists of images.
+    ``key`` is the key that ``value`` stands under.
+    """
     if isinstance(value, dict):
         if any(isinstance(item, str) and names_image(item) for item in value.values()):
             yield from leaves(value)
@@ -225,12 +230,17 @@ def _about_images(value: Any, key: str, names_image: NamesImage) -> Iterator[tup
             for column, cell in enumerate(value, 1):
                 yield from leaves(cell, f"column {column}")
             return
+        # In {"cat": ["1.jpg", "2.jpg"]}, the key is each image's value, and the field has no name.
         yield from (("", key) for _ in named)
         for inner in value:
             yield from _about_images(inner, key, names_image)
 
 
 def _as_dictionary(element: Element) -> Any:
+    """Convert XML to the shapes of JSON. An element with no children or attributes is its text.
+
+    Otherwise its text goes under the key "", and children that share a tag make a list.
+    """
     if not (len(element) or element.attrib):
         return (element.text or "").strip()
     children = defaultdict(list)

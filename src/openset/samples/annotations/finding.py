@@ -110,6 +110,7 @@ def _merge(
         matches = match_names(annotations.classes_by_image, file, surroundings)
         if not matches:
             unmatched.append(annotations)
+        # A name may also match a sample outside these images, as in another part of the set.
         wanted = {name: image for name, image in matches.items() if image in images}
         if wanted:
             merged.sources.append(file)

@@ -61,6 +61,7 @@ def spellings(name: str) -> Iterator[list[str]]:
 def _by_path(names: Collection[str], file: str, surroundings: Surroundings) -> dict[str, str]:
     """Match names as paths from the annotation file's folder, or from a folder near it."""
     places = {surroundings.relative_path(image): image for image in surroundings.images}
+    # A name may lack the image's suffix.
     by_place = {posixpath.splitext(place)[0]: image for place, image in places.items()} | places
     inner = [
         folder for folder in surroundings.trail[-1].folders.values() if folder.named(*IMAGE_FOLDERS)
@@ -80,6 +81,7 @@ def _by_path(names: Collection[str], file: str, surroundings: Surroundings) -> d
 
 def _by_ending(names: Collection[str], surroundings: Surroundings) -> dict[str, str]:
     """Match each name with the sample whose path ends most like it, unless two do equally."""
+    # The samples by each ending of their paths: the name, the folder and the name, and so on.
     endings: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for image in surroundings.trail[0].paths():
         *folders, last = folded(surroundings.relative_path(image)).split("/")
@@ -98,6 +100,7 @@ def _by_ending(names: Collection[str], surroundings: Surroundings) -> dict[str, 
             claims[name] = image, len(tail)
     claim_counts = Counter(claims.values())
     longest = dict(sorted(claim_counts))  # each image's longest match, since that sorts last
+    # Where several names claim one image, the longest match wins, and a tie leaves it unmatched.
     return {
         name: image
         for name, (image, length) in claims.items()

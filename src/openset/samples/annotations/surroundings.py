@@ -139,6 +139,7 @@ class Surroundings:
         dict of str to str
             The file of each image that has one, by the image's path.
         """
+        # The files in annotation folders sort last, and so replace the others in ``by_key``.
         files = sorted(self._files_with(suffix), key=self.is_in_annotation_folder)
         by_key = {self._pairing_key(file): file for file in files}
         if not by_key:
@@ -233,7 +234,7 @@ class Surroundings:
 
 
 def folded(name: str) -> str:
-    """Normalise a name, so that the names are equal which Windows and macOS take for one.
+    """Normalise a name, so that capitals and the encoding of accents make no difference.
 
     Parameters
     ----------

@@ -87,6 +87,7 @@ def _refusal(file: str, sign: str) -> OpensetError:
 
 
 def _evenly_spaced(files: list[str]) -> list[str]:
+    """Thin out a list to at most ``_MOST_FILES`` files."""
     return files[:: len(files) // _MOST_FILES + 1]
 
 
@@ -127,6 +128,7 @@ def _sign_of_labels(file: str, surroundings: Surroundings) -> str | None:
                 return None
             return _sign_in(content, file, surroundings)
     except OpensetError:
+        # A damaged file matters only if it seems to have been meant as labels.
         if is_named_as_labels(file) or _LABEL_KEY.search(fields.text_of(content)):
             raise
         return None
@@ -166,9 +168,11 @@ def _lists_labels_alone(file: str, content: bytes, surroundings: Surroundings) -
         return False
     text = fields.text_of(content)
     if suffix_of(file) in fields.BINARY_TABLES:
-        return not surroundings.part
-    if suffix_of(file) == ".txt":  # or else it lists the classes' names
+        return not surroundings.part  # in a split set, it may label another part
+    if suffix_of(file) == ".txt":
+        # It must have a line for each image. Otherwise it only lists the classes' names.
         return len(text.strip().splitlines()) == len(surroundings.images) > 1
+    # A file that names images elsewhere in the data set is about those.
     elsewhere = set(surroundings.trail[0].paths()) - set(surroundings.images)
     stems = {posixpath.splitext(folded(name_of(image)))[0] for image in elsewhere}
     return stems.isdisjoint(re.findall(r"[\w-]+", folded(text)))
@@ -176,13 +180,17 @@ def _lists_labels_alone(file: str, content: bytes, surroundings: Surroundings) -
 
 def _label_key_in(document: object) -> str | None:
     """Say which key of a document is named like a label and has a value, if any is."""
-    labels = (name for name, value in fields.leaves(document) if value and _is_label(name))
+    labels = (name for name, value in fields.leaves(document) if value and _is_label_field(name))
     return next((f"under {name!r}" for name in labels), None)
 
 
 def _field_of_classes(found: Fields, expected: bool) -> str | None:
-    """Find the field that holds classes. Where labels are ``expected``, they need not repeat."""
-    names = [name for name, values in found.items() if _is_label(name) and any(values)]
+    """Say which field seems to hold classes, in words for the message, or return None.
+
+    ``expected`` is whether the file is named as a table of labels. Its words then need not
+    repeat.
+    """
+    names = [name for name, values in found.items() if _is_label_field(name) and any(values)]
     if not any(_CAMERA_FIELD.search(_words(name)) for name in found):
         names += [
             name
@@ -210,12 +218,13 @@ def _look_like_classes(values: list[str], *, must_repeat: bool) -> bool:
 
 
 def _is_box(line: str) -> bool:
+    """Tell whether a line is mostly numbers, and has enough of them to describe a box."""
     words = re.split(r"[\s,;]+", line.strip())
     numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
     return numbers >= _BOX_NUMBERS and 2 * numbers > len(words)
 
 
-def _is_label(name: str) -> bool:
+def _is_label_field(name: str) -> bool:
     return bool(_LABEL_FIELD.search(_words(name)))
 
 

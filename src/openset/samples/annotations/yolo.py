@@ -18,8 +18,10 @@ from openset.samples.tree import part_named
 
 _KIND = "YOLO labels, a class's number first on each line"
 _YAML_NAMES = ("data.yaml", "dataset.yaml")
+# The usual files of class names, the preferred first.
 _NAMES = (*_YAML_NAMES, "classes.txt", "obj.names", "_darknet.labels")
 _YAML = (".yaml", ".yml")
+# A class's number, and then at least four coordinates that are shares of the image's size.
 _LINE = re.compile(rb"\d+([ \t]+[01]?\.\d+(e-\d+)?|[ \t]+[01]){4,}")
 
 
@@ -54,7 +56,7 @@ def read_yolo(surroundings: Surroundings) -> Annotations | None:
     names = _names_in(names_file) if names_file else None
     for image, file in files.items():
         if has_label_folder and not surroundings.is_in_annotation_folder(file):
-            continue
+            continue  # a text beside the image is then no label, and may be a caption
         with reading(file, _KIND) as content:
             lines = filter(None, map(str.split, content.decode("utf-8-sig").splitlines()))
             numbers = {int(words[0].removesuffix(".0")) for words in lines}

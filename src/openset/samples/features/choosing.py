@@ -17,7 +17,9 @@ from openset.samples.tabular.schema import ColumnChoices, Schema, Unused
 
 # A column holds numbers with some typing errors if it has at most this many texts for each number.
 _MOST_TYPOS = 0.05
-_MANY_NUMBERS = 10  # with more different numbers, no column is one of categories such as "4+"
+# A column that mixes numbers with texts such as "4+" holds categories only if it has at most this
+# many different numbers.
+_MANY_NUMBERS = 10
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s*([^\W\d_]{1,4}|°\w?)")
 _CANNOT_BE_KEPT = (Unused.LABEL, Unused.DROPPED)
 

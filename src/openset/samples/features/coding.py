@@ -143,6 +143,7 @@ def _match_columns(frame: Frame, schema: Schema, roles: Roles) -> list[Column]:
             )
         return [column for column in found.values() if column]
 
+    # Match by position, if the number of columns fits with or without those that describe the rows.
     describing = [roles.label, roles.group, roles.split, *roles.row_names, *roles.like_labels]
     features = [
         column
@@ -168,7 +169,10 @@ def _category_numbers(column: Column, categories: Sequence[str]) -> Floats:
 
 
 def _texts_among_numbers(column: Column) -> dict[int, str]:
-    """Give a fault to each row that holds text in a column of numbers, by the row's index."""
+    """Give a fault to each row that holds text in a column of numbers, by the row's index.
+
+    The whole column is refused if its decimal mark is unclear.
+    """
     if column.ambiguous:
         raise OpensetError(
             f"{column.ambiguous!r} in the column {column.name!r} may have a decimal mark or a "

@@ -135,7 +135,10 @@ def _sparse_matrix(file: BinaryIO) -> object:
 
 
 def _find_start(readings: Sequence[Reading], among_others: bool) -> _TableStart | None:
-    """Choose the separator, and find the header below any title."""
+    """Choose the separator, and find the header below any title. Give None if there is no table.
+
+    ``among_others`` is whether this is one of several sheets, and so may hold only notes.
+    """
     reading = max(readings, key=_evenness)
     rows = reading.opening_rows[:HEADER_WITHIN]
     most_filled = max(map(_count_filled, reading.opening_rows), default=0)
@@ -172,7 +175,10 @@ def _usual_width(reading: Reading) -> _UsualWidth:
 
 
 def _evenness(reading: Reading) -> int:
-    """Count the lines that a separator splits alike. The right one splits the header so too."""
+    """Score a separator by how many of the first lines it splits into the usual number of cells.
+
+    A separator that leaves the usual line in one piece scores 0.
+    """
     width, lines = _usual_width(reading)
     return lines if width > 1 else 0
 
@@ -196,6 +202,7 @@ def _is_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     numbers = [cell for cell in cells if is_number(cell)]
     if not numbers:
         return True
+    # A word that does not come again in its column is taken for the column's name.
     for place, cell in enumerate(cells):
         column = {row[place] for row in below if place < len(row)}
         if cell and not is_number(cell) and cell not in column:

@@ -42,6 +42,7 @@ def holds_features(place: str, selector: Selector) -> bool:
         return True
     if sheets.is_list(place, selector.choices) or image_files(Path(place), "train"):
         return False
+    # A user who drops columns means a table of features, even if one column holds files' names.
     return bool(selector.choices.drop) or not _names_samples(place, selector)
 
 

@@ -44,7 +44,7 @@ def summary_rows(frame: Frame) -> Mask:
     # Averages and a grand total may stand below each other in any order.
     averages = _rows_with(frame, _AVERAGE)
     lone_summaries = (totals & (totals.sum() == 1)) | (averages & (averages.sum() == 1))
-    above = ~(marked | lone_summaries)
+    above = ~(marked | lone_summaries)  # the rows that the closing ones would sum up
     if above.sum() < _LEAST_ABOVE:
         return marked
     last = np.flatnonzero(above)[-1]
@@ -60,7 +60,7 @@ def summary_rows(frame: Frame) -> Mask:
 
 
 def _closing_notes(frame: Frame) -> Mask:
-    """Mark the last rows that hold a few words in one cell, and nothing else."""
+    """Mark the last rows that hold a text of several words in one cell, and nothing else."""
     marked = np.zeros(len(frame), bool)
     if len(frame.columns) < _LEAST_COLUMNS:
         return marked
@@ -89,7 +89,7 @@ def _subtotals(numbers: Floats, named_total: Mask) -> Mask:
     if not named_total.any():
         return marked
     running = np.nancumsum(np.where(named_total[:, None], 0, numbers), axis=0)
-    before = np.zeros(numbers.shape[1])
+    before = np.zeros(numbers.shape[1])  # the running sums at the last total
     for row in np.flatnonzero(named_total):
         sums = (running[row], running[row] - before)
         marked[row] = row > 1 and any(_agrees(numbers[row], expected) for expected in sums)
@@ -99,6 +99,7 @@ def _subtotals(numbers: Floats, named_total: Mask) -> Mask:
 
 
 def _is_close(cells: Floats, expected: Floats) -> Mask:
+    """Mark the cells that are as expected, apart from rounding. A zero is never marked."""
     close: Mask = (cells != 0) & (np.abs(cells - expected) <= _ROUNDING * np.abs(expected))
     return close
 

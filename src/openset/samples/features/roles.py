@@ -15,7 +15,8 @@ _ROW_NAMES = ("id", "path", "name", "", "unnamed:0", "indexlevel0")
 # These may also name a measurement that is to be predicted.
 _TARGETS = ("target", "y")
 _FEW_CLASSES = 20  # up to this many different values of any kind may be classes, if they repeat
-_LEAST_IN_A_NUMBERED_CLASS = 3  # rows, for more targets than that to pass for numbers of classes
+# A target with more values than that passes for classes only if each value has this many rows.
+_LEAST_IN_A_NUMBERED_CLASS = 3
 
 
 @dataclass(frozen=True)
@@ -158,5 +159,6 @@ def holds_classes(column: Column) -> bool:
 
 
 def _has_few_values(column: Column) -> bool:
+    """Tell whether a column has few different values, and about twice as many rows or more."""
     distinct = len({column.texts[row] for row in np.flatnonzero(column.filled).tolist()})
     return bool(0 < distinct <= min(_FEW_CLASSES, (column.filled.sum() + 1) // 2))

@@ -150,8 +150,8 @@ def read_table(path: str, request: TableRequest) -> Samples:
 def samples_in_memory(frame: Frame, request: TableRequest) -> Samples:
     """Make a sample of each row of a table in memory.
 
-    Totals and notes are marked as unreadable rather than dropped, so that the caller's own labels
-    and groups still line up with the rows.
+    Totals and notes are looked for only if the request has no schema. They are marked as unreadable
+    rather than dropped, so that the caller's own labels and groups still line up with the rows.
 
     Parameters
     ----------
@@ -184,11 +184,12 @@ def samples_in_memory(frame: Frame, request: TableRequest) -> Samples:
 
 
 def _samples_of(frame: Frame, request: TableRequest, path: str | None) -> Samples:
+    """Make a sample of each row of the wanted part. ``path`` is None for a table in memory."""
     roles = _roles_in(frame, request)
     if request.part and roles.split:
         wanted = rows_of_part(roles.split.texts, request.part, path or "the table")
         frame = frame[np.flatnonzero(wanted)]
-        roles = _roles_in(frame, request)
+        roles = _roles_in(frame, request)  # the earlier roles hold the columns of all the rows
     schema = request.schema or _schema_for(frame, request)
     encoded = encode_frame(frame, schema, roles)
     rows = encoded.rows
@@ -285,7 +286,11 @@ def _labels(
     *,
     as_text: bool,
 ) -> list[Label]:
-    """Read each row's class. A row that may go without one is put in the commonest class."""
+    """Read each row's class. A row that may go without one is put in the commonest class.
+
+    With ``as_text``, as for a file, the labels are always strings. Otherwise a column that was
+    stored as whole numbers gives integers.
+    """
     if request.needs_labels:
         check_calculated(column)
     if not as_text and column.written is None and _is_whole(column):

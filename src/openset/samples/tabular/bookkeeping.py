@@ -94,11 +94,12 @@ def is_named_as_identifier(column: Column) -> bool:
 
 
 def _reason_in_texts(column: Column) -> Unused | None:
+    """Say why a column of categories is no feature, or give None if it may be one."""
     values = [column.texts[row] for row in np.flatnonzero(column.filled).tolist()]
     counts = Counter(values)
     if 2 * sum(count for text, count in counts.items() if _TIME.match(text)) > len(values):
         return Unused.TIME
-    # Batches and patients follow one another, and do not come back.
+    # Each value fills one unbroken run of rows, as batches and patients do.
     in_runs = np.count_nonzero(np.array(values[1:]) != np.array(values[:-1])) < len(counts)
     mostly_single = 2 * sum(count == 1 for count in counts.values()) > len(values)
     many = len(counts) > _FEW_KINDS
@@ -114,6 +115,7 @@ def _reason_in_texts(column: Column) -> Unused | None:
 
 
 def _reason_in_numbers(column: Column, numbers: Floats) -> Unused | None:
+    """Say why a column of numbers is no feature, or give None if it may be one."""
     words = set(_words(column.name))
     steps = np.diff(numbers)
     varies = bool(steps.any())
@@ -150,7 +152,7 @@ def _are_timestamps(numbers: Floats) -> bool:
 
 
 def _is_steady(steps: Floats) -> bool:
-    """Tell whether nearly every row lies the same step above the one before it."""
+    """Tell whether nearly every row differs from the one before it by about the same step."""
     if max((steps > 0).mean(), (steps < 0).mean()) < _STEADY_SHARE:
         return False
     usual = np.median(steps)
@@ -165,6 +167,7 @@ def _are_serial_numbers(numbers: Floats, in_order: bool) -> bool:
 
 
 def _are_distinct(numbers: Floats) -> bool:
+    """Tell whether whole numbers all differ. A range too narrow for that settles it at once."""
     return bool(np.ptp(numbers) + 1 >= len(numbers)) and len(np.unique(numbers)) == len(numbers)
 
 

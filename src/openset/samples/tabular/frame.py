@@ -253,8 +253,9 @@ def frame_of_columns(
 
 
 def _typed_column(name: str, cells: Any) -> Column:
+    """Make a column from typed cells. A duration becomes seconds, and a time becomes text."""
     kind = cells.dtype.kind if isinstance(cells, np.ndarray) else "O"
-    if kind == "m":  # a duration is a measurement, unlike a time
+    if kind == "m":  # NumPy's code for a duration; "M" is that for a time
         return Column(name, cells / np.timedelta64(1, "s"))
     if kind in "iuf":
         return Column(name, cells)

@@ -100,7 +100,7 @@ def split_lines(texts: Iterable[str], separator: str) -> Iterator[Line]:
     [['name', 'note'], ['bolt', 'long; bent']]
     """
     skip_spaces = separator != "\t"
-    record: list[str] = []
+    record: list[str] = []  # the lines that the parser has taken for the current row
 
     def recorded_texts() -> Iterator[str]:
         for text in texts:
@@ -110,7 +110,8 @@ def split_lines(texts: Iterable[str], separator: str) -> Iterator[Line]:
     reader = csv.reader(recorded_texts(), delimiter=separator, skipinitialspace=skip_spaces)
     try:
         for cells in reader:
-            # A quoted cell may hold line breaks, but then its quotes must be beyond doubt.
+            # A line break in a cell may come from a stray quote. So such a row is parsed again
+            # strictly, which raises an error unless its quotes are in order.
             if len(record) > 1 or (cells and cells[-1].endswith(("\n", "\r"))):
                 next(csv.reader(record, reader.dialect, strict=True))
             cells = [cell.strip() for cell in cells]

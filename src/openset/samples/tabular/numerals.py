@@ -163,7 +163,10 @@ class NumberReader:
         return Numbers(column, min(ambiguous, default=None))
 
     def _mark_for(self, text: str, column_marks: set[str]) -> str | None:
-        """Decide the decimal mark of a text that can be read in two ways, if anything does."""
+        """Decide the decimal mark of a text that can be read in two ways, if anything does.
+
+        ``column_marks`` are the marks that the other cells of its column clearly use.
+        """
         if not column_marks and POINT in text and self._point_is_decimal:
             return POINT
         marks = column_marks or self._table_marks
@@ -177,6 +180,7 @@ class NumberReader:
         with_commas = (column for column in self._columns if COMMA in "".join(column))
         if COMMA in _marks_in(with_commas):
             return False
+        # Semicolons hint at decimal commas, so then some cell must clearly have a decimal point.
         return self._separator != ";" or any(
             POINT in _marks_in([column]) for column in self._columns
         )

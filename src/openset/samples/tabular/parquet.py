@@ -40,7 +40,7 @@ def parquet_lines(file: BinaryIO) -> Iterator[Line]:
 
 
 def _cell_values(column: Any) -> list[object]:
-    """Convert a column to text as Arrow does. Lists stay lists, and other bytes become None."""
+    """Convert a column's cells to text, or all to None if that fails. Lists stay as they are."""
     from pyarrow import types
 
     if types.is_nested(column.type):
@@ -83,6 +83,7 @@ def parquet_frame(file: BinaryIO) -> Frame:
     return frame_of_columns(
         table.column_names,
         [_typed_cells(column) for column in table.columns],
+        # pandas describes a plain range by a dictionary, and stores no column for it.
         index=[name for name in index if isinstance(name, str)],
         categorical=[field.name for field in table.schema if types.is_dictionary(field.type)],
     )

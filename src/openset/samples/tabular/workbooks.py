@@ -74,6 +74,8 @@ class _CellNotes:
 
 @dataclass(frozen=True)
 class _Sheet:
+    """One of openpyxl's worksheets, read as lines of text."""
+
     sheet: Any
     zeros_are_placeholders: bool  # XlsxWriter stores 0 as the result of every formula
 
@@ -97,6 +99,7 @@ class _Sheet:
 
     @cached_property
     def _cell_notes(self) -> _CellNotes:
+        """The notes, read from the sheet's own XML, in which "c" is a cell."""
         from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 
         notes = _CellNotes(defaultdict(list), defaultdict(list))
@@ -110,12 +113,13 @@ class _Sheet:
                     column, row, _, last_row = range_boundaries(element.attrib["ref"])
                     notes.merged[row].append((column - 1, last_row))
                 elif tag == "row":
-                    element.clear()
+                    element.clear()  # so that the whole sheet is never in memory
         return notes
 
     def _lacks_result(self, cell: ElementTree.Element) -> bool:
         """Tell whether a cell has a formula, but the file does not hold its real result."""
         parts = {child.tag.rpartition("}")[2]: child.text for child in cell}
+        # A cell holds its formula in "f" and its result in "v", and "t" is the result's type.
         if "f" not in parts or cell.get("t") == "str":  # a result of text may be empty
             return False
         result = parts.get("v")
