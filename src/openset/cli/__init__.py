@@ -113,7 +113,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with terminal.showing_progress_and_warnings():
             _app(arguments)(list(arguments), prog_name="openset")
-    except SystemExit as stop:
+    except SystemExit as stop:  # Typer ends every command in this way, even one that succeeds
         return int(stop.code or 0)
     except OpensetError as error:
         terminal.note(f"error: {error}")
@@ -153,6 +153,7 @@ def expand_wildcards(arguments: Sequence[str]) -> list[str]:
 
 
 def _run_on_windows(arguments: Sequence[str]) -> int:
+    """Run a command with its wildcards expanded, and explain a quote that Windows has misread."""
     status = run(expand_wildcards(arguments))
     # Windows takes the end of "my photos\" for a quote within the name, and not for its end.
     misread = [argument for argument in arguments if '"' in argument]

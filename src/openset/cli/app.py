@@ -60,6 +60,7 @@ def app(
                 f"Open {server.url}", "Your work is saved as you go. Ctrl-C stops the app."
             )
             if browser and _has_screen():
+                # The call may last as long as the browser, and the server must answer meanwhile.
                 Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
             with suppress(KeyboardInterrupt, terminal.Terminated):
                 server.serve_forever()

@@ -193,7 +193,7 @@ def benchmark(
         ablations=ablations,
     )
     entries = grid.entries(kind, config, len(protocols[0].tasks[0]))
-    if figures:
+    if figures:  # even with --force, no chart may replace an input
         if reference:
             protect(Path(reference).rglob("*"))
         protect([*protocols[0].train.ids, *protocols[0].test.ids])
@@ -215,8 +215,8 @@ def _print_results(data: str, kind: Kind, protocols: list[Protocol], results: Re
     runs = [run for row in results.rows for run in row.runs]
     rates = " or ".join(map(percent, sorted({run.false_alarm for run in runs})))
     times = f", each with {len(protocols)} seeds" if len(protocols) > 1 else ""
-    is_single = len(runs) == len(results.rows)
-    basis = "One run each" if is_single else "Mean +- deviation over runs"
+    one_run_each = len(runs) == len(results.rows)
+    basis = "One run each" if one_run_each else "Mean +- deviation over runs"
     terminal.say(
         f"{data}: {counted(len(protocols[0].tasks), kind + ' task')} "
         f"from {protocols[0].origin}{times}.",

@@ -30,6 +30,7 @@ def demo(
     model = folder / "digits.openset"
     verdicts = folder / "verdicts.csv"
     report = folder / "report.html"
+    # A file of the user's under one of these names is refused before anything is written.
     for path, kind in ((model, Kind.MODEL), (verdicts, Kind.VERDICTS), (report, Kind.REPORT)):
         check_replaceable(path, kind)
     train, test = write_digits(folder)

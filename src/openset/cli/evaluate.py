@@ -59,12 +59,13 @@ def evaluate(
     samples = find_classes(data, model.selector(), part="test", known=model.classes)
     warn_of_near_misses(samples.classes, model.classes)
     if ground_truth:
+        # Even with --force, the report must not replace a mask.
         protect(ground_truth.rglob("*"))
     check_outputs({Kind.REPORT: report}, [model_file, data, *samples.ids])
     executor = LocalExecutor.on(device, cache=cache)
     judging = Judging(model, false_alarm, adapt)
     gatherer = Gatherer(model, samples.sources, false_alarm)
-    watching = gatherer.watching if report else iter
+    watching = gatherer.watching if report else iter  # ``iter`` passes the stream on as it is
     result, model = evaluate_model(judging, samples, executor, watching, ground_truth)
     if not result.known_samples:
         warn(f"no folder in {data} is named like a class: {listed(model.classes)}")

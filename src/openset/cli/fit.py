@@ -177,6 +177,7 @@ def fit(
 
     Only DATA and -o are needed, as in: openset fit photos -o shop.openset
     """
+    # With this, ``sole_writer`` notices if another command saves the same model file meanwhile.
     version_at_start = version_of(output)
     config = Config(
         method=method,
@@ -213,6 +214,7 @@ def fit(
         samples = samples.with_group_keys(group_keys(read_groups(groups, data, samples.ids)))
     if unknown:
         samples = with_unknown(samples, find_unknown(unknown, selector.like(samples)))
+    # Now that the samples are found, no output may replace one of them or a reference image.
     check_outputs(outputs, samples.ids)
     if reference:
         protect(Path(reference).rglob("*"))

@@ -143,6 +143,7 @@ def outlook_lines(model: Model) -> list[str]:
     """
     lines = [sentence(note) for note in outlook(model)]
     catch = model.expected_catch()
+    # Only a backbone that gives summaries can be tuned.
     can_tune = SUMMARIES in model.encoder.outputs and not (model.config.tune or model.config.scorer)
     if can_tune and model.false_alarm() and catch is not None and catch < _GOOD_CATCH:
         lines.append("Fitting with --tune may help it to catch more.")

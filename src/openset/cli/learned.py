@@ -72,8 +72,8 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
             f"Flagged far more often than was asked for: {listed(often, 4)}. "
             "Add examples to each such class, or check its files."
         )
-    noun = "row" if model.modality.ready else "file"
-    lines += _suspect_lines(model.suspects, model_file, noun)
+    row_or_file = "row" if model.modality.ready else "file"
+    lines += _suspect_lines(model.suspects, model_file, row_or_file)
     return [*lines, *METHODS[model.config.method].advice(model)]
 
 
@@ -111,7 +111,7 @@ def _training_lines(model: Model) -> list[str]:
             for stage, losses in log.losses.items()
         )
         lines.append(f"Took {' and '.join(stages)}.")
-    elif log.losses:
+    elif log.losses:  # DOC's linear adapter has losses, though it is solved and not trained
         lines.append("Adapted the features to these samples directly, with no training steps.")
     return [*lines, *log.notes]
 

@@ -117,7 +117,7 @@ def predict(
 
     for message in outcome.warnings:
         warn(message)
-    sentences = _counts(outcome.tally, len(samples.left_out.skipped), model.modality.noun)
+    sentences = _count_sentences(outcome.tally, len(samples.left_out.skipped), model.modality.noun)
     terminal.note(" ".join(sentences + _what_was_written(outputs)))
     if outcome.adapting_would_help:
         terminal.note("Many seem to be of new kinds, so --adapt will probably catch more of them.")
@@ -142,7 +142,7 @@ def _note_resumed(done: int, total: int) -> None:
     terminal.note(f"{done:,} of {total:,} were done before.")
 
 
-def _counts(tally: Tally, skipped: int, noun: str) -> list[str]:
+def _count_sentences(tally: Tally, skipped: int, noun: str) -> list[str]:
     """Say how many inputs got each verdict, and how many files were not taken as inputs."""
     counts = f"{tally.known:,} known, {tally.unknown:,} unknown"
     if tally.unknown:

@@ -91,6 +91,7 @@ def serve(
     executor = LocalExecutor.on(device, cache=False)
 
     def start() -> Service:
+        """Load the model file as it is now. This is called again whenever the file changes."""
         model, rate = options.model_and_rate(model_file, false_alarm)
         with progress.listening(None):
             return Service(Judging(model, rate, review=review, expect=expect), executor)
@@ -105,6 +106,6 @@ def serve(
             records = Records(decisions, UploadKeeper(keep) if keep else None)
             limits = Limits(max_megabytes, max_files, max_queue)
             app = make_app(served, records, api_key, limits, host)
-            place = f"[{host}]" if ":" in host else host
+            place = f"[{host}]" if ":" in host else host  # a URL has an IPv6 address in brackets
             terminal.note(f"Serving {model_file} at http://{place}:{bound.getsockname()[1]}")
             run(app, bound)

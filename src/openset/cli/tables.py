@@ -27,7 +27,7 @@ def say_results(kind: Kind, rows: Sequence[Row]) -> None:
     Parameters
     ----------
     kind : {"one-class", "open-set"}
-        The protocol, which decides the tables and their columns.
+        The kind of benchmark, which decides the tables and their columns.
     rows : sequence of Row
         A row for each combination that was compared, with its runs.
     """

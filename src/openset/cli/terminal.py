@@ -85,6 +85,7 @@ def results() -> Iterator[TextIO]:
 
 
 def _is_closed_pipe(error: OSError) -> bool:
+    # Windows reports a closed pipe as an invalid argument.
     as_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL
     return as_on_windows or isinstance(error, BrokenPipeError)
 

@@ -92,6 +92,8 @@ def watch(
     judging = Judging(model, false_alarm, review=review, expect=expect)
     executor = LocalExecutor.on(device, cache=False)
     batches = read_moments(source, model, executor.lanes, fps)
+    # Evidence weighs strangeness over time. --every does not wait, and a frame of an unexpected
+    # class is not strange.
     counts_frames = every or expect is not None
     evidence = None if counts_frames else _evidence(model, source, patience, alarms_per_hour)
     if sort_into and not Path(source).is_dir():
@@ -99,6 +101,7 @@ def watch(
     if log and log.resolve().is_relative_to(Path(source).resolve()):
         raise OpensetError(f"the log would lie in {source}, which is watched; put it elsewhere")
     if sorter := sorter_for(sort_into, model.classes, move):
+        # The sorted folder may lie in the watched one, and its files are not judged again.
         unsorted = sorter.unsorted
         batches = ([moment for moment in batch if unsorted([moment.source])] for batch in batches)
     tally = Tally()

@@ -43,6 +43,7 @@ def choose_questions(predictions: Sequence[Prediction], count: int = QUESTIONS) 
     """
     p_values = np.array([prediction.verdict.p_value for prediction in predictions], float)
     confidence = np.array([prediction.verdict.confidence for prediction in predictions], float)
+    # Doubt is 1 at a p-value of 0, or where the closest class is no likelier than not.
     doubt = np.maximum(1 - p_values / _ORDINARY_P_VALUE, 2 * (1 - confidence)).clip(0, 1)
     doubtful = np.flatnonzero(doubt > _LEAST_DOUBT)
     rows = np.random.default_rng(0).permutation(doubtful)[:_MOST_CANDIDATES]

@@ -115,6 +115,7 @@ class Judging:
             The final predictions in the same order, with the model and the rate that they rest on.
         """
         model, false_alarm, stream = self._judge_as_batch(predictions)
+        # The model has counted the regions under its own verdicts, and with no least area.
         if self.needs_whole_batch or self.least_area:
             stream = (
                 model.with_region_sizes(prediction, false_alarm, self.least_area)
@@ -202,17 +203,18 @@ def _collect(predictions: Iterable[Prediction]) -> tuple[list[Prediction], Float
 
 def _adapt_to_batch(model: Model, batch: Unlabelled, false_alarm: float) -> tuple[Model, Floats]:
     """Return the model with its calibration samples scored again, and the batch's new novelty."""
+    # Samples within this distance of each other count as nearly the same.
     radius = Baseline(model.calibration, model.some_examples(MOST_EXAMPLES)).radius
-    novelty = adapt_to_batch(model.calibration_examples(), model.calibration.scores, batch, radius)
-    calibration = replace(model.calibration, scores=novelty.known)
+    adapted = adapt_to_batch(model.calibration_examples(), model.calibration.scores, batch, radius)
+    calibration = replace(model.calibration, scores=adapted.known)
     # Rank only among calibration samples in the batch's proportions, if enough of them are left to
-    # keep the false-alarm rate.
-    like_batch = calibration.keep_rows(novelty.like_batch)
+    # keep the false-alarm rate, and to fill the ranks that are flagged at any rate.
+    like_batch = calibration.keep_rows(adapted.like_batch)
     if not like_batch.count_missing_samples(false_alarm) and like_batch.least_rank <= len(
         like_batch.scores
     ):
         calibration = like_batch
-    return replace(model, calibration=calibration), novelty.batch
+    return replace(model, calibration=calibration), adapted.batch
 
 
 def _judge_again(

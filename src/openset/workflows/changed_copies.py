@@ -92,6 +92,7 @@ def _choose_views(samples: Samples, encoder: Encoder, turns: bool | None) -> dic
         # The turned poses come before the upright one, so that a few pictures cover every turn.
         poses = [*allowed[1:], 0]
         for number, row in enumerate(rows[: _COPIES_PER_POSE * len(poses)].tolist()):
+            # The poses take turns, and each is brighter in one lap and dimmer in the next.
             lap, pose = divmod(number, len(poses))
             brighter = (lap + pose) % 2 == 0
             rows_by_view[relit_view(poses[pose], brighter=brighter)].append(row)
@@ -116,6 +117,7 @@ def _allowed_turns(samples: Samples, rows: Ints, encoder: Encoder, turns: bool |
             aspect_ratios.append(max(size) / min(size))
     if not pictures:
         return [0]
+    # A quarter turn needs both the pictures and their grid of tiles to be square.
     square = np.median(aspect_ratios) < _SQUARE_ASPECT_RATIO and len(set(modality.tiling)) == 1
     if turns:
         return [0, 1, 2, 3] if square else [0, 2]

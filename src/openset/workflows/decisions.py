@@ -80,11 +80,10 @@ class DecisionLog:
     def _append(self, line: bytes) -> None:
         try:
             with self._lock:
-                if (
-                    not self._ends_with_whole_line()
-                ):  # a full disk or a power cut has torn the last one
+                # A full disk or a power cut may have torn the last line.
+                if not self._ends_with_whole_line():
                     line = b"\n" + line
-                while line:
+                while line:  # a write without a buffer may take only some of the bytes
                     line = line[self._file.write(line) :]
         except OSError as error:
             raise _cannot_write(self._path, error) from error
@@ -150,7 +149,7 @@ def _sha256_of(source: Source) -> str | None:
 
 def _threshold(judged: Judged, verdict: Verdict) -> float | None:
     """Find the novelty above which this sample would be unknown, or None if no novelty would be."""
-    if verdict.closest_class is None:
+    if verdict.closest_class is None:  # the sample is unreadable
         threshold = judged.model.calibration.threshold(judged.false_alarm)
     else:
         threshold = judged.model.threshold(judged.false_alarm, verdict.closest_class)

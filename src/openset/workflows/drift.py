@@ -146,6 +146,7 @@ class _Monitor:
         )
 
     def _compare(self, observations: Sequence[_Observation], *, in_order: bool) -> Finding:
+        """Run the test. With ``in_order``, each input may depend on those before it in time."""
         return self._baseline.compare(
             novelty=np.array([observation.novelty for observation in observations]),
             classes=np.array([observation.closest_class for observation in observations]),
@@ -374,6 +375,7 @@ class Stream(_Monitor):
             yield prediction
 
     def _repeats_last(self, observation: _Observation) -> bool:
+        """Tell whether an input is nearly the same as the last one kept."""
         if not self._window:
             return False
         distance = np.linalg.norm(observation.embedding - self._window[-1].embedding)

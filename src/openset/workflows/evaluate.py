@@ -346,6 +346,7 @@ def _add_ranking(result: Evaluation, novelty: Floats, truth: Ints, closest: Ints
 
 
 def _add_f1(result: Evaluation, truth: Ints, predicted: Ints) -> None:
+    """Fill in the F1 scores. In both arrays, ``UNKNOWN_NUMBER`` stands for unknown."""
     scores = f1_by_label(truth, predicted)
     result.f1_overall = fmean(scores.values())
     result.f1_unknown = scores.pop(UNKNOWN_NUMBER, None)

@@ -133,6 +133,7 @@ def prepare(
 
     # Encode the samples, and separate the known ones from any examples of the unknown.
     encoder = encoder or prepare_steps.make_untrained_encoder(samples, plan)
+    # Near-copies are compared by their thumbnails, even if the model is to keep none.
     thumbnails = plan.config.thumbnails or plan.settings.near_copies
     known, unknown = encode(samples, encoder, executor, thumbnails=thumbnails).known_and_unknown()
 

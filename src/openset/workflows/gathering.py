@@ -67,7 +67,8 @@ class Gathered:
     warnings : list of str
         Sentences about drift, and about training files among the inputs.
     reasons : dict of int to str
-        By row, why an input is unknown at any false-alarm rate that makes it so.
+        By row, the reason to show if the input is unknown. A known input may have one too, since
+        the report's reader can raise the false-alarm rate.
     """
 
     paths: list[str]
@@ -155,6 +156,7 @@ class Gatherer:
             yield prediction
 
     def _record(self, position: int, prediction: Prediction) -> None:
+        """Keep an input's numbers or its error, and its reason and prediction if there is room."""
         verdict = prediction.verdict
         if verdict.novelty is None or verdict.closest_class is None:
             self._errors[self._paths[position]] = str(verdict.error)

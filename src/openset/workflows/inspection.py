@@ -49,7 +49,7 @@ class AlreadySortedError(OpensetError):
 class Outputs:
     """The files and folders that a run writes. Each is optional.
 
-    All but the report need inputs that are named by strings, as files are.
+    All but the report and the log need inputs that are named by strings, as files are.
 
     Attributes
     ----------

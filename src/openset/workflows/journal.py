@@ -73,6 +73,7 @@ class Journal:
                 continue
             prediction = next(fresh)
             if not prediction.verdict.error:
+                # SQLite refuses a file name's undecodable bytes, so ``ascii`` escapes them.
                 row = ascii(path), json.dumps(vars(prediction.verdict))
                 self._database.execute("INSERT INTO verdicts VALUES (?, ?)", row)
             if time.monotonic() - last_commit >= _SECONDS_BETWEEN_COMMITS:
@@ -122,6 +123,7 @@ def journal_for(
         the journal cannot be written.
     """
     path = hidden_companion(output, "journal")
+    # Until this run has started, the file may hold another run's verdicts, and so must stay.
     worth_keeping = True
     try:
         with closing(sqlite3.connect(path, timeout=0)) as database:

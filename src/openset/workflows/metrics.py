@@ -85,6 +85,7 @@ class Roc:
         float
             The share of known samples flagged there, which is also that of unknown samples missed.
         """
+        # The misses are 1 - recall, so the two are equal where this sum is 1.
         return float(np.interp(1, self.false_positives + self.recall, self.false_positives))
 
 

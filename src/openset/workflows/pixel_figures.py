@@ -139,13 +139,14 @@ class GroundTruth:
             levels = resize_map((picture.anomaly_map - low) / span, mask.shape[::-1])
             in_range = (levels + _MARGIN) / (1 + 2 * _MARGIN)
             bins = (in_range * _BINS).astype(np.int64).clip(0, _BINS - 1)
-            region_numbers, _ = label(mask, np.ones((3, 3)))
+            region_numbers, _ = label(mask, np.ones((3, 3)))  # diagonal neighbours connect too
             regions = region_numbers[mask]
             good += np.bincount(bins[~mask], minlength=_BINS)
             faulty += np.bincount(bins[mask], minlength=_BINS)
             by_region += np.bincount(bins[mask], 1 / np.bincount(regions)[regions], _BINS)
         if not (good.any() and faulty.any()):
             return PixelFigures(None, None)
+        # Each bin stands for one good and one faulty sample, which are weighted by its counts.
         scores = np.arange(_BINS, dtype=float)
         pixel_curve = Roc(scores, scores, np.append(good, faulty))
         region_curve = Roc(scores, scores, np.append(good, by_region))

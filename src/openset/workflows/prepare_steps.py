@@ -230,6 +230,7 @@ def choose_roles(known: Samples, encoder: Encoder, plan: Plan) -> Samples:
     if plan.config.recalibrated or (calibration_kind == "auto" and encoder_learns):
         calibration_kind = "held-out"
     elif calibration_kind == "auto" and scorer.cross_fits and len(known) <= most_examples(known):
+        # Such a scorer cross-fits itself in a single fit, so even many rows need not be held out.
         calibration_kind = "cross-fit"
     return assign_roles(known, calibration_kind, plan.false_alarm, plan.config.seed)
 
@@ -282,11 +283,12 @@ def _train_tail(known: Samples, encoder: Encoder, plan: Plan, executor: Executor
             f"method {plan.config.method} needs 2 samples to train on, besides those that set the "
             "threshold; add samples, or use --method auto"
         )
+    # The trainer may read further files, and must pass over any copies of the calibration rows.
     training = training.with_left_out(
         held_out=known.rows_with_roles(Role.CALIBRATION).digests.tolist()
     )
     assert plan.method.trainer
-    train = resolve_name(plan.method.trainer)
+    train = resolve_name(plan.method.trainer)  # it is named as text, so PyTorch loads only now
     trained: Encoder = train(training, encoder, plan.config, executor.for_training())
     return trained
 
@@ -335,5 +337,6 @@ def join_tables(known: Samples, unknown: Samples) -> Samples:
     Samples
         One table, with the known table's account of what was left out.
     """
+    # Joining keeps the column ``origins`` only if both tables have it.
     unknown = replace(unknown, origins=[""] * len(unknown))
     return replace(known.joined(unknown), left_out=known.left_out)

@@ -102,6 +102,7 @@ def calibrate(
     if not (miss_rate or len(samples.classes) > 1 or _is_known(model, samples).any()):
         samples = replace(samples, classes=[_ANY_CLASS])
     _check_classes(model, samples, miss_rate)
+    # Near-copies are compared by their thumbnails, even if the model keeps none.
     samples = _keep_fresh(model, encode_new_samples(model, samples, executor, thumbnails=True))
     known = _is_known(model, samples)
 
@@ -160,6 +161,7 @@ def _keep_fresh(model: Model, samples: Samples) -> Samples:
     learned = model.samples.rows_with_roles(
         Role.TRAIN, Role.CORRECTION, Role.SET_ASIDE, Role.UNKNOWN
     )
+    # A key of 0 means that the user gave the row no group.
     in_learned_group = np.isin(samples.group_keys, learned.group_keys) & (samples.group_keys != 0)
     seen = copies_among(samples, learned) | in_learned_group | model.samples.encoder_saw(samples)
     if seen.all():
@@ -191,11 +193,13 @@ def _without_class_thresholds(model: Model) -> Model:
         settings={**config.settings, "per_class": False},
         resolved={**config.resolved, "per_class": False},
     )
+    # Without ``closest``, all the classes of a calibration share one threshold.
     return replace(model, config=config, calibration=replace(model.calibration, closest=None))
 
 
 def _calibrate_on(model: Model, fresh: Samples, scores: Scores, rate: float) -> Model:
     """Calibrate on the fresh samples. Those that calibrated before are learned at the next fit."""
+    # A sample whose label is none of the model's classes gets -1 here, and then its closest class.
     given_labels = fresh.with_classes(model.classes).labels
     old = model.samples[~copies_among(model.samples, fresh)]
     old_roles = np.where(old.roles == Role.CALIBRATION, Role.TRAIN, old.roles)
@@ -208,6 +212,7 @@ def _calibrate_on(model: Model, fresh: Samples, scores: Scores, rate: float) -> 
         vouched=np.ones_like(fresh.vouched),
     )
     samples = old.joined(fresh).with_classes(model.classes)
+    # Joining has renumbered the fresh groups, to keep them apart from the old ones.
     fresh = replace(fresh, groups=samples.groups[len(old) :])
     all_calibrate = np.ones(len(fresh), bool)
     scored = Scored(

@@ -58,6 +58,7 @@ def estimate_outlook(
     """
     if recipe.clusters or recipe.kind.faint_unknowns:
         return Outlook()
+    # Each calibration sample's true class and closest class show which classes are confused.
     answers = np.column_stack([scored.labels, scored.closest])[scored.calibrates]
     rng = np.random.default_rng(seed)
     most_rows = max(_MOST_ROWS, _ROWS_PER_CLASS * learned.class_count)

@@ -37,7 +37,7 @@ _SHARE_OF_STEPS = 0.5
 # The weights of the tuned features that are tried. The frozen features have the rest.
 _MIXES = (0.5, 0.75, 0.9, 1.0)
 # The best mix is taken if its mean gain in AUROC reaches this. The trial ends early once every
-# mix's losses, summed over the rounds so far, exceed it.
+# mix has lost more AUROC than this, summed over the rounds so far.
 _CLEAR_CHANGE = 0.02
 
 
@@ -107,7 +107,7 @@ def try_tuning(
         _auroc(score_round(table, hiding_round, scorer))
         for hiding_round, scorer in zip(rounds, scorers, strict=True)
     ]
-    if fmean(frozen_aurocs) > 1 - _CLEAR_CHANGE:
+    if fmean(frozen_aurocs) > 1 - _CLEAR_CHANGE:  # there is no room for a clear gain
         return _not_tuned(f"in a trial it rejected {stand_ins} well enough as it is")
 
     steps = math.ceil(_SHARE_OF_STEPS * TuneSettings.of(plan.config.resolved).steps)
@@ -143,6 +143,7 @@ def _score_each_mix(
     table: Samples, hiding_round: Round, frozen: Scorer, rng: np.random.Generator
 ) -> dict[float, Rehearsal]:
     """Score a round under every mix of the frozen scorer and one of the tuned features."""
+    # The fit does not depend on the mix, so it is made once, with a mix of 1.
     mixed = TunedSupport.around(frozen, table[hiding_round.learned].with_classes(), 1, rng)
     return {
         mix: score_round(table, hiding_round, replace(mixed, mix=np.array(mix))) for mix in _MIXES

@@ -84,6 +84,7 @@ def add(model: Model, samples: Samples, executor: Executor) -> Model:
         added = _mark_corrections(model, added)
         superseded &= model.samples.roles == Role.UNKNOWN
     else:
+        # Copies are merged within a class, so the examples count as one class for that step.
         in_one_class = replace(added, labels=np.zeros_like(added.labels))
         added = merge_copies(in_one_class).as_unknown()
     return _refit_model(model, model.samples[~superseded].joined(added).with_classes(), executor)
@@ -179,6 +180,7 @@ def remove_files(model: Model, paths: Sequence[str]) -> Model:
         if not rows and Path(path).is_file():
             with suppress(UnreadableError):
                 digest = short_digest(model.modality.digest(path))
+                # A digest of 0 means that the content is not known.
                 rows = np.flatnonzero((samples.digests == digest) & (digest != 0)).tolist()
         if not rows:
             raise OpensetError(

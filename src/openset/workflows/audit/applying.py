@@ -126,6 +126,7 @@ class _Mover:
         self._places: dict[str, Path] = {}
         for row in review:  # every path is located before any file is moved
             self.locate(row.path)
+        # These copies never go aside, since others go aside in their favour.
         leaving = (row for row in review if row.keep and row.issue != "label")
         self._copies_to_keep = {self.locate(row.keep) for row in leaving}
 
@@ -141,6 +142,7 @@ class _Mover:
         return self.locate(row.path).is_symlink()
 
     def carry_out(self, row: Accepted) -> Outcome:
+        """Move one row's file if that is safe, and say what became of it."""
         path = self.locate(row.path)
         root = next((folder for folder in self._folders if folder in path.parents), None)
         try:
@@ -162,7 +164,7 @@ class _Mover:
         if place is None:
             is_there = os.path.lexists(path)
             raise _Skip("it has changed since the audit" if is_there else "it is no longer there")
-        if place != path:
+        if place != path:  # this review has moved it already
             return place
         if row.issue == "label":
             folder = _class_folder(path, root, row)
@@ -191,6 +193,7 @@ class _Mover:
             raise _Skip("it stays in place of its copies; audit again to judge it by itself")
         if row.keep:
             kept = self._find_content(self.locate(row.keep), row.keep_sha256)
+            # A kept copy that is only a link to this file would break with the move.
             if kept is None or kept.resolve() == path:
                 raise _Skip("the copy that was to stay has changed or is gone; audit again")
 

@@ -226,7 +226,7 @@ def _unreadable_findings(
 
 
 def _sureness(score: float, steepness: float = _STEEPNESS) -> float:
-    """Turn a multiple of a finder's limit into a score from 0.5 to 1."""
+    """Turn a multiple of a finder's limit into a score from 0 to 1, with 0.5 at the limit."""
     return float(1 - 1 / (1 + score**steepness))
 
 

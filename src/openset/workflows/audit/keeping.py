@@ -108,5 +108,6 @@ def _least_compressed(rows: list[int], paths: Sequence[str]) -> list[int]:
 
 
 def _file_size(path: str) -> int:
-    """Count a local file's bytes, and give 0 for any other sample. ``Path`` could raise for one."""
+    """Count a local file's bytes, and give 0 for any other sample."""
+    # Unlike ``Path.is_file``, ``os.path.isfile`` never raises.
     return os.path.getsize(path) if os.path.isfile(path) else 0  # noqa: PTH113, PTH202

@@ -65,6 +65,7 @@ def find_parts(places: Sequence[str], selector: FileSelector) -> list[Part]:
     parts: list[Part] = []
     for place in places:
         parts += _parts_in(place, selector.like(parts[0].samples) if parts else selector)
+    # Only the rows of a table have outputs before they are encoded.
     if len({bool(part.samples.outputs) for part in parts}) > 1:
         raise OpensetError(f"only some of {listed(places)} are tables; audit those by themselves")
     return sorted(parts, key=lambda part: _ORDER.index(part.role))
@@ -88,6 +89,7 @@ def _parts_in(place: str, selector: FileSelector) -> list[Part]:
     if folders := _split_folders(place, selector):
         return [Part(tree.path, find(tree.path), role) for role, tree in folders]
     name = Path(folder_name(place)).stem
+    # A table is always one part. The selector has a schema if the first place was a table.
     if holds_features(place, selector) or selector.schema or not comes_split(place, selector):
         return [Part(place, find(place), part_named(name))]
     # What is left is a list of files, a packed set, or class folders that are each split.
@@ -98,7 +100,7 @@ def _parts_in(place: str, selector: FileSelector) -> list[Part]:
         train = find(place)
         warnings.simplefilter("ignore", OpensetWarning)  # any others have been given already
         test = find(place, test=True)
-    if test.ids == train.ids:
+    if test.ids == train.ids:  # the place has no separate test part after all
         return [Part(place, train, part_named(name))]
     return [Part(f"{place} (train)", train, "train"), Part(f"{place} (test)", test, "test")]
 

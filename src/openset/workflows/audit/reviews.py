@@ -101,9 +101,8 @@ def parse_accepted_rows(rows: Iterable[Mapping[str, object]], name: str) -> list
                 f"give each row a path and one of {listed(get_args(Issue))}, or delete it"
             )
         if finding.issue in ("duplicate", "leak"):
-            finding = finding._replace(
-                keep=finding.related
-            )  # the cell that a person sees and may edit
+            # ``related`` names the copy to keep too, and is the cell that a person may edit.
+            finding = finding._replace(keep=finding.related)
         accepted.append(finding)
     return accepted
 
@@ -125,7 +124,7 @@ def digest_review(review: Sequence[Accepted]) -> str:
 
 
 class _ReviewRows(NamedTuple):
-    """The rows below a table's header. Unlike a bare list, it is true even if there are none."""
+    """The rows below a header, wrapped since ``find_in_one_sheet`` takes ``[]`` for no result."""
 
     rows: list[dict[str, str]]
 

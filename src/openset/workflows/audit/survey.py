@@ -139,7 +139,7 @@ def make_survey(parts: Sequence[Part], config: Config, executor: Executor) -> Su
     plan = make_plan(config, len(samples.classes))
     encoder = make_untrained_encoder(samples, plan)
     ids = samples.ids
-    samples = encode(samples, encoder, executor, thumbnails=True)
+    samples = encode(samples, encoder, executor, thumbnails=True)  # they help to find the copies
     is_readable = np.array([name not in samples.left_out.unreadable for name in ids], bool)
     part_numbers = part_numbers[is_readable]
     sizes: Sequence[tuple[int, ...]] = [()] * len(samples)
@@ -159,7 +159,7 @@ def make_survey(parts: Sequence[Part], config: Config, executor: Executor) -> Su
 def _join_parts(parts: Sequence[Part]) -> tuple[Samples, Ints]:
     """Return one table of all the parts' samples, and the number of each row's part."""
     tables = [part.samples for part in parts]
-    if tables[0].outputs:
+    if tables[0].outputs:  # the samples are rows of numbers, and not files
         tables = [without_bad_rows(table) for table in tables]
     unreadable = {name: why for table in tables for name, why in table.left_out.unreadable.items()}
     samples = reduce(Samples.joined, tables).with_left_out(unreadable=unreadable)
@@ -167,7 +167,7 @@ def _join_parts(parts: Sequence[Part]) -> tuple[Samples, Ints]:
 
 
 def _has_classes(part: Part, parts: Sequence[Part]) -> bool:
-    """Tell whether any of a part's labels is a class in some part that has several labels."""
+    """Tell whether a part has several labels, or shares its one label with a part that has."""
     labels = set(part.samples.classes)
     class_lists = (other.samples.classes for other in parts if len(other.samples.classes) > 1)
     return any(labels.intersection(classes) for classes in class_lists)

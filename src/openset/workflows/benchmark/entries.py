@@ -136,6 +136,7 @@ def ablation_entries(base: Entry, classes: int) -> list[Entry]:
     doc = base.using(method="doc", scorer="templates")
     config = doc.config
     resolved = resolve(_drop_foreign_settings(doc, classes).config, classes)
+    # The layer fc6 is the third from the end, so at least three layers must be trained.
     can_use_fc6 = resolved.resolved["depth"] > 2 and has_fc6(METHODS["doc"].backbone(resolved).spec)
     changes: dict[str, Iterable[object]] = {
         "templates": (1, 5, 10, 20, 30, 40),

@@ -95,6 +95,7 @@ class Ledger:
 
     def _identity(self, config: Config) -> list[object]:
         """List what a run depends on besides its task: the config, other folders, and weights."""
+        # ``resolved`` holds every setting in use, so it does not matter which were given.
         parts: list[object] = [replace(config, settings={})]
         for name, selector in (("reference", FileSelector(Images)), ("unlabelled", FileSelector())):
             folder = config.resolved.get(name)
@@ -129,6 +130,7 @@ class Ledger:
         return key_of(contents, samples.label_names, first_row_with_same_key(samples.group_keys))
 
     def _compute_once(self, name: object, compute: Callable[[], object]) -> object:
+        """Return the digest that is remembered under a name, and compute it if there is none."""
         if name not in self._digests:
             self._digests[name] = compute()
         return self._digests[name]

@@ -125,6 +125,7 @@ def _run_task(
     )
     for row, config in enumerate(configs):
         key = keys.get(row)
+        # Charts need the fitted model, which the ledger does not keep.
         if key and not figures and (run := ledger.get(key)):
             yield row, run
             continue

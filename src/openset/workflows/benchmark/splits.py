@@ -182,6 +182,7 @@ def read_protocols(folder: str, kind: Kind, choice: Choice, seeds: Sequence[int]
         else:
             test = train
         origin = "its training and test images"
+    # This holds all the samples of a set that has no test part, and is None for any other.
     unsplit = train if train.ids == test.ids else None
     contents = [content_of(path) for path in unsplit.sources] if unsplit else []
     protocols = []

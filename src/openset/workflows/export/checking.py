@@ -116,13 +116,14 @@ def _run_graph(graph: bytes, model: Model, samples: Sequence[Array]) -> list[Seq
 def _check_agreement(
     outputs: Sequence[Array], prediction: Prediction, model: Model, false_alarm: float
 ) -> None:
-    """Refuse outputs that no novelty score within the tolerance of the predicted one would give."""
+    """Refuse outputs that differ from a prediction by more than a rounded novelty explains."""
     verdict = prediction.verdict
     assert verdict.novelty is not None
     class_index, novelty, p_value = (output.item() for output in outputs[: len(OUTPUTS)])
     label = model.unknown_label if class_index < 0 else model.classes[class_index]
 
     slack = _TOLERANCE * max(abs(verdict.novelty), float(model.calibration.scores.std()))
+    # The p-value and the label may be those of any novelty between these two.
     novelty_limits = verdict.novelty + np.array([slack, -slack])
     closest = model.class_numbers([verdict.closest_class] * 2)
     lowest_p_value, highest_p_value = model.calibration.p_values(novelty_limits, closest)

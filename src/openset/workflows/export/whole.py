@@ -93,6 +93,7 @@ def _metadata(model: Model, false_alarm: float, maps: bool) -> dict[str, str]:
         metadata["categories"] = json.dumps(model.schema.categories)
     if maps:
         thresholds = [model.map_threshold(false_alarm, name) for name in model.classes]
+        # As in ``map_threshold``, the lowest rate stands in for 0, whose threshold is infinite.
         pooled = model.calibration.threshold(false_alarm or model.calibration.lowest_rate)
         metadata["threshold"] = str(pooled)
         metadata["class_thresholds"] = json.dumps(thresholds)
@@ -128,7 +129,7 @@ def _write_verdict(
     if sum(len(tensor.raw_data) for tensor in g.constants) > _MOST_BYTES:
         raise OpensetError("the export would pass ONNX's limit of 2 GiB; use a smaller backbone")
     results = [
-        g.Where(g.Greater(novelty, g.Gather(thresholds, label)), -1, label),
+        g.Where(g.Greater(novelty, g.Gather(thresholds, label)), -1, label),  # -1 is unknown
         g.cast(novelty, np.float32),
         g.cast(p_value, np.float32),
     ]

@@ -32,6 +32,7 @@ _HISTOGRAM_END = 0.995
 def _picture(path: Path, title: str, columns: int = 1, side: float = 4.6) -> Iterator[Any]:
     """Give a row of axes, and save the figure afterwards."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        # A class's name may have letters that the font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((side * columns + 1.8, side), layout="constrained")
         figure.suptitle(_drawable(title), wrap=True)
@@ -65,6 +66,7 @@ def draw_losses(path: Path, title: str, stages: Mapping[str, Mapping[str, Floats
                 axes.plot(steps, values, color=colour, alpha=0.2)
                 axes.plot(smooth_steps, smooth_values, color=colour, label=name)
             axes.set(title=stage, xlabel="step", ylabel="weighted loss")
+            # DOC's adapter is solved directly, and so has only two values of each loss.
             if stage == "solving":
                 axes.set(xlabel="", xticks=[1, 2], xticklabels=["before", "after"])
             axes.set_ylim(bottom=0)

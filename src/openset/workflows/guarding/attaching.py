@@ -58,6 +58,7 @@ def attach_classifier(
         so inaccurate that it seems to be used wrongly.
     """
     settings = GuardSettings.of(config.resolved)
+    # Only the rows of a table have outputs before they are encoded.
     known = without_bad_rows(known) if known.outputs else known
     spec = _describe_classifier(user_classifier, known, encoder.modality, config, settings)
     most = max(_MOST_TRIED, 2 * len(known.classes))
@@ -117,12 +118,13 @@ def _describe_classifier(
     """Work out the classifier's classes, and the preprocessing or the columns that it takes."""
     name = Path(config.classifier or "").name
     classes = _classes_in_order(user_classifier, known, settings, name)
+    # Only scikit-learn's classifiers have ``classes_``, and they take rows of numbers.
     if modality.pixels and not hasattr(user_classifier, "classes_"):
         stated = Preprocessing.from_user_values(config.preprocess or {})
         return ClassifierSpec(
             name=name, classes=classes, preprocessing=stated, held_out=settings.held_out
         )
-    if not modality.ready:
+    if not modality.ready:  # the samples are not rows of numbers
         raise OpensetError(
             f"{name} cannot be given {modality.name}; give the rows of numbers that it takes"
         )
@@ -186,6 +188,7 @@ def _wrap_classifier(
 
     from openset.encoders.classifier.graphs import classifier_network
 
+    # PyTorch need not be imported here: whoever has one of its modules has loaded it already.
     torch = sys.modules.get("torch")
     if isinstance(user_classifier, str | os.PathLike):
         try:

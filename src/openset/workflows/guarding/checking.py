@@ -142,6 +142,7 @@ def _alternatives(stated: Preprocessing, pixels: list[Array]) -> Iterator[_Alter
     """List the other common scalings of the pixels, and the other order of the colours."""
     for scaling in _COMMON_SCALINGS:
         other = stated.model_copy(update=scaling)
+        # A scaling needs one mean for all the colours, or one for each.
         if other != stated and len(other.mean) in (1, stated.shape[2]):
             means = ",".join(map(str, other.mean))
             deviations = ",".join(map(str, other.std))

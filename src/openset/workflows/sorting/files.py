@@ -29,9 +29,8 @@ def real_name(source: str) -> str:
         return source
     if in_archive := archives.locate(source):
         archive, member = in_archive
-        if (
-            member
-        ):  # it is joined as text, or Windows would respell a name such as "aux.png" or "a:b"
+        if member:
+            # It is joined as text, or Windows would respell a name such as "aux.png" or "a:b".
             return f"{os.path.realpath(archive.file)}/{member}"
     folder, name = os.path.split(source)
     return str(Path(os.path.realpath(folder), name))
@@ -130,7 +129,7 @@ def move(source: Path, target: Path, partial: Path) -> None:
             rename(source, target)
             return
         except OSError as error:
-            if error.errno != errno.EXDEV:
+            if error.errno != errno.EXDEV:  # EXDEV means that the target is on another disk
                 raise
     try:
         write_copy(str(source), partial)

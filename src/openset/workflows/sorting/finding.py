@@ -96,6 +96,7 @@ def _latest_steps(root: Path, steps: Sequence[Step]) -> list[Whereabouts]:
         origin = origin_of(step, root)
         by_content = (origin or step.source, step.sha256)
         by_name = (origin or step.source, step.target(root))
+        # An older record has no digests, so its files are told apart by their sorted names.
         if (by_content if step.sha256 else by_name) not in seen:
             latest.append(Whereabouts(step, origin))
         seen.update((by_content, by_name))

@@ -70,9 +70,11 @@ def origin_of(step: Step, root: Path) -> str | None:
         The file's path or address. It is None if the sorted folder was copied without the folder
         that the file came from.
     """
+    # An older record does not say where the sorted folder was.
     if step.root is None or is_remote(step.source) or _is_same_folder(step.root, root):
         return step.source
-    # A snapshot of a disk keeps the inodes, but then the original is still in its place.
+    # The sorted folder is the original, and no copy, if it has kept its inode. A snapshot of a disk
+    # keeps the inodes too, but then the original is still in its old place.
     is_original = inode_of(root) == step.root_inode and inode_of(step.root) != step.root_inode
     if step.route is None:
         return step.source if is_original else None
@@ -89,6 +91,7 @@ def origin_of(step: Step, root: Path) -> str | None:
     project = Path(os.path.normpath(Path(root, *way_up)))
     if _is_same_folder(old_project, project):
         return step.source if is_original else None
+    # With one step down, the file lay in the project itself, and had no folder to bring along.
     source_came_along = len(way_down) == 1 or (project / way_down[0]).exists()
     if source_came_along or (is_original and not old_project.exists()):
         return str(Path(project, *way_down))

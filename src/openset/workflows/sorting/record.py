@@ -150,6 +150,7 @@ def replace_steps(root: Path, steps: Iterable[Step]) -> None:
     steps : iterable of Step
         All the steps that the record is to hold, the oldest first.
     """
+    # ``cached`` marks the file as openset's own, which is replaced whatever it holds.
     with replacing(root / RECORD, cached=True) as record:
         record.writelines(map(_line, steps))
 

@@ -199,7 +199,7 @@ class Sorter:
         if earlier and copy:
             refiled_by_hand = copy != earlier.target(self._root)
             if refiled_by_hand or copy.parent == folder:
-                if self._move:
+                if self._move:  # the copy is in place, so only the source has to go
                     self._record(self._make_step(source, earlier.target(self._root), copy))
                     delete(Path(source))
                 return copy
@@ -225,7 +225,11 @@ class Sorter:
         return target
 
     def _sorted_by_another_path(self, source: str) -> Path | None:
-        """Find a file that was sorted by another path to it, such as a link."""
+        """Find where a source lies now, if its file was sorted under another path, or else None.
+
+        The source may be a link to a sorted file or to its original. Or it may be gone, because an
+        earlier step has moved it.
+        """
         is_link = Path(source).is_symlink()
         real = os.path.realpath(source) if is_link else source
         if is_link and Path(real) in self._latest_by_target:
@@ -241,6 +245,7 @@ class Sorter:
         target = earlier.target(self._root)
         if earlier.sha256 is None and files.is_empty(target):
             delete(target)  # an older openset reserved the name, and was killed before copying
+        # A later step may have given that name to another file.
         still_its_name = self._latest_by_target[target] is earlier
         if still_its_name and target.is_file() and files.is_copy(target, source):
             return target
@@ -250,6 +255,7 @@ class Sorter:
         return None
 
     def _is_sorted(self, source: str) -> bool:
+        """Tell whether a file lies in this folder because it was sorted here."""
         path = Path(files.real_name(source))
         if not path.is_relative_to(self._root):
             return False

@@ -196,7 +196,8 @@ def _undo(file: Whereabouts, find_renamed: Callable[[Path, int | None], Path | N
         )
 
     origin = Path(file.origin)
-    # An older openset reserved each name with an empty file, which stayed if it was then killed.
+    # An older openset reserved each name with an empty file, both in sorting and in undoing. That
+    # file stayed if the process was then killed.
     if file.step.sha256 is None and files.is_empty(file.path):
         delete(file.path)
         return False
@@ -222,4 +223,5 @@ def _undo(file: Whereabouts, find_renamed: Callable[[Path, int | None], Path | N
 
 
 def _is_there(origin: str) -> bool:
+    """Tell whether an original still exists. A remote one is taken to, without a look."""
     return is_remote(origin) or exists(origin)

@@ -135,7 +135,7 @@ def announce_changes(
                 / evidence.needed
             )
             gathered = min(max(gathered + min(gain, 1), 0), patience)
-            if state:
+            if state:  # the frame is unknown
                 confirmed = gathered >= patience
             elif confirmed and (announced_state or gain < 0):
                 # A run of known frames ends an alarm, and a run of ordinary ones clears suspicion.

@@ -173,7 +173,7 @@ def _arrivals(folder: str, selector: Selector) -> Iterator[list[Moment]]:
         for path in scan(folder, selector).paths:
             with suppress(OSError):  # the file has been moved away meanwhile
                 status = os.stat(path)  # noqa: PTH116 - Path would double the time of a look
-                if status.st_size:
+                if status.st_size:  # an empty file may not have been written yet
                     versions.append((status.st_mtime_ns, path, status.st_size))
         first_seen = {version: first_seen.get(version, now) for version in versions}
         ready = sorted(
