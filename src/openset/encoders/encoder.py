@@ -103,7 +103,8 @@ class _EncodingJob:
     """The settings of one call of ``Encoder.encode``, which every thread is handed.
 
     ``prefix`` starts each cache key. It stands for the trunk, the preprocessing, the device and the
-    view.
+    view. ``caches_pictures`` is the caller's executor's, and travels here because a Ray worker has
+    an executor of its own.
     """
 
     view: str
@@ -377,6 +378,8 @@ class Encoder:
                 ahead=2 * max(cores, batch_size // read_size),
             )
             pending = chain.from_iterable(stack.enter_context(closing(read)))
+            # The runner's batch size counts tiles, so a batch holds fewer pictures if each has
+            # several.
             tile_count = math.prod(self.modality.tiling)
             batches = batched(pending, max(read_size, batch_size) // tile_count or 1)
             encoded = threaded_map(partial(self._run, job), batches, executor.lanes)
@@ -415,11 +418,13 @@ class Encoder:
                     result.thumbnail = job.cache.get(key + b"thumbnail") or b""
                 if result.thumbnail or not job.thumbnails:
                     return result, None
+            # The cache lacks the outputs, or holds them but lacks the thumbnail that is wanted.
             loaded = modality.load(source)
             if not result.outputs:
                 row = modality.row(loaded)
                 result.size = modality.size_of(loaded)
                 row = row if job.view == PLAIN else VIEWS[job.view](row)
+                # A modality that cannot digest a source leaves that to be done on the row.
                 if job.digests and not result.digest:
                     result.digest = hashlib.sha256(row.tobytes()).digest()
             if job.thumbnails:

@@ -127,6 +127,7 @@ def encode(
     unreadable = {}
 
     def embeddings() -> Iterator[Array]:
+        """Yield the readable samples' embeddings, and collect all else in the containers above."""
         stream = encoder.encode(samples.sources, executor, digests=True, thumbnails=thumbnails)
         task = words or ("Encoding" if encoder.trunk else "Reading")
         for row, encoded in enumerate(progress.track(stream, task, len(samples))):

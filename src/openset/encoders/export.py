@@ -226,6 +226,7 @@ def _check_against_module(
     with torch.inference_mode():
         expected = module(torch.from_numpy(inputs)).numpy()[0]
     gap = np.linalg.norm(OnnxRunner(network).run(inputs[:1]) - expected)
+    # This is written so that NaN fails too.
     if not gap <= tolerance * np.linalg.norm(expected):
         raise ValueError("ONNX Runtime and PyTorch disagree, or the features are not finite")
     return network
@@ -258,6 +259,7 @@ def _is_plain_transformer(backbone: Any, spec: BackboneSpec) -> bool:
     patch_count = (spec.size // backbone.patch_embed.patch_size[0]) ** 2
     return bool(
         all(map(_PLAIN_WEIGHT_NAME.fullmatch, backbone.state_dict()))
+        # It pools by a class token with no registers, or by attention as SigLIP does.
         and (backbone.global_pool, backbone.num_prefix_tokens) in (("token", 1), ("map", 0))
         and backbone.pos_embed is not None
         and backbone.pos_embed.shape[1] == backbone.num_prefix_tokens + patch_count

@@ -121,7 +121,7 @@ class FunctionEncoder(Encoder):
         try:
             rows = np.array(returned, np.float32)
         except (TypeError, ValueError):
-            rows = np.zeros(0, np.float32)
+            rows = np.zeros(0, np.float32)  # this fails the check below
         has_row_for_each = rows.ndim >= 2 and len(rows) == len(pictures)
         if not (has_row_for_each and rows.size and np.isfinite(rows).all()):
             raise OpensetError(

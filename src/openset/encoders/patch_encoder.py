@@ -40,6 +40,7 @@ class PatchEncoder(Encoder):
         tiles = g.Transpose(g.Reshape(pixels, [down, size, across, size, 3]), perm=[0, 2, 1, 3, 4])
         tiles = g.Reshape(tiles, [-1, 1, size, size, 3])
         if self._adds_overview:
+            # Each pixel of the overview is the mean of a block of down x across pixels.
             blocks = g.cast(g.Reshape(pixels, [1, 1, size, down, size, across, 3]), np.int64)
             overview = g.Div(g.ReduceSum(blocks, [3, 5], keepdims=0), across * down)
             tiles = g.Concat(tiles, g.cast(overview, np.uint8), axis=0)
@@ -73,6 +74,7 @@ class PatchEncoder(Encoder):
         return bool(self.trunk and self.trunk.spec.whole) and math.prod(self.modality.tiling) > 1
 
     def _run_trunk(self, rows: Array, device: str) -> list[dict[str, Array]]:
+        """Run the trunk on each tile and on any overview, and join each picture's grids."""
         assert self.trunk
         assert self._trunk_runners
         size = self.modality.side
@@ -80,6 +82,7 @@ class PatchEncoder(Encoder):
         tiles = rows.reshape(-1, down, size, across, size, 3).swapaxes(2, 3)
         tiles = tiles.reshape(len(rows), -1, size, size, 3)
         if self._adds_overview:
+            # Each pixel of the overview is the mean of a block of down x across pixels.
             sums = rows.reshape(-1, 1, size, down, size, across, 3).sum(axis=(3, 5))
             overviews = (sums // (across * down)).astype(np.uint8)
             tiles = np.concatenate([tiles, overviews], axis=1)

@@ -83,6 +83,7 @@ class OnnxRunner:
         _limit_memory()
         options.add_session_config_entry("session.use_env_allocators", "1")
         folding_bytes = _MOST_BYTES + _FOLDING_GROWTH * len(network.weights)
+        # Reading ``nodes`` is also what vets the graph.
         bytes_a_node = folding_bytes // max(network.nodes, 1)
         options.add_session_config_entry(_FOLDING_LIMIT_OPTION, str(bytes_a_node))
         weights = np.frombuffer(network.weights, np.uint8)
@@ -155,6 +156,7 @@ class TorchRunner:
         self._half = device == "cuda" and isinstance(network.spec, BackboneSpec)
         self._streams: SimpleQueue[torch.cuda.Stream] = SimpleQueue()
         if self._half:
+            # The weights must have reached the GPU before another stream uses them.
             torch.cuda.synchronize()
             for _ in range(GPU_LANES):
                 self._streams.put(torch.cuda.Stream())
@@ -188,6 +190,7 @@ class TorchRunner:
         return full
 
     def _run_in_half_precision(self, images: Array) -> Floats:
+        """Run a batch on a CUDA stream of its own, waiting for one if all are in use."""
         import torch
 
         stream = self._streams.get()
@@ -249,6 +252,7 @@ class Runners:
         try:
             if device not in self.started:
                 with _TORCH_LOCK:
+                    # Another thread may have started it while this one waited for the lock.
                     self.started[device] = self.started.get(device) or self._start(device)
             features = self.started[device].run(inputs)
             if not np.isfinite(features).all():
@@ -262,6 +266,7 @@ class Runners:
 
     def _start(self, device: str) -> Runner:
         spec = self._network.spec
+        # PyTorch cannot rebuild a traced tail or a caller's own module from its spec.
         graph_only = isinstance(spec, TracedSpec) or getattr(spec, "architecture", "") == OWN
         on_cpu = device == "cpu" or graph_only
         return OnnxRunner(self._network) if on_cpu else TorchRunner(self._network, device)

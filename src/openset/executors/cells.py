@@ -35,6 +35,7 @@ def to_cell(record: object) -> bytes:
     arrays: dict[str, Array] = {}
 
     def tag(value: Any) -> dict[str, Any]:
+        """Replace a value that JSON cannot hold by a dictionary whose key says what it was."""
         if isinstance(value, np.ndarray):
             name = str(len(arrays))
             arrays[name] = value
@@ -72,6 +73,7 @@ def from_cell(cell: bytes, records: Sequence[type] = ()) -> Any:
     classes = {record.__name__: record for record in records}
 
     def untag(value: dict[str, Any]) -> Any:
+        """Turn a dictionary that ``to_cell`` tagged back into its value. Any other is kept."""
         if "$record" in value:
             return classes[value.pop("$record")](**value)
         if "$bytes" in value:

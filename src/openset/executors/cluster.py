@@ -60,6 +60,7 @@ def connect_to_ray(address: str, device: str, local: LocalExecutor) -> Iterator[
 
     from openset.executors.ray_executor import RayExecutor
 
+    # ``stack`` lasts as long as the cluster is used, and ``starting`` only until it has started.
     with ExitStack() as stack:
         local_options = {}
         with progress.task("Connecting to Ray"), ExitStack() as starting:

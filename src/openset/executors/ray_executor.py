@@ -122,6 +122,7 @@ class RayExecutor(LocalExecutor):
                             raise OpensetError(record)
                         yield record
         except ray.exceptions.RayError as error:
+            # Ray's message holds the worker's traceback, whose last line names the cause.
             cause = cause_of(ValueError(str(error).strip().splitlines()[-1]))
             raise OpensetError(
                 f"Ray gave up: {cause}; check that every machine has this version of openset"
@@ -184,5 +185,6 @@ def _pack_source(source: Source) -> bytes:
 
 
 def _unpack_source(cell: bytes) -> Source:
+    """Undo ``_pack_source``, which writes a ``PackedImage`` as a list of its name and pixels."""
     source = from_cell(cell)
     return PackedImage.of(*source) if isinstance(source, list) else source

@@ -81,7 +81,7 @@ class Auto(Frozen):
         too_many_for_support = classes > 1 and independent > max(MOST_ROWS, _LARGE_CLASS * classes)
         dense_at_unit_length = modality.dense and config.normalizes(modality)
         if dense_at_unit_length and independent > _HANDFUL and not too_many_for_support:
-            return config.chosen_scorer
+            return config.chosen_scorer  # the preset's, which is ``support``
         if classes == 1 and not config.clusters:
             if modality.flag_sets() is not None:  # only a table of measurements has these
                 return "knn"

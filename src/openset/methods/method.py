@@ -241,7 +241,7 @@ class Method:
         """
         kind = STORED_SCORERS[config.chosen_scorer]
         clusters = config.clusters
-        if isinstance(clusters, str):
+        if isinstance(clusters, str):  # it is "auto"
             training = known[known.roles != Role.CALIBRATION]
             clusters = choose_count(training.embeddings, np.random.default_rng(config.seed))
         # A caller's own detector travels in the place of the scorer's settings.

@@ -77,6 +77,7 @@ class Patch(Method):
         return issubclass(modality, Images)
 
     def make_encoder(self, samples: Samples, modality: type[Modality], config: Config) -> Encoder:
+        # Only a scorer that draws heatmaps looks at the patches.
         if not STORED_SCORERS[config.chosen_scorer].maps_from:
             raise OpensetError("method patch scores by its memory of patches; leave --scorer out")
         settings = PatchSettings.of(config.resolved)

@@ -146,6 +146,7 @@ def check_suits(modality: type[Modality], config: Config) -> None:
             f"and these are {modality.in_words()}; "
             f"choose among {', '.join(suitable)}"
         )
+    # With a table, --backbone and --size are ignored and not refused.
     flags = {"backbone": config.backbone, "size": config.size} if not modality.ready else {}
     flags |= {"ignore": config.resolved.get("ignore"), "tune": config.tune}
     for flag, value in flags.items():
@@ -166,7 +167,8 @@ def _resolved_settings(config: Config, preset: Preset, classes: int) -> dict[str
         resolved |= kind.of(values).model_dump(mode="json", by_alias=True)
     modality_named(resolved["inputs"])  # refuses a name that is no kind of input
     if config.own_scorer is not None and resolved["calibration"] == "auto":
-        # Cross-fitting needs scores that do not grow with the training rows, as some detectors' do.
+        # Some detectors' scores grow with the number of training rows. Scores from the smaller
+        # fits of cross-fitting would then not compare with those of the final fit.
         resolved["calibration"] = "held-out"
     return resolved
 
@@ -234,12 +236,14 @@ def _preset(config: Config) -> Preset:
 
 
 def _scorer_name(config: Config, classes: int) -> str:
+    """Name the scorer that the user chose, or else the preset's for this number of classes."""
     preset = _preset(config)
     one_class = classes == 1 and config.clusters is None
     return config.scorer or (preset.one_class_scorer if one_class else preset.many_class_scorer)
 
 
 def _scorer_kind(config: Config, classes: int) -> type[Scorer]:
+    """Give the scorer's class, which is ``OwnDetector`` if the caller passed a detector."""
     return scorer_named(_scorer_name(config, classes)) if config.own_scorer is None else OwnDetector
 
 

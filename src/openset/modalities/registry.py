@@ -280,6 +280,7 @@ class FileSelector:
 
     @property
     def _candidates(self) -> list[type[Modality]]:
+        """The modalities whose files are looked for: the wanted one, or else all but tables."""
         return [self.modality] if self.modality else readable_modalities()
 
 

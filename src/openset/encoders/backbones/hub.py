@@ -57,6 +57,7 @@ def fetch(repository: str) -> Path:
     revision = requested_revision or _REVISIONS.get(repository)
     path = huggingface_hub.try_to_load_from_cache(repository, _FILE, revision=revision)
     try:
+        # The cache gives None or a marker, in place of a path, for a file that it lacks.
         if not isinstance(path, str):
             path = huggingface_hub.hf_hub_download(repository, _FILE, revision=revision)
     except Exception as error:  # each HTTP library and proxy fails in its own way

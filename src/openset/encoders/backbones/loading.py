@@ -197,6 +197,7 @@ def trunk_of(whole: Network[BackboneSpec], cut: int) -> Network[BackboneSpec]:
 
 
 def _pair_error(name: str) -> OpensetError:
+    """Make the error for a pair of backbones where a method can use only one."""
     return OpensetError(
         f"this method takes one backbone, and {name} is a pair; give one of the two as --backbone"
     )
@@ -211,7 +212,7 @@ def _cached_export(
     with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):  # it is absent or damaged
         members = read_archive(cached)
         with suppress(OSError):
-            cached.touch()
+            cached.touch()  # mark it as lately used, so that tidying keeps it
         return network_in(members, BackboneSpec(**json.loads(members[_SPEC_MEMBER])))
     network = make()
     _store_export(network, cached)
@@ -253,6 +254,7 @@ def _store_export(network: Network[BackboneSpec], path: Path) -> None:
     except (OSError, OpensetError):
         warn(f"cannot keep the prepared backbone in {path.parent}; set OPENSET_CACHE elsewhere")
     with suppress(OSError):  # another process may be tidying too
+        # The newest come first.
         by_age = sorted(path.parent.iterdir(), key=lambda entry: -entry.stat().st_mtime)
         for old in by_age[_EXPORTS_KEPT:]:
             old.unlink()

@@ -82,6 +82,7 @@ def read_native(
     if architecture and file:
         return None
     if not file:
+        # This is timm's name without the tag of its pretraining, or empty for an unknown name.
         architecture = REPOSITORIES.get(ALIASES.get(name, ""), "").partition(".")[0]
         wanted_size = size.other if isinstance(size, Sizes) else size
         is_usual_siglip = architecture == _SIGLIP and wanted_size in (None, _SIGLIP_SIZE)
@@ -196,8 +197,10 @@ def _read_tensors(path: Path) -> dict[str, Array]:
     try:
         with safe_open(path, "numpy") as file:
             names = [name for name in file.keys() if not is_text_tower(name)]  # noqa: SIM118
+            # A vision transformer has a class token, or else SigLIP's learned query, its probe.
             if not any(name.endswith(("cls_token", "head.probe")) for name in names):
                 return {}
+            # Other types, such as bfloat16, which NumPy lacks, are left to PyTorch.
             if {file.get_slice(name).get_dtype() for name in names} - {"F32", "F16"}:
                 return {}
             tensors = {name: file.get_tensor(name).astype(np.float32, copy=False) for name in names}

@@ -54,6 +54,8 @@ def build_backbone(
         size = size.dinov2 if is_dinov2 else size.other
     size = size or (DINOV2_SIZE if is_dinov2 else config.input_size[-1])
     tensors = dict(weights.tensors)
+    # In the variants with registers, the position embeddings lack the class token's row, so timm
+    # resamples those.
     if is_dinov2 and "reg" not in architecture and "pos_embed" in tensors:
         side = max(1, size // DINOV2_PATCH)
         positions = dinov2_positions(tensors["pos_embed"].float().numpy(), side)
@@ -66,9 +68,10 @@ def build_backbone(
     arguments: dict[Any, Any] = {"num_classes": class_count}
     if config.fixed_input_size:
         arguments["img_size"] = size
+    # This makes timm load these tensors, and neither download any nor drop a class from the head.
     overlay = {"state_dict": tensors, "num_classes": class_count, "label_offset": 0}
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]):  # leave the caller's random state as it is
             backbone = timm.create_model(
                 weights.architecture, pretrained=True, pretrained_cfg_overlay=overlay, **arguments
             )

@@ -101,6 +101,7 @@ def _image_tower(tensors: Tensors) -> Tensors:
         width = len(joined) // 3
         tower[f"{_POOL}q.{part}"] = joined[:width]
         tower[f"{_POOL}kv.{part}"] = joined[width:]
+    # timm's position embeddings have a batch axis.
     return tower | {"pos_embed": tower["pos_embed"][None]}
 
 

@@ -52,6 +52,7 @@ class ClassifierSpec(Spec):
 
     @model_validator(mode="after")
     def _takes_one_kind(self) -> Self:
+        """Refuse a spec that has both a preprocessing and columns, or neither."""
         if bool(self.preprocessing) == bool(self.columns):
             raise ValueError("its classifier must take either pictures or columns")
         return self

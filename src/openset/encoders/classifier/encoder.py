@@ -54,7 +54,7 @@ class GuardEncoder(Encoder):
 
     def check_storable(self) -> None:
         self.inner.check_storable()
-        self.classifier.network()
+        self.classifier.network()  # this raises if the classifier cannot be converted to ONNX
 
     def encode(
         self,
@@ -67,6 +67,7 @@ class GuardEncoder(Encoder):
     ) -> Iterator[Encoded]:
         for_inner, for_classifier = tee(sources)
         encoded = self.inner.encode(for_inner, executor, digests=digests, thumbnails=thumbnails)
+        # A table's rows are classified in batches, and pictures one by one.
         batch_size = _ROWS_AT_ONCE if self.modality.ready else 1
         batches = batched(zip(encoded, for_classifier, strict=True), batch_size)
         with closing(threaded_map(self._classify, batches, executor.cores)) as classified:

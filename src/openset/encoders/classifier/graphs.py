@@ -88,6 +88,7 @@ def _choose_scores_output(graph: GraphProto, producers: _Producers, spec: Classi
         output
         for output in graph.output
         if output.type.tensor_type.elem_type in _FLOATS
+        # ZipMap turns a converted scikit-learn model's probabilities into a dictionary.
         or producers[output.name].op_type == "ZipMap"
     ]
     if not candidates:
@@ -111,6 +112,7 @@ def _trace_back(tensor: str, producers: _Producers, operators: set[str]) -> str:
 
 def _last_features(logits: str, producers: _Producers) -> str | None:
     """Find the input of the linear layer that gives the logits, if one does."""
+    # A linear layer may be written as a product and then an Add of its bias.
     last = producers.get(_trace_back(logits, producers, {"Add"}))
     return last.input[0] if last and last.op_type in _LINEAR else None
 
@@ -125,6 +127,7 @@ def _write_logits(
     """
     width = trial_scores.shape[1]
     if width == 1 and len(spec.classes) == 2:
+        # The single logit is the second class's, and the first class gets 0.
         return g.Concat(g.Sub(scores, scores), scores, axis=1)
     if width != len(spec.classes):
         raise OpensetError(
@@ -173,6 +176,7 @@ def _write_input(g: GraphBuilder, graph: GraphProto, spec: ClassifierSpec) -> No
     declared = _declared_shape(inputs[0])[1:]
     prepared = spec.input
     shape = spec.shape
+    # Pictures go in with their channels first, unless the declared shape shows otherwise.
     has_channels_last = declared[-1:] in ([1], [3]) and declared[0] not in (1, 3)
     if spec.preprocessing and not has_channels_last:
         prepared = g.Transpose(prepared, perm=[0, 3, 1, 2])

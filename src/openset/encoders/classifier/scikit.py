@@ -64,7 +64,7 @@ class ScikitClassifier(Classifier):
         answers = (predicted[:, None] == np.asarray(estimator.classes_)).argmax(axis=1)
         overruled = np.flatnonzero(answers != logits.argmax(axis=1))
         logits[overruled, answers[overruled]] = logits[overruled].max(axis=1) + _NUDGE
-        return np.hstack([logits, logits])
+        return np.hstack([logits, logits])  # the second copy stands in for the last features
 
     def network(self) -> Network[ClassifierSpec]:
         return self._converted_network
@@ -75,6 +75,7 @@ class ScikitClassifier(Classifier):
             probabilities = self._estimator.predict_proba(inputs)
             return np.array(np.log(probabilities.clip(LEAST_PROBABILITY)), np.float32)
         scores = np.array(self._estimator.decision_function(inputs), np.float32)
+        # With two classes there is one score, the second class's, and the first class gets 0.
         return np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
 
     @cached_property

@@ -109,6 +109,7 @@ def write_quantized_linear(g: GraphBuilder, tokens: str, token_count: int, layer
     if kind not in PER_TOKEN_LAYERS:
         return g.DynamicQuantizeMatMul(tokens, weight, step, "", bias, domain=domain)
     zero, least_step = PER_TOKEN_LAYERS[kind]
+    # The input of fc2 comes from GELU, whose few negative values ``least_step`` leaves room for.
     largest = g.ReduceMax(tokens if kind == "fc2" else g.Abs(tokens), [1])
     token_steps = g.Max(g.Div(largest, 255.0 - zero), least_step)
     zeros = np.full(token_count, zero, np.uint8)

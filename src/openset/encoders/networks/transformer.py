@@ -63,6 +63,8 @@ def transformer_graph(
     writer = _Writer(spec, tensors, heads, epsilon)
     g = writer.g
     has_class_token = "backbone.cls_token" in tensors
+    # The pooled features stand for the whole picture. If only patches are wanted, the blocks after
+    # their last layer are left out.
     needs_pooled = spec.whole or not spec.layers
     depth = depth_of(tensors) if needs_pooled else max(spec.layers)
 
@@ -129,6 +131,7 @@ class _Writer:
         spec = self._spec
         side = self.side
         mean, std = (255 * np.array(each, np.float32) for each in (spec.mean, spec.std))
+        # The patches do not overlap, so their convolution is a matrix product with a row for each.
         squares = g.Reshape(spec.input, [side, spec.size // side, side, -1, 3])
         squares = g.cast(g.Transpose(squares, perm=[0, 2, 4, 1, 3]), np.float32)
         area = (spec.size // side) ** 2
@@ -225,6 +228,7 @@ class _Writer:
         return self.g.Gemm(tokens, f"{layer}.weight", f"{layer}.bias", transB=1)
 
     def _attention(self, tokens: str, layer: str) -> str:
+        """Compute self-attention for all the tokens, up to the block's output projection."""
         g = self.g
         parts = g.Reshape(self._linear(tokens, layer), [self.token_count, 3 * self._heads, -1])
         parts = g.Transpose(parts, perm=[1, 0, 2])

@@ -33,7 +33,8 @@ class Embedder(nn.Module):
     tuned : torch.nn.ModuleDict
         Copies of the last ``spec.tuned`` blocks, for trained weights to be loaded into.
     whole : bool
-        Whether the backbone is an uncut timm network, whose classifier head must be skipped.
+        Whether the backbone is an uncut timm network, whose classifier head must be skipped. This
+        is unrelated to ``spec.whole``.
     """
 
     # These are not called "mean" and "std". In the exported graph, a buffer that is named like an

@@ -40,6 +40,7 @@ def choose_layers(backbone: Any, layers: tuple[int, ...]) -> tuple[int, ...]:
             "method needs; choose another --backbone"
         )
     strides = [stage["reduction"] for stage in stages]
+    # All of a plain transformer's blocks have the same stride.
     if layers or len(set(strides)) == 1:
         return middle_layers(len(strides), layers)
     stage_by_stride = {
@@ -78,9 +79,9 @@ def local_features(backbone: Any, pixels: Tensor, layers: tuple[int, ...], whole
         stop_early=not whole,
         intermediates_only=not whole,
     )
-    last = None
-    if whole:
-        last, maps = maps
+    final_features = None
+    if whole:  # timm then gives the last layer's output too
+        final_features, maps = maps
     if not is_transformer:  # a transformer's tokens already know their surroundings
         maps = [avg_pool2d(layer_map, 3, 1, 1, count_include_pad=False) for layer_map in maps]
     width = min(MOST_PATCH_WIDTH, *(layer_map.shape[1] for layer_map in maps))
@@ -88,7 +89,9 @@ def local_features(backbone: Any, pixels: Tensor, layers: tuple[int, ...], whole
     resized = [interpolate(layer_map, maps[0].shape[2:], mode="bilinear") for layer_map in folded]
     grid = torch.stack(resized).mean(dim=0)
     if whole:
-        pooled = normalize(_fold(backbone.forward_head(last, pre_logits=True).flatten(1), width))
+        pooled = normalize(
+            _fold(backbone.forward_head(final_features, pre_logits=True).flatten(1), width)
+        )
         pooled_row = pooled[..., None, None].expand(-1, -1, 1, grid.shape[3])
         grid = torch.cat([pooled_row, grid], dim=2)
     return grid.permute(0, 2, 3, 1)

@@ -43,7 +43,7 @@ def rebuild(network: Network[Spec], *, rounding: bool = True) -> nn.Module:
         parameter_count = sum(each.numel() for each in _blank_module(network.spec).parameters())
     if parameter_count > len(network.weights):
         raise ValueError("its weights are too few for its architecture")
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):  # leave the caller's random state as it is
         module = _blank_module(network.spec)
     _load_weights(module, safetensors.torch.load(network.weights), rounding)
     return module.eval()
@@ -76,7 +76,10 @@ def _load_weights(module: nn.Module, tensors: Mapping[str, Tensor], rounding: bo
 
 
 def _round_inputs(kind: str, layer: nn.Module, inputs: Any) -> Tensor:
-    """Round a layer's input (n_samples, n_tokens, width) as ``write_quantized_linear`` does."""
+    """Round a layer's input (n_samples, n_tokens, width) as ``write_quantized_linear`` does.
+
+    This is a forward pre-hook. ``kind`` is the last part of the layer's name, such as "fc2".
+    """
     tokens: Tensor = inputs[0]
     if kind in PER_TOKEN_LAYERS:
         zero, least_step = PER_TOKEN_LAYERS[kind]

@@ -192,6 +192,7 @@ class SmallTail(nn.Module):
 
 def _convolutions(spec: SmallSpec) -> tuple[nn.Sequential, int]:
     """Build the convolutional layers. Return them, and the length of their flattened output."""
+    # In the scaled input, -1 stands for black, or for no calls.
     layers: list[nn.Module] = [nn.ConstantPad2d(_PADDING, -1)]
     side = spec.side + 2 * _PADDING
     for before, after in pairwise((spec.colours, *_CHANNELS)):

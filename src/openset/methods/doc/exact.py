@@ -112,5 +112,6 @@ def _fisher_direction(offsets: Floats) -> Floats:
     mean = near.mean(axis=0)
     residuals = near - mean
     gram = residuals @ residuals.T
+    # A ridge keeps the system solvable, and damps the correction.
     gram += (gram.diagonal().mean() or 1) * np.eye(len(gram))
     return _with_unit_norm(mean - residuals.T @ np.linalg.solve(gram, residuals @ mean))

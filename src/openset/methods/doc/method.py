@@ -146,7 +146,7 @@ class Doc(Binary):
 class _WithAdapter(Recipe):
     """A recipe that solves for the linear adapter, and fits the scorer on its outputs."""
 
-    doc: DocSettings
+    doc: DocSettings  # the inherited field ``settings`` holds the scorer's
 
     def fit_plain(self, training: Samples, rng: np.random.Generator) -> Scorer:
         assert training.reference is not None

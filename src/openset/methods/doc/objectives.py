@@ -190,6 +190,7 @@ class Doc(Branches):
             yield self._descriptiveness(reference, rows) | self._compactness(*features)
 
     def _descriptiveness(self, features: Tensor, rows: Ints) -> dict[str, Tensor]:
+        """Give the losses of the reference images at these rows: descriptiveness and any anchor."""
         places = to_device(features.device, rows)
         losses = {
             "descriptiveness": descriptiveness_loss(self.head(features), self.answers[places])
@@ -200,6 +201,7 @@ class Doc(Branches):
         return losses
 
     def _compactness(self, *classes: Tensor) -> dict[str, Tensor]:
+        """Give the weighted mean compactness of some classes, from a batch of features for each."""
         project = self.head if self.on_logits else normalize
         losses = [compactness_loss(project(features)) for features in classes]
         return {"compactness": self.weight * torch.stack(losses).mean()}

@@ -82,13 +82,14 @@ def read_reference(encoder: Encoder, settings: TailSettings, executor: Executor)
     else:
         selector = FileSelector(type(encoder.modality))
         found = find_classes(settings.reference_folder, selector, pooled=True)
-    if len(found.classes) <= 1:
+    if len(found.classes) <= 1:  # make each image a class of its own
         found = Samples.of(found.sources, found.ids)
     excluded = _classes_to_exclude(settings.exclude, [str(name) for name in found.classes])
     found = keep_rows(found, ~found.is_of_classes(excluded))
     thinned = _subsample_evenly(found, settings.references)
     reference = encode(thinned, encoder, executor, words="Encoding the reference set")
     warn_of_unreadable(reference, "reference image")
+    # Unreadable images may have emptied some classes, so those are dropped and the rest counted.
     return keep_rows(reference, np.ones(len(reference), bool))
 
 

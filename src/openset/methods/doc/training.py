@@ -137,6 +137,7 @@ class _Trainer:
         if trunk.cut:
             frozen_layers, self.layers = cut_off(backbone, trunk.cut)
             with torch.no_grad():
+                # The trunk's output is stored flat, so a blank picture is run to learn its shape.
                 shape = tuple(frozen_layers(torch.zeros(1, 3, trunk.size, trunk.size)).shape[1:])
         # The width is not known until the tail has run, and is filled in below.
         spec = AdaptedSpec(trunk=trunk, shape=shape, width=1, adapter=self.settings.adapter)
@@ -158,6 +159,7 @@ class _Trainer:
         head, answers = self._head_and_answers()
         on_logits = settings.compact == "logits"
         weight = settings.weight
+        # The head learns only if its logits are used: for compactness, or as the embedding.
         head.requires_grad_(on_logits or settings.layer == "fc8")
         if not on_logits:  # so that lambda means the same for a tight class and a loose one
             spreads = [

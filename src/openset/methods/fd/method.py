@@ -122,6 +122,7 @@ class FdSettings(SmallSettings):
 
 
 def _presets(default: Preset, paper: Preset) -> dict[str, Preset]:
+    """Name the two presets, and add "fast", which is the default with fewer steps."""
     fast = replace(default, settings={**default.settings, "steps": 300})
     return {"default": default, "fast": fast, "paper": paper}
 

@@ -140,8 +140,10 @@ class _Trainer:
             if fine_tunes:
                 earlier["pre-trained"] = self._export(network, settings.layer)
         if fine_tunes:
+            # The labelled samples come first among the rows.
             stage = self._fine_tune(network, rows[: len(labels)], settings)
             losses[_FINE_TUNING] = stage.losses
+            # The head reads the content part, so it is of use only if that is the embedding.
             if isinstance(stage.task, CrossEntropy) and settings.layer == "content":
                 weights = stage.task.head.weight.numpy(force=True)
                 biases = stage.task.head.bias.numpy(force=True)
@@ -196,7 +198,8 @@ class _Trainer:
     def _with_unlabelled(self, settings: FdSettings) -> Samples:
         """Append the samples of the ``unlabelled`` folder to the training samples.
 
-        Copies of the samples that ``fit`` was given are left out, above all the held-out ones.
+        Repeats are left out, and so are copies of any sample that ``fit`` was given. A copy of a
+        held-out sample would otherwise let the network see what is to calibrate it.
         """
         samples = self.samples
         if settings.unlabelled is None:
@@ -209,12 +212,14 @@ class _Trainer:
         warn_of_unreadable(more, "unlabelled file")
         new = ~np.isin(more.digests, [*samples.digests, *samples.left_out.held_out])
         more = more[new & (first_row_with_same_key(more.digests) == np.arange(len(more)))]
+        # Pre-training ignores labels, so the new samples are simply put in the first class.
         return samples.joined(replace(more, classes=samples.classes, labels=0 * more.labels))
 
     def _new_network(self, samples: Samples, transformation: int) -> tuple[SmallEncoder, Array]:
         """Make an untrained network, and the samples' rows in the form that it takes.
 
-        ``transformation`` is the number of units in that part. Grey images take one byte a pixel.
+        ``transformation`` is the number of units in the transformation part of its output. In the
+        rows, grey images take one byte a pixel.
         """
         rows = samples.embeddings
         modality = self.encoder.modality
@@ -265,6 +270,7 @@ class _Trainer:
         return encoded_views(samples, self.encoder, TURNS[:count], self.executor)
 
     def _schedule(self, name: str, samples: int, steps: int | None = None) -> Schedule:
+        """Plan a stage for this number of samples. ``steps`` is the stage's own setting, if any."""
         settings = self.settings
         usual = min(max(_EPOCHS * samples // settings.batch, _LEAST_STEPS), _MOST_STEPS)
         return Schedule(
@@ -277,6 +283,7 @@ class _Trainer:
         )
 
     def _train(self, task: Task, schedule: Schedule, identity: bytes) -> dict[str, Floats]:
+        """Train a task and give its losses. ``identity`` goes into the key of its checkpoints."""
         # On MPS, older versions of PyTorch get batch normalisation's gradients wrong
         # with the channels last.
         layout = torch.preserve_format if self.executor.device == "mps" else torch.channels_last
@@ -299,6 +306,7 @@ class _Trainer:
 
 
 def _is_grey(rows: Array) -> bool:
+    """Tell whether red, green and blue are equal in every pixel of these flattened pictures."""
     return not np.diff(rows.reshape(-1, 3)).any()
 
 
@@ -317,4 +325,5 @@ def _reconstructions(task: Dtae) -> Floats | None:
         shown.repeat(views.count), np.tile(np.arange(views.count), len(shown))
     )
     pairs = torch.stack([inputs, task.reconstruct(task.encoder(inputs))], dim=1).numpy(force=True)
+    # The cells are brought from the network's range, -1 to 1, to the range from 0 to 1.
     return np.reshape((pairs + 1) / 2, (-1, views.count, 2, spec.side, spec.side, spec.colours))

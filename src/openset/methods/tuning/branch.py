@@ -74,11 +74,13 @@ class Branch(nn.Module):
             kept = to_device(rows.device, rng.random((len(rows), patches)).argsort()[:, :count])
             drawn = tokens[:, 1:].take_along_dim(kept[..., None], dim=1)
             tokens = torch.cat([tokens[:, :1], drawn], dim=1)
+            # The weights of each picture's kept patches must sum to one again.
             weights = nn.functional.normalize(weights[:, kept].transpose(0, 1), p=1, dim=2)
         # On a CPU, the gradient of fused attention would take a quarter of a step's time.
         attention = sdpa_kernel(SDPBackend.MATH) if torch.is_grad_enabled() else nullcontext()
         with mixed_precision(rows.device), attention:
             features = tuned_features(self.tuned.values(), self.norm, tokens.float(), weights)
+        # Each of the vectors has unit length, so this gives the joined row unit length too.
         return features.flatten(1) / math.sqrt(TUNED_COUNT)
 
     def features_of(self, rows: Iterable[Array]) -> Floats:

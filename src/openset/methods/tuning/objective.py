@@ -147,6 +147,7 @@ class Objective(nn.Module):
             yield {"descriptiveness": _DESCRIPTIVENESS_WEIGHT * loss}
 
     def _class_losses(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        """Compute, on one unturned batch, those of the chosen losses that need the labels."""
         lesson = self._lesson
         drawn = draw_distinct(rng, len(lesson.rows), _BATCH)
         features = self.branch(lesson.tokens.take(lesson.rows[drawn], _unturned(drawn)), rng)
@@ -157,11 +158,14 @@ class Objective(nn.Module):
         if "triplet" in self._losses:
             losses["triplet"] = triplet_loss(features, labels, _TRIPLET_MARGIN)
         if "compactness" in self._losses:
+            # Taking off each class's direction lets a batch of mixed classes be measured as one.
+            # The factor turns the loss's mean over the features into their sum.
             offsets = features - normalize(self.class_head.directions)[labels].detach()
             losses["compactness"] = features.shape[1] * compactness_loss(offsets)
         return losses
 
     def _pretext_loss(self, rng: np.random.Generator) -> Tensor:
+        """Measure how badly the rotations of one batch of turned pictures are named."""
         lesson = self._lesson
         rows = rng.choice(lesson.rows, _TURNED_BATCH)
         turns = rng.integers(lesson.tokens.count, size=_TURNED_BATCH)

@@ -89,6 +89,7 @@ class Tuner:
         self._executor = executor
         self._reader = Encoder(encoder.modality)  # with no network, it gives the pixels
         self._losses = settings.losses_for(samples.class_count)
+        # This goes into the key of each run's checkpoints.
         self._identity = key_of(
             samples.digests, samples.labels, encoder.trunk.fingerprint, encoder.modality, settings
         )
@@ -187,6 +188,6 @@ class Tuner:
         def pictures(view: str) -> Iterator[Array]:
             return embeddings_in_view(samples, self._reader, view, self._executor)
 
-        in_turn = chain.from_iterable(map(pictures, views))
-        stack = stacked(frozen_tokens(self._embedder, self._depth, in_turn))
+        view_after_view = chain.from_iterable(map(pictures, views))
+        stack = stacked(frozen_tokens(self._embedder, self._depth, view_after_view))
         return stack.reshape(len(views), len(samples), -1)

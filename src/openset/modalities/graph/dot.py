@@ -80,6 +80,7 @@ class _Parser:
         if depth > _MOST_NESTED:
             raise self._error(f"over {_MOST_NESTED} nested subgraphs")
         self._expect("{")
+        # This is a set that keeps its order.
         named: dict[str, None] = {}
         while not self._accept("}"):
             if self._accept("graph") or self._accept("node") or self._accept("edge"):
@@ -121,6 +122,7 @@ class _Parser:
         return names
 
     def _attributes(self) -> dict[str, str]:
+        """Read any lists in square brackets. A name with no value is taken to be true."""
         attributes = {}
         while self._accept("["):
             while not self._accept("]"):
@@ -147,6 +149,7 @@ class _Parser:
         raise self._error(f"bad DOT ({value[:20]!r} in place of {kind or 'the end'})")
 
     def _advance(self) -> None:
+        """Move to the next token. At the end of the text, the current one stays ``_END``."""
         token = next(self._tokens, None)
         if token is None:
             return

@@ -67,6 +67,7 @@ def _draw_grid(picture: Image.Image, font: _Font, *, by_degrees: bool) -> None:
 
 
 def _draw_titles(picture: Image.Image, font: _Font, order: str) -> None:
+    """Title the two axes. ``order`` ends each title, and says how the functions are sorted."""
     middle = _SIDE_IN_PIXELS // 2
     draw = ImageDraw.Draw(picture)
     draw.text((_MARGIN + middle, 18), f"functions called{order}", _TEXT_COLOUR, font, "ms")

@@ -31,7 +31,8 @@ _HEADER_NAMES = [
 ]
 _COMMENT = ("#", "%")
 _LEADING_COMMENTS = re.compile(r"(?:#.*\n)*")
-_EXTRA = re.compile(r"[-+]?[\d.][\d.,eE+-]*|\{.*|")  # a weight, or NetworkX's attributes
+# What may follow a call's two names: a weight, NetworkX's attributes, or nothing.
+_WEIGHT_OR_ATTRIBUTES = re.compile(r"[-+]?[\d.][\d.,eE+-]*|\{.*|")
 _ADDRESS = re.compile(r"(?<![a-z\d])(?:0x)?\d[\da-f]{5,15}$", re.I)  # as in FUN_004010a0
 
 Rows = Iterator[tuple[int, list[str]]]  # each line's number and its cells
@@ -135,6 +136,7 @@ def _read_adjacency_lists(text: str, separator: str) -> dict[str, list[str]]:
                 return {}
             lists[caller] = [callee for callee in callees if callee]
         uneven = len({len(callees) for callees in lists.values()}) > 1
+        # In adjacency lists, every callee also starts a row of its own.
         if uneven and all(callee in lists for callee in chain(*lists.values())):
             return lists
     return {}
@@ -161,6 +163,7 @@ def _find_layout(text: str, *, table: bool) -> _Layout:
         split_rows = [cells for _, cells in start if len(cells) > 1]
         if separator is None:  # "main, helper" is separated by its comma, and not by its space
             split_rows = [cells for cells in split_rows if not cells[0].endswith(tuple(SEPARATORS))]
+        # A tie goes to the separator that splits more lines, and then to the likelier one.
         merits[separator] = sum(map(_has_no_third_name, split_rows)), len(split_rows)
     best = max(merits, key=lambda separator: merits[separator])
     return _Layout(_rows_without_unknown_header(text, best, table=table), None)
@@ -198,7 +201,7 @@ def _rows_without_unknown_header(text: str, separator: str | None, *, table: boo
 
 def _has_no_third_name(cells: list[str]) -> bool:
     """Tell whether whatever follows a row's first two cells is only a weight or attributes."""
-    return bool(_EXTRA.fullmatch(" ".join(cells[2:]).strip()))
+    return bool(_WEIGHT_OR_ATTRIBUTES.fullmatch(" ".join(cells[2:]).strip()))
 
 
 def _names_recur(cells: list[str], text: str) -> bool:

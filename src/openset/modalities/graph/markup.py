@@ -39,7 +39,7 @@ def read_xml(content: bytes) -> Graph:
         else:
             cause = f"bad XML ({expat.ErrorString(error.code)})"
         raise error_on_line(error.lineno, cause) from error
-    except UnreadableError:
+    except UnreadableError:  # it is a ValueError, which the next clause would catch
         raise
     except (LookupError, ValueError) as error:  # an encoding that expat does not know
         raise error_on_line(1, str(error), "save it as UTF-8") from error
@@ -56,13 +56,13 @@ class _Reader:
     def __init__(self) -> None:
         self.builder = CallGraphBuilder()
         self.parser = expat.ParserCreate()
-        self._titles: dict[str, str] = {}  # the names of the nodes' attributes, by their ids
+        self._attribute_names: dict[str, str] = {}  # those of the nodes' attributes, by their ids
         self._defaults: dict[str, str] = {}  # the default values of those attributes, by name
         self._open_nodes: list[tuple[str, dict[str, str]]] = []  # each one's id and attributes
         self._directed = True  # unless an edge says otherwise
         self._declares_for_nodes = True  # False while GEXF declares the attributes of edges
         self._has_root = False
-        self._title = ""  # the name of the attribute whose text is being read
+        self._attribute_name = ""  # the name of the attribute whose text is being read
         self._text: list[str] = []
         self.parser.buffer_text = True
         self.parser.StartElementHandler = self._start
@@ -74,6 +74,7 @@ class _Reader:
         raise self._error("an XML entity, which is unsafe to read, is declared")
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
+        """Handle an opening tag: check the root, and report any XML attribute that it lacks."""
         tag = name.rpartition(":")[2]
         self._text.clear()
         if not self._has_root and tag not in ("graphml", "gexf"):
@@ -85,6 +86,7 @@ class _Reader:
             raise self._error(f"<{tag}> lacks {error}") from error
 
     def _open(self, tag: str, attributes: dict[str, str]) -> None:
+        """Take in what an opening tag says: a call, a function, a declaration or a value."""
         if tag == "edge":
             stated = attributes.get("directed") or attributes.get("type")
             directed = stated in ("true", "1", "directed") if stated else self._directed
@@ -103,23 +105,24 @@ class _Reader:
         elif tag in ("key", "attribute"):
             of_nodes = self._declares_for_nodes and attributes.get("for", "all") in ("node", "all")
             title = attributes.get("attr.name") or attributes.get("title") or attributes["id"]
-            self._title = title if of_nodes else ""
+            self._attribute_name = title if of_nodes else ""
             if of_nodes:
-                self._titles[attributes["id"]] = self._title
+                self._attribute_names[attributes["id"]] = self._attribute_name
         elif tag == "data":
-            self._title = self._titles.get(attributes["key"], attributes["key"])
+            self._attribute_name = self._attribute_names.get(attributes["key"], attributes["key"])
         elif tag == "attvalue" and self._open_nodes:
             key = attributes.get("for") or attributes["id"]
-            self._open_nodes[-1][1][self._titles.get(key, key)] = attributes["value"]
+            self._open_nodes[-1][1][self._attribute_names.get(key, key)] = attributes["value"]
 
     def _end(self, name: str) -> None:
+        """Handle a closing tag, at which a function or an attribute's text is complete."""
         tag = name.rpartition(":")[2]
         if tag == "node":
             self.builder.add_function(*self._open_nodes.pop())
         elif tag == "data" and self._open_nodes:
-            self._open_nodes[-1][1][self._title] = "".join(self._text).strip()
+            self._open_nodes[-1][1][self._attribute_name] = "".join(self._text).strip()
         elif tag == "default":
-            self._defaults[self._title] = "".join(self._text).strip()
+            self._defaults[self._attribute_name] = "".join(self._text).strip()
 
     def _error(self, cause: str) -> UnreadableError:
         return error_on_line(self.parser.CurrentLineNumber, cause)

@@ -21,7 +21,7 @@ Functions = Literal["structure", "names", "opcodes"]
 
 SIDE = 64  # the number of clusters
 # Where library functions have names, 6 x 6 clusters are left for the program's own functions.
-_OWN_LEVELS = 6
+_OWN_LEVELS = 6  # the levels of out-degree, and likewise of in-degree
 
 
 def call_matrix(graph: Graph, functions: Functions) -> Floats:
@@ -59,6 +59,7 @@ def call_matrix(graph: Graph, functions: Functions) -> Floats:
 
 
 def _cluster_functions(graph: Graph, functions: Functions) -> Ints:
+    """Give each function the number of its cluster, in the way that ``call_matrix`` describes."""
     if functions == "structure":
         return _cluster_by_degrees(graph, math.isqrt(SIDE))
     if functions not in details_of(graph):
@@ -110,12 +111,14 @@ def min_hash(opcodes: list[str]) -> int:
     int
         A hash of 64 bits.
     """
+    # The empty start gives even a single opcode a pair.
     return min(map(_pair_hash, pairwise(["", *opcodes])))
 
 
 def _cluster_by_degrees(graph: Graph, levels: int) -> Ints:
     """Cluster functions by out-degree and in-degree, each as 0, 1, 2 to 3, 4 to 7 and so on."""
     degrees = (np.bincount(ends, minlength=graph.size) for ends in (graph.callers, graph.callees))
+    # The exponent that frexp gives for a whole number is its count of binary digits.
     out_level, in_level = (np.minimum(np.frexp(degree)[1], levels - 1) for degree in degrees)
     clusters: Ints = (out_level * levels + in_level).astype(np.int64)
     return clusters

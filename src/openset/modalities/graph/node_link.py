@@ -14,7 +14,7 @@ _REMEDY = 'give {"nodes": [{"id": ...}], "edges": [{"source": ..., "target": ...
 
 
 def _parse_integer(digits: str) -> int | str:
-    """Keep a number of thousands of digits as text, since Python refuses to convert it."""
+    """Keep a very long number as text, since Python refuses to convert thousands of digits."""
     return int(digits) if len(digits) < _MOST_DIGITS else digits
 
 

@@ -63,7 +63,7 @@ class Thumbnails:
 
     def __init__(self, jpegs: Sequence[bytes]) -> None:
         self._pixels = cache(lambda place: _decode_square(jpegs[place]))
-        self._soft = cache(lambda place: _blur(self._pixels(place), _SEARCH_BLUR).ravel())
+        self._blurred = cache(lambda place: _blur(self._pixels(place), _SEARCH_BLUR).ravel())
 
     def best_match(self, rows: Ints, candidates: Ints) -> tuple[Ints, Floats]:
         """Find, for each of some thumbnails, the candidate that it can be aligned with best.
@@ -88,13 +88,15 @@ class Thumbnails:
         maps = np.empty((len(rows), 2, 3), np.float32)
         for place, (row, others) in enumerate(zip(rows, candidates, strict=True)):
             # Correlate each symmetry of each candidate's window with each searched part of the row.
-            soft_others = np.array([self._soft(other) for other in others])
-            windows = _standardise(soft_others[:, symmetries.cells])
-            parts = _standardise(self._soft(row).take(searched.cells))
+            blurred_others = np.array([self._blurred(other) for other in others])
+            windows = _standardise(blurred_others[:, symmetries.cells])
+            parts = _standardise(self._blurred(row).take(searched.cells))
             best = (windows.reshape(-1, _SEARCH_POINTS**2) @ parts.T).argmax()
             shape = len(others), len(symmetries.maps), len(searched.maps)
             best_other, best_symmetry, best_map = np.unravel_index(best, shape)
             chosen[place] = others[best_other]
+            # Join the two into one map from the candidate to the row. A symmetry's transpose is its
+            # inverse.
             maps[place] = (searched.maps[best_map] @ symmetries.maps[best_symmetry].T)[:2]
         templates = np.array([self._pixels(place) for place in chosen])
         images = np.array([self._pixels(place) for place in rows])
@@ -131,6 +133,7 @@ def signatures(jpegs: Sequence[bytes]) -> Floats:
 
 
 def _decode_square(jpeg: bytes) -> Floats:
+    """Decode a thumbnail to grey levels, stretched to the common square."""
     grey = Image.open(io.BytesIO(jpeg)).convert("L")
     return np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC), np.float32)
 
@@ -163,7 +166,9 @@ def _refine_maps(
     target = _standardise(_interpolate(templates, grid[None, :2]))
     gradient = np.gradient(target.reshape(-1, points, points), grid[0, 1] - grid[0, 0], axis=(2, 1))
     slopes = np.stack(list(gradient), axis=1).reshape(len(templates), 2, 1, -1)
+    # This is how the template's window changes with each of a map's six numbers.
     descent = (slopes * grid).reshape(len(templates), 6, -1)
+    # Each step is a least-squares solution. The damping and the clipping keep it small.
     solver = np.linalg.inv(descent @ descent.swapaxes(1, 2) + np.eye(6, dtype=np.float32) / 100)
     for _ in range(iterations):
         error = _standardise(_interpolate(images, maps @ grid)) - target
@@ -218,9 +223,9 @@ def _nearest_cells(maps: Floats) -> Ints:
 def _interpolate(images: Floats, places: Floats) -> Floats:
     """Sample each image bilinearly at its own places, which are a row of x and a row of y."""
     places = ((places + 1) * (_SIDE / 2) - 0.5).clip(0, _SIDE - 1.001)
-    whole = np.floor(places)
-    x, y = (places - whole).swapaxes(0, 1)
-    cells = (whole[:, 1] * _SIDE + whole[:, 0]).astype(np.int64)
+    corners = np.floor(places)
+    x, y = (places - corners).swapaxes(0, 1)
+    cells = (corners[:, 1] * _SIDE + corners[:, 0]).astype(np.int64)
     cells = cells + np.arange(len(images))[:, None] * _SIDE**2
     top_left, top_right, bottom_left, bottom_right = (
         images.take(cells + offset) for offset in (0, 1, _SIDE, _SIDE + 1)

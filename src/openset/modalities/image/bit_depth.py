@@ -72,6 +72,7 @@ def _to_raster(array: Array, image: Image.Image) -> Raster:
         orientation,
         image.info.get("icc_profile"),
         exponent=display_exponent(image),
+        # An image with no format was made in memory, so the scale of its floats is not known.
         loose=image.mode == "F" and not image.format,
     )
 

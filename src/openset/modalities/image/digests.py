@@ -53,6 +53,7 @@ def digest_of(source: Source, *, all_bands: bool = False) -> bytes:
             return hashlib.sha256(digest + _REVISED).digest() if revised else digest
         if isinstance(source, Image.Image):
             content = load_pixels(source).tobytes()
+            # ``form`` lists all else that changes how the same bytes look.
             looks = [source.info.get(key) for key in ("transparency", "icc_profile")]
             orientation = source.getexif().get(ExifTags.Base.Orientation)
             form = [source.mode, source.size, source.getpalette(None), orientation, looks]

@@ -186,10 +186,13 @@ class Intensity(Record):
         other = self.integer if extent.floating else self.floating
         if own and (own != _UNIT_RANGE or own == other):
             return None  # the model was trained on such images, or its range was set by hand
+        # The values run from 0 to 1. That is beyond doubt only if they are 8-bit levels over 255.
         if extent.white != 255 and extent.fits(*_UNIT_RANGE) and (extent.floating or own):
             return _UNIT_RANGE if extent.white else None
+        # The image may be one like the training images, cast from their type.
         if other and other != _UNIT_RANGE:
             return other if extent.fits(*other) else None
+        # Values that are no whole levels count as 8-bit too, if they use enough of that range.
         bright = extent.fits(*_BYTE_RANGE) and extent.high * _NARROW > 255
         return _BYTE_RANGE if extent.white or bright else None
 

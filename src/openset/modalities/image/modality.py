@@ -134,8 +134,9 @@ class Images(Modality):
 
     @classmethod
     def owns(cls, source: Source) -> bool:
-        colour = isinstance(source, np.ndarray) and source.ndim != 2
-        return colour or isinstance(source, PackedImage | Image.Image | bytes)
+        # A 2-D array could as well be a graph's adjacency matrix.
+        is_image_array = isinstance(source, np.ndarray) and source.ndim != 2
+        return is_image_array or isinstance(source, PackedImage | Image.Image | bytes)
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
@@ -266,6 +267,7 @@ class Images(Modality):
         notes = []
         if self.bands:
             notes.append(f"Bands read from TIFF files and arrays: {listed(self.bands)}.")
+        # This goes through the fields "integer" and "floating", by name and value.
         for kind, ends in self.intensity:
             if ends:
                 black, white = ends

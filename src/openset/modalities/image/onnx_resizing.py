@@ -120,10 +120,12 @@ def _filter_weights(
     if kind == "bilinear":
         weights = g.Max(g.Sub(_ONE, x), _ZERO)
     else:
+        # These are the two pieces of Pillow's bicubic kernel, for distances up to 1 and up to 2.
         inner = _polynomial(g, x, 1.5, -2.5, 0, 1)
         outer = _polynomial(g, g.Min(x, _TWO), -0.5, 2.5, -4, 2)
         weights = g.Where(g.Less(x, _ONE), inner, outer)
     weights = g.Mul(g.Div(weights, g.ReduceSum(weights, [0])), _FIXED_POINT_ONE)
+    # Halves are rounded away from zero, as in Pillow. ONNX's Round would take the even number.
     return g.Mul(g.Sign(weights), g.Floor(g.Add(g.Abs(weights), _HALF)))
 
 

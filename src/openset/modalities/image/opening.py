@@ -162,6 +162,7 @@ def open_source(
 
 
 def _from_file(file: BinaryIO, bands: Bands, least_side: int | None) -> Image.Image | Raster:
+    """Do the work of ``open_source`` for a file, and check its size before it is decoded."""
     start = file.read(256)
     is_tiff = start.startswith(TIFF_SIGNATURES)
     raster = read_tiff(file, bands) if is_tiff else None
@@ -176,7 +177,7 @@ def _from_file(file: BinaryIO, bands: Bands, least_side: int | None) -> Image.Im
     width, height = image.size
     if least_side and image.format in ("JPEG", "MPO") and width * height:
         image.info[STORED_SIZE] = image.size
-        image.draft(None, (least_side, least_side))
+        image.draft(None, (least_side, least_side))  # this shrinks ``image.size`` too
     # A progressive JPEG takes the memory of its full size, however small it is decoded.
     shrinking = 1 if image.info.get("progressive") else (width / max(1, image.width)) ** 2
     check_size(width, height, shrinking or 1)

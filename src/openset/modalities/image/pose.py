@@ -42,6 +42,7 @@ def allowed_turns(pictures: Sequence[Pixels], *, square: bool) -> list[int]:
 
 
 def _look_alike_when_turned(greys: Sequence[Floats], quarters: int) -> bool:
+    """Tell whether so many quarter turns hardly change the mean brightness and the mean edges."""
     turned = [np.rot90(grey, quarters) for grey in greys]
     limits = {_brightness: _MOST_CHANGE_OF_BRIGHTNESS, _edges: _MOST_CHANGE_OF_EDGES}
     for describe, limit in limits.items():
@@ -61,18 +62,20 @@ def _change_of_mean(before: Floats, after: Floats) -> float:
     changes = before - after
     count = len(changes)
     squared = (changes.sum(axis=0) ** 2).sum() - (changes**2).sum()
-    if count == 1:
+    if count == 1:  # there is no pair, so the one picture's own change must do
         squared = (changes**2).sum()
     return float(squared / max(1, count * (count - 1)) / ((before**2).sum(axis=1).mean() or 1))
 
 
 def _brightness(grey: Floats) -> Floats:
+    """Give each cell's brightness, less the mean of the picture."""
     cells = _shrink_to_cells(grey)
     centred: Floats = cells - cells.mean()
     return centred
 
 
 def _edges(grey: Floats) -> Floats:
+    """Give each cell's strength of horizontal edges, and then that of vertical ones."""
     return np.concatenate([_shrink_to_cells(np.abs(np.diff(grey, axis=axis))) for axis in (0, 1)])
 
 

@@ -66,8 +66,10 @@ def read_tiff(file: BinaryIO, bands: Bands) -> Raster | None:
         bands = bands if bits >= 8 and page.photometric != _PALETTE else ()
         if not bands:
             _report_data_bands(pages)
+            # Pillow takes palettes and other colour spaces, and whatever it can read without loss.
             if page.photometric > _RGB or bits < 8 or (bits == 8 and _DATA not in names):
                 return None
+        # Every four bands count as one more picture towards the limit.
         check_size(page.imagewidth, page.imagelength * max(1, len(names) // 4))
         array = _read_all_bands(pages)
         colour_bands = tuple(
@@ -183,6 +185,7 @@ def check_opened_by_pillow(image: Image.Image) -> None:
     is_preview = tags.get(ExifTags.Base.NewSubfileType, 0) & _REDUCED
     if DNG_VERSION in tags or (is_preview and ExifTags.Base.SubIFDs in tags):
         raise UnreadableError(CAMERA_RAW)
+    # An extra sample of kind 0 is not alpha, and so is a band of data.
     if 0 in tags.get(ExifTags.Base.ExtraSamples, ()):
         warn("Pillow drops the data bands of some of these TIFF files; give their paths instead")
 

@@ -107,11 +107,13 @@ def _may_be_preview(page: "TiffPage", largest: "TiffPage") -> bool:
     """Tell whether a page has the shape of the largest one, shrunk and rounded to whole pixels."""
     if page.is_multipage or _area(page) >= _area(largest):
         return False
+    # Cross-multiplying compares the two aspect ratios, with about a pixel to spare.
     skew = abs(page.imagewidth * largest.imagelength - page.imagelength * largest.imagewidth)
     return skew <= max(largest.imagewidth, largest.imagelength)
 
 
 def _is_band(page: "TiffPage", largest: "TiffPage") -> bool:
+    """Tell whether a page could be one band of a picture: grey, and shaped like the largest."""
     is_grey = page.photometric in _GREY and page.samplesperpixel == 1 and page.bitspersample >= 8
     return is_grey and page.shape == largest.shape and page.dtype == largest.dtype
 

@@ -39,6 +39,7 @@ def flatten_transparency(layer: Image.Image) -> Image.Image:
     colours = layer.convert(layer.mode.removesuffix("A"))
     alpha = _visible_alpha(colours, layer.getchannel("A"))
     on_white = _paste_on_ground(colours, alpha, _WHITE)
+    # A nearly even alpha draws no outline that could vanish.
     if _spread(alpha) <= _FAINT or _lost_share(on_white, alpha, _WHITE) <= _MOST_LOST:
         return on_white
     pictures = {_WHITE: on_white}

@@ -57,7 +57,7 @@ class Table(Modality):
         Whether a scorer may weigh the columns anew.
     """
 
-    name = "ready features"
+    name = "ready features"  # model files store this name, and messages use ``in_words``
     noun = "sample"
     settings = TableSettings
     ready = True
@@ -87,7 +87,7 @@ class Table(Modality):
         has_gaps = np.asarray(np.isnan(rows).any(axis=0))
         only_numbers = not (schema.categories or has_gaps.any())
         if only_numbers and not settings.rescale:
-            return type(self)()
+            return type(self)()  # with no columns, the rows are used as they are
         measured = _measure_samples(samples)
         too_few = len(rows) < _LEAST_ROWS
         may_be_embedding = only_numbers and (normalized or _are_only_numbered(schema.used))
@@ -149,6 +149,8 @@ class Table(Modality):
         return Port("rows", np.float64, [width])
 
     def to_onnx(self, g: GraphBuilder, sample: str) -> str:
+        # Refused cells are zeroed to keep the arithmetic finite. ``novelty_in_onnx`` then makes the
+        # row unknown.
         cells = g.Where(self._unreadable_in_onnx(g, sample), np.float64(0), sample)
         return self._coordinates.to_onnx(g, cells) if self.columns else cells
 
@@ -167,6 +169,7 @@ class Table(Modality):
 
     @property
     def _may_be_empty(self) -> Mask:
+        """Which columns had gaps in training. For embeddings, one False stands for all columns."""
         return np.array([column.has_gaps for column in self.columns] or [False])
 
 
@@ -192,6 +195,7 @@ def _are_only_numbered(names: Sequence[str]) -> bool:
 
 
 def _column_words(column: FittedColumn) -> str:
+    """Name a column for the notes, as in "shift (2 categories, may be empty)"."""
     notes = []
     if column.categories is not None:
         notes.append(counted(len(column.categories), "category", "categories"))

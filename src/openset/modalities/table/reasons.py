@@ -50,6 +50,7 @@ def reason_for(
 
 
 def _describe_cell(column: FittedColumn, cell: float, similar: Floats) -> str:
+    """Word one clause of a reason. ``similar`` is this column's cells in the nearest rows."""
     if math.isnan(cell):
         return f"{column.name} is empty"
     others = sorted(value for value in similar.tolist() if not math.isnan(value))

@@ -133,7 +133,10 @@ def measure_columns(cells: Floats, labels: Ints, extremes: Floats) -> ColumnMeas
         np.quantile(spreads[shows_spread], 0.5, method="lower") if shows_spread.any() else 1.0
     )
 
+    # A column that shows no spread is given the usual one, so that it does not seem unlike the
+    # rest.
     compared = np.where(shows_spread, spreads, usual_spread)
+    # A column whose cells mostly lie at the median, such as a rarely active feature, may be narrow.
     is_dense = np.median(distances, axis=0) > 0
     is_uneven = (compared > _WIDEST * usual_spread) | (
         is_dense & (compared < _NARROWEST * usual_spread)
