@@ -144,7 +144,7 @@ class Calibration:
 
     @property
     def lowest_rate(self) -> float:
-        """The lowest false-alarm rate above 0 that can be kept, and is given for any lower one."""
+        """The lowest false-alarm rate above 0 that can be kept. Asking for less gives this rate."""
         return self.least_rank / (len(self.scores) + 1) + self.removal_risk
 
     @property
@@ -334,6 +334,7 @@ class Calibration:
         ndarray of bool of shape (n_known,)
             True for each calibration sample that would be a false alarm.
         """
+        # Without ``closest`` all the classes have one threshold, so any class's will do.
         judged_in = self.labels if self.closest is None else self.closest
         flagged: Mask = self.scores > self.thresholds(false_alarm, classes)[judged_in]
         return flagged

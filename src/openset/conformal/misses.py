@@ -70,6 +70,7 @@ def rate_for_misses(calibration: Calibration, unknown: Floats, miss_rate: float)
             f"a miss rate of {miss_rate:g} takes {counted(needed, 'unknown')} "
             f"to measure, and there are {len(unknown):,}; give more, or allow more misses"
         )
+    # A miss is an unknown with a low score, so the scores are negated to rank those first.
     least_strange_first = Ranking.of(-unknown, interpolated=False)
     lowest_to_catch = -least_strange_first.score_at(least_strange_first.allowed_rank(miss_rate))
     # That unknown's whole rank among the known samples is the last that must be flagged.
@@ -98,7 +99,7 @@ def trade_off(calibration: Calibration, unknown: Floats, chosen: float) -> list[
     -------
     list of OperatingPoint
         One for each rate, from the lowest up. Rates that the calibration samples are too few to
-        tell apart give one point between them.
+        tell apart share one point.
     """
     rates = {calibration.expected_rate(rate) for rate in (*_USUAL_RATES, chosen)}
     points = []

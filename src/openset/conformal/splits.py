@@ -57,7 +57,8 @@ def most_examples(samples: Samples) -> int:
     Parameters
     ----------
     samples : Samples
-        Encoded samples, of which only the size of a row's outputs matters. Patches do not count.
+        Encoded samples, of which only the size of a row's outputs matters. Patches, views and
+        changed copies do not count.
 
     Returns
     -------
@@ -185,6 +186,7 @@ def subsample_training_rows(samples: Samples, seed: int) -> Samples:
     """
     most = most_examples(samples)
     training = np.flatnonzero(samples.roles == Role.TRAIN)
+    # The training rows get what the other rows leave, but at least half of the limit.
     room = max(most - len(samples) + len(training), most // 2)
     if len(training) <= room:
         return samples

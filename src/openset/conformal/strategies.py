@@ -109,6 +109,7 @@ class HeldOut(Strategy):
         closest[held_out] = scores.closest
         rivalry = np.zeros(len(samples))
         rivalry[held_out] = scores.rivalry
+        # A held-out row took no part in the clustering, so it joins its closest cluster.
         labels = closest if recipe.clusters else samples.labels
         return Scored(fitted.scorer, labels, held_out, novelty, closest, rivalry)
 

@@ -42,7 +42,7 @@ class Discriminant:
     def __init__(self, known: Samples) -> None:
         rng = np.random.default_rng(0)
         self._known = known[subsample(known.labels, rng, _MOST_KNOWN)]
-        # Dealing folds takes a sample of every class, so the classes at hand are numbered anew.
+        # Some classes may have no sample here, so the rest are numbered anew to make the folds.
         _, labels = np.unique(self._known.labels, return_inverse=True)
         self._folds = held_out_folds(replace(self._known, labels=labels), _FOLDS, rng)
         self._scatters = [_WithinClassScatter(self._known[~fold]) for fold in self._folds]
@@ -112,7 +112,10 @@ class _WithinClassScatter:
         return offsets
 
     def solve(self, vector: Floats) -> Floats:
-        """Give ridge (S + ridge I)^-1 vector, by Woodbury's identity, which never forms S."""
+        """Multiply a vector by (S + ridge I)^-1, up to a constant factor that changes no rank.
+
+        Woodbury's identity lets this use the samples' Gram matrix, so S is never formed.
+        """
         weights = self._gram_inverse @ (self._known_offsets @ vector)
         solution: Floats = vector - weights @ self._known_offsets
         return solution

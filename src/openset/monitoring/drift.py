@@ -157,7 +157,7 @@ class Baseline:
             discriminant_ranks = self._discriminant.ranks(embeddings, classes, dependence.groups())
             if discriminant_ranks is not None:
                 discriminant_p_value = _drift_p_value(discriminant_ranks, dependence)
-                # Both must hold, so the weaker evidence of the two is what counts.
+                # The discriminant counts only with a rise in novelty, so the weaker one counts.
                 p_value = min(p_value, max(discriminant_p_value, no_rise_p_value))
 
         if p_value <= _LEVEL and unknown_share >= _NEARLY_ALL:

@@ -101,6 +101,7 @@ class Evidence:
         lacking = max(0, ENOUGH_FOR_TAIL - count)
         usual_excess = abs(median) * (_USUAL_EXCESS_OF_VIEWS if augmented else _USUAL_EXCESS)
         total_excess = measured_excess + lacking * usual_excess
+        # The tail holds the half of the samples that lie above the median, and the made-up scores.
         return cls(
             median=median,
             tail_samples=(count - 1) / 2 + lacking,

@@ -104,6 +104,7 @@ class Ranks:
             share_lower = np.searchsorted(ordered, scores[members], "left") / len(ordered)
             share_not_higher = np.searchsorted(ordered, scores[members], "right") / len(ordered)
             size = effective_sample_size(known.groups[peers])
+            # This is the module's interval, with the effective sample size as n.
             low[members] = share_lower * size / (size + 1)
             high[members] = (share_not_higher * size + 1) / (size + 1)
             stratum_sizes[members] = size

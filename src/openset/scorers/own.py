@@ -105,7 +105,7 @@ def _novelty(detector: Any, rows: Floats) -> Floats:
 
     scikit-learn's ``score_samples`` is higher for a more ordinary row, and is negated. A detector
     without that method is taken to follow PyOD, whose ``decision_function`` is higher for a
-    stranger.
+    stranger. The detector is given a copy of the rows, so that it cannot change the caller's.
     """
     if hasattr(detector, "score_samples"):
         novelty = -np.asarray(detector.score_samples(np.array(rows)), float)

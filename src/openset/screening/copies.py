@@ -56,12 +56,14 @@ def merge_copies(samples: Samples, *, repeats: bool = False) -> Samples:
     originals = first_row_with_same_key(_embedding_hashes(samples))
     if repeats:
         originals = _spare_common_repeats(originals, samples.labels)
+    # The key 0 would match no other row, so 1 is added to the groups' numbers.
     groups = connected_sets(
         originals,
         first_row_with_same_key(samples.groups + 1),
         first_row_with_same_key(samples.group_keys),
     )
     vouched = np.isin(originals, originals[samples.vouched > 0]).astype(np.int8)
+    # Keep the first row of each pair of an original and a class.
     original_and_class = originals * samples.class_count + samples.labels
     kept = np.unique(original_and_class, return_index=True)[1]
     kept = kept[_shuffled_order(samples[kept])]
@@ -158,6 +160,7 @@ def _spare_common_repeats(originals: Ints, labels: Ints) -> Ints:
         common = np.flatnonzero(counts[distinct_row] >= _COMMON_REPEAT_FACTOR * median_count)
         for places in rows_by_class(np.unique(distinct_row[common], return_inverse=True)[1]):
             equal = rows[common[places]]
+            # The first few of the equal rows stay as originals, and the rest are dealt among them.
             originals[equal] = np.resize(equal[: len(equal) // median_count], len(equal))
     return originals
 

@@ -107,6 +107,7 @@ def _pairs_before_a_gap(rows: Floats) -> Ints:
     if count <= MOST_COPIES:  # all the rows may be copies, so an unrelated neighbour is made up
         distances = np.column_stack([distances, np.full(len(rows), _UNRELATED)])
     is_gap = distances[:, 1:] > GAP * distances[:, :-1]
+    # Mark every neighbour that has a gap anywhere after it.
     is_before_a_gap = np.logical_or.accumulate(is_gap[:, ::-1], axis=1)[:, ::-1]
     row_numbers, ranks = np.nonzero(is_before_a_gap)
     pairs = np.array([row_numbers, places[row_numbers, ranks]])
@@ -124,6 +125,7 @@ def _keep_mutual_matches(pairs: Ints, jpegs: Sequence[bytes], most_mismatch: flo
     kept = [NO_PAIRS]
     for start in range(0, pairs.shape[1], _PAIRS_AT_ONCE):
         batch = pairs[:, start : start + _PAIRS_AT_ONCE]
+        # It caches what it decodes, so a new one for each batch bounds the memory.
         thumbnails = Thumbnails(jpegs)
         _, forwards = thumbnails.best_match(batch[0], batch[1][:, None])
         _, backwards = thumbnails.best_match(batch[1], batch[0][:, None])

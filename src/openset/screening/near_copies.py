@@ -26,6 +26,7 @@ from openset.screening.pairs import MOST_COPIES, NO_PAIRS, pairs_by_gaps, pairs_
 _MOST_ROWS_IN_CELL = 512
 # A set of rows that is too large for a cell is split into at most so many parts at a time.
 _MOST_BRANCHES = 32
+# The embeddings of at most this many rows are read together, to be assigned to those parts.
 _ROWS_AT_ONCE = 2048
 # Near-copies may land in different cells. So the rows are cut into cells up to so many times, for
 # as long as the last cut found a pair for this share of the rows.
@@ -58,7 +59,7 @@ def near_copy_pairs(samples: Samples, modality: Modality, rng: np.random.Generat
     ndarray of shape (2, n_pairs)
         Each column holds the places of two rows. A pair may occur more than once.
     """
-    if modality.ready:
+    if modality.ready:  # a table, whose columns must be brought to like units first
         samples = samples.with_embeddings(modality.rescaled(samples.embeddings))
     rows = np.arange(len(samples))
     pairs = [NO_PAIRS]
@@ -177,6 +178,8 @@ def _split_long_chains(
         rows = np.flatnonzero(groups == group)
         parts = cluster(modality.rescaled(samples.embeddings[rows]), _STRETCHES, rng)
         groups[rows] = groups.max() + 1 + parts
+        # With keys, the parts count as groups that the user named: all their rows calibrate, and
+        # they are not searched for near-copies again.
         chain_name = samples.embeddings[rows[0]].tobytes().hex()  # no other chain has it
         keys[rows] = group_keys([(chain_name, part) for part in parts.tolist()])
     return replace(samples, groups=np.unique(groups, return_inverse=True)[1], group_keys=keys)

@@ -92,6 +92,7 @@ def find_outliers(samples: Samples, rng: np.random.Generator) -> Outliers:
     limit = fence(distance[references])
     if has_unit_length(samples[references].embeddings):
         median, upper_quartile = np.quantile(distance[references], [0.5, 0.75])
+        # Between rows of unit length, cosine = 1 - distance^2 / 2.
         usual_similarity = max(0, 1 - median**2 / 2)
         farthest = np.sqrt(2 - 2 * _LEAST_SIMILARITY * usual_similarity)
         limit = min(limit, max(upper_quartile, farthest))
@@ -136,6 +137,7 @@ def nearest_in_other_groups(samples: Samples, references: Samples, count: int) -
     index = Neighbours(references.embeddings, np.float32)
     distances, places = index.nearest(samples.embeddings, count + 1)
     in_same_group = references.groups[places] == samples.groups[:, None]
+    # At most one neighbour is in the sample's own group. It is sorted last, and so cut off.
     others = np.argsort(in_same_group, axis=1, kind="stable")[:, :count]
     return NearestReferences(
         np.take_along_axis(distances, others, 1), np.take_along_axis(places, others, 1)

@@ -109,6 +109,7 @@ def pairs_by_gaps(distances: Floats, embeddings: Floats) -> Pairs:
     # If the rows fall into so few tight sets, those are kinds of sample, and not sets of copies.
     if components(count, likely).max() + 1 < MOST_COPIES:
         return Pairs(NO_PAIRS, NO_PAIRS)
+    # Chance gives a leap of t usual ones with probability exp(-t), in each place that is tried.
     return Pairs(likely, pairs_before(np.log(is_wide.size / _CLEAR_CHANCE)))
 
 
@@ -134,6 +135,7 @@ def pairs_by_pictures(distances: Floats, comparer: Comparer) -> Pairs:
     count = len(distances)
     order = np.argsort(distances, axis=1)[:, :-1]
     usual_rank = min(max(MOST_COPIES, min(count // 4, _MOST_RANKS_AWAY)), count - 2)
+    # These neighbours lie too far down the list to be copies, and show how well rows usually match.
     farther = order[:, np.minimum(usual_rank + np.arange(_CANDIDATES), count - 2)]
     usual_distance = distances[np.arange(count), farther[:, 0]] + _TINY
     rows = np.argsort(distances.min(axis=1) / usual_distance)  # the likeliest first
@@ -152,7 +154,7 @@ def pairs_by_pictures(distances: Floats, comparer: Comparer) -> Pairs:
             nearness = distances[batch, partners] / usual_distance[batch]
             contrast = _contrast(comparer, batch, farther[batch], mismatch, nearness)
             likely = (contrast > _LIKELY_CONTRAST) & (groups[batch] != groups[partners])
-            if not likely.any():
+            if not likely.any():  # the later batches hold rows that are less likely still
                 break
             clear = (contrast > _CLEAR_CONTRAST) & (mismatch < _CLEAR_MISMATCH)
             pairs = np.hstack([pairs, [batch[likely], partners[likely]]])
@@ -168,12 +170,15 @@ def _contrast(
 ) -> Floats:
     """Tell how many times better each row matches its partner than it does ``farther`` rows.
 
-    It is 0 for a row that does not match its partner well at all.
+    ``mismatch`` is that of each row with its partner, and ``nearness`` is the distance between
+    their embeddings as a share of the usual one. The result is 0 for a row that does not match
+    its partner well at all.
     """
     has_moved = (mismatch < MOVED_MISMATCH) & (nearness < _MOVED_NEARNESS)
     close = (mismatch < LIKELY_MISMATCH) | has_moved
     usual = np.zeros(len(rows))
     if close.any():
+        # ``best_match`` aligns only its best rough guess, so two halves give it two tries.
         halves = (farther[close, start::2] for start in (0, 1))
         mismatches = [comparer.best_match(rows[close], half)[1] for half in halves]
         usual[close] = np.minimum(*mismatches)

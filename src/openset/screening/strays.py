@@ -21,8 +21,8 @@ from openset.screening.outliers import nearest_in_other_groups
 _UNRELATED = 1 / 3
 # Similarity is taken to the second nearest sample, so three samples of a rare kind are no strays.
 _NEIGHBOUR = 2
-# A class of fewer independent samples covers too little of its kind, so a sample of it must be
-# unrelated to the other classes too. With fewer than that in all, nothing is judged.
+# A class of fewer independent samples covers too little of its kind, so a sample of it is a stray
+# only if it is unrelated to the other classes too. With fewer than that in all, nothing is judged.
 _SELF_SUFFICIENT = 10
 # In a class of fewer independent samples, the usual similarity cannot be told from a stray's.
 _LEAST_IN_CLASS = 4

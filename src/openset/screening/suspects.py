@@ -66,6 +66,7 @@ def find_suspects(known: Samples, novelty: Floats, *, labelled: bool) -> list[Su
     reasons = strays | _conflicting_copies(known)
     for row, reason in (misfits | _high_scores(known, novelty)).items():
         if not known.vouched[row]:
+            # A misfit's reason, which may name a class, is preferred to that of a high score.
             reasons.setdefault(row, misfits.get(row, reason))
     return [
         Suspect(known.ids[row], str(known.classes[known.labels[row]]), reason, bool(set_aside[row]))
@@ -85,7 +86,7 @@ def _misfit_reasons(known: Samples) -> dict[int, str]:
 
 
 def _rows_to_judge(known: Samples) -> Ints:
-    """Draw a bounded number of rows. Those that were held out or set aside come first."""
+    """Draw a bounded number of rows, preferring those whose role is anything but ``TRAIN``."""
     shuffled = np.random.default_rng(0).permutation(len(known))
     only_train = known.roles[shuffled] == Role.TRAIN
     return np.sort(shuffled[np.argsort(only_train, kind="stable")][:_MOST_JUDGED])
@@ -105,6 +106,7 @@ def _high_scores(known: Samples, novelty: Floats) -> dict[int, str]:
 
 def _conflicting_copies(known: Samples) -> dict[int, str]:
     """Give the reason for each row that has a copy in another class, by its row."""
+    # Copies share a group, so a row that is alone in its group need not be compared.
     grouped = np.flatnonzero(np.bincount(known.groups)[known.groups] > 1)
     copies = defaultdict(list)
     if grouped.size:

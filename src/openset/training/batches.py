@@ -118,6 +118,8 @@ class PermutedViews:
         self.count = len(orders)
         self.samples = len(cells)
         colours = cells.shape[1] // orders.shape[1]
+        # Expand each order of cells into an order of single values, keeping a cell's colours
+        # together.
         value_orders = orders[..., None] * colours + np.arange(colours)
         self._device = device
         self._plain = StoredViews(cells[None], device)
@@ -172,6 +174,7 @@ def encoded_views(
     """
 
     def rows() -> Iterator[Array]:
+        """Yield every sample's embedding in the first view, then in the next, and so on."""
         yield from samples.embeddings
         for view in views[1:]:
             yield from embeddings_in_view(samples, encoder, view, executor)
@@ -197,6 +200,7 @@ def to_device(device: str | torch.device, array: Array) -> Tensor:
     Tensor
         The same shape and type. On the CPU it may share the array's memory.
     """
+    # PyTorch wants writable memory, so an array that is read-only or not contiguous is copied.
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if torch.device(device).type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)

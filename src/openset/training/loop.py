@@ -187,13 +187,14 @@ def train(
     with ExitStack() as stack:
         checkpoint = None
         steps_done = 0
-        # A checkpoint may hold a decoder, which turns a model's features back into pictures.
+        # A checkpoint may hold a decoder, which turns a model's features back into pictures. So it
+        # is kept only where pictures may be cached.
         if executor.cache and executor.caches_pictures:
             key = key_of(identity, schedule, executor.device, torch.__version__)
             checkpoint = stack.enter_context(checkpoint_for(executor.cache, key, module, optimiser))
             steps_done = checkpoint.restore(history)
         if steps_done < schedule.steps and not _has_settled(history, schedule):
-            stack.enter_context(torch.enable_grad())
+            stack.enter_context(torch.enable_grad())  # the caller may have turned gradients off
             stack.enter_context(repeatable_cudnn())
             _run(
                 objective,

@@ -129,6 +129,7 @@ def adapt_to_batch(
     points = np.concatenate([known.embeddings[known_rows], batch.embeddings[batch_rows]])
     groups = np.append(known.groups[known_rows], batch_groups[batch_rows])
     classes = np.append(known.labels[known_rows], batch.closest[batch_rows])
+    # This is z in the formula.
     plain = np.append(known_novelty[known_rows], batch.novelty[batch_rows]) / spread
 
     regression = KernelRidge(points, groups, _RIDGE, CONTRAST_WIDTH)
@@ -140,7 +141,10 @@ def adapt_to_batch(
         scores = plain + regression.leave_one_out(targets)[:, 0]
 
     def adjustment(embeddings: Floats, own_groups: Ints) -> Floats:
-        """Compute W f(x) for rows, each without its own point, in the unit of the novelty."""
+        """Compute the last round's W f(x) for some rows, in the unit of the novelty.
+
+        Each row is scored by the regression without that row's group, or without its near-copy.
+        """
         outputs = regression.held_out(targets, embeddings, own_groups, radius, rough=True)
         return float(spread) * outputs[:, 0]
 
@@ -172,6 +176,8 @@ class _Pool:
         # Each row counts itself. A calibration sample is among those counted already.
         p_values = np.where(in_batch, (at_least + 1) / (known + 1), at_least / known)
         ordinary = (p_values[in_batch] > _ORDINARY).sum() + 1
+        # Known samples have uniform p-values and unknowns have low ones, so the number above
+        # ``_ORDINARY`` shows how many of the batch are known.
         known_share = min(1, ordinary / ((1 - _ORDINARY) * in_batch.sum()))
         overall_ratio = known_share * in_batch.sum() / known
         weights = (2 * p_values).clip(max=1)  # the stranger half counts for less

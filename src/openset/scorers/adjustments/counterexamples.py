@@ -27,9 +27,10 @@ from openset.scorers.scorer import Scorer
 _STRENGTH = 12
 # The regression's penalty.
 _RIDGE = 0.1
-# The regression may lift this quantile of the known samples' novelty, where the threshold usually
-# lies, by so many standard deviations more than it lifts an unknown that it has not seen.
+# This quantile of the known samples' novelty stands in for the threshold.
 _THRESHOLD_QUANTILE = 0.95
+# The regression may raise that threshold by as much as it raises an example that it has not seen,
+# plus this many standard deviations.
 _FREE_RISE = 0.1
 # These shares of the full strength are tried in turn, until one keeps to that limit.
 _SHARES_TRIED = 0.7 ** np.arange(12)
@@ -37,7 +38,8 @@ _SHARES_TRIED = 0.7 ** np.arange(12)
 _HALF_TRUSTED = 10
 # The radius of the peaks, as a share of the least distance between an example and a known sample.
 _PEAK_RADIUS = 0.25
-# With very few columns it is smaller still, so that its ball has at most this share of the volume.
+# With very few features the radius is smaller still, so that a peak fills at most this share of the
+# ball that reaches the nearest known sample.
 _PEAK_VOLUME = 0.01
 # A peak ends where it has fallen to this share of its height.
 _PEAK_FOOT = 1e-3
@@ -118,6 +120,7 @@ def with_peaks(scorer: Scorer, known: Samples, unknown: Samples, scores: Floats)
     radius_share = min(_PEAK_RADIUS, _PEAK_VOLUME ** (1 / peaks.shape[1]))
     radius = distances[distinct].min() * radius_share
     lowest = min(0, scores.min(), scorer.score_outputs(examples.outputs).novelty.min())
+    # A peak must lift even the lowest-scoring example well above every calibration score.
     height = 2 * (scores.max() - lowest) or 1.0
     # One more Gaussian, flat and negative, cuts off the peaks' tails. They would otherwise add a
     # little to every score, and so break ties with the calibration scores.
@@ -161,5 +164,5 @@ def _with_regression(
 
 
 def _draw_at_most(count: int, examples: Samples, rng: np.random.Generator) -> Samples:
-
+    """Draw up to ``count`` rows at random, whatever their labels."""
     return examples[subsample(np.zeros(len(examples), int), rng, count)]

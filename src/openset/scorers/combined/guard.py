@@ -119,6 +119,8 @@ class Guarding(Recipe):
 
     def fit(self, training: Samples, rng: np.random.Generator) -> Fitted:
         scorer = self.plain.fit(training, rng).scorer
+        # The encoder gives these only if the user said that the classifier has not seen the
+        # samples.
         if LAST_FEATURES in training.outputs:
             scorer = self._with_signs(scorer, training, rng)
         return Fitted(Guarded(scorer, self.order), training.labels)

@@ -113,6 +113,7 @@ class ClassDistances:
         residuals = rows[drawn] - means[samples.labels[drawn]]
         whitening = Whitening.fit(residuals, count - len(means), _SHRINKAGE).leading(_MOST_AXES)
         whitened_means = whitening(means - means.mean(axis=0))
+        # The directions in which the whitened class means differ number one less than the classes.
         directions = np.linalg.svd(whitened_means, full_matrices=False).Vh
         between = directions[: min(len(means) - 1, _MOST_AXES)]
         axes = np.hstack([whitening.axes, whitening(between).T])

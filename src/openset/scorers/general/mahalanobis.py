@@ -72,6 +72,7 @@ class Whitening:
         count, width = residuals.shape
         if freedom == 0 or not residuals.any():
             return cls(np.zeros((width, 0)), np.zeros(0), np.array(1.0))
+        # Only relative variances are used, so scaling is harmless, and keeps the squares in range.
         residuals = residuals / np.abs(residuals).max()
         # With fewer rows than features, the rows' Gram matrix is smaller than the scatter matrix,
         # and has the same eigenvalues.
@@ -82,6 +83,7 @@ class Whitening:
         eigenvalues = eigenvalues[kept]
         axes = axes[:, kept]
         if wide:
+            # Turn the Gram matrix's eigenvectors into those of the scatter matrix.
             axes = residuals.T @ axes / np.sqrt(eigenvalues)
         variances = eigenvalues * width / eigenvalues.sum()
         if shrinkage is None:

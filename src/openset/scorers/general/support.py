@@ -232,6 +232,8 @@ def _lifts(counts: Ints) -> Floats:
 
     It is 1 except for the classes under half the size of the largest.
     """
+    # A class of n samples gets about n / (n + _HALF_LEARNED) of its full output. It is lifted to
+    # what a class half the size of the largest gets.
     shortfalls = 1 + _HALF_LEARNED / counts.clip(_LEAST_LIFTED_SIZE)
     shortfall_at_half_size = 1 + 2 * _HALF_LEARNED / counts.max()
     lifts: Floats = shortfalls / shortfall_at_half_size
@@ -248,15 +250,14 @@ def _regression(centres: Points, samples: Samples, bandwidth: float) -> Floats:
     classes = np.unique(centres.labels)
     gram = np.exp(log_kernel(centres.index, centres.rows, h))
     diagonal = slice(None, None, len(gram) + 1)
-    if len(samples.labels) == len(gram):
+    if len(samples.labels) == len(gram):  # every sample is a centre
         gram.flat[diagonal] += _RIDGE
         return np.linalg.solve(gram, (centres.labels[:, None] == classes).astype(float))
     # With C the kernel from the samples to the centres, solve (r K + C' C) weights = C' y.
     gram *= _RIDGE
     sums = np.zeros((len(gram), len(classes)))
-    labels = (
-        samples.labels - samples.labels.min()
-    )  # a single class is numbered 0, as its centres are
+    # In a class's own regression the centres are all labelled 0, so the samples must be too.
+    labels = samples.labels - samples.labels.min()
     for block, squared in centres.index.squared_distances(samples.embeddings):
         kernel = np.exp(-squared / h)
         gram += kernel.T @ kernel

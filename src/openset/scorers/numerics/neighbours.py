@@ -14,7 +14,7 @@ from openset.base.arrays import Floats, Ints
 
 # The most bytes of distances that are held at once.
 _BLOCK_BYTES = 2**25
-# The rough searches take blocks that are so many times smaller.
+# The methods named ``rough_...`` take blocks that are so many times smaller.
 _ROUGH_BLOCK_DIVISOR = 4
 # In single precision so many more candidates are measured exactly, in case rounding misordered
 # them.
@@ -82,7 +82,7 @@ class Neighbours:
             _, exponent = math.frexp(float(rows.max()) - float(rows.min()))
             self._scale = 2.0**exponent
         self._points = self._centre_and_scale(rows)
-        self._lengths = squared_lengths(self._points)
+        self._squared_lengths = squared_lengths(self._points)
 
     def nearest(self, queries: Floats, k: int = 1) -> tuple[Floats, Ints]:
         """Find each query's nearest rows.
@@ -137,6 +137,7 @@ class Neighbours:
         exact = queries.astype(float)
         columns = [np.linalg.norm(exact - self._rows[rows], axis=1) for rows in candidates.T]
         distances = np.stack(columns, axis=1)
+        # Sort by distance, and break ties by row number.
         order = np.lexsort((candidates, distances))[:, :k]
         return np.take_along_axis(distances, order, 1), np.take_along_axis(candidates, order, 1)
 
@@ -218,7 +219,7 @@ class Neighbours:
             block = slice(start, start + step)
             points = self._centre_and_scale(queries[block])
             partial = (-2 * points) @ self._points.T
-            partial += self._lengths
+            partial += self._squared_lengths
             yield _Block(block, partial, squared_lengths(points))
 
     def _centre_and_scale(self, rows: Floats) -> Floats:

@@ -48,8 +48,9 @@ class KernelRidge:
     ----------
     points : ndarray of shape (n_points, n_features)
         The training inputs, with at most one of each group.
-    groups : ndarray of shape (n_points,)
-        The number of each point's group, by which ``held_out`` finds the point to leave out.
+    groups : ndarray of shape (n_grouped,)
+        The number of each point's group, by which ``held_out`` finds the point to leave out. If
+        there are fewer numbers than points, the last points are in no group.
     ridge : float, default=0.5
         What is added to the kernel's diagonal. More of it gives a smoother fit.
     width : float, default=1
@@ -65,6 +66,7 @@ class KernelRidge:
         self._points = points
         self._index = Neighbours(points)
         self._point_of_group = {group: point for point, group in enumerate(groups.tolist())}
+        # The mean squared distance between two points is twice their total variance.
         self.bandwidth = 2 * width * bandwidth_of(points)
         gram = np.exp(log_kernel(self._index, points, self.bandwidth))
         self._inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
@@ -139,6 +141,7 @@ class KernelRidge:
             kernel = np.exp(exponents, out=exponents)
             outputs[block] = kernel @ weights.astype(kernel.dtype)
 
+            # Take away each left-out point's part in the output, by the module's last formula.
             has_point = left_out >= 0
             points = left_out[has_point]
             influences = (kernel[has_point] * self._inverse[points]).sum(axis=1)

@@ -16,7 +16,8 @@ from openset.scorers.numerics.geometry import Points
 
 # The number of nearest neighbours that a distance or a spacing is the mean over.
 SPACED_BY = 5
-# A row is a repeat of another if their squared distance is under this share of its largest.
+# A row is a repeat of another if their squared distance is under this share of that to the
+# farthest row.
 _REPEAT = 1e-12
 # No spacing is less than this share of the largest, since distances are divided by it.
 _LEAST_SPACING = 1e-6

@@ -88,7 +88,9 @@ class IsolationForest(Scorer):
             below = np.column_stack([tree.children_left, tree.children_right])
             itself = np.arange(len(below))[:, None]
             children.append(root + np.where(below < 0, itself, below))  # a leaf's children are -1
+            # scikit-learn gives the root a depth of 1.
             depths.append(tree.compute_node_depths() - 1 + _search_depth(tree.n_node_samples))
+        # A leaf's feature is negative. Any column will do there, since both children are the leaf.
         columns = np.concatenate([tree.feature for tree in trees]).clip(0)
         usual_depth = _search_depth(np.array(forest.max_samples_)) or 1.0
         return cls(
@@ -101,6 +103,7 @@ class IsolationForest(Scorer):
         )
 
     def score(self, features: Floats) -> Scores:
+        # The arrays may come from a damaged model file.
         count = len(self.children)
         sizes = {len(array) for array in (self.columns, self.thresholds, self.depths)}
         if sizes != {count} or np.abs(self.children).max() >= count:

@@ -81,6 +81,7 @@ class OneClassNetwork(Scorer):
         weights = _hinge_weights(len(rows), settings.nu)
         for step in range(_STEPS):
             activations = _sigmoid(rows @ hidden)
+            # Only the rows with the lowest outputs, those up to r, have a gradient in the hinge.
             lowest = np.argsort(activations @ output, kind="stable")[: len(weights)]
             active = activations[lowest]
             slopes = weights[:, None] * active * (1 - active) * output
@@ -106,5 +107,6 @@ def _hinge_weights(count: int, nu: float) -> Floats:
 
 
 def _sigmoid(values: Floats) -> Floats:
+    """Compute 1 / (1 + exp(-values)), in a form that cannot overflow."""
     levels: Floats = (1 + np.tanh(values / 2)) / 2
     return levels

@@ -51,6 +51,7 @@ def numbered_coreset(
     seen = 0
 
     def choose_from_pool() -> tuple[Floats, Ints]:
+        """Reduce the pool to at most ``count`` rows, and give them with their numbers."""
         rows = np.concatenate([rows for rows, _ in pool])
         numbers = np.concatenate([numbers for _, numbers in pool])
         if len(rows) <= count:
@@ -99,6 +100,8 @@ def _next_choices(points: Floats, gaps: Floats, most: int) -> Ints:
     candidates = np.argpartition(-gaps, min(_CANDIDATES, len(gaps) - 1))[:_CANDIDATES]
     candidate_points = points[candidates]
     candidate_gaps = gaps[candidates]
+    # No row outside the candidates has a larger gap than the smallest of theirs, so a candidate
+    # whose gap stays above this is still nearly the farthest of all rows.
     least_gap = _SLACK * candidate_gaps.min()
     lengths = squared_lengths(candidate_points)
     squared_between = lengths[:, None] + lengths - 2 * candidate_points @ candidate_points.T

@@ -178,7 +178,7 @@ class Defects(Scorer):
         Defects
             The fitted scorer, whose ``cross_fitted`` gives the good pictures' held-out scores.
         """
-        given_count = len(samples)
+        given_count = len(samples)  # the changed copies are appended after these rows
         samples = with_copies_as_rows(samples)
         folds = calibration_folds(samples, _FOLDS, rng)
         draw = DrawnPatches.of(samples)
@@ -216,6 +216,7 @@ class Defects(Scorer):
             teacher = _Teacher(final._evidence(faulty[drawn].outputs).strangest, evidence, rng)
             final = replace(final, taught=teacher.fit(in_a_fold, final.bank.whitening))
             for part, whitening in zip(parts, whitenings, strict=True):
+                # With a single fold, no other good pictures are left to learn against.
                 good = in_a_fold & ~part if len(folds) > 1 else in_a_fold
                 taught = teacher.fit(good, whitening)
                 patches = directions(evidence.strangest[part], whitening)
@@ -248,7 +249,8 @@ class Defects(Scorer):
     ) -> "Defects":
         """Fit the bank, the whole look and the amount on only these rows of the table.
 
-        The result can measure evidence, but knows no faults and has only provisional weights.
+        The result can measure evidence, but knows no faults and has only provisional weights. These
+        guess the usual peak from a patch that lies the widest spacing away from the bank.
         """
         patches = draw.patches[rows[draw.owners]]
         bank = coreset.bank(patches, rows)
@@ -299,7 +301,8 @@ class Defects(Scorer):
         kept = {PATCHES: PatchStore.of(samples.outputs[PATCHES], means, wanted)}
         if CHANGED in samples.outputs:
             copies = samples.outputs[CHANGED].array
-            # A row with no copy has only NaN patches, so any mask keeps none of them.
+            # The masks of the changed copies follow those of the pictures. A row with no copy has
+            # only NaN patches, so any mask keeps none of them.
             wanted_of_copies = iter(wanted[len(samples) :])
             cells = (next(wanted_of_copies) if copy.any() else wanted[0] for copy in copies)
             grids = samples.outputs[CHANGED_PATCHES]
@@ -315,7 +318,7 @@ class Defects(Scorer):
         distances = self.bank.map_in_onnx(g, patches, g.Shape(outputs[PATCHES], end=2), label)
         anomaly_map = g.Div(distances, float(self.weights.usual[Sign.PLACE]))
         taught = g.constant(np.float64(0))
-        if self.taught:
+        if self.taught:  # these lines follow ``score_outputs`` and ``_map_to_show``
             flat = g.Reshape(anomaly_map, [-1])
             _, cells = g.multi_output(2, "TopK", flat, g.Min(g.Shape(flat), [STRANGEST]))
             responses = self.taught.responses_in_onnx(g, g.Gather(patches, cells))

@@ -109,7 +109,7 @@ def _grids(outputs: Mapping[str, Output]) -> Output:
 
 
 def _centre_patches(sample: Array, centre: Floats) -> Floats:
-    # Of an embedding this takes the end, which is the picture's mean patch.
+    """Give a grid's patches as centred rows. Of an embedding, take the mean patch at its end."""
     rows = sample[..., -len(centre) :].reshape(-1, len(centre))
     patches: Floats = (rows - centre).astype(np.float32, copy=False)
     return patches

@@ -144,7 +144,7 @@ class PatchBank:
 
 
 def mean_patches(embeddings: Floats) -> Floats:
-    """Take each picture's mean patch out of its embedding.
+    """Give each picture's mean patch, which is the second half of its embedding.
 
     Parameters
     ----------

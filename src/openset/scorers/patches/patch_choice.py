@@ -66,7 +66,7 @@ class DrawnPatches:
 
         Returns
         -------
-        Draw
+        DrawnPatches
             The drawn patches, in the order of their pictures.
         """
         per_picture = math.ceil(_DRAWN / len(samples))
@@ -123,8 +123,8 @@ class Coreset:
             A draw of their centred patches, which gives the whitening that patches are compared
             after.
         size : int
-            The number of patches to choose, which is shared equally among the classes. But each
-            class may have 512, or ``size`` if that is less.
+            The number of patches to choose, which is shared equally among the classes. No class's
+            share is under 512, unless ``size`` itself is.
         rng : numpy.random.Generator
             The source of the random projection in which the choice is made.
 

@@ -161,6 +161,7 @@ class Amount:
         axis = unit_length((inverse @ third_moment)[None])[0]
 
         # The axis was chosen to make these residuals small, so each is taken as if left out.
+        # ``growth`` undoes a picture's pull on its class mean, and ``leverage`` that on the axis.
         growth = (counts / (counts - 1).clip(1))[samples.labels]
         leverage = growth * (residuals @ inverse * residuals).sum(axis=1)
         left_out_residuals = growth * (residuals @ axis) / (1 - leverage)
