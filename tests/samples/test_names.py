@@ -1,11 +1,13 @@
 """Class names that are one, or may be."""
 
+import shlex
 from pathlib import Path
 
 import pytest
 
 from openset.base.errors import OpensetWarning
 from openset.modalities.registry import FileSelector
+from openset.samples.faults import classes_option
 from openset.samples.folders import find_classes
 from openset.samples.names import unify_spellings, warn_of_near_misses
 
@@ -41,3 +43,8 @@ def test_a_near_miss_names_the_class(name, meant, recwarn):
     assert not recwarn
     with pytest.warns(OpensetWarning, match=f"'{name}' is not the model's class '{meant}'"):
         warn_of_near_misses([name], classes)
+
+
+def test_a_suggested_list_of_classes_is_one_word_to_the_shell():
+    assert shlex.split(classes_option(["men's", "a&b"])) == ["men's,a&b"]
+    assert classes_option(["a&b"]) in ("'a&b'", '"a&b"')

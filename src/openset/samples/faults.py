@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from openset.base.errors import listed
+from openset.base.shell import quoted
 from openset.samples.tree import FAULTLESS_NAMES
 
 _MOST_NAMED = 12  # the most classes that a suggested --classes spells out
@@ -96,7 +97,7 @@ def faulty_note(count: str, faulty: Iterable[str], classes: Iterable[str]) -> st
 
 
 def classes_option(names: Sequence[str]) -> str:
-    """Spell a value for ``--classes`` that can be pasted into any system's shell.
+    """Spell a value for ``--classes`` that can be pasted into this system's shell.
 
     Parameters
     ----------
@@ -106,9 +107,9 @@ def classes_option(names: Sequence[str]) -> str:
     Returns
     -------
     str
-        The names joined by commas, and quoted if there is a space. A long list is cut short.
+        The names joined by commas, and quoted if they need it. A long list is cut short.
     """
     text = ",".join(names[:_MOST_NAMED])
     if len(names) > _MOST_NAMED:
         text += ",..."
-    return f'"{text}"' if " " in text else text
+    return quoted(text)
