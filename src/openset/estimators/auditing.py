@@ -117,7 +117,7 @@ def audit(
     else:
         parts = [Part("X", _in_memory(X, y, choices))]
     config = Config(method=method, backbone=path_in(backbone), size=size, settings=settings or {})
-    is_table = bool(parts[0].samples.outputs)
+    is_table = bool(parts[0].samples.outputs)  # only a table's rows come with their embeddings
     executor = LocalExecutor() if is_table else LocalExecutor.on(device, cache=cache)
     return [vars(finding) for finding in audit_samples(parts, config, executor).rows]
 
@@ -133,6 +133,7 @@ def _folders_or_table_in(X: Any) -> list[str]:
 
 
 def _in_memory(X: Any, y: Any, choices: ColumnChoices) -> Samples:
+    """Make a sample of each item or row of ``X``, labelled by ``y`` or else by a column."""
     if (sources := sources_in(X)) is None:
         request = TableRequest(choices=choices, needs_labels=y is None)
         samples = samples_in_memory(frame_in(X), request)

@@ -66,6 +66,7 @@ def wrap_backbone(backbone: Any, samples: Samples, config: Config) -> WrappedBac
             f"the backbone is a {type(backbone).__name__}; give a name, a weights file, a "
             "torch.nn.Module, or a function from a list of Pillow images to an array"
         )
+    # Samples that have outputs before they are encoded are a table's rows.
     if samples.outputs or config.method not in ("auto", "frozen"):
         raise OpensetError(f"{name} encodes whole images; give images, and method auto or frozen")
     if config.tune:
@@ -77,6 +78,7 @@ def wrap_backbone(backbone: Any, samples: Samples, config: Config) -> WrappedBac
     size = config.size or _size_trained_at(backbone)
     images = fit_modality(Images, samples, resolve(config, len(samples.classes)), size)
     if not (torch and isinstance(backbone, torch.nn.Module)):
+        # A function gets each picture at its own size, unless a size or a mask was asked for.
         resized = bool(config.size) or images.ignored() is not None
         return WrappedBackbone(FunctionEncoder(images, backbone, resized=resized), config)
     from openset.encoders.export import export_module

@@ -416,6 +416,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         model = self._model_at_present_rate()
         target = Path(path)
         in_place = target.resolve() == self._loaded_from
+        # ``sole_writer`` also refuses a file that another program has saved since the load.
         lock = sole_writer(target, self._loaded_version) if in_place else locked(target)
         with forced(force), lock:
             save_model(model, target)
@@ -460,6 +461,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "_model")
 
     def _anomaly_maps(self, X: Any) -> Iterator[tuple[Prediction, Floats]]:
+        """Give each image's prediction with its anomaly map, or refuse a model that makes none."""
         check_is_fitted(self)
         self._model.check_has_maps()
         return (
@@ -493,6 +495,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         encoder = None
         if backbone_is_object:
             encoder, config = wrap_backbone(self.backbone, samples, config)
+        # A table's rows come with their outputs, and so need neither a device nor the cache.
         executor = LocalExecutor() if samples.outputs else self._executor((), cache)
         model = fit(samples, config, executor, encoder, self.classifier)
         self._warn_about(model)
@@ -534,6 +537,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Warn of what a fit left out, and of anything that makes the model less reliable."""
         for name, why in model.examples.left_out.unreadable.items():
             warn(f"left out {name}: {why}")
+        # Tuning was asked for but not done, and the training log's notes say why.
         if model.config.tune and model.encoder.log and not model.encoder.is_trained:
             warn(" ".join(model.encoder.log.notes))
         messages = [shortfall(model, model.false_alarm()), *screening(model), own_backdrops(model)]

@@ -168,7 +168,7 @@ def benchmark(
     )
     tasks = _as_list(classes)
     if tasks and not isinstance(tasks[0], list | tuple):
-        tasks = [tasks]
+        tasks = [tasks]  # a flat list of classes was given
     known_classes = [[str(name) for name in task] for task in tasks]
     unknown_classes = [str(name) for name in _as_list(aliens)]
     choice = Choice(known_classes, unknown_classes or None, splits, balanced)

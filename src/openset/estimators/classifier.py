@@ -13,6 +13,7 @@ from openset.model.model import Model
 from openset.samples.folders import find_classes
 from openset.samples.table import name_key
 
+# The label that samples in memory have until they are clustered.
 _UNLABELLED = "unlabelled"
 
 
@@ -282,6 +283,7 @@ class OpenSetClassifier(ClassifierMixin, Reporting):  # type: ignore[misc]
         ['dog', 'unknown']
         """
         labels = [verdict.label for verdict in self._verdicts(X, adapt, false_discovery)]
+        # The type is that of all the possible answers, whichever of them this batch has.
         possible_labels = np.array([*self.classes_.tolist(), self._model.unknown_label])
         return np.array(labels, possible_labels.dtype)
 
@@ -356,6 +358,7 @@ class OpenSetClassifier(ClassifierMixin, Reporting):  # type: ignore[misc]
         1.0
         """
         answers = self.predict(X).tolist()
+        # A label matches a class as it is, or as text, so that "1" matches the class 1.
         classes = {key: name for name in self._model.classes for key in (name, name_key(name))}
         labels = labels_in(y, len(answers))
         true_classes = (classes.get(label, classes.get(name_key(label))) for label in labels)

@@ -348,6 +348,7 @@ class Correctable(Estimator):
         return samples if y is None else samples.with_labels(self._labels(y, len(samples)))
 
     def _executor_for(self, samples: Samples) -> Executor:
+        """Choose the executor for new samples, with the cache on unless ``cache`` is False."""
         return self._executor(samples.inputs, self.cache is None or self.cache)
 
     def _adopt_changed(self, model: Model) -> Self:

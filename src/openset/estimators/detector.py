@@ -217,6 +217,7 @@ class OneClassDetector(OutlierMixin, Reporting):  # type: ignore[misc]
             samples = find_classes(folder, self._new_selector(), pooled=True)
         else:
             samples = replace(self._in_memory(X, self._new_selector()), classes=[])
+        # All the samples become one class, which keeps its name if they had only one.
         classes = samples.classes if len(samples.classes) == 1 else [_NORMAL]
         self._fit(replace(samples, classes=classes, labels=0 * samples.labels), groups, unknown)
         return self

@@ -78,6 +78,7 @@ def sources_in(samples: Any, model: Model | None = None) -> list[Source] | None:
     >>> sources_in([[0.1, 0.2], [0.3, 0.4]]) is None
     True
     """
+    # One sample was given by itself. ``owner_of`` finds the modality that reads an object.
     if _is_bytes_or_file(samples) or (not hasattr(samples, "shape") and owner_of(samples)):
         return [_as_source(samples)]
     if isinstance(samples, Iterator):
@@ -148,6 +149,8 @@ def _is_one_image(array: Array, model: Model | None) -> bool:
     if any(map(_has_colour, thumbnails[::stride])):
         return True
     binary = np.isin(array, (0, 1)).all()  # masks or adjacency matrices
+    # The doubt is that no thumbnail shows what the model learned, or that the layers are equal, as
+    # the channels of one grey image are.
     if not binary and (not thumbnails or (array == array[0]).all()):
         warn(
             f"an array of shape {array.shape} counts as three samples; give [X] if it is one image "
@@ -163,6 +166,7 @@ def _has_colour(jpeg: bytes) -> bool:
 
 def _column_of_samples(table: Array, names: list[object]) -> list[Source] | None:
     """Give a table's column of paths or images, or None if the table holds only features."""
+    # Those kinds are the booleans and the numbers.
     if table.dtype.kind in "biufc" or not len(table):
         return None
     candidates = [
@@ -195,6 +199,7 @@ def _cell_holds_sample(cell: Any) -> bool:
 
 
 def _is_sample(item: Any) -> bool:
+    """Tell whether an item is an image or a graph in any form, and not a row of features."""
     return _is_path_or_object(item) or _is_bytes_or_file(item) or np.ndim(item) >= 2
 
 

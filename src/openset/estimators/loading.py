@@ -47,6 +47,7 @@ def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
     >>> detector.predict([[0, 0], [9, 9]]).tolist()
     [1, -1]
     """
+    # The version is taken first, so that ``save`` notices even a change made during the load.
     version = version_of(Path(path))
     model = load_model(Path(path))
     config = model.config
@@ -63,13 +64,13 @@ def load(path: str | os.PathLike[str]) -> OpenSetClassifier | OneClassDetector:
     return estimator
 
 
-def _settings_to_reproduce(config: Config, classes: int) -> dict[str, object]:
+def _settings_to_reproduce(config: Config, class_count: int) -> dict[str, object]:
     """List the settings with which a new fit would be like the one that made the model.
 
     They are the user's own, and any stored setting that differs from this version's default.
     """
     try:
-        usual = resolve(replace(config, resolved={}), classes).resolved
+        usual = resolve(replace(config, resolved={}), class_count).resolved
     except OpensetError:  # a model of a method that this version lacks can still predict
         return {**config.settings}
     unusual = {

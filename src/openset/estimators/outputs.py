@@ -45,6 +45,7 @@ class Report:
         return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
+# ``auto_wrap_output_keys=None`` keeps scikit-learn from wrapping ``transform`` for ``set_output``.
 class Reporting(TransformerMixin, Correctable, auto_wrap_output_keys=None):  # type: ignore[misc, call-arg]
     """An estimator that can also give embeddings, make a report, and export itself."""
 

@@ -80,6 +80,7 @@ def frame_in(table: Any) -> Frame:
 
 def _from_data_frame(table: Any) -> Frame:
     """Convert a table of pandas, Polars or Arrow. Columns that are only numbered get no names."""
+    # Arrow has the names in ``column_names``, since its ``columns`` are the data.
     labels = list(getattr(table, "column_names", table.columns))
     is_pandas = hasattr(table, "iloc")
     if is_pandas:

@@ -166,6 +166,7 @@ class Config:
             The setting ``normalize``. By default it is on, except for the rows of a table.
         """
         setting = self.resolved.get("normalize")
+        # Only tables are ``ready``: their rows are numbers already.
         return not modality.ready if setting is None else bool(setting)
 
     def normalized(self, modality: Modality, embeddings: Floats) -> Floats:

@@ -109,6 +109,7 @@ class Model:
         """The training samples that a user should look at again, the clearest cases first."""
         known = self.known.with_embeddings(self.normalized(self.known.embeddings))
         novelty = np.full(len(known), np.nan)
+        # A patch model's calibration scores show defects that its embeddings do not.
         if self.has_maps:
             examples = np.flatnonzero(known.roles != Role.SET_ASIDE)
             novelty[examples[self.calibration.rows_among(self.examples)]] = self.calibration.scores
@@ -415,6 +416,7 @@ class Model:
         """
         for batch in _batches(stream):
             readable = [encoded for encoded in batch if encoded.outputs]
+            # This is a generator, so it never runs for a batch with no readable sample.
             predictions = self._predict(readable, false_alarm)
             for encoded in batch:
                 if encoded.outputs:
@@ -433,9 +435,13 @@ class Model:
             raise OpensetError("the parts of this model do not fit together; fit the model again")
         embeddings = self.normalized(cells)
         scores = self._score_batch({**outputs, EMBEDDING: embeddings})
-        explains = self.modality.gives_reasons
-        distances, closest = self.neighbours.nearest(embeddings, _SIMILAR_ROWS if explains else 1)
-        reasons = self._reasons(cells, embeddings, closest) if explains else scores.reasons
+        explains_by_cells = self.modality.gives_reasons
+        distances, nearest_rows = self.neighbours.nearest(
+            embeddings, _SIMILAR_ROWS if explains_by_cells else 1
+        )
+        reasons = (
+            self._reasons(cells, embeddings, nearest_rows) if explains_by_cells else scores.reasons
+        )
         name_faults = self._fault_names
         faults = name_faults(self._signatures(embeddings, scores)) if name_faults else None
         copies = self._mark_copies(batch, embeddings, distances[:, 0])
@@ -450,7 +456,7 @@ class Model:
                 **answer,
                 closest_class=names[row],
                 confidence=float(scores.probabilities[row].max()),
-                closest_example=self.examples.ids[closest[row, 0]],
+                closest_example=self.examples.ids[nearest_rows[row, 0]],
                 reason=reason if answer["is_unknown"] else None,
                 fault=fault if answer["is_unknown"] else None,
             )
@@ -471,6 +477,7 @@ class Model:
         """Score the encoder's outputs for a batch, and refuse scores that are NaN or infinite."""
         outputs = {name: Output.of(array) for name, array in arrays.items()}
         cores_are_busy = self.has_maps and usable_cores() <= _MOST_CORES_KEPT_BUSY
+        # While the network keeps the cores busy, more BLAS threads would only compete for them.
         with one_blas_thread() if cores_are_busy else nullcontext():
             scores = self.scorer.score_outputs(outputs)
         if not (np.isfinite(scores.novelty).all() and np.isfinite(scores.probabilities).all()):

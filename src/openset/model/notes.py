@@ -229,7 +229,7 @@ def _not_covered_note(model: Model) -> str | None:
 def _small_classes_note(model: Model, false_alarm: float | None = None) -> str | None:
     """Name the classes that have too few samples for a false-alarm rate of their own."""
     closest = model.calibration.closest
-    if closest is None or len(model.classes) == 1:
+    if closest is None or len(model.classes) == 1:  # all the classes share one threshold
         return None
     needed = samples_needed(model.false_alarm(false_alarm))
     small = np.flatnonzero(np.bincount(closest, minlength=len(model.classes)) < needed)
@@ -320,16 +320,17 @@ def threshold_move(before: Model, after: Model) -> str | None:
 def _remedies(model: Model, false_alarm: float) -> str:
     """Say what it takes to reach a rate: more training samples, a new fit, or both."""
     calibration = model.calibration
-    drawn = model.examples.rows_with_roles(Role.TRAIN, Role.CALIBRATION)
+    may_calibrate = model.examples.rows_with_roles(Role.TRAIN, Role.CALIBRATION)
     needed = len(calibration.scores) + calibration.count_missing_samples(false_alarm)
     must_hold_out = (
         model.encoder.is_trained
         or model.config.resolved.get("calibration") == "held-out"
-        or max(needed, int(drawn.counts.sum())) > most_examples(drawn)
+        or max(needed, int(may_calibrate.counts.sum())) > most_examples(may_calibrate)
     )
+    # Only a part of the samples may be held out, so each calibration sample takes several.
     if must_hold_out and calibration.kind != "uncalibrated":
         needed *= LEAST_FOR_EACH_HELD_OUT
-    more = max(0, needed - int(drawn.counts.sum()))
+    more = max(0, needed - int(may_calibrate.counts.sum()))
     # A fit holds out as many samples as its own rate needs, so a lower rate calls for a new fit.
     # At its own rate or a higher one, only groups can have left it short.
     fit_again = false_alarm < model.false_alarm() and calibration.kind == "held-out"

@@ -81,6 +81,8 @@ class Region:
         polygons = []
         corner = np.array(self.box[:2])
         for line in contour_generator(z=np.pad(self.cells, 1).astype(float)).lines(0.5):
+            # The last point repeats the first. Taking off half a cell undoes the padding, and
+            # measures from the corner of a cell and not from its centre.
             points = ((np.asarray(line)[:-1] - 0.5) * self.step).clip(0, self.box[2:]) + corner
             # A point that lies midway between its neighbours adds nothing to the polygon.
             straight = (np.roll(points, 1, 0) + np.roll(points, -1, 0) == 2 * points).all(axis=1)
@@ -174,14 +176,14 @@ def find_regions(
     from scipy import ndimage
 
     step = math.ceil(max(size) / _MOST_SIDE)
-    shape = math.ceil(size[0] / step), math.ceil(size[1] / step)
-    levels = resize_map(relative_heights(anomaly_map, threshold), shape)
+    grid_size = math.ceil(size[0] / step), math.ceil(size[1] / step)
+    levels = resize_map(relative_heights(anomaly_map, threshold), grid_size)
     if ignored is not None:
-        levels[np.asarray(Image.fromarray(ignored).resize(shape, Image.Resampling.NEAREST))] = 0
+        levels[np.asarray(Image.fromarray(ignored).resize(grid_size, Image.Resampling.NEAREST))] = 0
     if levels.max() < _LEAST_PEAK:
         return []
     numbers = _number_regions(levels)
-    scores = resize_map(anomaly_map, shape)
+    scores = resize_map(anomaly_map, grid_size)
     regions = []
     for number, (rows, columns) in enumerate(ndimage.find_objects(numbers), 1):
         cells = numbers[rows, columns] == number
@@ -200,6 +202,7 @@ def _number_regions(levels: Floats) -> Ints:
 
     ground = max(0, np.median(levels))  # a gross defect lifts the whole map
     highest = levels.max()
+    # A seed is a connected area over this height. Each is then cut down to its upper part.
     seed = max(_SEED_HEIGHT * min(1, highest), ground + _LEAST_SHARE_OF_PEAK * (highest - ground))
     seeds, count = ndimage.label(levels >= seed)
     # Cells outside every seed have the number 0. Its infinite peak keeps them out of all regions.

@@ -100,6 +100,7 @@ def _licence(model: Model) -> str | None:
     trunk = model.encoder.trunk
     if not trunk:
         return None
+    # A partner is a second backbone that runs beside the first.
     specs = filter(None, (trunk.spec, trunk.spec.partner))
     return " and ".join(dict.fromkeys(spec.licence or "not recorded" for spec in specs))
 

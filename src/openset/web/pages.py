@@ -59,6 +59,7 @@ def render(package: str, **values: object) -> bytes:
     loader = ChoiceLoader([PackageLoader(name, "page") for name in (package, __package__)])
     templates = Environment(loader=loader, autoescape=True)
     digest = b64encode(sha256(script.encode()).digest()).decode()
+    # The colour scale of the heatmaps, which page/heatmap.js reads.
     values["heat"] = json.dumps({"levels": LEVELS, "colours": COLOURS})
     text = templates.get_template("page.html").render(script=script, digest=digest, **values)
     return text.encode(errors="backslashreplace")

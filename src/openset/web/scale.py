@@ -31,6 +31,7 @@ def slider_scale(model: Model, false_alarm: float) -> dict[str, Any]:
     """
     calibration = model.calibration
     rates = np.unique([*_SLIDER_RATES, false_alarm or calibration.lowest_rate]).tolist()
+    # A calibration keeps ``closest`` only if each class has a threshold of its own.
     by_class = calibration.closest is not None and len(model.classes) > 1
     if by_class and model.has_maps:
         thresholds = np.transpose(

@@ -54,6 +54,7 @@ def _add_module(path: str, modules: dict[str, str], importers: tuple[str, ...]) 
         return
 
     def link_import(statement: re.Match[str]) -> str:
+        """Add the imported module, and give the JavaScript that replaces the import statement."""
         imported_path = posixpath.normpath(posixpath.join(posixpath.dirname(path), statement[2]))
         _add_module(imported_path, modules, (*importers, path))
         names = re.sub(r"\sas\s", ": ", statement[1])

@@ -24,7 +24,8 @@ def check_parts_agree(model: Model) -> None:
     ValueError
         If its parts do not agree with each other. ``load_model`` reports that as damage.
     """
-    # On a damaged file a check may itself raise, which ``load_model`` reports as damage too.
+    # Each helper lists conditions that must all be true. On a damaged file a helper may itself
+    # raise, which ``load_model`` reports as damage too.
     checks = [
         *_scorer_checks(model),
         *_class_checks(model),

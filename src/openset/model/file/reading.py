@@ -87,7 +87,7 @@ def load_model(path: Path) -> Model:
             members = read_members(file)
             file_id = id_of_file(file)
         model = _assemble(members, path)
-        object.__setattr__(model, "file_id", file_id)
+        object.__setattr__(model, "file_id", file_id)  # a ``Model`` is frozen
         return model
     except OpensetError:
         raise
@@ -112,7 +112,8 @@ def _assemble(members: dict[str, bytes], path: Path) -> Model:
             f"{__version__} reads; upgrade openset"
         )
     arrays = unpack_arrays(members[ARRAYS])
-    # NaN stands for an empty cell among a table's examples, which are checked once they are filled.
+    # The embeddings may hold NaN, for a table's empty cells. ``check_parts_agree`` checks them
+    # later, with those cells filled in.
     others = (array for name, array in arrays.items() if name != EMBEDDINGS)
     if not all(np.isfinite(array).all() for array in others):
         raise ValueError("it holds numbers that are not finite")

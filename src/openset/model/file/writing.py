@@ -130,6 +130,7 @@ def _arrays_of(model: Model) -> dict[str, Array]:
     arrays |= {
         f"examples.{name}": getattr(examples, name) for name in (*INTEGER_COLUMNS, "embeddings")
     }
+    # Patches are stored compactly, as their differences from their picture's mean patch.
     for name in examples.outputs.keys() & GRIDS:
         means = mean_patches(examples.outputs[GRIDS[name]].array)
         arrays |= to_arrays(PatchStore.of(examples.outputs[name], means), f"examples.{name}")
@@ -155,6 +156,7 @@ def _scorer_arrays(scorer: Scorer, depth: int = 0) -> dict[str, Array]:
     for name, kind in WRAPPERS.items():
         if isinstance(scorer, kind):
             arrays = _scorer_arrays(scorer.inner, depth + 1)
+            # A dataclass's ``__match_args__`` lists the names of its fields.
             for field in set(kind.__match_args__) - {"inner"}:
                 arrays |= to_arrays(getattr(scorer, field), f"{name}.{depth}.{field}")
             return arrays

@@ -75,7 +75,7 @@ def follow(session: Session, number: int, *, follows: bool) -> None:
         If there is no such batch.
     """
     with session.lock:
-        session.batch(number)
+        session.batch(number)  # refuses a batch that is gone
         step = _check_of(session, number)
         if step:
             session.amend(step, step.model_copy(update={"follows": follows}))
@@ -155,7 +155,7 @@ def finish(session: Session, number: int) -> None:
     """
     with session.lock:
         session.check_is_up_to_date()
-        session.batch(number)
+        session.batch(number)  # refuses a batch that is gone
         verdicts = session.learned.verdicts(session.state, number)
         session.do(Finish(batches=[number], verdicts=verdicts))
 
@@ -186,7 +186,7 @@ def sort(session: Session, number: int, *, move: bool) -> None:
         if not files:
             raise OpensetError("none of the files to sort can be found; put them back first")
         with session.lock:
-            check_is_unsorted()
+            check_is_unsorted()  # again, since an earlier job may have sorted it meanwhile
             session.is_moving_files = True
             try:
                 session.do(step)
@@ -294,12 +294,13 @@ def _carry_out_sort(session: Session, step: Finish, files: dict[str, str] | None
     ``files`` holds the photo in each file to sort. With None the files are looked for here.
     """
     assert step.sorting
-    session.announce(News())
+    session.announce(News())  # the news that the files are sorted would come too early
     try:
         if files is None:
             files = filing.files_to_sort(session.photos, session.state, step)
         count = filing.sort(session.photos, session.state, step, files)
     except BaseException:
+        # Cancel acts through the reports of progress, and must not stop the files coming back.
         with progress.listening(None):
             filing.bring_back(session.photos, step.sorting)
         session.amend(step, None)
@@ -309,6 +310,7 @@ def _carry_out_sort(session: Session, step: Finish, files: dict[str, str] | None
         session.is_moving_files = False
     complete = step.sorting.model_copy(update={"complete": True})
     with session.lock:
+        # Undo takes back the last step, so it is offered only if that is still this sort.
         is_last = bool(session.project.done) and session.project.done[-1] is step
         session.amend(step, step.model_copy(update={"sorting": complete}))
         verb = "Moved" if complete.move else "Copied"
@@ -324,6 +326,7 @@ def _new_photos(session: Session, files: Collection[str]) -> list[str]:
     rows = session.learner.encode(state, photos).rows
     if not state.model_rows:
         return photos
+    # A saved model's samples have made-up ids, so they are matched by digest, where 0 is none.
     model_digests = set(session.learner.saved_model.samples.digests.tolist()) - {0}
     unseen = [
         photo for photo in photos if photo not in rows or rows[photo].digest not in model_digests

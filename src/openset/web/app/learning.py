@@ -211,11 +211,12 @@ class Learner:
             config = replace(self._config, method=state.method)
             model = fit(table, config, self._executor, features.encoder)
         elif not state.answered and labels == labels_of_rows(self.saved_model):
-            model = self.saved_model
+            model = self.saved_model  # the user has changed none of its examples
         else:
             model = update.refit_on_samples(self.saved_model, table, self._executor)
         photo_by_path = dict(zip(table.ids, photos, strict=True))
         embeddings = dict(zip(photos, model.normalized(table.embeddings), strict=True))
+        # A reason is cut at its colon, after which it names other classes.
         doubts = {
             photo_by_path[suspect.path]: Doubt(suspect.reason.partition(":")[0], suspect.set_aside)
             for suspect in model.suspects
@@ -250,8 +251,9 @@ class Learner:
         is_original = np.array(
             [photo in state.from_folders or photo in state.model_rows for photo in photos]
         )
-        was_passed_over = np.isin(table.roles, (Role.UNKNOWN, Role.SET_ASIDE))
-        is_correction = ~is_original | (is_answered & was_passed_over)
+        was_unknown_or_stray = np.isin(table.roles, (Role.UNKNOWN, Role.SET_ASIDE))
+        is_correction = ~is_original | (is_answered & was_unknown_or_stray)
+        # The first condition that holds gives the role. A row that meets none keeps its own.
         roles = np.select(
             [is_fault, is_correction, table.roles == Role.UNKNOWN],
             [Role.UNKNOWN, Role.CORRECTION, Role.NEW],

@@ -85,6 +85,7 @@ def migrate(file: Path, project: Project, index: Index) -> None:
         for action in old.done:
             steps += _convert_action(action, ids, State.after(steps), sorted_photos)
         done = list(steps)
+        # The undone actions are converted in the order in which Redo would take them.
         for action in reversed(old.undone):
             steps += _convert_action(action, ids, State.after(steps), sorted_photos)
     except (OSError, ValueError, LookupError, TypeError) as error:
@@ -161,9 +162,12 @@ def _convert_sort(state: State, sorted_photos: Mapping[str, _SortedFile]) -> lis
     found = {photo: sorted_photos[photo] for photo in photos if photo in sorted_photos}
     if not found:
         return []
-    labels = {name: str(label) for label, name in folder_names(state.classes).items()}
+    label_by_subfolder = {name: str(label) for label, name in folder_names(state.classes).items()}
     subfolders = {photo: sorted_file.step.folder for photo, sorted_file in found.items()}
-    verdicts = {photo: labels.get(subfolder, subfolder) for photo, subfolder in subfolders.items()}
+    verdicts = {
+        photo: label_by_subfolder.get(subfolder, subfolder)
+        for photo, subfolder in subfolders.items()
+    }
     first = next(iter(found.values()))
     sorting = actions.Sorting(folder=first.folder, move=first.step.moved, complete=True)
     numbers = [batch.number for batch in batches] or [EXAMPLES]
@@ -240,6 +244,7 @@ def _find_moved_files(missing: Mapping[int, str], unclaimed: set[str]) -> dict[i
         best = [candidate for candidate in alike if likeness[candidate] == max(likeness.values())]
         if len(best) == 1:
             new_folders[folder] = best[0]
+    # A folder that is the best match for two old folders is used for neither.
     claims = list(new_folders.values())
 
     namesakes = defaultdict(list)

@@ -25,6 +25,7 @@ def says_good(name: str) -> bool:
     bool
         Whether it is one of the usual words for good parts.
     """
+    # ``faulty_among`` picks "bad" only if another of the names means good.
     return bool(faulty_among([name, "bad"]))
 
 

@@ -47,8 +47,8 @@ class News:
     batch : int or None, default=None
         The number of a batch that the page should now show, or None to stay where it is.
     awaits_effect : bool, default=False
-        Whether the text is still to be told which other verdicts changed, once the model has
-        learned the step.
+        Whether a sentence on the verdicts that changed is still to be added to the text. That
+        happens once the model has learned the step.
     """
 
     text: str = ""
@@ -152,14 +152,15 @@ def describe_effect(before: Mapping[str, str], after: Mapping[str, str], state: 
     now_passing = set()
     if is_inspecting(state):
         now_passing = {photo for photo in changed if before[photo] == UNKNOWN}
-    gains = Counter(after[photo] for photo in changed if photo not in now_passing)
-    by_gain = sorted(gains, key=lambda label: (-gains[label], label))
-    words = display_names(state, by_gain)
+    # For each label, this counts the photos that have changed to it.
+    counts = Counter(after[photo] for photo in changed if photo not in now_passing)
+    commonest_first = sorted(counts, key=lambda label: (-counts[label], label))
+    words = display_names(state, commonest_first)
     clauses = [
-        f"{gains[label]:,} more {'is' if gains[label] == 1 else 'are'} now “{words[label]}”"
-        for label in by_gain[:_MOST_KINDS]
+        f"{counts[label]:,} more {'is' if counts[label] == 1 else 'are'} now “{words[label]}”"
+        for label in commonest_first[:_MOST_KINDS]
     ]
-    rest = sum(gains[label] for label in by_gain[_MOST_KINDS:])
+    rest = sum(counts[label] for label in commonest_first[_MOST_KINDS:])
     if rest:
         clauses.append(f"{counted(rest, 'other')} changed too")
     if now_passing:

@@ -38,8 +38,8 @@ class Photos:
         self._folder = project.folder / "photos"
         self._copies = {path.stem: path for path in self._folder.glob("*")}
         self._given_up: set[str] = set()  # the photos that the last search of the root did not find
-        self._searching = threading.Lock()
-        self._reading = threading.Lock()
+        self._searching = threading.Lock()  # only one thread at a time searches the root
+        self._reading = threading.Lock()  # is held while a file is open, so ``moving`` waits
         self._is_moving = False
 
     def register(self, name: str) -> str | None:

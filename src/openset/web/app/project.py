@@ -140,6 +140,7 @@ class Project:
             If the file cannot be written. The history then stays as it was.
         """
         state = State.after(done)
+        # ``model_construct`` does not validate the records again.
         saved = _Saved.model_construct(
             version=VERSION, name=self.name, photos=dict(self.photos), done=done, undone=undone
         )

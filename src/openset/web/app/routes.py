@@ -59,10 +59,14 @@ class _Folder(Record):
 
 
 class _Examples(_Folder):
+    """A folder to learn from, and whether each subfolder is good, faulty or to be skipped."""
+
     choices: dict[str, Choice] = Field(default_factory=dict)
 
 
 class _Start(_Examples):
+    """How a project begins: from known kinds, from good parts, or from an unsorted pile."""
+
     way: Literal["kinds", "parts", "pile"]
 
 
@@ -111,6 +115,7 @@ class Routes:
         self._workspace = workspace
         self._chooser = Chooser(workspace.index)
         self._page = render(__package__, title=workspace.root.path.name)
+        # The page asks for many pictures at once, and at most one for each core is decoded.
         self._decoding = threading.Semaphore(usable_cores())
 
     def get(self, route: list[str]) -> Reply | None:
@@ -148,6 +153,7 @@ class Routes:
                 if not path:
                     return None
                 with self._decoding:
+                    # The modality only draws here, so its own size does not matter.
                     return _jpeg(sample_jpeg(Images(size=1), path, _SIDES["small"]))
             case ["projects", project, "detail", photo]:
                 return _json(views.detail(workspace.session_of(project), photo))

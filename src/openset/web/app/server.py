@@ -102,6 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Log nothing, since each line would hold the token."""
 
     def _post(self, route: list[str]) -> Reply | None:
+        """Read the body and hand it on: a model's file for ``model/NAME``, and otherwise JSON."""
         if len(route) == 2 and route[0] == "model":
             length = self._checked_length("application/octet-stream", _MOST_MODEL_BYTES)
             return self.server.routes.open_model(unquote(route[1]), self._read_body(length))

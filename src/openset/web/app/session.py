@@ -164,7 +164,7 @@ class Session:
         Parameters
         ----------
         run : callable
-            The work. It gets its warnings from ``take_notes``.
+            The work. It can call ``take_notes`` for the warnings that it has raised so far.
         can_cancel : bool, default=True
             Whether the user's Cancel stops it.
 

@@ -102,6 +102,7 @@ def overview(session: Session, number: int | None) -> dict[str, Any]:
         number = max(open_numbers, default=EXAMPLES)
     model = learned.at_rate(state.rate) if learned.model else None
     rates = _slider_rates(model) if model else []
+    # The only advice of the method "auto" is to use "patch", for pictures that are nearly alike.
     looks_like_parts = bool(model and state.method == "auto" and METHODS["auto"].advice(model))
     if number == EXAMPLES:
         photos = _describe_examples(session, state, learned)
@@ -366,6 +367,7 @@ def _slider_rates(model: Model) -> list[float]:
 
 def _describe_slider(model: Model, rates: list[float]) -> dict[str, Any]:
     calibration = model.calibration
+    # A calibration keeps ``closest`` only if each class has a threshold of its own.
     by_class = calibration.closest is not None and len(model.classes) > 1
     return {
         "rates": rates,

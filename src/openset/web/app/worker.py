@@ -96,7 +96,7 @@ class Worker:
         self._jobs: deque[Job] = deque()
         self._current: Job | None = None
         self._tasks: list[Task] = []
-        self._is_behind = True
+        self._is_behind = True  # whether learning must be started, or started again
         self._is_cancelling = False
         self._is_stopping = False
         self.thread = threading.Thread(target=self._work, daemon=True)
@@ -218,7 +218,8 @@ class Worker:
             task.done += steps
 
         task = Task(words, total)
-        advance(0)
+        advance(0)  # the start of a task is a chance to cancel too
+        # The list is replaced and never changed, since other threads read it.
         self._tasks = [*self._tasks, task]
         try:
             yield advance

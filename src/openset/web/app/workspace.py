@@ -91,7 +91,7 @@ class Workspace:
         self._config = config
         self._executor = executor
         self._folder = root.work_folder / "projects"
-        self._switching = threading.RLock()
+        self._switching = threading.RLock()  # is held to start, open, rename or delete a project
         make_folder(self._folder)
         self._migrate()
         try:
@@ -209,6 +209,7 @@ class Workspace:
             project.name = name
             project.save(project.done, project.undone)
             self.session.version += 1
+            # Saving replaces the state, so any learning under way now counts on another round.
             self.session.worker.learn_again()
 
     def delete(self, project_id: str) -> None:
@@ -301,7 +302,7 @@ class Workspace:
         return self._folder / project_id
 
     def _migrate(self) -> None:
-        """Convert a project of format 1, if there is one, and move its file into the new one."""
+        """Convert a project of format 1, if there is one, and move its file to the new folder."""
         old = self.root.work_folder / FILE
         if not old.exists():
             return

@@ -89,6 +89,7 @@ def _samples_beside(findings: Sequence[Finding], audit: Audit) -> list[str | Non
 
     @cache
     def members_of(name: str) -> tuple[Ints, Floats]:
+        """Give the rows and the embeddings of a class's samples whose labels are not in doubt."""
         members = np.flatnonzero((samples.labels == class_numbers[name]) & ~is_doubted)
         return members, samples.embeddings[members]
 

@@ -1,4 +1,4 @@
-"""The parts of a report that cover only some of its samples: pictures, groups and the map.
+"""The parts of a report that cover only some of its samples: pictures, groups and the t-SNE map.
 
 These need a sample's embedding, which a run keeps only for the rows in ``Gathered.detailed``.
 """
@@ -63,6 +63,7 @@ def details_of(model: Model, run: Gathered) -> dict[str, Any]:
     large_bytes = 0
 
     def draw(row: int) -> tuple[str, str]:
+        """Give a row's small and large pictures in Base64. Without room, the large is empty."""
         source = run.sources[row]
         small = sample_jpeg(model.modality, source, SMALL_SIDE)
         large = (
@@ -70,6 +71,7 @@ def details_of(model: Model, run: Gathered) -> dict[str, Any]:
         )
         return as_base64(small), as_base64(large)
 
+    # Closing the stream stops the drawing when the loop ends early.
     with closing(threaded_map(draw, list(run.detailed), usable_cores())) as drawn:
         for (row, prediction), (small, large) in zip(run.detailed.items(), drawn, strict=True):
             near = closest.find(prediction, _EXAMPLES_BESIDE)

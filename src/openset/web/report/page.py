@@ -107,6 +107,7 @@ def report_of(
         data = {
             "folder": folder,
             "noun": model.modality.noun,
+            # The page then speaks of good and faulty parts, and not of known and unknown.
             "inspecting": model.has_maps,
             "classes": [str(name) for name in model.classes],
             "rate": false_alarm,

@@ -194,7 +194,7 @@ def _decide_and_record(
         sources = [sample.source for sample in samples]
         judged = records.log.recording(judged, sources, service.model.file_id)
     try:
-        predictions = list(judged.predictions)
+        predictions = list(judged.predictions)  # reading them is what writes the log
     except OpensetError as error:
         warn(str(error))
         raise HTTPException(503, "the decision could not be logged; try again") from error

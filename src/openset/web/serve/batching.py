@@ -18,7 +18,8 @@ from openset.workflows.predict import predict
 
 # Two batches run at once, so that one can start while the last images of the other finish.
 _BATCHES_AT_ONCE = 2
-# A batch is full once it has this many images for each of the executor's lanes, by device.
+# A batch is full once it has this many images for each of the executor's lanes, by device. The
+# lanes are the passes of the network that can run at once.
 _IMAGES_A_LANE = {"cpu": 4, "cuda": 64, "mps": 32}
 
 
@@ -50,7 +51,7 @@ class Batcher:
         self, model: Model, executor: Executor, false_alarm: float, stream: Stream
     ) -> None:
         self._stream = stream
-        self._stream_lock = threading.Lock()
+        self._stream_lock = threading.Lock()  # two batches may finish at once
         self._model = model
         self._executor = executor
         self._false_alarm = false_alarm
@@ -74,6 +75,7 @@ class Batcher:
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append(_Request(files, answer))
         self._start_batch()
+        # A cancelled request must not cancel its future, or setting the batch's results would fail.
         rows: list[Prediction] = await asyncio.shield(answer)
         return rows
 
@@ -92,6 +94,7 @@ class Batcher:
             task.add_done_callback(self._start_batch)
 
     async def _answer_batch(self, batch: list[_Request]) -> None:
+        """Score the files of all these requests in one thread, and hand each request its own."""
         all_files = [file for request in batch for file in request.files]
         rows = iter(await asyncio.to_thread(self._predict_files, all_files))
         for request in batch:

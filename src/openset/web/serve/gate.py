@@ -81,6 +81,7 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_and_count(message: Message) -> None:
+            """Send a message, and count it if it is a refusal. A wrong path or method is none."""
             if 400 <= message.get("status", 0) < 500 and message["status"] not in (404, 405):
                 self._metrics.refused.labels(message["status"]).inc()
             await send(message)
@@ -126,6 +127,7 @@ class Gate:
         """Wrap ``receive``, so that it refuses a body that is too slow, too large or cut short."""
         _, options = parse_options_header(Headers(scope=scope).get("content-type"))
         boundary = options.get(b"boundary")
+        # For a body that is not a form this is empty, and so is always found.
         end_of_form = b"--%b--" % boundary if boundary else b""
         began = time.monotonic()
         bytes_received = 0
@@ -158,6 +160,7 @@ async def _receive_before(deadline: float, receive: Receive) -> Message:
     try:
         seconds_left = max(_LEAST_WAIT_SECONDS, deadline - time.monotonic())
         message = await asyncio.wait_for(receive(), seconds_left)
+        # Without this, a client that never paused for long could go on far past the deadline.
         if message.get("more_body") and time.monotonic() > deadline + 1:
             raise TimeoutError
     except TimeoutError as error:

@@ -46,6 +46,7 @@ def listener(host: str, port: int, *, keyed: bool) -> socket.socket:
         raise OpensetError(
             f"cannot listen on {host} port {port}: {cause_of(error)}; change --host or --port"
         ) from error
+    # Small answers are sent at once, and are not held back to fill a packet.
     bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return bound
 

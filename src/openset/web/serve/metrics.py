@@ -47,7 +47,7 @@ class Metrics:
         )
         self._inputs = Counter("openset_inputs", "Files judged.", ["verdict"], registry=registry)
         for kind in _KINDS.values():
-            self._inputs.labels(kind)
+            self._inputs.labels(kind)  # each count then shows as 0 before its first verdict
         self._recent: deque[bool] = deque(maxlen=_RECENT)
         description = f"The share called unknown among the last {_RECENT} readable files."
         recent = Gauge("openset_unknown_rate", description, registry=registry)

@@ -55,7 +55,7 @@ class Service:
         self.stream = Stream(self.model, judging.false_alarm)
         self.batcher = Batcher(self.model, executor, judging.false_alarm, self.stream)
         self.closest = ClosestExamples(self.model)
-        if not self.model.modality.ready:
+        if not self.model.modality.ready:  # its samples are not a table's rows
             # One made-up sample starts the network, so that the first request need not wait.
             verdicts(self.model, [np.eye(8, dtype=np.uint8)], executor)
 
