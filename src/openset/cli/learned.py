@@ -137,7 +137,8 @@ def _suspect_lines(suspects: Sequence[Suspect], model_file: Path, noun: str) -> 
         lines.append(f"  and {more:,} more; fit --suspects OUT.csv lists them all")
     if not all(suspect.set_aside for suspect in suspects):
         lines.append(
-            f"{noun.capitalize()}s that do not belong let unknowns pass. If none of these belongs: "
+            f"Even clean data has a few odd {noun}s, but {noun}s that do not belong let unknowns "
+            "pass. If none of these belongs: "
             f"openset remove {quoted(model_file)} --suspects (or name some with --file)"
         )
     return [f"Check {counted(len(suspects), f'training {noun}')}:", *lines]

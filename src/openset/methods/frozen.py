@@ -95,12 +95,17 @@ class Auto(Frozen):
     def make_scorer(
         self, known: Samples, unknown: Samples, encoder: Encoder, config: Config
     ) -> Recipe:
-        """Extend the scorer with the summaries and any tuned blocks, or with weights for columns.
+        """Give the recipe for fitting the scorer, with what the default adds to it.
 
-        A scorer that the user named is left as it is. Nor are the summaries used for an augmented
-        model: its views are there to forgive changes of light and framing, which they would notice.
+        A table's columns are standardised first. Pictures are also scored by their summaries (see
+        ``scorers/combined/summary_distance.py``), and by any blocks that ``--tune`` trained.
+        Nothing is added to a scorer that the user named.
+
+        An augmented model gets no summaries, because they react to the changes of light and framing
+        that augmenting is meant to forgive.
         """
         recipe = super().make_scorer(known, unknown, encoder, config)
+        # These say which coordinates are a category's one-hot flags. Only a table has them.
         flag_sets = encoder.modality.flag_sets()
         if flag_sets is not None and not config.scorer:
             whiten = config.chosen_scorer == "knn"

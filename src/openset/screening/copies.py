@@ -141,13 +141,14 @@ def _shuffled_order(samples: Samples) -> Ints:
 
 
 def _spare_common_repeats(originals: Ints, labels: Ints) -> Ints:
-    """Keep the repeats of a row that occurs several times as often as its class's median row.
+    """Keep some repeats of a value that occurs several times as often as is typical in its class.
 
     Such repeats are real events, which new samples will repeat too. Where a whole table was copied
     or oversampled, all rows are repeated alike, and the repeats are still merged.
 
     ``originals`` holds the row that each row will be merged into, and so does the result. A common
-    row is left with as many originals as its count divided by the median count.
+    value keeps its count divided by the median count. So if the median value occurs twice, one that
+    occurs 8 times keeps 4 rows.
     """
     if (originals == np.arange(len(originals))).all():
         return originals
@@ -158,6 +159,7 @@ def _spare_common_repeats(originals: Ints, labels: Ints) -> Ints:
         )
         median_count = np.sort(counts)[(len(counts) - 1) // 2]
         common = np.flatnonzero(counts[distinct_row] >= _COMMON_REPEAT_FACTOR * median_count)
+        # Take each common value in turn. Here ``rows_by_class`` only groups equal numbers.
         for places in rows_by_class(np.unique(distinct_row[common], return_inverse=True)[1]):
             equal = rows[common[places]]
             # The first few of the equal rows stay as originals, and the rest are dealt among them.

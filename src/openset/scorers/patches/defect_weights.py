@@ -10,6 +10,9 @@ A real defect seldom shows in one place alone, so the place and the whole look a
 stands by itself, since a picture with one part too few need not look strange anywhere. s is the
 standard deviation of the place, as a share of its median. A usual picture then scores 1, in the
 same unit as its anomaly map.
+
+Few pictures measure W and A poorly. So with n held-out pictures, those two are first multiplied by
+the trust n^2 / (n^2 + 25), and must be that much larger before they count.
 """
 
 from dataclasses import dataclass
@@ -50,8 +53,8 @@ _AMOUNT_WEIGHT = 4.0
 _TAUGHT_WEIGHT = 0.5
 # The amount starts to count from so many standard deviations.
 _USUAL_AMOUNT = 2.0
-# With so many pictures, their measured deviations and the usual ones count alike, and the whole
-# look and the amount get half of their weight.
+# With this many pictures the trust is a half. Their measured deviations and the usual ones then
+# count alike.
 _HALF_TRUSTED = 5
 # The usual standard deviation of each sign. The first two are shares of the sign's median.
 _USUAL_SPREADS = np.array([0.08, 0.25, 1.0, 0.05])
@@ -102,7 +105,7 @@ class Weights:
                 usual[sign] = medians[sign] if medians[sign] > 0 else 1
             usual[Sign.TAUGHT] = medians[Sign.TAUGHT]
             measured_spreads = np.array([robust_spread(column) for column in evidence.T])
-            # The amount is the size of a normal deviate, whose mean is the root of 2 / pi.
+            # The amount is an absolute value, |z|. For a normal z, its mean is sd * sqrt(2 / pi).
             measured_spreads[Sign.AMOUNT] = evidence[:, Sign.AMOUNT].mean() * np.sqrt(np.pi / 2)
         trust = count**2 / (count**2 + _HALF_TRUSTED**2)
         sizes = np.array([usual[Sign.PLACE], usual[Sign.WHOLE], 1, 1])
