@@ -111,9 +111,10 @@ def missing_extra_error(what: str, extra: str) -> OpensetError:
     OpensetError
         The error, for the caller to raise.
     """
+    install = "." if find_spec("torch") else "./lite"  # the full install, or the light one
     return OpensetError(
         f"{what} needs the [{extra}] extra; "
-        f'in your copy of openset\'s source, run pip install ".[{extra}]"'
+        f'in your copy of openset\'s source, run pip install "{install}[{extra}]"'
     )
 
 

@@ -60,7 +60,7 @@ class RowStore:
     """A list of large arrays, such as grids of patches, that are read back one at a time.
 
     They are moved to a temporary file once they take more than ``MOST_BYTES_IN_MEMORY``.
-    ``store[i]`` reads row ``i``, counted from 0, as a read-only array.
+    ``store[i]`` reads row ``i``, from 0 to ``len(store) - 1``, as a read-only array.
     """
 
     def __init__(self) -> None:
@@ -91,6 +91,8 @@ class RowStore:
         return self._count
 
     def __getitem__(self, place: int) -> Array:
+        if not 0 <= place < self._count:
+            raise IndexError(place)
         template = self._last_row  # every row has this one's shape and type
         self._file.seek(place * template.nbytes)
         return np.frombuffer(self._file.read(template.nbytes), template.dtype).reshape(

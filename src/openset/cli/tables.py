@@ -10,7 +10,7 @@ from openset.workflows.benchmark.splits import Kind
 # The columns of each table: a figure's name in the results, and its heading.
 _AT_THRESHOLD = {"false_alarm_rate": "false alarms", "unknown_recall": "caught"}
 _ONE_CLASS = {"auroc": "AUROC", "equal_error_rate": "equal error", **_AT_THRESHOLD}
-_AREAS = {"auroc": "AUROC", "auroc_to_10_fpr": "to 10% (max 0.1)"}
+_AREAS = {"auroc": "AUROC", "auroc_to_10_fpr": "partial AUROC (max 0.1)"}
 _RANKING = {
     **_AREAS,
     "oscr": "OSCR",

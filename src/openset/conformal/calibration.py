@@ -278,13 +278,14 @@ class Calibration:
         Parameters
         ----------
         false_alarm : float
-            The rate that is asked for. The removal risk uses up part of it. If it uses up all, no
-            number of samples would do, and the count ignores the risk.
+            The rate that is asked for. The ranks must keep to that rate less ``removal_risk``,
+            or to the whole rate if the risk is as large.
 
         Returns
         -------
         int
-            The number of samples to add, which is 0 if there are enough.
+            The number of scores to add. Each sample of a group counts. Even at 0, ``least_rank`` or
+            ``removal_risk`` may keep the rate out of reach, which ``lowest_rate`` tells.
         """
         rate_for_ranks = false_alarm - self.removal_risk
         needed = samples_needed(rate_for_ranks if rate_for_ranks > 0 else false_alarm)

@@ -115,12 +115,13 @@ class OnnxRunner:
 
 @cache
 def _limit_memory() -> None:
-    """Give all sessions one bounded arena, so that no model's graph can take all the memory."""
+    """Give all sessions one pool of memory (an arena) of limited size, which no graph can pass."""
     import onnxruntime as ort
 
     allocator = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
     arena = ort.OrtArenaCfg({"max_mem": _MOST_BYTES + _BYTES_A_CORE * usable_cores()})
-    with suppress(Exception):  # the program that uses openset has registered an arena already
+    # This fails if the calling program has registered its own arena. Our limit then does not apply.
+    with suppress(Exception):
         memory = ort.OrtMemoryInfo("Cpu", allocator, 0, ort.OrtMemType.DEFAULT)
         ort.create_and_register_allocator(memory, arena)
 

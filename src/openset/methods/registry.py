@@ -268,4 +268,7 @@ def _unknown_setting_error(name: str, config: Config, classes: int) -> OpensetEr
             f"method {config.method} takes no --{name}; use --method {suitable}{or_tune}"
         )
     names = ", ".join(sorted(setting_names(config, classes)))
-    return OpensetError(f"this method and scorer have no setting {name!r}; they have {names}")
+    return OpensetError(
+        f"the method {config.method} and its scorer have no setting {name!r}; they have {names}; "
+        "for another scorer's setting, also give that --scorer"
+    )

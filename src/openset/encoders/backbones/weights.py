@@ -113,7 +113,7 @@ def _declared_architecture(path: Path) -> str | None:
     try:
         config = json.loads(path.with_name("config.json").read_bytes())
         name = config["architecture"]
-        tag = config.get("pretrained_cfg", {}).get("tag")
+        tag = (config.get("pretrained_cfg") or {}).get("tag")
     except (OSError, ValueError, KeyError, TypeError):
         return None
     return f"{name}.{tag}" if tag else str(name)

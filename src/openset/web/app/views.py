@@ -317,7 +317,8 @@ def _describe_photos(
     scored = [photo for photo in photos if photo in learned.predictions]
     if scored:
         # The page is told the first step of the slider at which each photo is flagged. It compares
-        # no scores itself, so it cannot disagree with the model.
+        # no scores itself, so it cannot disagree with the model. ``flag`` has a row for each rate,
+        # in rising order, so the number of rates at which a photo passes is that first step.
         passing_steps = (~learned.flag(scored, rates)).sum(axis=0).tolist()
         for photo, steps in zip(scored, passing_steps, strict=True):
             verdict = learned.predictions[photo].verdict
