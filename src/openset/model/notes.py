@@ -124,12 +124,14 @@ def confused(model: Model) -> str | None:
     Parameters
     ----------
     model : Model
-        A fitted model, whose outlook has its answers for the calibration samples.
+        A fitted model. ``model.outlook`` (see ``outlook.py``) records which class each calibration
+        sample was taken for.
 
     Returns
     -------
     str or None
-        The note, or None if no classes are confused.
+        The note, or None if no classes are confused. Each pair has the share of the two classes'
+        calibration samples that were taken for the other class.
     """
     pairs = [
         " and ".join(str(model.classes[label]) for label in pair.labels) + f" ({pair.share:.0%})"

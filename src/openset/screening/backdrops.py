@@ -34,7 +34,8 @@ def classes_with_own_backdrop(samples: Samples) -> Ints:
     Parameters
     ----------
     samples : Samples
-        Labelled pictures with thumbnails. They should be independent, with one from each group.
+        Labelled pictures with thumbnails. Give only one of any related pictures, such as the frames
+        of a video, or their rims will match each other.
 
     Returns
     -------

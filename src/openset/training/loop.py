@@ -276,7 +276,7 @@ def _make_optimiser(module: nn.Module, schedule: Schedule) -> torch.optim.Optimi
 
 
 def _has_settled(history: History, schedule: Schedule) -> bool:
-    """Tell whether the schedule allows an early stop, and the total loss has stopped falling."""
+    """Tell whether the schedule allows an early stop, and the total loss now falls only slowly."""
     total = np.sum(list(history.values()), axis=0)
     if not schedule.settle or total.size < 2 * _WINDOW:
         return False
