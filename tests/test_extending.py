@@ -115,7 +115,7 @@ def test_they_fit_save_load_and_predict(flags, openset, words):
 
 def test_they_are_corrected_and_kept_from_other_kinds(openset, words, photos):
     OpenSetClassifier(scorer="taxi").fit(words / "train").save(model := words / "m")
-    assert "xxy 9" in openset("add", model, words / "test/xxy").out
+    assert "xxy (9)" in openset("add", model, words / "test/xxy").out
     openset("predict", model, photos / "test").refused("is for words, not images")
 
 

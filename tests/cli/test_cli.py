@@ -25,7 +25,7 @@ def test_fit_says_what_it_read_what_to_expect_and_what_to_run(openset, photos, t
     assert result.status == 1
     assert "empty.png: empty file" in result.err
     for words in (
-        "3 classes from 60 images: blue 20, green 20, red 20",
+        "3 classes from 60 images: blue (20), green (20), red (20)",
         "Skipped 1 item (hidden, or not images): notes.txt",
         "1 copy",
         "1 unreadable file",

@@ -39,7 +39,7 @@ def learned_lines(model: Model, model_file: Path) -> list[str]:
     summary = summarise(model)
     noun = model.modality.noun
     by_class = summary["by_class"]
-    sizes = listed((f"{name} {row['examples']:,}" for name, row in by_class.items()), 12)
+    sizes = listed((f"{name} ({row['examples']:,})" for name, row in by_class.items()), 12)
     lines = [
         f"Learned {counted(len(by_class), 'class', 'classes')} from "
         f"{counted(summary['examples'], noun)}: {sizes}."
