@@ -9,6 +9,7 @@ demo: .venv-lite/ready
 docs: .venv/ready
 	$(BIN)/mkdocs build
 
+# Three workers suit even two cores, since many tests wait for a browser, a server or a cluster.
 test: .venv/ready node_modules/ready docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -16,7 +17,7 @@ test: .venv/ready node_modules/ready docs
 	$(BIN)/lint-imports
 	node_modules/.bin/biome ci
 	node_modules/.bin/tsc
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 wheels: .venv/ready
 	$(BIN)/python tests/wheels.py

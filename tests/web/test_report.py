@@ -75,7 +75,7 @@ def test_names_stay_text_and_the_command_teaches_the_group(openset, page, photos
     page.locator(".group input").first.fill("it's green")
     command = shlex.split(page.text_content(".group code"))
     assert command[:2] == ["openset", "add"]
-    assert f"it's green {members.count() - 1}" in openset(*command[1:]).out
+    assert f"it's green ({members.count() - 1})" in openset(*command[1:]).out
 
 
 def test_labels_add_a_curve_a_matrix_and_mistakes(openset, page, model_file, photos, tmp_path):
@@ -155,7 +155,7 @@ def test_a_groups_command_takes_images_of_a_packed_file(
     openset("predict", model, tmp_path / "a.npz", "--report", tmp_path / "r.html")
     page.goto((tmp_path / "r.html").as_uri())
     command = shlex.split(page.text_content(".group code"))
-    assert f"new-1 {len(command) - 5}" in openset(*command[1:]).out
+    assert f"new-1 ({len(command) - 5})" in openset(*command[1:]).out
 
 
 def test_the_matrix_of_many_long_names_drops_no_sample(openset, page, photos, tiny, tmp_path):
@@ -204,7 +204,7 @@ def test_a_groups_command_finds_the_files_after_a_move(
     assert page.locator("#samples .enlarge").count() == 10
     command = shlex.split(page.text_content(".group code"))
     assert any(word.startswith("sorted/unknown/") for word in command)
-    assert f"new-1 {len(command) - 5}" in openset(*command[1:]).out
+    assert f"new-1 ({len(command) - 5})" in openset(*command[1:]).out
 
 
 def test_the_examples_are_of_the_class_that_is_named(page, model_file, photos, tmp_path):

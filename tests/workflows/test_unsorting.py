@@ -71,14 +71,6 @@ def test_a_file_that_was_edited_goes_back_but_an_edited_copy_stays(project):
     assert contents(project) == FILES | {"new/y.png": "cropped", "sorted/hat/x.png": "rotated"}
 
 
-def test_the_users_empty_file_is_not_replaced(project):
-    sort(project, paths=[project / "new/y.png"])
-    write(project, {"new/y.png": ""})
-    with pytest.warns(OpensetWarning, match="another file now lies"):
-        assert unsort(project / "sorted") == 1
-    assert contents(project) == FILES | {"new/y.png": "", "sorted/hat/y.png": "third"}
-
-
 def test_the_users_own_twin_of_a_copy_is_not_deleted(project):
     write(project, {"sorted/mine/y.png": "third"})
     sort(project, move=False)

@@ -44,7 +44,7 @@ def test_the_training_files_are_not_needed_and_the_scorer_is_chosen_again(
     shutil.rmtree(few)
     assert load_model(model).config.chosen_scorer == "cosine"
     files = sorted(photos.glob("test/stripes/*"))
-    assert "zebra 10" in openset("add", model, *files, "--label", "zebra").out
+    assert "zebra (10)" in openset("add", model, *files, "--label", "zebra").out
     assert load_model(model).config.chosen_scorer == "support"
     assert openset("predict", model, files[0]).rows[0]["closest_class"] == "zebra"
 

@@ -198,11 +198,10 @@ def _undo(file: Whereabouts, find_renamed: Callable[[Path, int | None], Path | N
     origin = Path(file.origin)
     # An older openset reserved each name with an empty file, both in sorting and in undoing. That
     # file stayed if the process was then killed.
-    is_older_record = file.step.sha256 is None
-    if is_older_record and files.is_empty(file.path):
+    if file.step.sha256 is None and files.is_empty(file.path):
         delete(file.path)
         return False
-    if is_older_record and file.step.moved and files.is_empty(origin):
+    if file.step.moved and files.is_empty(origin):
         delete(origin)
 
     if file.step.moved and not os.path.lexists(origin):
