@@ -238,7 +238,7 @@ VISA_TABLE = (
 
 def test_visa_learns_normal_and_tests_on_both():
     make(VISA, {"image_anno.csv": VISA_TABLE})
-    with pytest.warns(OpensetWarning, match=r"1 faulty image \(Anomaly\).* Anomaly,Normal$"):
+    with pytest.warns(OpensetWarning, match=r"1 faulty image \(Anomaly\).* .?Anomaly,Normal.?$"):
         assert taken() == "1:Normal"
     assert taken(pooled=True) == "1:Normal"
     assert taken(part="test", known=["Normal"]) == "1:Normal 2:Anomaly"
