@@ -140,7 +140,8 @@ def model_cases(folder):
         json.dumps(summarise(model))
         samples = inputs if inputs.ndim == 2 else list(inputs.astype(np.uint8))
         if model.schema and inputs.dtype.kind in "OU":  # a table with categories
-            samples = samples_in_memory(frame_in(inputs), TableRequest(schema=model.schema)).inputs
+            request = TableRequest(schema=model.schema)
+            samples = samples_in_memory(frame_in(inputs), request, labelled=False).inputs
         for verdict in verdicts(model, samples, LocalExecutor()):
             json.dumps(vars(verdict), allow_nan=False)
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from openset import OpensetError, OpensetWarning
+from openset import OpenSetClassifier, OpensetError, OpensetWarning
 from openset.estimators.tables import frame_in
 from openset.samples.features.rows import TableRequest, read_table, samples_in_memory
 from openset.samples.tabular.numerals import NumberReader
@@ -156,7 +156,7 @@ def test_numbers_in_every_style_read_as_they_were_written():
 def fate_of(name, values, **choices):
     frame = frame_in(pd.DataFrame({"mass": PARTS.mass, name: values}))
     request = TableRequest(choices=ColumnChoices(**choices), needs_labels=True)
-    schema = samples_in_memory(frame, request).schema
+    schema = samples_in_memory(frame, request, labelled=True).schema
     return schema.left_out.get(name, "category" if name in schema.categories else "number")
 
 
@@ -225,7 +225,7 @@ def test_measurements_are_never_taken_for_counters():
     for rows in (10, 12, 30, 300):
         kinds = [rng.normal(size=(rows, 300)), rng.integers(0, 10 * rows, (rows, 300))]
         frame = frame_in(np.hstack([*kinds, rng.poisson(2, (rows, 300))]))
-        assert not samples_in_memory(frame, TableRequest()).schema.left_out
+        assert not samples_in_memory(frame, TableRequest(), labelled=False).schema.left_out
 
 
 def test_sparse_matrices_are_read_within_a_limit(tmp_path):
@@ -240,4 +240,18 @@ def test_sparse_matrices_are_read_within_a_limit(tmp_path):
 def test_a_data_frame_reads_as_its_file_does():
     frame = pd.read_csv(io.StringIO(CLEAN)).convert_dtypes()
     for table in (frame, frame.to_dict("records")):
-        check_same(samples_in_memory(frame_in(table), TableRequest(needs_labels=True)))
+        request = TableRequest(needs_labels=True)
+        check_same(samples_in_memory(frame_in(table), request, labelled=True))
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "string", "category"])
+def test_a_missing_label_or_group_in_memory_is_not_a_name(dtype):
+    names = pd.Series([*PARTS["label"][:-2], np.nan, np.nan], dtype=dtype)
+    with pytest.raises(OpensetError, match="#58 has no label"):
+        OpenSetClassifier().fit(PARTS.assign(label=names))
+    for y in (names, list(names)):
+        with pytest.raises(OpensetError, match=r"y\[58\] is empty"):
+            OpenSetClassifier().fit(PARTS[["length", "mass"]], y)
+    frame = frame_in(PARTS.assign(group=names))
+    groups = samples_in_memory(frame, TableRequest(), labelled=True).groups
+    assert groups[-4:].tolist() == [0, 1, 58, 59]

@@ -219,7 +219,7 @@ def test_scenes_of_several_classes_are_refused_with_a_remedy_that_works():
     with pytest.raises(OpensetError, match=r"several to 1 of 2 images.* --classes d$"):
         taken()
     assert taken("d") == "1:d 2:d"
-    assert taken(pooled=True) == "1:d 2:dog"
+    assert taken(pooled=True) == "1: 2:dog"
 
 
 def test_the_sentence_names_what_was_taken_and_left(recwarn):

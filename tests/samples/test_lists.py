@@ -19,7 +19,7 @@ from openset.modalities.registry import FileSelector
 from openset.model.file.reading import load_model
 from openset.samples.folders import find_classes
 from openset.samples.inputs import find_inputs
-from openset.samples.table import group_keys
+from openset.samples.table import NO_LABEL, group_keys
 from openset.samples.tabular import workbooks
 from openset.samples.tabular.schema import ColumnChoices
 
@@ -170,6 +170,30 @@ def test_a_split_column_chooses_the_rows_and_faults_are_not_learned(table):
     assert len(find_inputs([path], FileSelector())) == 4
 
 
+@pytest.mark.filterwarnings("ignore:took the rows")
+@pytest.mark.parametrize(
+    ("column", "values"), [("path", ["a.png", "b.png", "c.png"]), ("weight", [1.5, 2.5, 3.5])]
+)
+def test_the_part_to_test_on_has_labels(column, values, table):
+    def read(*labels):
+        rows = zip(values, labels, ("train", "val", "test"), strict=True)
+        lines = [f"{column},label,split", *(",".join(map(str, row)) for row in rows)]
+        return find_classes(table("\n".join(lines)), FileSelector(), part="test").label_names
+
+    assert read("ant", "bee", "cat") == ["cat"]
+    assert read("ant", "bee", "") == ["bee"]
+    with pytest.raises(OpensetError, match=r"test rows .* have no labels"):
+        read("ant", "", "")
+
+
+@pytest.mark.parametrize("slash", ["/", "\\"])
+def test_a_path_is_found_in_the_folder_of_images_with_either_slash(slash, table):
+    Path("set/images/deep").mkdir(parents=True)
+    Path("set/images/deep/x.png").touch()
+    found = find_classes(table(f"path\ndeep{slash}x.png\n"), FileSelector())
+    assert found.ids == native("set/images/deep/x.png")
+
+
 def test_a_table_that_openset_wrote_reads_back_as_it_was_meant(table):
     names = ["-a.png", "'=b.png", "'c.png", "+d.png"]
     content = io.BytesIO()
@@ -192,6 +216,23 @@ def test_a_workbooks_merged_labels_are_read_and_uncalculated_ones_refused(table)
     book.save("set/a.xlsx")
     with pytest.raises(OpensetError, match="label on line 4 is a formula that was never calc"):
         find_classes("set/a.xlsx", FileSelector())
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_pictures_without_a_label_form_a_class_only_if_none_has_one(suffix, photos, tmp_path):
+    paths = sorted(photos.glob("train/*/*"))[:3]
+    file = tmp_path / f"pets{suffix}"
+
+    def read(labels):
+        if suffix == ".csv":
+            pd.DataFrame({"path": paths, "label": labels}).to_csv(file, index=False)
+        else:
+            pictures = [{"bytes": path.read_bytes()} for path in paths]
+            pq.write_table(pa.table({"image": pictures, "label": labels}), file)
+        return find_classes(str(file), FileSelector(), pooled=True).label_names
+
+    assert read(["cat", "", "dog"]) == ["cat", NO_LABEL, "dog"]
+    assert read(["", "", ""]) == ["pets"] * 3
 
 
 def test_pictures_in_parquet_do_what_their_folder_does(openset, model_file, photos, tiny, tmp_path):

@@ -171,6 +171,16 @@ def test_a_sort_is_undone_and_redone_with_its_folders_renamed(app):
     assert files_in(app.root / "sorted") == after
 
 
+def test_copies_whose_originals_are_gone_are_kept_and_not_called_gone(app):
+    app.do("check", folder="test")
+    app.do("sort", batch=1, move=False)
+    shutil.rmtree(app.root / "test")
+    news = str(app.do("undo")["news"])
+    assert len(files_in(app.root / "sorted")) == 40
+    assert "this copy is kept" in news
+    assert "gone or empty" not in news
+
+
 def test_a_cancelled_sort_is_taken_back_and_a_killed_one_goes_on(root, tiny, monkeypatch):
     place = Sorter.place
 

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from made_up import picture, rows_of, scene, write_classes
 from PIL import Image
@@ -140,6 +141,22 @@ def test_a_row_in_two_tables_is_a_leak(openset, tmp_path):
     ((path, kept),) = named(found, "leak").items()
     assert "test.csv" in path
     assert "train.csv" in kept
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_rows_without_a_label_are_neither_doubted_nor_a_class(in_memory, tmp_path):
+    rows, labels = rows_of(np.random.default_rng(0), [80, 60], 6)
+    table = pd.DataFrame(rows, columns=list("abcdef"))
+    table["label"] = np.array(["cat", "dog"])[labels]
+    table.loc[95:, "label"] = None  # most of the dogs
+    table.loc[3, "label"] = "dog"
+    table.loc[140] = [*rows[100], "dog"]  # a labelled copy of a row that has no label
+    table.to_csv(tmp_path / "pets.csv")
+    found = audit(table if in_memory else tmp_path / "pets.csv")
+    by_row = {(int(row["path"].split("#")[1]), row["issue"]): row for row in found}
+    assert [row for row, issue in by_row if issue == "label"] == [3]
+    assert by_row[100, "duplicate"]["label"] is None
+    assert by_row[100, "duplicate"]["related"].endswith("#140")
 
 
 def test_a_list_that_is_not_used_is_named_though_both_parts_are_read(tmp_path):

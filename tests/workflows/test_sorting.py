@@ -56,7 +56,7 @@ def test_equal_names_and_the_users_own_files_are_kept(tmp_path):
     assert sorted(contents(tmp_path / "out").values()) == sorted(map(str.encode, names))
     (tmp_path / "a/x.png").write_text("newer")
     with pytest.warns(OpensetWarning, match="another file now lies"):
-        assert unsort(tmp_path / "out") == 1
+        assert unsort(tmp_path / "out").done == 1
     assert sorted(contents(tmp_path).values()) == sorted(map(str.encode, [*names, "newer"]))
 
 

@@ -58,7 +58,7 @@ def test_files_that_were_refiled_renamed_or_swapped_go_back(project, move):
     sort(project, move=move)
     refile(project, "hat/x.png", "mine/deep/renamed.png")
     refile(project, "hat/x (2).png", "hat/x.png")
-    assert unsort(project / "sorted") == 3
+    assert unsort(project / "sorted").done == 3
     assert contents(project, "*") == FILES
 
 
@@ -67,7 +67,7 @@ def test_a_file_that_was_edited_goes_back_but_an_edited_copy_stays(project):
     sort(project, move=False, paths=[project / "new/a/x.png"])
     write(project, {"sorted/hat/y.png": "cropped", "sorted/hat/x.png": "rotated"})
     with pytest.warns(OpensetWarning, match="another file now lies"):
-        assert unsort(project / "sorted") == 1
+        assert unsort(project / "sorted").done == 1
     assert contents(project) == FILES | {"new/y.png": "cropped", "sorted/hat/x.png": "rotated"}
 
 
@@ -100,7 +100,7 @@ def test_a_renamed_project_gets_its_files_back(project, move, name_is_used_again
         (project / "sorted").mkdir()
     (path,) = paths_after_sorting(renamed / "sorted", [str(renamed / "new/y.png")])
     assert Path(path).read_text() == "third"
-    assert unsort(renamed / "sorted") == 3
+    assert unsort(renamed / "sorted").done == 3
     assert contents(renamed, "*") == FILES
     assert project.exists() == name_is_used_again
 
@@ -118,7 +118,7 @@ def test_a_deleted_source_folder_is_made_again_but_not_a_renamed_one(project):
     sort(project)
     (project / "new").rename(project / "inbox")
     with pytest.warns(OpensetWarning, match="seems to have become .*inbox"):
-        assert unsort(project / "sorted") == 0
+        assert unsort(project / "sorted").done == 0
     assert not (project / "new").exists()
     shutil.rmtree(project / "inbox")
     unsort(project / "sorted")
@@ -133,7 +133,7 @@ def test_a_backup_of_the_project_is_undone_within_itself(project, tmp_path, orig
         unsort(project / "sorted")
         (project / "sorted").rmdir()
     before = contents(project, "*")
-    assert unsort(backup / "sorted") == 3
+    assert unsort(backup / "sorted").done == 3
     assert contents(backup, "*") == FILES
     assert contents(project, "*") == before
 
@@ -145,7 +145,7 @@ def test_a_backup_of_the_sorted_folder_alone_is_left_whole(project, tmp_path, mo
     backup = shutil.copytree(project / "sorted", tmp_path / place)
     before = contents(tmp_path)
     with pytest.warns(OpensetWarning, match="this is a copy of"):
-        assert unsort(backup) == 0
+        assert unsort(backup).done == 0
     assert contents(tmp_path) == before
     assert (backup / RECORD).exists()
 
@@ -170,7 +170,7 @@ def test_sorting_what_was_copied_leaves_one_of_each(project, move, label):
     expected = {f"{label}/x.png": "first", f"{label}/x (2).png": "other", "mine/y.png": "third"}
     assert contents(project / "sorted") == expected
     assert len(contents(project / "new")) == (0 if move else 3)
-    assert unsort(project / "sorted") == 3
+    assert unsort(project / "sorted").done == 3
     assert contents(project, "*") == FILES
 
 
@@ -195,7 +195,7 @@ def test_a_file_that_is_reached_twice_is_sorted_once(project, move):
     (path,) = paths_after_sorting(project / "sorted", [str(project / "latest/x.png")])
     assert Path(path).read_text() == "first"
     (project / "latest").unlink()
-    assert unsort(project / "sorted") == 1
+    assert unsort(project / "sorted").done == 1
     assert contents(project / "new") == {k.removeprefix("new/"): v for k, v in FILES.items()}
 
 
@@ -285,7 +285,7 @@ def saved_project(folder, form):
 def test_a_saved_record_of_each_form_is_undone(tmp_path, form, left_by_a_kill):
     saved_project(tmp_path, form)
     write(tmp_path, left_by_a_kill)
-    assert unsort(tmp_path / "sorted") == 2
+    assert unsort(tmp_path / "sorted").done == 2
     assert contents(tmp_path, "*") == {"new/moved.png": "moved.png", "new/copied.png": "copied.png"}
 
 
@@ -294,5 +294,5 @@ def test_a_sort_that_an_older_release_left_half_done_goes_on(tmp_path):
     write(tmp_path, {"new/moved.png": "moved.png", "sorted/hat/moved.png": ""})
     sort(tmp_path)
     assert sorted(contents(tmp_path)) == ["sorted/hat/copied.png", "sorted/hat/moved.png"]
-    assert unsort(tmp_path / "sorted") == 2
+    assert unsort(tmp_path / "sorted").done == 2
     assert contents(tmp_path, "*") == {"new/moved.png": "moved.png", "new/copied.png": "copied.png"}

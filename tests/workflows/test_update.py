@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from programs import KILLED_STATUS, OPENSET
 
-from openset import OpenSetClassifier, load
+from openset import OpenSetClassifier, OpensetError, load
 from openset.model.file.reading import load_model
 from openset.model.file.writing import save_model
+from openset.workflows.update import remove_files
 
 
 @pytest.fixture
@@ -79,6 +80,9 @@ def test_refusals_change_nothing(openset, fitted, photos, tmp_path):
     (tmp_path / "bad.png").write_text("no picture")
     openset("remove", model, "--label", "pink").refused("no class 'pink'", "red")
     openset("remove", model, "--label", "red").refused("only class")
+    openset("remove", model, "--file", "").refused("after --file is empty")
+    with pytest.raises(OpensetError, match="a path is empty"):
+        remove_files(load_model(model), [""])
     openset("add", model, photos / "test/blue", "--label", "Unknown").refused("named 'Unknown'")
     openset("add", model, photos / "test/blue", photos / "test/red").refused("--label")
     openset("add", model, tmp_path / "bad.png", "--label", "x").refused("bad.png")

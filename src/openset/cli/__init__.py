@@ -17,6 +17,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import pairwise
 from typing import Annotated
 
 import typer
@@ -111,6 +112,7 @@ def run(arguments: Sequence[str]) -> int:
     0
     """
     try:
+        _check_none_is_empty(arguments)
         with terminal.showing_progress_and_warnings():
             _app(arguments)(list(arguments), prog_name="openset")
     except SystemExit as stop:  # Typer ends every command in this way, even one that succeeds
@@ -126,6 +128,15 @@ def run(arguments: Sequence[str]) -> int:
         terminal.note("error: this is a fault in openset; please report it with the lines above")
         return _FAULT
     return 0
+
+
+def _check_none_is_empty(arguments: Sequence[str]) -> None:
+    """Refuse an empty argument, which as a path would stand for the working folder."""
+    for before, argument in pairwise(["openset", *arguments]):
+        if not argument:
+            raise OpensetError(
+                f"the argument after {before} is empty; if it is a variable, check that it is set"
+            )
 
 
 def expand_wildcards(arguments: Sequence[str]) -> list[str]:

@@ -163,7 +163,8 @@ def benchmark(
     other classes, which it has never seen. The results are averaged over the tasks.
     """
     kind = kind_named(kind)
-    # --reference and --steps travel as settings, which only the methods that have them take.
+    # This first Config only merges --reference and --steps into the values of --set. Each method
+    # of the benchmark then takes those of the values that it has a setting for.
     given = Config(settings=options.settings_in(settings), reference=reference, steps=steps).given
     config = Config(
         size=size,
@@ -192,7 +193,8 @@ def benchmark(
         tables=tables,
         ablations=ablations,
     )
-    entries = grid.entries(kind, config, len(protocols[0].tasks[0]))
+    known_class_count = len(protocols[0].tasks[0])
+    entries = grid.entries(kind, config, known_class_count)
     if figures:  # even with --force, no chart may replace an input
         if reference:
             protect(Path(reference).rglob("*"))

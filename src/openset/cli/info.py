@@ -41,7 +41,8 @@ def info(model_file: options.ModelFile, as_json: options.Json = False) -> None:
     if len({folder for origin in origins for folder in origin}) > 1:
         terminal.say("")
         for name, origin in zip(summary["classes"], origins, strict=True):
-            parts = (f"{folder} {count:,}" for folder, count in Counter(origin).most_common())
+            counts = Counter(origin).most_common()
+            parts = (f"{folder or '(no label)'} {count:,}" for folder, count in counts)
             terminal.say(f"{name} came from {listed(parts, 4)}.")
 
 

@@ -65,8 +65,8 @@ def most_examples(samples: Samples) -> int:
     int
         As many rows as fit in 256 MiB, up to ``MOST_EXAMPLES``.
     """
-    kept = samples.outputs.keys() & {EMBEDDING, SUMMARIES, TUNED, LOGITS, LAST_FEATURES}
-    row_bytes = sum(samples.outputs[name].row_bytes for name in kept)
+    counted_outputs = samples.outputs.keys() & {EMBEDDING, SUMMARIES, TUNED, LOGITS, LAST_FEATURES}
+    row_bytes = sum(samples.outputs[name].row_bytes for name in counted_outputs)
     return min(MOST_EXAMPLES, _MOST_EXAMPLE_BYTES // row_bytes)
 
 

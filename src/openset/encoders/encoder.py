@@ -316,6 +316,8 @@ class Encoder:
     def run_tail(self, rows: Iterable[Array], executor: Executor) -> Iterator[Floats]:
         """Run the tail alone, on samples that were encoded before the tail was trained.
 
+        The encoder must have a tail.
+
         Parameters
         ----------
         rows : iterable of ndarray of shape (n_inputs,)

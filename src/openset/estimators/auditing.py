@@ -135,8 +135,7 @@ def _folders_or_table_in(X: Any) -> list[str]:
 def _in_memory(X: Any, y: Any, choices: ColumnChoices) -> Samples:
     """Make a sample of each item or row of ``X``, labelled by ``y`` or else by a column."""
     if (sources := sources_in(X)) is None:
-        request = TableRequest(choices=choices, needs_labels=y is None)
-        samples = samples_in_memory(frame_in(X), request)
+        samples = samples_in_memory(frame_in(X), TableRequest(choices=choices), labelled=y is None)
     else:
         samples = Samples.of(sources)
     return samples if y is None else samples.with_labels(labels_in(y, len(samples)))

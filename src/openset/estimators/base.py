@@ -37,6 +37,7 @@ from openset.samples.features.rows import Row, TableRequest, samples_in_memory
 from openset.samples.inputs import find_inputs
 from openset.samples.one_label import find_as, find_unknown, with_unknown
 from openset.samples.table import Label, Samples, Sources, group_keys
+from openset.samples.tabular.lines import is_empty_cell
 from openset.samples.tabular.schema import ColumnChoices
 from openset.scorers.own import OWN, check_detector
 from openset.workflows.batch import Judging
@@ -620,7 +621,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 f"{len(schema.used)} features as input"
             )
         request = TableRequest(schema=schema, choices=selector.choices, needs_labels=labelled)
-        return samples_in_memory(frame, request)
+        return samples_in_memory(frame, request, labelled=labelled)
 
     def _executor(self, sources: Sources, cache: bool) -> Executor:
         """Choose what runs the encoder. A table's rows need neither a device nor the cache."""
@@ -640,8 +641,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 def _with_groups(samples: Samples, groups: Any) -> Samples:
     """Put each sample into the group that the caller named for it."""
-    # NaN, which pandas gives for an empty cell, is the one value unequal to itself.
-    names = [name if name == name else None for name in groups]
+    names = [None if is_empty_cell(name) else name for name in groups]
     if len(names) != len(samples):
         raise OpensetError(
             f"{counted(len(names), 'group')} for {counted(len(samples), 'sample')}; "

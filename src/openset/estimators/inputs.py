@@ -20,6 +20,7 @@ from openset.modalities.registry import owner_of
 from openset.model.model import Model
 from openset.samples.names import unify_spellings, warn_of_clashes
 from openset.samples.table import Label, Source
+from openset.samples.tabular.lines import is_empty_cell
 
 _PATH_TYPES = (str, os.PathLike)
 _BYTES_TYPES = (bytes, bytearray, memoryview)
@@ -119,10 +120,14 @@ def labels_in(y: Any, count: int) -> list[Label]:
     Raises
     ------
     OpensetError
-        If there are more or fewer labels than samples.
+        If there are more or fewer labels than samples, or a label is missing.
     ValueError
         If scikit-learn does not accept the values as class labels.
     """
+    # Among strings, NumPy would turn a NaN into the class "nan".
+    for row, label in enumerate(np.asarray(y, object).flat):
+        if is_empty_cell(label):
+            raise OpensetError(f"y[{row}] is empty or NaN; fill it in, or leave that sample out")
     y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(y)
     if len(y) != count:

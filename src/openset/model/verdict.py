@@ -122,21 +122,20 @@ COLUMNS: dict[str, type] = {
 }
 
 
-def check_class_names(classes: Sequence[Label], false_alarm: float | None) -> None:
+def check_class_names(classes: Sequence[Label], false_alarm: float) -> None:
     """Refuse a class whose name could be mistaken for the label of unknown samples.
 
     Parameters
     ----------
     classes : sequence of str or number
         The names of the known classes.
-    false_alarm : float or None
-        The false-alarm rate. With 0 or None, a class may be numbered -1, since at a rate of 0
-        no sample is called unknown.
+    false_alarm : float
+        The false-alarm rate. At 0 no sample is called unknown, so a class may be numbered -1.
 
     Raises
     ------
     OpensetError
-        If a class is named "unknown", in capitals or not, or is numbered -1.
+        If a class is named "unknown", in capitals or not, or is numbered -1 at a rate above 0.
     """
     for name in classes:
         if isinstance(name, str) and name.strip().lower() == UNKNOWN:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from openset.base.errors import listed
 from openset.base.shell import quoted
+from openset.samples.table import NO_LABEL
 from openset.samples.tree import FAULTLESS_NAMES
 
 _MOST_NAMED = 12  # the most classes that a suggested --classes spells out
@@ -92,7 +93,7 @@ def faulty_note(count: str, faulty: Iterable[str], classes: Iterable[str]) -> st
     return (
         f"left out {count} ({listed(sorted(faulty), 3)}), so that similar ones are called "
         "unknown; give them as --unknown to catch more, or learn them as known with --classes "
-        f"{classes_option(sorted(classes))}"
+        f"{classes_option(sorted(set(classes) - {NO_LABEL}))}"
     )
 
 

@@ -27,7 +27,7 @@ from openset.samples.places import (
     parquet_pictures,
 )
 from openset.samples.scanning import Scan, Selector, is_hidden, scan
-from openset.samples.table import Label, Samples, name_key
+from openset.samples.table import NO_LABEL, Label, Samples, name_key
 from openset.samples.tabular.schema import NO_CHOICES
 from openset.samples.tree import Tree
 from openset.samples.video import is_video, sample_frames
@@ -58,8 +58,9 @@ def find_classes(
     only : sequence of str, optional
         The classes to take. By default, all are taken.
     pooled : bool, default=False
-        If True, the labels only record where each sample lay, so loose files are welcome beside
-        subfolders.
+        If True, not every sample needs a class. Loose files beside subfolders are then labelled
+        with their folder's name. Where a table or annotations label only some samples, the others
+        get ``NO_LABEL``.
     part : {"train", "test"}, default="train"
         Which part to take of a data set that comes split.
     known : sequence of Label, optional
@@ -216,7 +217,7 @@ def _select_classes(found: Samples, names: Sequence[str] | None, folder: str) ->
     """Keep only the classes with these names, or all if ``names`` is None."""
     if names is None:
         return found
-    keys = set(map(name_key, found.classes))
+    keys = set(map(name_key, found.classes)) - {NO_LABEL}
     if missing := sorted(set(map(name_key, names)) - keys):
         raise OpensetError(
             f"{folder} has nothing of class {listed(map(repr, missing))}; "

@@ -14,7 +14,7 @@ from openset.samples.headers import LABEL_RANKS
 from openset.samples.lists import check_unlabelled
 from openset.samples.packed import MAX_BYTES, Part
 from openset.samples.parts import part_to_take
-from openset.samples.table import Samples
+from openset.samples.table import NO_LABEL, Samples
 from openset.samples.tabular.lines import text_of
 from openset.samples.tabular.reader import open_table
 from openset.samples.tabular.schema import ColumnChoices, column_key
@@ -74,8 +74,8 @@ def read_images(files: Sequence[Path], choices: ColumnChoices, *, labelled: bool
     Returns
     -------
     Samples
-        The pictures, still encoded, and named ``FILE#NUMBER``. Those without a label are in a class
-        that is named after the data set.
+        The pictures, still encoded, and named ``FILE#NUMBER``. If none has a label, they are one
+        class that is named after the data set. If only some have one, the others get ``NO_LABEL``.
 
     Raises
     ------
@@ -103,15 +103,15 @@ def read_images(files: Sequence[Path], choices: ColumnChoices, *, labelled: bool
         if classes is None and labelled:
             check_unlabelled(str(file), _plain_columns(table, choices))
         if classes and labelled and not all(classes):
-            raise OpensetError(
-                f"{file}#{classes.index('')} has no label; give a part of the set that has labels"
-            )
+            row = classes.index(NO_LABEL)
+            raise OpensetError(f"{file}#{row} has no label; give a part of the set that has labels")
         digits = len(str(len(pictures) - 1))
         for row, picture in enumerate(pictures):
             content = io.BytesIO((picture or {}).get("bytes") or b"")
             sources.append(NamedContent.of(f"{file}#{row:0{digits}}", content))
-        default_class = _single_class_name(files[0])
-        labels += [name or default_class for name in classes or [""] * len(pictures)]
+        labels += classes or [NO_LABEL] * len(pictures)
+    if set(labels) == {NO_LABEL}:
+        labels = [_single_class_name(files[0])] * len(labels)
     return Samples.of(sources, labels)
 
 
@@ -162,7 +162,7 @@ def _features(schema: Any) -> dict[str, dict[str, Any]]:
 
 
 def _classes_in(table: Any, choices: ColumnChoices) -> list[str] | None:
-    """Read each picture's class, which is "" if it has none. None means no clear column."""
+    """Read each picture's class, which may be ``NO_LABEL``. None means no clear column."""
     features = _features(table.schema)
     columns = _plain_columns(table, choices)
     chosen = (column_key(choices.label),) if choices.label else ()
@@ -177,7 +177,7 @@ def _classes_in(table: Any, choices: ColumnChoices) -> list[str] | None:
     names = {
         str(number): name for number, name in enumerate(features.get(found[0], {}).get("names", []))
     }
-    names[str(_UNLABELLED)] = ""
+    names[str(_UNLABELLED)] = NO_LABEL
     return [names.get(cell, cell) for cell in columns[found[0]]]
 
 

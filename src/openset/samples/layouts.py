@@ -24,7 +24,7 @@ from openset.samples.faults import classes_option, faulty_among, faulty_note
 from openset.samples.packed import Part
 from openset.samples.parts import PARTS_FOR, part_to_take
 from openset.samples.paths import steps_to
-from openset.samples.table import Label, name_key
+from openset.samples.table import NO_LABEL, Label, name_key
 from openset.samples.tree import (
     ANNOTATION_FOLDER_NAMES,
     FAULTLESS_NAMES,
@@ -194,7 +194,7 @@ class _LayoutReader:
         if inner := self._wrapped_folder(trail):
             return self.read([*trail, inner])
         if not self.pooled:
-            _check_no_unnamed_part(tree)
+            _check_no_unrecognised_split(tree)
         return self._read_classes(trail)
 
     def _annotations(self, trail: list[Tree]) -> Annotations | OpensetError | None:
@@ -358,7 +358,8 @@ class _LayoutReader:
         if unmarked:  # beside these, a class of marks with a name such as 'defect' is faulty
             layout.faulty = faulty_among([*FAULTLESS_NAMES, *layout.labels.values()])
         if self.pooled:
-            layout.labels = dict.fromkeys(paths, _single_class_name(trail)) | layout.labels
+            default_label = NO_LABEL if layout.labels else _single_class_name(trail)
+            layout.labels = dict.fromkeys(paths, default_label) | layout.labels
             return layout
         source = listed(found.sources, 3)
         layout.basis = f", labelled by {source}"
@@ -480,8 +481,12 @@ def _how_to_ignore(trail: list[Tree]) -> str:
     return f"to do without these labels, move them away or give --classes {classes_option(names)}"
 
 
-def _check_no_unnamed_part(tree: Tree) -> None:
-    """Refuse a 'train' beside a folder with the same classes, which may be a test part."""
+def _check_no_unrecognised_split(tree: Tree) -> None:
+    """Refuse a folder that may be split into 'train' and a test part with an unusual name.
+
+    The sign of that is a subfolder name which 'train' shares with a folder beside it. A split with
+    the usual names is recognised earlier, and never comes here.
+    """
     subfolders = tree.sample_folders()
     names = [folder.name for folder in subfolders]
     for train in (folder for folder in subfolders if part_named(folder.name) == "train"):

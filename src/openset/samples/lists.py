@@ -13,7 +13,7 @@ from openset.samples.names import unify_spellings
 from openset.samples.packed import Part
 from openset.samples.parts import rows_of_part
 from openset.samples.sheets import Entry, header_of, read_sheet
-from openset.samples.table import Samples, name_key
+from openset.samples.table import NO_LABEL, Samples, name_key
 from openset.samples.tabular.bookkeeping import bookkeeping_in
 from openset.samples.tabular.frame import Column, frame_of_texts
 from openset.samples.tabular.schema import ColumnChoices, column_key
@@ -59,8 +59,8 @@ def listed_classes(table: str, choices: ColumnChoices, part: Part, *, pooled: bo
     Returns
     -------
     Samples
-        Each listed file once, sorted by path. A file without a label is in a class that is named
-        after the list.
+        Each listed file once, sorted by path. If no file has a label, they are one class that is
+        named after the list. If only some have one, the others get ``NO_LABEL``.
 
     Raises
     ------
@@ -72,7 +72,8 @@ def listed_classes(table: str, choices: ColumnChoices, part: Part, *, pooled: bo
     if not rows:
         raise OpensetError(f"{table} lists no files; add a row for each")
     entries: dict[str, Entry] = {}
-    wanted = rows_of_part([row.split for row in rows], part, table)
+    needed_labels = None if pooled else [row.label for row in rows]
+    wanted = rows_of_part([row.split for row in rows], part, table, needed_labels)
     for entry in compress(rows, wanted):
         first = entries.setdefault(_resolve_path(entry.path, table), entry)
         for one, other in ((first.label, entry.label), (first.group, entry.group)):
@@ -92,7 +93,8 @@ def listed_classes(table: str, choices: ColumnChoices, part: Part, *, pooled: bo
         columns = {name: [entry.others[name] for entry in unlabelled] for name in names}
         check_unlabelled(table, columns)
     paths = sorted(entries)
-    labels = unify_spellings([entries[path].label or stem_of(table) for path in paths])
+    default_label = stem_of(table) if len(unlabelled) == len(entries) else NO_LABEL
+    labels = unify_spellings([entries[path].label or default_label for path in paths])
     return Samples.of(paths, labels, [entries[path].group or None for path in paths])
 
 
@@ -203,6 +205,6 @@ def _resolve_path(name: str, table: str) -> str:
     if is_remote(table):
         return f"{folder}/" + name.replace("\\", "/").removeprefix("./")
     candidates = possible_places(name, folder)
-    subfolders = (PurePath(table).stem, "images")
-    inner = (os.path.join(folder, subfolder, name) for subfolder in subfolders)  # noqa: PTH118
-    return next(filter(exists, candidates), None) or next(filter(exists, inner), candidates[0])
+    for subfolder in (PurePath(table).stem, "images"):
+        candidates += possible_places(name, os.path.join(folder, subfolder))  # noqa: PTH118
+    return next(filter(exists, candidates), candidates[0])

@@ -21,7 +21,7 @@ from openset.samples.image_parquet import image_files, read_images
 from openset.samples.packed import packed_files, read_named_images
 from openset.samples.places import may_be_list
 from openset.samples.scanning import Selector
-from openset.samples.table import Samples
+from openset.samples.table import NO_LABEL, Samples
 from openset.samples.tabular.schema import NO_CHOICES
 from openset.samples.video import is_video
 
@@ -82,7 +82,7 @@ def find_unknown(arguments: Sequence[str], selector: Selector, name: str | None 
 
 
 def _find_any(arguments: Sequence[str], selector: Selector) -> Samples:
-    """Read single files, whose class is "", and anything that ``find_classes`` takes."""
+    """Read single files, which get ``NO_LABEL``, and anything that ``find_classes`` takes."""
     if selector.schema or all(holds_features(argument, selector) for argument in arguments):
         wanted = TableRequest(schema=selector.schema, choices=selector.choices, part="train")
         return rows_in(arguments, wanted)
@@ -90,7 +90,7 @@ def _find_any(arguments: Sequence[str], selector: Selector) -> Samples:
     parts = []
     for argument in arguments:
         if argument in named_images or (is_file(argument) and not _holds_many(argument)):
-            parts.append(Samples.of([named_images.get(argument, argument)], [""]))
+            parts.append(Samples.of([named_images.get(argument, argument)], [NO_LABEL]))
         else:
             parts.append(find_classes(argument, selector, pooled=True, keep_faulty=True))
     sources = [source for part in parts for source in part.sources]

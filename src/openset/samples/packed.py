@@ -23,6 +23,7 @@ MAX_BYTES = 2**32  # the most that one file may hold when it is unpacked
 _IDX = re.compile(r".*images[-.]idx3-ubyte(\.gz)?")
 _CIFAR = re.compile(r"(data_batch_\d|test_batch)(\.bin)?")
 _CIFAR_SHAPE = (3, 32, 32)
+_RGBA_CHANNELS = 4
 _USUAL_SUBFOLDERS = (".", "raw", "cifar-10-batches-py", "cifar-10-batches-bin")
 # The usual names in an .npz file, of the array of samples and of the array of their labels.
 _ARRAY_NAMES = [("x", "y"), ("images", "labels"), ("data", "labels"), ("arr_0", "arr_1")]
@@ -335,12 +336,16 @@ def _checked_size(size: int) -> int:
 
 
 def _channels_last(images: Array) -> Array:
-    """Check that an array holds images, and move any axis of channels to the end."""
+    """Check that an array holds images, and move an axis of colour channels to the end.
+
+    The second axis counts as the colours if it is short enough for RGBA, and the last is not. More
+    bands than that stay where they are, and are found when each image is read.
+    """
     if images.ndim not in (3, 4) or not images.size or images.dtype.kind not in "iuf":
         raise ValueError(
             f"{images.dtype} of shape {images.shape} is not images x height x width (x channels)"
         )
-    channels_first = images.ndim == 4 and images.shape[1] <= 4 < images.shape[3]
+    channels_first = images.ndim == 4 and images.shape[1] <= _RGBA_CHANNELS < images.shape[3]
     return images.transpose(0, 2, 3, 1) if channels_first else images
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from openset.base.arrays import Mask
-from openset.base.errors import counted, warn
+from openset.base.errors import OpensetError, counted, warn
 from openset.samples.packed import Part
 from openset.samples.tree import part_named
 
@@ -34,7 +34,9 @@ def part_to_take(parts: Collection[str | None], request: Part) -> str | None:
     return suitable[0] if is_split else None
 
 
-def rows_of_part(cells: Sequence[str], request: Part, table: str) -> Mask:
+def rows_of_part(
+    cells: Sequence[str], request: Part, table: str, labels: Sequence[str] | None
+) -> Mask:
     """Choose the rows of a table by its column 'split', and warn of those that are left out.
 
     Parameters
@@ -44,16 +46,31 @@ def rows_of_part(cells: Sequence[str], request: Part, table: str) -> Mask:
     request : {"train", "test"}
         Which samples are wanted.
     table : str
-        The table's name, for the warning.
+        The table's name, for the messages.
+    labels : sequence of str or None
+        Each row's label, if the caller needs labels. A part without any is then not tested on.
 
     Returns
     -------
     ndarray of bool of shape (n_rows,)
         True for the rows to take, which are all of them if the table is not split.
+
+    Raises
+    ------
+    OpensetError
+        If labelled test samples are wanted, and only the training rows have labels.
     """
     parts = {cell: part_named(cell) for cell in set(cells)}
     if (wanted := part_to_take(set(parts.values()), request)) is None:
         return np.ones(len(cells), bool)
+    if request == "test" and labels and any(labels):
+        labelled_parts = {parts[cell] for cell, label in zip(cells, labels, strict=True) if label}
+        wanted = next((part for part in PARTS_FOR["test"] if part in labelled_parts), None)
+        if wanted is None:
+            raise OpensetError(
+                f"the test rows of {table} have no labels to measure against; fill them in, or use "
+                "predict"
+            )
     taken = np.array([parts[cell] == wanted for cell in cells])
     others = counted(int((~taken).sum()), "other")
     warn(f"took the rows of {table} whose split is {wanted}, and left out {others}")

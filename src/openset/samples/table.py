@@ -23,6 +23,9 @@ Source = Any
 # Sources, or a 2-D array of ready features.
 Sources = Sequence[Source] | Array
 Label = str | bool | int | float
+# The label of a sample that has none, among samples that have. It is no class, and a fit with
+# classes refuses it.
+NO_LABEL = ""
 
 # The columns of ``Samples`` that are arrays of integers, and those that are Python lists.
 INTEGER_COLUMNS = ("labels", "groups", "group_keys", "digests", "counts", "roles", "vouched")

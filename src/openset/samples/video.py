@@ -117,7 +117,8 @@ def is_frame(name: str) -> bool:
     bool
         True if it has the form ``VIDEO#NUMBER``.
     """
-    return is_video(name.rpartition("#")[0])
+    video, _, number = name.rpartition("#")
+    return number.isdecimal() and is_video(video)
 
 
 def read_frames(source: str) -> Iterator[Frame]:

@@ -134,12 +134,15 @@ def _stated_name(member: zipfile.ZipInfo) -> str | None:
     if member.flag_bits & _UTF8_FLAG:
         return member.orig_filename
     extra = member.extra
+    # Each extra field is a tag of two bytes, a size of two bytes, and then that much data.
     while len(extra) >= 4:
         tag, size = struct.unpack_from("<HH", extra)
         if tag == _UNICODE_PATH:
-            # A program that renamed the member may have left the field as it was.
-            start = struct.pack("<BI", 1, zlib.crc32(_stored_name(member)))
-            if extra[4:].startswith(start):
-                return extra[4 + len(start) : 4 + size].decode()
+            # Its data is the version 1, the CRC-32 of the stored name, and the name in UTF-8.
+            # Another CRC means that the member has been renamed since, so the field is ignored.
+            data = extra[4 : 4 + size]
+            prefix = struct.pack("<BI", 1, zlib.crc32(_stored_name(member)))
+            if data.startswith(prefix):
+                return data.removeprefix(prefix).decode()
         extra = extra[4 + size :]
     return None

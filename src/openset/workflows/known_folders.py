@@ -12,7 +12,7 @@ import numpy as np
 from openset.base.arrays import Ints
 from openset.model.model import Model
 from openset.model.verdict import UNKNOWN_NUMBER
-from openset.samples.table import Samples, name_key
+from openset.samples.table import NO_LABEL, Samples, name_key
 
 
 class FolderNumbers(NamedTuple):
@@ -54,7 +54,7 @@ def number_known_folders(model: Model) -> FolderNumbers:
     """Number the folders that a model knows, and say which folder each of its classes stands for.
 
     An ordinary class stands for the folder of its own name. A cluster stands for the folder that
-    most of its training samples came from.
+    most of its labelled training samples came from.
 
     Parameters
     ----------
@@ -71,6 +71,7 @@ def number_known_folders(model: Model) -> FolderNumbers:
     by_name = {name: number for number, name in enumerate(names)}
     by_class = []
     for origin in origins:
-        commonest_folder, _ = Counter(origin).most_common(1)[0]
+        labelled = {folder: count for folder, count in origin.items() if folder != NO_LABEL}
+        commonest_folder, _ = Counter(labelled or origin).most_common(1)[0]
         by_class.append(by_name[name_key(commonest_folder)])
     return FolderNumbers(by_name, by_class)

@@ -44,14 +44,17 @@ def normalize_for_scorer(samples: Samples, encoder: Encoder, config: Config) -> 
     Returns
     -------
     Samples
-        The same samples with rescaled embeddings. Unless those are normalised, the table also gets
-        the classification head that was trained with the encoder, if there is one.
+        The same samples with rescaled embeddings, and only the views that the model still uses. A
+        classification head that was trained with the encoder expects raw embeddings. So it is
+        attached only if they are not brought to unit length.
     """
     if not len(samples):
         return samples
     samples = samples.with_embeddings(config.normalized(encoder.modality, samples.embeddings))
     if stored_views := samples.outputs.get(VIEWS):
-        # Fresh calibration samples show the real changes, so only the mirror images are kept.
+        # The first view is the mirror image, which the scorer learns. The others are dimmer and
+        # brighter, and only loosen the threshold. After ``calibrate``, fresh samples set the
+        # threshold, so those views are dropped.
         views = stored_views.array[:, :1] if config.recalibrated else stored_views.array
         by_view = [config.normalized(encoder.modality, view) for view in views.swapaxes(0, 1)]
         outputs = {**samples.outputs, VIEWS: Output.of(np.stack(by_view, axis=1))}

@@ -74,7 +74,7 @@ def add(model: Model, samples: Samples, executor: Executor) -> Model:
     _check_editable(model)
     if samples.classes:
         warn_of_near_misses(samples.classes, model.classes)
-        names = [_resolve_class(model, name, new=True) for name in samples.classes]
+        names = [_resolve_class(model, name, may_be_new=True) for name in samples.classes]
         check_class_names(names, model.false_alarm())
         samples = replace(samples, classes=names)
     added = encode_new_samples(model, samples, executor, thumbnails=bool(model.examples.thumbnails))
@@ -141,7 +141,7 @@ def remove(model: Model, name: Label) -> Model:
     _check_editable(model)
     if name == model.unknown_label and len(model.unknown):
         return _refit_without(model, model.samples.roles == Role.UNKNOWN)
-    label = model.classes.index(_resolve_class(model, name, new=False))
+    label = model.classes.index(_resolve_class(model, name, may_be_new=False))
     if len(model.classes) == 1:
         raise OpensetError(f"{name!r} is the only class; add another first, or delete the model")
     return _refit_without(model, model.samples.labels == label)
@@ -155,8 +155,8 @@ def remove_files(model: Model, paths: Sequence[str]) -> Model:
     model : Model
         The model to start from. It is not changed.
     paths : sequence of str
-        The files to forget, or folders that stand for all the samples below them. A file whose path
-        the model does not know is looked up by its content.
+        The files to forget, or folders that stand for all the samples below them. A local file
+        whose path the model does not know is looked up by its content.
 
     Returns
     -------
@@ -176,6 +176,8 @@ def remove_files(model: Model, paths: Sequence[str]) -> Model:
             rows_by_path[place].append(row)
     to_remove = np.zeros(len(samples), bool)
     for path in paths:
+        if not path:  # it would stand for the working folder, and so for every sample below it
+            raise OpensetError("a path is empty; name the file or folder to forget")
         rows = rows_by_path.get(_comparable_path(path), [])
         if not rows and Path(path).is_file():
             with suppress(UnreadableError):
@@ -249,9 +251,9 @@ def rename(model: Model, old: Label, new: Label) -> Model:
         raise OpensetError("the new name is empty; give the class a name")
     if model.config.classifier:
         raise OpensetError("this model has its classifier's classes; to rename one, fit it again")
-    label = model.classes.index(_resolve_class(model, old, new=False))
+    label = model.classes.index(_resolve_class(model, old, may_be_new=False))
     names = [*model.classes]
-    names[label] = _resolve_class(model, new, new=True)
+    names[label] = _resolve_class(model, new, may_be_new=True)
     check_class_names(names, model.false_alarm())
     samples = replace(model.samples, classes=names)
     if len(set(names)) < len(names):
@@ -355,22 +357,23 @@ def _refit_model(model: Model, samples: Samples, executor: Executor) -> Model:
     return replace(refitted, origins=origins, estimator=model.estimator)
 
 
-def _resolve_class(model: Model, name: Label, *, new: bool) -> Label:
-    """Find the model's class of this name, whatever the name's type or spelling of accents.
+def _resolve_class(model: Model, name: Label, *, may_be_new: bool) -> Label:
+    """Find the class whose name reads the same as text, so that "3" finds the class 3.
 
-    If there is none and ``new`` is true, convert the name to the type of the model's classes.
+    If there is none, the name is refused unless it may be new. A new name is given the type of the
+    model's classes, and is refused if that cannot be done.
     """
     classes = model.classes
     for label in classes:
         if name_key(label) == name_key(name):
             return label
-    if not new:
+    if not may_be_new:
         raise OpensetError(f"the model has no class {name!r}; choose among {listed(classes, 20)}")
     if isinstance(classes[0], str):
         return str(name)
     if type(name) is type(classes[0]):
         return name
-    if type(classes[0]) is int and str(name).isdecimal():
+    if type(classes[0]) is int and str(name).removeprefix("-").isdecimal():
         return int(name)
     raise OpensetError(
         f"this model's classes are numbers, and {name!r} is not one like them; give a number of "

@@ -23,12 +23,13 @@ from openset.encoders.networks.summaries import (
 
 
 def depth_of(tensors: Mapping[str, Array]) -> int:
-    """Count a transformer's blocks by the names of its weights. Tuned copies do not count.
+    """Count the blocks of a transformer, each of which has one weight named ``norm1.weight``.
 
     Parameters
     ----------
     tensors : mapping of str to ndarray
-        The weights, named as in ``Embedder``.
+        The weights by name. The backbone's names start with "backbone.". Tuning adds trained copies
+        of the last blocks under other names, and those are not counted.
 
     Returns
     -------

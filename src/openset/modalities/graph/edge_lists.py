@@ -68,7 +68,8 @@ def read_edge_list(text: str, *, table: bool) -> Graph:
     Returns
     -------
     Graph
-        The calls. Weights and other columns are ignored.
+        The calls. Below a header, all the other columns are ignored. Without one, a line may only
+        add a weight or NetworkX's attributes in braces, which are ignored too.
 
     Raises
     ------
@@ -92,14 +93,14 @@ def read_edge_list(text: str, *, table: bool) -> Graph:
     callee_at = header.callee if header else 1
     for line, cells in rows:
         if len(cells) <= max(caller_at, callee_at) or not (cells[caller_at] and cells[callee_at]):
-            raise _no_call_error(line, cells, "one column", "give a caller and a callee")
+            raise _no_call_error(line, cells, "a missing name", "give a caller and a callee")
         if header and any(cells[header.width :]):
             raise error_on_line(
                 line, "more cells than the header has", "put names in double quotes"
             )
         if not header and len(cells) > 2 and not _has_no_third_name(cells):
             remedy = "save it as CSV with a header caller,callee"
-            raise _no_call_error(line, cells, "over two names", remedy)
+            raise _no_call_error(line, cells, "more than two names", remedy)
         builder.add_call(cells[caller_at], cells[callee_at])
     return builder.graph()
 

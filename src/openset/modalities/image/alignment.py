@@ -106,9 +106,9 @@ class Thumbnails:
 def signatures(jpegs: Sequence[bytes]) -> Floats:
     """Describe each thumbnail by a row of numbers that quarter turns and mirroring do not change.
 
-    The numbers are the amplitudes of a cosine transform. Mirroring changes only that transform's
-    signs, and a quarter turn also transposes it. So each amplitude is paired with the one across
-    the diagonal, and the larger of the two goes first.
+    The numbers come from the thumbnail's cosine transform, which is a square matrix. Mirroring
+    changes only its signs, so absolute values are taken. A quarter turn also swaps the entries
+    (i, j) and (j, i), so each such pair is sorted, with the larger first.
 
     Parameters
     ----------

@@ -267,8 +267,8 @@ class Images(Modality):
         notes = []
         if self.bands:
             notes.append(f"Bands read from TIFF files and arrays: {listed(self.bands)}.")
-        # This goes through the fields "integer" and "floating", by name and value.
-        for kind, ends in self.intensity:
+        ranges = {"integer": self.intensity.integer, "floating-point": self.intensity.floating}
+        for kind, ends in ranges.items():
             if ends:
                 black, white = ends
                 notes.append(

@@ -17,7 +17,7 @@ from openset.samples.features.roles import Roles, column_named, find_roles
 from openset.samples.names import unify_spellings
 from openset.samples.packed import Part
 from openset.samples.parts import rows_of_part
-from openset.samples.table import Label, Samples
+from openset.samples.table import NO_LABEL, Label, Samples
 from openset.samples.tabular.frame import Column, Frame
 from openset.samples.tabular.schema import NO_CHOICES, ColumnChoices, Schema, column_key
 
@@ -73,7 +73,8 @@ class TableRequest:
     part : {"train", "test"} or None
         Which rows to take of a table that has a column 'split', or None to take all.
     needs_labels : bool
-        Whether to refuse a row without a label, among rows that have one.
+        Whether to refuse a row without a label, among rows that have one. Otherwise it gets the
+        label ``NO_LABEL``.
     """
 
     schema: Schema | None = None
@@ -147,7 +148,7 @@ def read_table(path: str, request: TableRequest) -> Samples:
     return samples if samples.classes else replace(samples, classes=[stem_of(path)])
 
 
-def samples_in_memory(frame: Frame, request: TableRequest) -> Samples:
+def samples_in_memory(frame: Frame, request: TableRequest, *, labelled: bool) -> Samples:
     """Make a sample of each row of a table in memory.
 
     Totals and notes are looked for only if the request has no schema. They are marked as unreadable
@@ -159,6 +160,8 @@ def samples_in_memory(frame: Frame, request: TableRequest) -> Samples:
         The table, as it was taken from an array or a data frame.
     request : TableRequest
         Which columns and rows to take.
+    labelled : bool
+        Whether the caller uses the table's own labels. If not, a column 'category' is a feature.
 
     Returns
     -------
@@ -175,7 +178,7 @@ def samples_in_memory(frame: Frame, request: TableRequest) -> Samples:
         totals = np.flatnonzero(summary_rows(frame)).tolist()
         faults = dict.fromkeys(totals, "it is a total or a note, and no sample")
         frame = replace(frame, faults={**frame.faults, **faults})
-    if not request.needs_labels and column_named("category", frame.columns):
+    if not labelled and column_named("category", frame.columns):
         # Where the labels come from elsewhere, this is an ordinary word for a feature.
         choices = request.choices
         if "category" not in map(column_key, (*choices.drop, choices.label or "")):
@@ -187,7 +190,8 @@ def _samples_of(frame: Frame, request: TableRequest, path: str | None) -> Sample
     """Make a sample of each row of the wanted part. ``path`` is None for a table in memory."""
     roles = _roles_in(frame, request)
     if request.part and roles.split:
-        wanted = rows_of_part(roles.split.texts, request.part, path or "the table")
+        needed_labels = roles.label.texts if roles.label and request.needs_labels else None
+        wanted = rows_of_part(roles.split.texts, request.part, path or "the table", needed_labels)
         frame = frame[np.flatnonzero(wanted)]
         roles = _roles_in(frame, request)  # the earlier roles hold the columns of all the rows
     schema = request.schema or _schema_for(frame, request)
@@ -286,7 +290,7 @@ def _labels(
     *,
     as_text: bool,
 ) -> list[Label]:
-    """Read each row's class. A row that may go without one is put in the commonest class.
+    """Read each row's class, which is ``NO_LABEL`` for a row that may go without one.
 
     With ``as_text``, as for a file, the labels are always strings. Otherwise a column that was
     stored as whole numbers gives integers.
@@ -296,14 +300,14 @@ def _labels(
     if not as_text and column.written is None and _is_whole(column):
         return [int(value) for value in column.numbers.tolist()]
     # A class may be named 'None' or 'NA', so only an empty cell is no label.
-    unlabelled = [row for row, text in enumerate(column.texts) if not text]
-    readable = [row for row in unlabelled if row not in faults]
-    if request.needs_labels and readable:
-        raise OpensetError(
-            f"{ids[readable[0]]} has no label, though others do; fill it in, or remove the row"
-        )
-    texts = list(column.texts)
-    if unlabelled:
+    texts = [text or NO_LABEL for text in column.texts]
+    unlabelled = [row for row, text in enumerate(texts) if text == NO_LABEL]
+    if request.needs_labels and unlabelled:
+        if readable := [row for row in unlabelled if row not in faults]:
+            raise OpensetError(
+                f"{ids[readable[0]]} has no label, though others do; fill it in, or remove the row"
+            )
+        # These rows are unreadable, and will be dropped. Until then they must not form a class.
         names, counts = np.unique([text for text in texts if text], return_counts=True)
         for row in unlabelled:
             texts[row] = str(names[counts.argmax()])

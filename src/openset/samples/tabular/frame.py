@@ -53,8 +53,7 @@ class Column:
         """Each cell as text, even if it was stored as a number, in which case NaN becomes ""."""
         if self.written is not None:
             return self.written
-        # Only NaN differs from itself.
-        return ["" if value != value else text_of(value) for value in self.numbers.tolist()]
+        return [text_of(value) for value in self.numbers.tolist()]
 
     @cached_property
     def holds_text(self) -> Mask:

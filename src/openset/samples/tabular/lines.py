@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -123,6 +123,28 @@ def split_lines(texts: Iterable[str], separator: str) -> Iterator[Line]:
         raise BadQuoteError(reader.line_num - len(record) + 1, str(error)) from error
 
 
+def is_empty_cell(value: object) -> bool:
+    """Tell whether a typed cell holds nothing.
+
+    Parameters
+    ----------
+    value : object
+        The cell's value.
+
+    Returns
+    -------
+    bool
+        True for None, "", NaN, and pandas' NA and NaT. A text such as "NA" is not empty.
+    """
+    if isinstance(value, str):
+        return not value
+    try:
+        # Of the single values, only NaN and NaT differ from themselves. An array is not hashable.
+        return value is None or (isinstance(value, Hashable) and bool(value != value))
+    except TypeError:  # pandas' NA refuses to say whether it does
+        return True
+
+
 def text_of(value: object) -> str:
     """Spell a typed cell as a CSV file would hold it.
 
@@ -134,10 +156,10 @@ def text_of(value: object) -> str:
     Returns
     -------
     str
-        The text. The number 3.0 becomes '3', and None or an empty list becomes "".
+        The text. The number 3.0 becomes '3', and an empty cell or list becomes "".
     """
     if isinstance(value, list) and len(value) < 2:
         return text_of(value[0]) if value else ""
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    return "" if value is None else str(value).strip()
+    if is_empty_cell(value):
+        return ""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()

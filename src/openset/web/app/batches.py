@@ -239,14 +239,14 @@ def undo(session: Session) -> None:
 
     def job() -> None:
         try:
-            count = filing.bring_back(session.photos, sorting)
+            undone = filing.bring_back(session.photos, sorting)
         finally:
             session.is_moving_files = False
         if sorting.move:
-            result = f"Put back {counted(count, 'file')}."
+            result = f"Put back {counted(undone.done, 'file')}."
         else:
-            result = f"Removed {counted(count, 'copied file')}."
-        if not count:
+            result = f"Removed {counted(undone.done, 'copied file')}."
+        if not (undone.done or undone.left):
             warn(f"found nothing to put back, since “{sorting.folder}” is gone or empty")
         session.undo(step, result, session.take_notes())
 
@@ -302,9 +302,12 @@ def _carry_out_sort(session: Session, step: Finish, files: dict[str, str] | None
     except BaseException:
         # Cancel acts through the reports of progress, and must not stop the files coming back.
         with progress.listening(None):
-            filing.bring_back(session.photos, step.sorting)
+            left = filing.bring_back(session.photos, step.sorting).left
         session.amend(step, None)
-        session.announce(News("The sort was stopped, and the files are where they were."))
+        outcome = "and the files are where they were"
+        if left:
+            outcome = f"but “{step.sorting.folder}” still holds {counted(left, 'file')}"
+        session.announce(News(f"The sort was stopped, {outcome}."))
         raise
     finally:
         session.is_moving_files = False

@@ -13,7 +13,7 @@ from openset.web.app.naming import display_names
 from openset.web.app.photos import Photos
 from openset.web.app.places import Root, lies_in
 from openset.web.app.state import EXAMPLES, State
-from openset.workflows.sorting import Sorter, unsort
+from openset.workflows.sorting import Sorter, Undone, unsort
 from openset.workflows.sorting.origins import origin_of
 from openset.workflows.sorting.record import read_steps
 
@@ -133,7 +133,7 @@ def warn_of_unsorted(photos: Photos, wanted: Iterable[str], files: dict[str, str
         )
 
 
-def bring_back(photos: Photos, sorting: Sorting) -> int:
+def bring_back(photos: Photos, sorting: Sorting) -> Undone:
     """Undo a sort, even if its folder has been renamed since.
 
     Moved files go back to where they came from, and copies are removed.
@@ -147,8 +147,9 @@ def bring_back(photos: Photos, sorting: Sorting) -> int:
 
     Returns
     -------
-    int
-        The number of files that were put back or removed, which is 0 if the folder is gone.
+    Undone
+        How many files were put back or removed, and how many could not be. Both are 0 if the folder
+        is gone.
 
     Raises
     ------
@@ -158,7 +159,7 @@ def bring_back(photos: Photos, sorting: Sorting) -> int:
     root = photos.root
     folder = _sorted_folder(root, sorting.folder)
     if not folder:
-        return 0
+        return Undone(done=0, left=0)
     origins = (origin_of(step, folder) for step in read_steps(folder))
     if not all(root.holds(origin) for origin in origins if origin):
         raise OpensetError(
@@ -166,10 +167,10 @@ def bring_back(photos: Photos, sorting: Sorting) -> int:
             "be put back from here; move them by hand"
         )
     with photos.moving(), progress.task("Putting the files back"):
-        count = unsort(folder)
+        undone = unsort(folder)
     with suppress(OSError):  # it stays if anything is left in it
         folder.rmdir()
-    return count
+    return undone
 
 
 def _sorted_folder(root: Root, name: str) -> Path | None:

@@ -85,7 +85,8 @@ def survey(root: Root, folder: str, state: State, selector: FileSelector) -> Sur
     inside = set(_files_inside(root, found.ids))
     for path, name, key in zip(found.ids, found.label_names, found.group_keys, strict=True):
         if path in inside:
-            files[str(name)].append(root.name_of(path))
+            # A file to which the annotations give no label is listed under its folder's name.
+            files[str(name) or root.folder(folder).name].append(root.name_of(path))
             if key:
                 groups[root.name_of(path)] = int(key)
     if not files:

@@ -183,12 +183,13 @@ class Worker:
 
     def _run(self, job: Job) -> None:
         """Run a job, and keep the reason for the page if it fails."""
-        error = None  # stays None after a success, and is empty after Cancel
+        error = ""
+        was_cancelled = False
         try:
             with progress.listening(self._track_task):
                 job.run()
         except Cancelled:
-            error = ""
+            was_cancelled = True
         except OpensetError as refusal:
             error = str(refusal)
         except (OSError, MemoryError) as failure:
@@ -197,9 +198,10 @@ class Worker:
             traceback.print_exc()
             error = f"something went wrong inside the app ({cause_of(fault)}); please report it"
         with self._lock:
-            # A step that was taken meanwhile may have mended whatever stopped the learning.
-            is_outdated = job is self._learning and self._is_behind and bool(error)
-            if error is not None and not is_outdated:
+            # If the user changed the project while it was learning, that may have mended the cause
+            # of a failure. The learning is then tried again, and no error is shown.
+            will_retry = job is self._learning and self._is_behind
+            if was_cancelled or (error and not will_retry):
                 self.error = error
                 if job is self._learning:
                     self._is_behind = True

@@ -59,8 +59,8 @@ def samples_in(uploads: Sequence[NamedContent], schema: Schema | None) -> list[S
     Raises
     ------
     HTTPException
-        With status 413 if there are too many rows, or 422 if a table cannot be read. An error row
-        for such a table would look as if only one of its rows were bad.
+        With status 413 if there are too many rows, or 422 if a table cannot be read. The whole
+        request then fails, since a single error among the verdicts would look like one bad row.
     """
     if not schema:
         return [Sample(upload, upload) for upload in uploads]

@@ -19,7 +19,7 @@ from openset.executors.executor import Executor
 from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.samples.files import file_digest
-from openset.samples.table import Samples
+from openset.samples.table import NO_LABEL, Samples
 from openset.scorers.numerics.geometry import unit_length
 from openset.screening.misfits import can_judge
 from openset.screening.outliers import LEAST_JUDGED
@@ -218,6 +218,7 @@ def _unreadable_findings(
         for part in parts
         if part.samples.classes
         for path, label in zip(part.samples.ids, part.samples.label_names, strict=True)
+        if label != NO_LABEL
     }
     return [
         Finding(path, labels.get(path), "unreadable", 1.0, cause, sha256=digest(path))
@@ -246,9 +247,10 @@ def _make_finding(
         return " x ".join(map(str, survey.sizes[row])) or None
 
     kept = survey.keepers.get(hit.row)
+    label = samples.classes[samples.labels[hit.row]] if samples.classes else NO_LABEL
     return Finding(
         path=samples.ids[hit.row],
-        label=str(samples.classes[samples.labels[hit.row]]) if samples.classes else None,
+        label=None if label == NO_LABEL else str(label),
         issue=issue,
         score=hit.score,
         related=hit.related if isinstance(hit.related, str) else samples.ids[hit.related],

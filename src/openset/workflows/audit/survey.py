@@ -17,7 +17,7 @@ from openset.modalities.modality import Modality
 from openset.model.config import Config
 from openset.samples.features.rows import without_bad_rows
 from openset.samples.outputs import PATCHES
-from openset.samples.table import Samples, Source
+from openset.samples.table import NO_LABEL, Label, Samples, Source
 from openset.screening import quality
 from openset.screening.duplicates import duplicate_sets
 from openset.screening.labels import WrongLabels, find_wrong_labels
@@ -45,7 +45,8 @@ class Survey:
     parts : ndarray of shape (n_samples,)
         The number of each sample's part, counted from the training part.
     labelled : ndarray of bool of shape (n_samples,)
-        Marks the samples whose label is a class, and not only the name of their part's folder.
+        Marks the samples that have a class. The others have no label, or only the name of their
+        part's folder.
     sizes : sequence of tuple of int
         Each picture's width and height. The tuple is empty for other samples.
     measures : ndarray of shape (n_samples, n_measures) or None
@@ -103,7 +104,8 @@ class Survey:
             self.samples,
             self.modality,
             parts=self.parts,
-            doubts=self.wrong_labels.scores,
+            # A copy that has a class is kept before one that has none.
+            doubts=np.where(self.labelled, self.wrong_labels.scores, np.inf),
             poor={picture.row for picture in self.poor_pictures},
             sizes=self.sizes,
         )
@@ -151,9 +153,10 @@ def make_survey(parts: Sequence[Part], config: Config, executor: Executor) -> Su
         with progress.task("Comparing the samples"):
             groups = duplicate_sets(samples, encoder.modality, config.seed)
         samples = replace(normalize_for_scorer(samples, encoder, plan.config), groups=groups)
-    return Survey(
-        samples, encoder.modality, part_numbers, part_has_classes[part_numbers], sizes, measures
-    )
+    labelled = part_has_classes[part_numbers]
+    if NO_LABEL in samples.classes:
+        labelled &= ~samples.is_of_classes([NO_LABEL])
+    return Survey(samples, encoder.modality, part_numbers, labelled, sizes, measures)
 
 
 def _join_parts(parts: Sequence[Part]) -> tuple[Samples, Ints]:
@@ -168,9 +171,12 @@ def _join_parts(parts: Sequence[Part]) -> tuple[Samples, Ints]:
 
 def _has_classes(part: Part, parts: Sequence[Part]) -> bool:
     """Tell whether a part has several labels, or shares its one label with a part that has."""
-    labels = set(part.samples.classes)
-    class_lists = (other.samples.classes for other in parts if len(other.samples.classes) > 1)
-    return any(labels.intersection(classes) for classes in class_lists)
+    own = _classes_of(part)
+    return any(own & classes for classes in map(_classes_of, parts) if len(classes) > 1)
+
+
+def _classes_of(part: Part) -> set[Label]:
+    return set(part.samples.classes) - {NO_LABEL}
 
 
 def _measure_pictures(samples: Samples, modality: Modality) -> tuple[list[tuple[int, ...]], Floats]:

@@ -7,6 +7,19 @@ which.
 
 from openset.workflows.sorting.record import RECORD
 from openset.workflows.sorting.sorter import Sorter, sorter_for
-from openset.workflows.sorting.undoing import paths_after_sorting, undo_audits_or_sort, unsort
+from openset.workflows.sorting.undoing import (
+    Undone,
+    paths_after_sorting,
+    undo_audits_or_sort,
+    unsort,
+)
 
-__all__ = ["RECORD", "Sorter", "paths_after_sorting", "sorter_for", "undo_audits_or_sort", "unsort"]
+__all__ = [
+    "RECORD",
+    "Sorter",
+    "Undone",
+    "paths_after_sorting",
+    "sorter_for",
+    "undo_audits_or_sort",
+    "unsort",
+]

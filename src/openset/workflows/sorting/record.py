@@ -78,6 +78,7 @@ class Step:
         Path
             The recorded subfolder and name, below that folder.
         """
+        # Only the last part of the name counts, so that an edited one cannot lead elsewhere.
         return root / self.folder / Path(self.name).name
 
 

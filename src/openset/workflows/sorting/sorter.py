@@ -58,7 +58,7 @@ class Sorter:
     >>> Path("sorted/nut/a.png").exists(), Path("a.png").exists()
     (True, False)
     >>> unsort(Path("sorted"))
-    1
+    Undone(done=1, left=0)
     >>> Path("a.png").exists()
     True
     """

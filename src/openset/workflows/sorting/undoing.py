@@ -40,7 +40,7 @@ class Undone:
     left: int
 
 
-def unsort(folder: Path) -> int:
+def unsort(folder: Path) -> Undone:
     """Undo every step in a folder's record, including those of audits.
 
     Moved files go back. A copy is deleted only if its original is still there with the same
@@ -53,15 +53,15 @@ def unsort(folder: Path) -> int:
 
     Returns
     -------
-    int
-        The number of files that were moved back, or whose copies were deleted.
+    Undone
+        How many files were dealt with, and how many could not be.
 
     Raises
     ------
     OpensetError
         If nothing was sorted into the folder.
     """
-    return _undo_steps(folder, only_reviews=False).done
+    return _undo_steps(folder, only_reviews=False)
 
 
 def undo_audits_or_sort(folder: Path) -> Undone:

@@ -91,7 +91,7 @@ function askToSave() {
           "report",
           `${title}.html`,
           `A report on ${subject}`,
-          "One page with pictures, to pass on.",
+          "One page with the pictures and the model's own verdicts, to pass on.",
         ),
       card("model", `${name}.openset`, "The model", `${taught}, to use on another computer.`),
     ),
