@@ -150,6 +150,10 @@ def test_an_address_is_no_header(first, rest, file):
     assert len(read_graph(file("a.csv", f"{first}\n{rest}")).callers) == 3
 
 
+def test_an_address_above_numbers_is_a_call_in_an_edge_list_too(file):
+    assert len(read_graph(file("a.edgelist", "FUN_004010a0 1\n1 2\n1 3\n")).callers) == 3
+
+
 @pytest.mark.parametrize(
     ("text", "calls"), [("1,2,3\n2,3\n3,1\n", 4), ("1,2,3\n2,3,1\n3,1,2\n", 3)]
 )
@@ -183,6 +187,9 @@ BROKEN = {
     "blank.csv": ("caller,callee\na,b\nc,\n", "a missing name on line 3"),
     "unquoted.csv": ("caller,callee\nf(a,b),g\n", "more cells than the header has on line 2"),
     "open.csv": ('caller,callee\na,b\n"c,d\n', "not closed on line 3"),
+    "word.csv": ("main,1\n1,2\n1,3\n", "may be a call or a header on line 1"),
+    "count.edgelist": ("nodes 3\n1 2\n1 3\n", "may be a call or a header on line 1"),
+    "indexed.csv": (",0,1\n0,5,7\n1,5,8\n", "may be a call or a header on line 1"),
     "header.csv": ("func,called\nmain,func1\nmain,func2\n", "unknown header on line 1"),
     "latin.csv": (b"a,b\nb,caf\xe9\n", "not UTF-8 on line 2"),
     "cut.graphml": ("<graphml>\n<graph><edge sou", "truncated XML on line 2"),

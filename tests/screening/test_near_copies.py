@@ -83,7 +83,7 @@ def test_independent_rows_are_not_grouped(width):
 def test_the_search_compares_a_bounded_number_of_pairs_a_row(monkeypatch):
     sizes, links = [], near_copies._pairs_in_cell
     monkeypatch.setattr(
-        near_copies, "_pairs_in_cell", lambda c, m: sizes.append(len(c)) or links(c, m)
+        near_copies, "_pairs_in_cell", lambda c, *rest: sizes.append(len(c)) or links(c, *rest)
     )
     fitted_on(table_of(*rows_of(np.random.default_rng(0), [6000])), scorer="centroid")
     assert 0 < np.square(sizes).sum() < 6000 * 600

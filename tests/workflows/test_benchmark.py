@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from made_up import fitted_on
 
+from openset import OpensetError
 from openset.workflows.benchmark import running
 from openset.workflows.benchmark.splits import Choice, read_protocols
+from openset.workflows.fit import fit_and_calibrate
 
 
 def protocol_of(folder, kind, seed=0, count=None):
@@ -36,6 +38,17 @@ def test_the_table_has_a_row_for_each_scorer(openset, photos, tiny):
         ["auto", "knn", "1.000"],
         ["auto", "centroid", "1.000"],
     ]
+
+
+def test_an_error_names_the_entry_that_failed(openset, photos, tiny, monkeypatch):
+    def fail_with_centroid(samples, encoder, plan):
+        if plan.config.chosen_scorer == "centroid":
+            raise OpensetError("it failed")
+        return fit_and_calibrate(samples, encoder, plan)
+
+    monkeypatch.setattr(running, "fit_and_calibrate", fail_with_centroid)
+    outcome = openset("benchmark", "one-class", photos, "--scorer", "knn,centroid", *tiny)
+    outcome.refused("with auto, centroid scorer: it failed")
 
 
 def test_plain_folders_are_split_by_seed_with_copies_on_one_side(photos, tmp_path):

@@ -4,10 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
-from made_up import fitted_on, rows_of
+from made_up import fitted_on, rows_of, scene
 from scipy.stats import binomtest
 
-from openset import OpenSetClassifier, OpensetError, load
+from openset import OneClassDetector, OpenSetClassifier, OpensetError, OpensetWarning, load
 from openset.conformal.calibration import Calibration
 from openset.conformal.misses import trade_off
 from openset.executors.executor import LocalExecutor
@@ -87,3 +87,26 @@ def test_samples_from_the_training_groups_are_not_fresh():
     table = Samples.of(rows, ["a"] * 120, (np.arange(120) % 10).tolist())
     with pytest.raises(OpensetError, match="or on their groups"):
         calibrate(fitted_on(table[np.arange(60)]), table[np.arange(60, 120)], LocalExecutor())
+
+
+def test_cropped_training_pictures_are_not_fresh(resnet):
+    rng = np.random.default_rng(0)
+    trained, fresh = ([scene(rng) for _ in range(count)] for count in (40, 25))
+    cropped = [picture.crop((1, 1, 95, 95)) for picture in trained]
+    detector = OneClassDetector(backbone=resnet, size=32).fit(trained)
+    with pytest.raises(OpensetError, match="near-copies of them"):
+        detector.calibrate(cropped)
+    with pytest.warns(OpensetWarning, match="left out 10 images"):
+        detector.calibrate(fresh + cropped[:10])
+    assert len(detector._model.calibration.scores) == 25
+
+
+def test_jittered_training_rows_do_not_tighten_the_threshold():
+    rates = []
+    for rng in map(np.random.default_rng, range(20)):
+        trained, fresh, new = (rows_of(rng, [count])[0] for count in (100, 39, 400))
+        jittered = trained + 0.01 * rng.normal(size=trained.shape)
+        detector = OneClassDetector().fit(trained).calibrate(np.concatenate([fresh, jittered]))
+        assert len(detector._model.calibration.scores) == 39
+        rates.append(np.mean(detector.predict(new) == -1))
+    assert np.mean(rates) == pytest.approx(0.05, abs=0.025)

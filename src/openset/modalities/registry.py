@@ -183,8 +183,10 @@ class FileSelector:
         """The words for what is looked for, such as "images or graphs"."""
         return " or ".join(modality.name for modality in self._candidates)
 
-    def takes(self, suffix: str) -> bool:
-        """Tell whether a suffix that labels and notes have too may mark a wanted sample.
+    def shares_suffix(self, suffix: str) -> bool:
+        """Tell whether wanted samples may have a general suffix, such as ".txt" or ".csv".
+
+        A suffix that only samples have, such as ".jpg", gives False. ``owns`` tells those.
 
         Parameters
         ----------

@@ -11,6 +11,7 @@ from openset.conformal.splits import LEAST_FOR_EACH_HELD_OUT, most_examples
 from openset.model.model import Model
 from openset.model.summary import percent
 from openset.samples.table import Role
+from openset.samples.tabular.schema import Unused
 from openset.screening.strays import LEAST_RATE
 
 # The threshold has moved much if its height above the median score has changed by this factor.
@@ -189,6 +190,8 @@ def columns_left_out(model: Model, *, only_guessed: bool = False) -> str | None:
     message = f"it leaves out {names}"
     if any(why.is_guessed for why in shown.values()):
         message += "; to use one of them, name it in --keep-columns"
+    if Unused.OTHER_LABEL in shown.values():
+        message += ", or in --label-column if it holds the classes"
     return message
 
 
@@ -323,24 +326,29 @@ def _remedies(model: Model, false_alarm: float) -> str:
     """Say what it takes to reach a rate: more training samples, a new fit, or both."""
     calibration = model.calibration
     may_calibrate = model.examples.rows_with_roles(Role.TRAIN, Role.CALIBRATION)
-    needed = len(calibration.scores) + calibration.count_missing_samples(false_alarm)
+    sample_count = int(may_calibrate.counts.sum())
+    missing = calibration.count_missing_samples(false_alarm)
+    needed_to_calibrate = len(calibration.scores) + missing
     must_hold_out = (
         model.encoder.is_trained
         or model.config.resolved.get("calibration") == "held-out"
-        or max(needed, int(may_calibrate.counts.sum())) > most_examples(may_calibrate)
+        or max(needed_to_calibrate, sample_count) > most_examples(may_calibrate)
     )
-    # Only a part of the samples may be held out, so each calibration sample takes several.
+    # With cross-fitting every sample calibrates. Otherwise only one in a few may be held out.
+    needed_in_all = needed_to_calibrate
     if must_hold_out and calibration.kind != "uncalibrated":
-        needed *= LEAST_FOR_EACH_HELD_OUT
-    more = max(0, needed - int(may_calibrate.counts.sum()))
+        needed_in_all *= LEAST_FOR_EACH_HELD_OUT
+    more = max(0, needed_in_all - sample_count)
     # A fit holds out as many samples as its own rate needs, so a lower rate calls for a new fit.
     # At its own rate or a higher one, only groups can have left it short.
     fit_again = false_alarm < model.false_alarm() and calibration.kind == "held-out"
     remedies = ["a new fit at that rate"] if fit_again else []
     if more or not fit_again:
-        count = more or calibration.count_missing_samples(false_alarm)
-        at_once = f" (in a new fit; or add {FEW_ADDED} at once)" if count < FEW_ADDED else ""
-        remedies.insert(0, counted(count, "more training sample") + at_once)
+        count = more or missing
+        more_samples = counted(count, "more training sample")
+        if count < FEW_ADDED:  # so few samples would not calibrate if they were added
+            more_samples += f" in a new fit (or {FEW_ADDED} more in one openset add)"
+        remedies.insert(0, more_samples)
     return " and ".join(remedies)
 
 

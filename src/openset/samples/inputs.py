@@ -64,7 +64,7 @@ def _inputs_in(argument: str, selector: Selector, *, alone: bool) -> Scan:
         return Scan([*read_images(files, selector.choices, labelled=False).sources], [], [])
     if may_be_list(argument):
         # A shell's * may bring a text file along. As a sample, it fails without stopping the rest.
-        may_be_sample = selector.takes(suffix_of(argument)) or not alone
+        may_be_sample = selector.shares_suffix(suffix_of(argument)) or not alone
         if may_be_sample and not sheets.is_list(argument):
             return Scan([argument], [], [])
         return Scan(list(listed_paths(argument)), [], [])

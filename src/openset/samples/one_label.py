@@ -151,12 +151,16 @@ def _holds_many(file: str) -> bool:
 
 
 def _read_named_parquet_images(names: Sequence[str]) -> dict[str, str]:
-    """Read the single pictures of Parquet files that are named as ``FILE#NUMBER``."""
+    """Read those of the names that stand for one picture in a Parquet file.
+
+    Such a name has the form ``FILE#NUMBER``, exactly as ``predict`` prints it. The result maps it
+    to a ``NamedContent``, which is the same text with the picture's bytes attached.
+    """
     files = {Path(name.rpartition("#")[0]) for name in names if "#" in name and not exists(name)}
     picture_files = [
         file for file in sorted(files) if file.is_file() and image_files(file, "train")
     ]
-    # Each source is a name that carries its content, so the plain name can look it up.
+    # A ``NamedContent`` equals its plain name, so that name finds it in this dictionary.
     found = {
         source: source for source in read_images(picture_files, NO_CHOICES, labelled=False).sources
     }

@@ -37,8 +37,10 @@ class Selector(Protocol):
     def takes_tables(self) -> bool:
         """Whether the rows of a table will do as samples."""
 
-    def takes(self, suffix: str) -> bool:
-        """Tell whether an ambiguous suffix, such as '.txt', may be that of a wanted sample.
+    def shares_suffix(self, suffix: str) -> bool:
+        """Tell whether wanted samples may have a general suffix, such as '.txt' or '.csv'.
+
+        A suffix that only samples have, such as '.jpg', gives False. ``owns`` tells those.
 
         Parameters
         ----------

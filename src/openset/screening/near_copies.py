@@ -41,7 +41,9 @@ _LEAST_ROWS = 12
 _STRETCHES = 5
 
 
-def near_copy_pairs(samples: Samples, modality: Modality, rng: np.random.Generator) -> Ints:
+def near_copy_pairs(
+    samples: Samples, modality: Modality, rng: np.random.Generator, in_question: Mask | None = None
+) -> Ints:
     """Find the pairs of near-copies in a table, whatever their classes.
 
     Parameters
@@ -53,6 +55,9 @@ def near_copy_pairs(samples: Samples, modality: Modality, rng: np.random.Generat
         The kind of the samples, which says how they are compared.
     rng : numpy.random.Generator
         It splits a large table into cells.
+    in_question : ndarray of shape (n_samples,), optional
+        The rows whose near-copies are wanted. By default these are all the rows. Near-copies count
+        as widespread if they are so among these rows, and pairs of other rows may be missed.
 
     Returns
     -------
@@ -61,16 +66,51 @@ def near_copy_pairs(samples: Samples, modality: Modality, rng: np.random.Generat
     """
     if modality.ready:  # a table, whose columns must be brought to like units first
         samples = samples.with_embeddings(modality.rescaled(samples.embeddings))
+    if in_question is None:
+        in_question = np.ones(len(samples), bool)
     rows = np.arange(len(samples))
     pairs = [NO_PAIRS]
     cut_count = _CUTS if len(rows) > _MOST_ROWS_IN_CELL else 1
     for _ in range(cut_count):
-        cells = [cell for cell in split_into_cells(samples, rows, rng) if len(cell) > 2]
-        found = [cell[_pairs_in_cell(samples[cell], modality)] for cell in cells]
+        found = [
+            cell[_pairs_in_cell(samples[cell], modality, in_question[cell])]
+            for cell in split_into_cells(samples, rows, rng)
+            if len(cell) > 2 and in_question[cell].any()
+        ]
         pairs += found
-        if sum(cell_pairs.shape[1] for cell_pairs in found) < _WORTH_CUTTING_AGAIN * len(rows):
+        found_count = sum(cell_pairs.shape[1] for cell_pairs in found)
+        if found_count < _WORTH_CUTTING_AGAIN * in_question.sum():
             break
     return np.hstack(pairs)
+
+
+def near_copies_among(samples: Samples, others: Samples, modality: Modality, seed: int) -> Mask:
+    """Mark the rows that have a near-copy in another table, whatever their classes.
+
+    Parameters
+    ----------
+    samples : Samples
+        The encoded samples to check.
+    others : Samples
+        The samples to look among, encoded in the same way. Thumbnails are compared only if both
+        tables have them.
+    modality : Modality
+        The kind of the samples, which says how they are compared.
+    seed : int
+        The seed for splitting large tables into cells.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,)
+        True where a chain of near-copies leads to one of ``others``.
+    """
+    both = Samples.of(np.concatenate([samples.embeddings, others.embeddings]))
+    if samples.thumbnails and others.thumbnails:
+        both = replace(both, thumbnails=[*samples.thumbnails, *others.thumbnails])
+    in_question = np.arange(len(both)) < len(samples)
+    pairs = near_copy_pairs(both, modality, np.random.default_rng(seed), in_question)
+    chains = components(len(both), pairs)
+    return np.isin(chains[in_question], chains[~in_question])
 
 
 def group_near_copies(samples: Samples, modality: Modality, seed: int) -> Samples:
@@ -147,7 +187,7 @@ def split_into_cells(samples: Samples, rows: Ints, rng: np.random.Generator) -> 
         yield from split_into_cells(samples, rows[branches == branch], rng)
 
 
-def _pairs_in_cell(cell: Samples, modality: Modality) -> Ints:
+def _pairs_in_cell(cell: Samples, modality: Modality, in_question: Mask) -> Ints:
     """Find the clear pairs in one cell, and the likely pairs too if those are widespread."""
     embeddings = cell.embeddings
     blocks = Neighbours(embeddings, np.float32).squared_distances(embeddings, relative=True)
@@ -158,8 +198,9 @@ def _pairs_in_cell(cell: Samples, modality: Modality) -> Ints:
         pairs = pairs_by_pictures(distances, comparer)
     else:
         pairs = pairs_by_gaps(distances, embeddings)
-    widespread = len(np.unique(pairs.likely)) >= _WIDESPREAD * len(cell)
-    return pairs.likely if widespread and len(cell) >= _LEAST_ROWS else pairs.clear
+    row_count = in_question.sum()
+    widespread = in_question[np.unique(pairs.likely)].sum() >= _WIDESPREAD * row_count
+    return pairs.likely if widespread and row_count >= _LEAST_ROWS else pairs.clear
 
 
 def _split_long_chains(

@@ -18,7 +18,7 @@ from openset.samples.names import warn_of_near_misses
 from openset.samples.table import Role, Samples
 from openset.scorers.scorer import Scores
 from openset.screening.copies import copies_among, merge_copies
-from openset.screening.near_copies import group_near_copies
+from openset.screening.near_copies import group_near_copies, near_copies_among
 from openset.workflows.known_folders import true_folder_numbers
 from openset.workflows.new_samples import encode_new_samples
 from openset.workflows.scorer_steps import trim_for_storage
@@ -64,8 +64,8 @@ def calibrate(
 ) -> Recalibrated:
     """Set the threshold on fresh known samples, and measure the misses on any unknown ones.
 
-    Samples that the model was trained on are left out. Without any known samples, the model keeps
-    its calibration scores.
+    Samples that the model was trained on are left out, with their near-copies and the other members
+    of their groups. Without any known samples, the model keeps its calibration scores.
 
     Parameters
     ----------
@@ -157,22 +157,33 @@ def _check_classes(model: Model, samples: Samples, miss_rate: float | None) -> N
 
 
 def _keep_fresh(model: Model, samples: Samples) -> Samples:
-    """Leave out what the model has learned, and group the rest as a fit does."""
+    """Leave out the samples that are not new to the model, and group the rest as a fit does.
+
+    Such samples look far more familiar than new ones will, and would make the threshold too tight.
+    The model has not learned its held-out calibration samples, so those may be given again.
+    """
+    seeks_near_copies = model.config.resolved.get("near_copies", True)
     learned = model.samples.rows_with_roles(
         Role.TRAIN, Role.CORRECTION, Role.SET_ASIDE, Role.UNKNOWN
     )
     # A key of 0 means that the user gave the row no group.
     in_learned_group = np.isin(samples.group_keys, learned.group_keys) & (samples.group_keys != 0)
     seen = copies_among(samples, learned) | in_learned_group | model.samples.encoder_saw(samples)
+    if seeks_near_copies and not seen.all():
+        seen[~seen] = near_copies_among(samples[~seen], learned, model.modality, model.config.seed)
     if seen.all():
         raise OpensetError(
-            "the model was trained on all of these, or on their groups; give fresh samples"
+            "the model was trained on all of these, on near-copies of them or on their groups; "
+            "give fresh samples"
         )
     if seen.any():
         count = counted(int(seen.sum()), model.modality.noun)
-        warn(f"left out {count} that the model was trained on, or whose group it was trained on")
+        warn(
+            f"left out {count} that the model was trained on, or whose near-copy or group it was "
+            "trained on"
+        )
     samples = merge_copies(samples[~seen].with_classes(), repeats=model.modality.repeats)
-    if model.config.resolved.get("near_copies", True):
+    if seeks_near_copies:
         return group_near_copies(samples, model.modality, model.config.seed)
     return samples
 

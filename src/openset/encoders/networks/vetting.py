@@ -88,10 +88,13 @@ def _check_location(tensor: bytes, allowed_file: bytes | None) -> None:
 
 
 def _fields(message: bytes, banned: set[int] | None = None) -> dict[int, list[Any]]:
-    """Read a protobuf message's values by field number, and refuse it if it has a banned field."""
+    """Read a protobuf message's values by field number, and refuse it if it has a banned field.
+
+    The banned fields are those that hold subgraphs, functions, and sparse or listed tensors.
+    """
     fields: dict[int, list[Any]] = defaultdict(list)
     for field in UnknownFieldSet(Empty.FromString(message)):
         fields[field.field_number].append(field.data)
     if banned and banned & fields.keys():
-        raise ValueError("its network has a loop, a function or a sparse tensor")
+        raise ValueError("its network has a loop or a branch, a function, or an unusual tensor")
     return fields

@@ -167,7 +167,7 @@ def _find_layout(text: str, *, table: bool) -> _Layout:
         # A tie goes to the separator that splits more lines, and then to the likelier one.
         merits[separator] = sum(map(_has_no_third_name, split_rows)), len(split_rows)
     best = max(merits, key=lambda separator: merits[separator])
-    return _Layout(_rows_without_unknown_header(text, best, table=table), None)
+    return _Layout(_rows_after_guessing_header(text, best, table=table), None)
 
 
 def _header_in(cells: list[str]) -> _Header | None:
@@ -179,23 +179,29 @@ def _header_in(cells: list[str]) -> _Header | None:
     return None
 
 
-def _rows_without_unknown_header(text: str, separator: str | None, *, table: bool) -> Rows:
-    """Give the calls of a file that has no known header, but whose first row may still be one.
+def _rows_after_guessing_header(text: str, separator: str | None, *, table: bool) -> Rows:
+    """Give the rows that are calls, in a file whose first row is no header that openset knows.
 
-    Words above numbers are a header, and are dropped. In a table, a first row whose names never
-    occur again may be a header or a call, and so is refused.
+    That row may still be a header in other words. It is dropped if it holds words, and the rows
+    below it hold numbers. Where it could be either a header or a call, the file is refused. That is
+    so for a word and a number above numbers, and in a table for names that never occur again.
     """
     rows = _split_rows(text, separator)
     start = list(islice(rows, HEADER_WITHIN))
     if not start:
         return rows
     first_line, first_cells = start[0]
-    if table and len(first_cells) > 1 and any(map(_ADDRESS.search, first_cells[:2])):
-        return chain(start, rows)  # a name that ends in an address is a function's
-    numbered = [all(cell.isdecimal() for cell in cells[:2]) for _, cells in start]
-    if len(start) > 1 and all(numbered[1:]) and not numbered[0]:
-        return chain(start[1:], rows)
-    if table and not numbered[0] and not _names_recur(first_cells, text):
+    names = first_cells[:2]
+    # Two numbers are a call, and a name that ends in an address is a function's.
+    if all(map(str.isdecimal, names)) or any(map(_ADDRESS.search, names)):
+        return chain(start, rows)
+    below = start[1:]
+    if below and all(cell.isdecimal() for _, cells in below for cell in cells[:2]):
+        if any(map(str.isdecimal, names)):  # compare "main 1" with "nodes 500"
+            remedy = "if it is a call, name the columns caller and callee; or else put # before it"
+            raise error_on_line(first_line, "what may be a call or a header", remedy)
+        return chain(below, rows)
+    if table and not _names_recur(first_cells, text):
         raise error_on_line(first_line, "an unknown header", "name the columns caller and callee")
     return chain(start, rows)
 

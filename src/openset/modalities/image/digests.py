@@ -23,16 +23,18 @@ from openset.samples.table import Source
 _REVISED = b"2"
 
 
-def digest_of(source: Source, *, all_bands: bool = False) -> bytes:
-    """Compute a fingerprint of an image's content, whatever its name. A file is not decoded.
+def digest_of(source: Source, *, check_bands: bool = False) -> bytes:
+    """Compute a fingerprint of an image's content, whatever its name.
+
+    For a file, that content is its bytes, and the picture is not decoded.
 
     Parameters
     ----------
     source : str, bytes, PIL.Image.Image or ndarray
         A path, the content of an image file, or an image in memory.
-    all_bands : bool, default=False
-        Whether no bands were chosen. A TIFF with bands of data then gets the same warning or
-        error as in reading. This is done here too because a cached image is never read.
+    check_bands : bool, default=False
+        Whether a TIFF with bands of data gets the warning or error that reading it would give.
+        The check is made here because a cached image is never read. It does not change the digest.
 
     Returns
     -------
@@ -42,14 +44,15 @@ def digest_of(source: Source, *, all_bands: bool = False) -> bytes:
     Raises
     ------
     UnreadableError
-        If the file cannot be opened, or its name or header shows that it cannot be read.
+        If the file cannot be opened, its name shows a format that is not supported, or it is a
+        TIFF or a PNG with a bad header.
     """
     source = unwrap_source(source)
     with explaining_failures():
         if isinstance(source, str):
             with open_file(check_supported(source)) as file:
                 digest = file_digest(NamedContent.of(source, file))
-                revised = _reading_was_revised(file, all_bands)
+                revised = _reading_was_revised(file, check_bands)
             return hashlib.sha256(digest + _REVISED).digest() if revised else digest
         if isinstance(source, Image.Image):
             content = load_pixels(source).tobytes()
@@ -68,7 +71,7 @@ def digest_of(source: Source, *, all_bands: bool = False) -> bytes:
         return hashlib.sha256(repr(form).encode() + content).digest()
 
 
-def _reading_was_revised(file: BinaryIO, all_bands: bool) -> bool:
+def _reading_was_revised(file: BinaryIO, check_bands: bool) -> bool:
     """Tell whether a file is of a sort that earlier versions read differently.
 
     Those are TIFF files with bands of data, and PNG files with an unusual gamma.
@@ -76,5 +79,5 @@ def _reading_was_revised(file: BinaryIO, all_bands: bool) -> bool:
     file.seek(0)
     start = file.read(4)
     if start in TIFF_SIGNATURES:
-        return has_data_bands(file, point_out=all_bands)
+        return has_data_bands(file, point_out=check_bands)
     return start == b"\x89PNG" and display_exponent(read_header(file, start)) != 1

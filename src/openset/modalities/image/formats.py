@@ -47,6 +47,8 @@ def open_image(file: BinaryIO) -> ImageFile.ImageFile:
     ------
     PIL.UnidentifiedImageError
         If no allowed decoder recognises the file.
+    PIL.Image.DecompressionBombError
+        If the header declares more pixels than Pillow allows.
     """
     return Image.open(file, formats=_DECODERS)
 

@@ -230,7 +230,7 @@ class Images(Modality):
         return pixels if ignored is None else np.where(ignored[..., None], _FILL, pixels)
 
     def digest(self, source: Source) -> bytes:
-        return digest_of(source, all_bands=not self.bands)
+        return digest_of(source, check_bands=not self.bands)
 
     def reads_whole(self, source: Source) -> bool:
         return is_read_whole(source, self.bands)

@@ -74,7 +74,10 @@ def find_annotations(trail: Sequence[Tree]) -> Annotations | None:
 
 
 def _read_json(file: str) -> Annotations:
-    """Read a JSON file in any known format. Any other file gives empty annotations."""
+    """Read a JSON file in any known format. A file of another kind gives empty annotations.
+
+    A broken file is refused if it is named as labels are, or if its format is recognised.
+    """
     found = Annotations([file])
     if stem_of(file).startswith(coco.OTHER_TASKS) or is_own_output(file):
         return found

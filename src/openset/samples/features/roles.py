@@ -73,7 +73,9 @@ def column_named(name: str, columns: Sequence[Column]) -> Column | None:
 
 
 def find_roles(columns: Sequence[Column], label: Column | None, *, has_x: bool) -> Roles:
-    """Recognise the columns that describe the rows, by their names.
+    """Recognise the columns that describe the rows.
+
+    A column is found by its name. To be the label, it must also hold classes, not measurements.
 
     Parameters
     ----------
@@ -99,7 +101,7 @@ def find_roles(columns: Sequence[Column], label: Column | None, *, has_x: bool) 
     by_rank = [[column for column in others if column_key(column.name) in rank] for rank in ranks]
     if label is None:
         label = _best_label(by_rank)
-    # Beside another label, 'category' is an ordinary word for a feature.
+    # A column named 'category' that was not chosen as the label is an ordinary feature.
     like_labels = [
         column
         for rank in by_rank

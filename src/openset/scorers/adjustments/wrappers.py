@@ -317,9 +317,8 @@ class ByClass(Adjustment):
     offsets: Floats
 
     def adjust(self, scores: Scores, embeddings: Floats) -> Scores:
-        closest = scores.probabilities.argmax(axis=1)
-        gains = self.gains[closest]
-        offsets = self.offsets[closest]
+        gains = self.gains[scores.closest]
+        offsets = self.offsets[scores.closest]
         maps = scores.maps
         if maps:
             maps = [gains[row] * grid + offsets[row] for row, grid in enumerate(maps)]

@@ -120,11 +120,11 @@ class Coreset:
         samples : Samples
             The good pictures, with their embeddings and patches.
         drawn : ndarray of shape (n_drawn, width)
-            A draw of their centred patches, which gives the whitening that patches are compared
-            after.
+            A random sample of their centred patches. The whitening is estimated from it, and all
+            patches are whitened before they are compared.
         size : int
-            The number of patches to choose, which is shared equally among the classes. No class's
-            share is under 512, unless ``size`` itself is.
+            The number of patches to choose, shared equally among the classes. Each class still
+            gets at least 512, or ``size`` if that is less, so many classes make a larger coreset.
         rng : numpy.random.Generator
             The source of the random projection in which the choice is made.
 

@@ -139,6 +139,7 @@ class TaughtFaults:
         str
             The name of the responses, a float32 vector.
         """
+        # This is ``_kernel``, exp(cosine - 1) - exp(-1), and then the weighted sum.
         cosines = g.MatMul(g.LpNormalization(whitened), self._values.T)
         return g.MatMul(g.Sub(g.Exp(g.Sub(cosines, 1.0)), float(np.exp(-1))), self.weights)
 

@@ -53,6 +53,10 @@ class _Job:
         words = config.method, describe_variation(config.preset, self.entry.varied), clusters
         return " ".join(filter(None, words))
 
+    @property
+    def name_and_scorer(self) -> str:
+        return f"{self.name}, {self.config.chosen_scorer} scorer"
+
 
 def run_benchmark(
     protocols: Sequence[Protocol],
@@ -131,15 +135,17 @@ def _run_task(
             continue
         jobs_by_encoder[repr(_without_scorer(config))].append(_Job(row, entries[row], config, key))
     for jobs in jobs_by_encoder.values():
-        try:
-            for job, run in zip(jobs, _run_together(task, jobs, executor, figures), strict=True):
-                if job.key:
-                    ledger.put(job.key, run)
-                yield job.row, run
-        except OpensetError as error:
-            if len(entries) == 1:
-                raise
-            raise OpensetError(f"with {jobs[0].name}: {error}") from error
+        runs = _run_together(task, jobs, executor, figures)
+        for job in jobs:
+            try:
+                run = next(runs)
+            except OpensetError as error:
+                if len(entries) == 1:
+                    raise
+                raise OpensetError(f"with {job.name_and_scorer}: {error}") from error
+            if job.key:
+                ledger.put(job.key, run)
+            yield job.row, run
 
 
 def _without_scorer(config: Config) -> Config:
@@ -216,7 +222,7 @@ def _draw_run(
     scorer = job.config.chosen_scorer
     draw_scores(
         Path(f"{stem}{scorer}-scores.png"),
-        f"{job.name}, {scorer} scorer",
+        job.name_and_scorer,
         novelty[readable],
         task.is_known[readable],
         model.calibration.threshold(model.false_alarm()),
