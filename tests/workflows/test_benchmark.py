@@ -47,7 +47,8 @@ def test_an_error_names_the_entry_that_failed(openset, photos, tiny, monkeypatch
         return fit_and_calibrate(samples, encoder, plan)
 
     monkeypatch.setattr(running, "fit_and_calibrate", fail_with_centroid)
-    outcome = openset("benchmark", "one-class", photos, "--scorer", "knn,centroid", *tiny)
+    flags = ["--scorer", "knn,centroid", "--no-cache", *tiny]
+    outcome = openset("benchmark", "one-class", photos, *flags)
     outcome.refused("with auto, centroid scorer: it failed")
 
 

@@ -110,3 +110,21 @@ def test_jittered_training_rows_do_not_tighten_the_threshold():
         assert len(detector._model.calibration.scores) == 39
         rates.append(np.mean(detector.predict(new) == -1))
     assert np.mean(rates) == pytest.approx(0.05, abs=0.025)
+
+
+def test_an_unknown_that_looks_like_a_training_sample_counts_as_missed():
+    rng = np.random.default_rng(0)
+    trained, fresh = (rows_of(rng, [count])[0] for count in (100, 39))
+    faint = trained[:30] + 0.01 * rng.normal(size=trained[:30].shape)
+    given = Samples.of(np.concatenate([fresh, faint]), ["good"] * 39 + ["faulty"] * 30)
+    result = calibrate(fitted_on(Samples.of(trained, ["good"] * 100)), given, LocalExecutor())
+    assert (result.known, result.unknown) == (39, 30)
+
+
+def test_small_classes_that_lie_far_apart_are_not_taken_for_near_copies():
+    rng = np.random.default_rng(0)
+    centres = np.repeat(100 * rng.normal(size=(40, 16)), 3, axis=0)
+    trained, fresh = (centres + rng.normal(size=centres.shape) for _ in range(2))
+    labels = np.repeat(np.arange(40), 3)
+    model = OpenSetClassifier().fit(trained, labels).calibrate(fresh, labels)
+    assert len(model._model.calibration.scores) == 120

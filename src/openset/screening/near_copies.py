@@ -85,12 +85,15 @@ def near_copy_pairs(
 
 
 def near_copies_among(samples: Samples, others: Samples, modality: Modality, seed: int) -> Mask:
-    """Mark the rows that have a near-copy in another table, whatever their classes.
+    """Mark the rows that have a near-copy in another table.
+
+    Each row is searched for within one class of the other table: that of its nearest row there.
+    Beside other classes, any two samples of a small class would pass for near-copies.
 
     Parameters
     ----------
     samples : Samples
-        The encoded samples to check.
+        The encoded samples to check. Their labels play no part.
     others : Samples
         The samples to look among, encoded in the same way. Thumbnails are compared only if both
         tables have them.
@@ -104,12 +107,21 @@ def near_copies_among(samples: Samples, others: Samples, modality: Modality, see
     ndarray of shape (n_samples,)
         True where a chain of near-copies leads to one of ``others``.
     """
+    if not (len(samples) and len(others)):
+        return np.zeros(len(samples), bool)
+    index = Neighbours(modality.rescaled(others.embeddings), np.float32)
+    _, nearest = index.nearest(modality.rescaled(samples.embeddings))
+    labels = np.concatenate([others.labels[nearest[:, 0]], others.labels])
     both = Samples.of(np.concatenate([samples.embeddings, others.embeddings]))
     if samples.thumbnails and others.thumbnails:
         both = replace(both, thumbnails=[*samples.thumbnails, *others.thumbnails])
     in_question = np.arange(len(both)) < len(samples)
-    pairs = near_copy_pairs(both, modality, np.random.default_rng(seed), in_question)
-    chains = components(len(both), pairs)
+    rng = np.random.default_rng(seed)
+    classes = (np.flatnonzero(labels == label) for label in np.unique(labels[in_question]))
+    pairs = [
+        rows[near_copy_pairs(both[rows], modality, rng, in_question[rows])] for rows in classes
+    ]
+    chains = components(len(both), np.hstack(pairs))
     return np.isin(chains[in_question], chains[~in_question])
 
 

@@ -169,8 +169,8 @@ def _keep_fresh(model: Model, samples: Samples) -> Samples:
     # A key of 0 means that the user gave the row no group.
     in_learned_group = np.isin(samples.group_keys, learned.group_keys) & (samples.group_keys != 0)
     seen = copies_among(samples, learned) | in_learned_group | model.samples.encoder_saw(samples)
-    if seeks_near_copies and not seen.all():
-        seen[~seen] = near_copies_among(samples[~seen], learned, model.modality, model.config.seed)
+    if seeks_near_copies:
+        seen[~seen] = _has_learned_near_copy(model, samples[~seen], learned)
     if seen.all():
         raise OpensetError(
             "the model was trained on all of these, on near-copies of them or on their groups; "
@@ -186,6 +186,18 @@ def _keep_fresh(model: Model, samples: Samples) -> Samples:
     if seeks_near_copies:
         return group_near_copies(samples, model.modality, model.config.seed)
     return samples
+
+
+def _has_learned_near_copy(model: Model, samples: Samples, learned: Samples) -> Mask:
+    """Mark the near-copies of learned samples, comparing known with known and unknown with unknown.
+
+    A part with a faint defect may look like a copy of a good one, and must still count as a miss.
+    """
+    known = _is_known(model, samples)
+    found = np.zeros(len(samples), bool)
+    for rows, others in zip((known, ~known), learned.known_and_unknown(), strict=True):
+        found[rows] = near_copies_among(samples[rows], others, model.modality, model.config.seed)
+    return found
 
 
 def _without_class_thresholds(model: Model) -> Model:
