@@ -1,6 +1,7 @@
 """Folders as people have them: wrapped, split, with masks, or annotated."""
 
 import json
+import os
 import warnings
 from pathlib import Path
 
@@ -238,7 +239,8 @@ VISA_TABLE = (
 
 def test_visa_learns_normal_and_tests_on_both():
     make(VISA, {"image_anno.csv": VISA_TABLE})
-    with pytest.warns(OpensetWarning, match=r"1 faulty image \(Anomaly\).* .?Anomaly,Normal.?$"):
+    classes = '"Anomaly,Normal"' if os.name == "nt" else "Anomaly,Normal"
+    with pytest.warns(OpensetWarning, match=rf"1 faulty image \(Anomaly\).* {classes}$"):
         assert taken() == "1:Normal"
     assert taken(pooled=True) == "1:Normal"
     assert taken(part="test", known=["Normal"]) == "1:Normal 2:Anomaly"

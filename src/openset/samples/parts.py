@@ -48,7 +48,8 @@ def rows_of_part(
     table : str
         The table's name, for the messages.
     labels : sequence of str or None
-        Each row's label, if the caller needs labels. A part without any is then not tested on.
+        Each row's label, or None if the caller needs no labels. If the test rows have none, the
+        validation rows are taken in their place.
 
     Returns
     -------

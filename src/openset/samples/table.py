@@ -23,8 +23,8 @@ Source = Any
 # Sources, or a 2-D array of ready features.
 Sources = Sequence[Source] | Array
 Label = str | bool | int | float
-# The label of a sample that has none, among samples that have. It is no class, and a fit with
-# classes refuses it.
+# This stands in for a missing label, as in a partly labelled table. It is not a class, and a fit
+# that needs classes refuses it.
 NO_LABEL = ""
 
 # The columns of ``Samples`` that are arrays of integers, and those that are Python lists.

@@ -16,6 +16,7 @@ ENCODING_VARIABLE = "OPENSET_ZIP_ENCODING"
 # of the American one too.
 _USUAL_CODE_PAGE = "oem" if sys.platform == "win32" else "cp850"
 _UTF8_FLAG = 0x800
+_FIELD_HEADER = struct.Struct("<HH")  # an extra field starts with its tag and the size of its data
 _UNICODE_PATH = 0x7075  # the tag of Info-ZIP's extra field, which repeats a name in UTF-8
 _ENTRY_MARK = b"PK\x01\x02"  # starts each entry of the directory
 _ZIP64_END_BYTES = 76  # may lie between the directory and the record that ends the zip
@@ -134,15 +135,15 @@ def _stated_name(member: zipfile.ZipInfo) -> str | None:
     if member.flag_bits & _UTF8_FLAG:
         return member.orig_filename
     extra = member.extra
-    # Each extra field is a tag of two bytes, a size of two bytes, and then that much data.
-    while len(extra) >= 4:
-        tag, size = struct.unpack_from("<HH", extra)
+    while len(extra) >= _FIELD_HEADER.size:
+        tag, size = _FIELD_HEADER.unpack_from(extra)
+        end = _FIELD_HEADER.size + size
         if tag == _UNICODE_PATH:
             # Its data is the version 1, the CRC-32 of the stored name, and the name in UTF-8.
             # Another CRC means that the member has been renamed since, so the field is ignored.
-            data = extra[4 : 4 + size]
+            data = extra[_FIELD_HEADER.size : end]
             prefix = struct.pack("<BI", 1, zlib.crc32(_stored_name(member)))
             if data.startswith(prefix):
                 return data.removeprefix(prefix).decode()
-        extra = extra[4 + size :]
+        extra = extra[end:]
     return None

@@ -56,8 +56,8 @@ def near_copy_pairs(
     rng : numpy.random.Generator
         It splits a large table into cells.
     in_question : ndarray of shape (n_samples,), optional
-        The rows whose near-copies are wanted. By default these are all the rows. Near-copies count
-        as widespread if they are so among these rows, and pairs of other rows may be missed.
+        Marks the rows whose near-copies are wanted, which by default are all the rows. Weak matches
+        count only if many of these rows have one. Pairs of two other rows may be missed.
 
     Returns
     -------
@@ -87,8 +87,9 @@ def near_copy_pairs(
 def near_copies_among(samples: Samples, others: Samples, modality: Modality, seed: int) -> Mask:
     """Mark the rows that have a near-copy in another table.
 
-    Each row is searched for within one class of the other table: that of its nearest row there.
-    Beside other classes, any two samples of a small class would pass for near-copies.
+    Each row is compared with only one class of the other table: that of its nearest row there.
+    A near-copy is recognised by matching far better than the row's other neighbours do. If those
+    were of other classes, any sample of the row's own class would pass that test.
 
     Parameters
     ----------

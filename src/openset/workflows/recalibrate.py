@@ -15,15 +15,13 @@ from openset.model.model import Model
 from openset.model.notes import threshold_move
 from openset.model.summary import percent
 from openset.samples.names import warn_of_near_misses
-from openset.samples.table import Role, Samples
+from openset.samples.table import NO_LABEL, Role, Samples
 from openset.scorers.scorer import Scores
 from openset.screening.copies import copies_among, merge_copies
 from openset.screening.near_copies import group_near_copies, near_copies_among
 from openset.workflows.known_folders import true_folder_numbers
 from openset.workflows.new_samples import encode_new_samples
 from openset.workflows.scorer_steps import trim_for_storage
-
-_ANY_CLASS = ""  # the label for known samples whose class is not given
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ def calibrate(
     rate = model.false_alarm(false_alarm)
     # A single folder that is named after no class holds known samples of any class.
     if not (miss_rate or len(samples.classes) > 1 or _is_known(model, samples).any()):
-        samples = replace(samples, classes=[_ANY_CLASS])
+        samples = replace(samples, classes=[NO_LABEL])
     _check_classes(model, samples, miss_rate)
     # Near-copies are compared by their thumbnails, even if the model keeps none.
     samples = _keep_fresh(model, encode_new_samples(model, samples, executor, thumbnails=True))
@@ -134,8 +132,11 @@ def calibrate(
 
 
 def _is_known(model: Model, samples: Samples) -> Mask:
-    """Mark the samples whose label is one of the model's classes, or a folder it clustered."""
-    return samples.is_of_classes([_ANY_CLASS, *model.classes]) | (
+    """Mark the samples whose label is one of the model's classes, or a folder it clustered.
+
+    A sample without a label counts as known too.
+    """
+    return samples.is_of_classes([NO_LABEL, *model.classes]) | (
         true_folder_numbers(model, samples) >= 0
     )
 

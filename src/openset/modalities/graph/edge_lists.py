@@ -182,9 +182,10 @@ def _header_in(cells: list[str]) -> _Header | None:
 def _rows_after_guessing_header(text: str, separator: str | None, *, table: bool) -> Rows:
     """Give the rows that are calls, in a file whose first row is no header that openset knows.
 
-    That row may still be a header in other words. It is dropped if it holds words, and the rows
-    below it hold numbers. Where it could be either a header or a call, the file is refused. That is
-    so for a word and a number above numbers, and in a table for names that never occur again.
+    That row may still be a header with unusual names. It is dropped if it holds words, and the rows
+    below it hold numbers. The file is refused in two cases where the row could also be a call. One
+    is a word and a number above rows of numbers. The other is a CSV or TSV file in which the first
+    row's names never occur again.
     """
     rows = _split_rows(text, separator)
     start = list(islice(rows, HEADER_WITHIN))
@@ -197,7 +198,8 @@ def _rows_after_guessing_header(text: str, separator: str | None, *, table: bool
         return chain(start, rows)
     below = start[1:]
     if below and all(cell.isdecimal() for _, cells in below for cell in cells[:2]):
-        if any(map(str.isdecimal, names)):  # compare "main 1" with "nodes 500"
+        # "main 1" is a call and "nodes 500" is not, but they have the same form.
+        if any(map(str.isdecimal, names)):
             remedy = "if it is a call, name the columns caller and callee; or else put # before it"
             raise error_on_line(first_line, "what may be a call or a header", remedy)
         return chain(below, rows)

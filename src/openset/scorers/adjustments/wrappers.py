@@ -317,8 +317,9 @@ class ByClass(Adjustment):
     offsets: Floats
 
     def adjust(self, scores: Scores, embeddings: Floats) -> Scores:
-        gains = self.gains[scores.closest]
-        offsets = self.offsets[scores.closest]
+        closest = scores.closest
+        gains = self.gains[closest]
+        offsets = self.offsets[closest]
         maps = scores.maps
         if maps:
             maps = [gains[row] * grid + offsets[row] for row, grid in enumerate(maps)]
